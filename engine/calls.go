@@ -1,0 +1,176 @@
+package engine
+
+// Call is what every lifecycle call carries.
+type Call struct {
+	// SessionID is unique across tenants and never reused.
+	SessionID string `json:"sessionId"`
+	// SessionKey is the client's name for the session.
+	SessionKey string `json:"sessionKey,omitempty"`
+	// Runtime is what the host lends with the call.
+	Runtime Runtime `json:"-"`
+}
+
+// BootstrapParams are the arguments of [Bootstrapper.Bootstrap].
+type BootstrapParams struct {
+	Call
+}
+
+// BootstrapResult is the answer of [Bootstrapper.Bootstrap].
+type BootstrapResult struct {
+	Bootstrapped     bool   `json:"bootstrapped"`
+	ImportedMessages int    `json:"importedMessages,omitempty"`
+	Reason           string `json:"reason,omitempty"`
+}
+
+// IngestParams are the arguments of [Engine.Ingest].
+type IngestParams struct {
+	Call
+	Message Entry `json:"message"`
+}
+
+// IngestResult is the answer of [Engine.Ingest].
+type IngestResult struct {
+	Ingested bool `json:"ingested"`
+}
+
+// IngestBatchParams are the arguments of [BatchIngester.IngestBatch].
+type IngestBatchParams struct {
+	Call
+	Messages []Entry `json:"messages"`
+}
+
+// IngestBatchResult is the answer of [BatchIngester.IngestBatch].
+type IngestBatchResult struct {
+	IngestedCount int `json:"ingestedCount"`
+}
+
+// AssembleParams are the arguments of [Engine.Assemble].
+type AssembleParams struct {
+	Call
+	// Messages is the context before the current turn: the latest compaction's
+	// summary, the pinned entries it covers, and everything after it. The
+	// slice is the engine's to change.
+	Messages []Entry `json:"-"`
+	// TokenBudget is what is left once the system prompt, the tools and the
+	// current turn are counted.
+	TokenBudget    int      `json:"tokenBudget"`
+	AvailableTools []string `json:"availableTools,omitempty"`
+	Model          string   `json:"model,omitempty"`
+	// Prompt is the text of the user's current message.
+	Prompt string `json:"prompt,omitempty"`
+}
+
+// AssembleResult is the answer of [Engine.Assemble].
+type AssembleResult struct {
+	// Messages is the history to send, in order: entries as given, changed
+	// copies of them, and messages of the engine's own.
+	Messages        []Entry `json:"-"`
+	EstimatedTokens int     `json:"estimatedTokens"`
+	// SystemPromptAddition is put before the system prompt.
+	SystemPromptAddition string `json:"systemPromptAddition,omitempty"`
+}
+
+// CompactionTarget says why a compaction has to reach its budget.
+type CompactionTarget string
+
+const (
+	// TargetBudget means the prompt does not fit the model otherwise.
+	TargetBudget CompactionTarget = "budget"
+	// TargetThreshold means the user asked, or the user's threshold was passed.
+	TargetThreshold CompactionTarget = "threshold"
+)
+
+// CompactParams are the arguments of [Engine.Compact].
+type CompactParams struct {
+	Call
+	// TokenBudget is what the history has to fit into afterwards.
+	TokenBudget       int              `json:"tokenBudget,omitempty"`
+	CurrentTokenCount int              `json:"currentTokenCount,omitempty"`
+	CompactionTarget  CompactionTarget `json:"compactionTarget,omitempty"`
+	// Force asks for a compaction even if the history seems to fit.
+	Force bool `json:"force,omitempty"`
+	// CustomInstructions is the focus that the user gave.
+	CustomInstructions string `json:"customInstructions,omitempty"`
+}
+
+// CompactResult is the answer of [Engine.Compact].
+type CompactResult struct {
+	// OK is false when compaction was tried and failed. Reason says why.
+	OK        bool        `json:"ok"`
+	Compacted bool        `json:"compacted"`
+	Reason    string      `json:"reason,omitempty"`
+	Result    *Compaction `json:"result,omitempty"`
+}
+
+// Compaction describes a compaction. If it has a summary, the host records it,
+// and later calls see it in place of the entries before FirstKeptEntryID.
+type Compaction struct {
+	Summary string `json:"summary,omitempty"`
+	// FirstKeptEntryID is empty when the summary covers every entry.
+	FirstKeptEntryID string `json:"firstKeptEntryId,omitempty"`
+	TokensBefore     int    `json:"tokensBefore"`
+	TokensAfter      int    `json:"tokensAfter,omitempty"`
+}
+
+// CommitTurnParams are the arguments of [TurnCommitter.CommitTurn].
+type CommitTurnParams struct {
+	Call
+	// AdvancementKey is the same for every delivery of one turn, and differs
+	// between turns and between sessions.
+	AdvancementKey string `json:"advancementKey"`
+	// Admission and Terminal are the turn's first and last entry.
+	Admission Anchor `json:"admission"`
+	Terminal  Anchor `json:"terminal"`
+	// Messages holds the turn's entries and nothing earlier.
+	Messages []Entry `json:"messages"`
+}
+
+// Anchor places an entry in the transcript.
+type Anchor struct {
+	EntryID string `json:"entryId"`
+	// ParentID is the entry before it. A parent that is not the last entry an
+	// engine has seen means that the session branched.
+	ParentID string `json:"effectiveParentId,omitempty"`
+	// Position counts from 0 on the entry's branch.
+	Position int `json:"activeMessagePosition"`
+}
+
+// CommitStatus says whether a commit was the first under its key.
+type CommitStatus string
+
+// The answers to a commit.
+const (
+	Committed CommitStatus = "committed"
+	Duplicate CommitStatus = "duplicate"
+)
+
+// CommitTurnResult is the answer of [TurnCommitter.CommitTurn].
+type CommitTurnResult struct {
+	Status CommitStatus `json:"status"`
+}
+
+// AfterTurnParams are the arguments of [AfterTurner.AfterTurn].
+type AfterTurnParams struct {
+	Call
+	// Messages is the context as the next Assemble will get it.
+	Messages []Entry `json:"-"`
+	// PrePromptMessageCount is how many of Messages came before the turn.
+	PrePromptMessageCount int `json:"prePromptMessageCount"`
+	TokenBudget           int `json:"tokenBudget,omitempty"`
+}
+
+// AfterTurnResult is the answer of [AfterTurner.AfterTurn].
+type AfterTurnResult struct{}
+
+// MaintainParams are the arguments of [Maintainer.Maintain].
+type MaintainParams struct {
+	Call
+}
+
+// MaintainResult is the answer of [Maintainer.Maintain].
+type MaintainResult struct {
+	Changed          bool   `json:"changed"`
+	BytesFreed       int    `json:"bytesFreed"`
+	RewrittenEntries int    `json:"rewrittenEntries"`
+	Reason           string `json:"reason,omitempty"`
+}

@@ -1,0 +1,99 @@
+// Package tokens counts tokens the way the host does, so that an engine's
+// estimates and its budget are in one unit.
+//
+// The unit is OpenAI's o200k encoding. Models with another tokenizer differ by
+// a factor, which the host learns from the usage they report.
+package tokens
+
+import (
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/tiktoken-go/tokenizer/codec"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const (
+	// perMessage and perToolCall cover the markup that providers put around them.
+	perMessage  = 5
+	perToolCall = 8
+	// perImage is about the most that common models charge for one image.
+	perImage = 1600
+	// Audio and documents cost far less than their base64 would as text.
+	attachmentBytesPerToken = 40
+
+	// pieceBytes bounds the tokenizer's working memory.
+	pieceBytes = 32 << 10
+	// exactBytes bounds its time. Text beyond it, which is more than any window
+	// holds, is taken to be as dense as the text before.
+	exactBytes = 4 << 20
+)
+
+var encoding = sync.OnceValue(codec.NewO200kBase)
+
+// Text counts the tokens of text.
+func Text(text string) int {
+	count, done := 0, 0
+	for done < len(text) && done < exactBytes {
+		piece := nextPiece(text[done:])
+		n, err := encoding().Count(piece)
+		if err != nil {
+			n = len(piece) // no token is shorter than a byte
+		}
+		count, done = count+n, done+len(piece)
+	}
+	if done < len(text) {
+		count = int(int64(count) * int64(len(text)) / int64(done))
+	}
+	return count
+}
+
+// nextPiece ends before a space where it can, since tokens begin there too.
+func nextPiece(text string) string {
+	if len(text) <= pieceBytes {
+		return text
+	}
+	end := pieceBytes
+	if space := strings.LastIndexByte(text[:end], ' '); space > pieceBytes/2 {
+		return text[:space]
+	}
+	for end > pieceBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}
+
+// Message estimates what m adds to a prompt. It errs high.
+func Message(m engine.Message) int {
+	count := perMessage + Text(m.Name) + Text(m.ToolName) + Text(m.ToolCallID) + providerFields(m.Extra)
+	if m.Role == engine.RoleCompactionSummary {
+		count += summaryFraming + Text(m.Summary)
+	}
+	for _, b := range m.Content {
+		switch b.Type {
+		case engine.BlockText:
+			count += Text(b.Text)
+		case engine.BlockThinking:
+			count += Text(b.Thinking)
+		case engine.BlockToolCall:
+			// Arguments may be kept twice, parsed and as written, but are sent once.
+			count += perToolCall + Text(b.ID) + Text(b.Name) + max(Text(string(b.Arguments)), providerFields(b.Extra))
+		case engine.BlockImage:
+			count += perImage
+		default:
+			count += max(len(b.Extra)/attachmentBytesPerToken, min(len(b.Extra)/2, perImage))
+		}
+	}
+	return count
+}
+
+// summaryFraming covers the words that tell a model what a summary is.
+const summaryFraming = 50
+
+// providerFields counts the opaque fields that go back to the provider.
+func providerFields(extra engine.JSON) int { return Text(string(extra.Get("openai"))) }
+
+// Entry returns m as an entry of an engine's own, with its count.
+func Entry(m engine.Message) engine.Entry { return engine.Entry{Message: m, Tokens: Message(m)} }

@@ -1,0 +1,67 @@
+package transcript
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// Fingerprint identifies what a message says, however a client has
+// re-serialised it. Logs hold digests made from it, so it must never change.
+type Fingerprint [16]byte
+
+// FingerprintOf ignores what clients drop or respell: reasoning, names,
+// timestamps, unknown fields, how text is split into parts, white space around
+// it, and the spelling of tool arguments.
+func FingerprintOf(m engine.Message) Fingerprint {
+	buf := make([]byte, 0, 512)
+	add := func(parts ...string) {
+		for _, part := range parts {
+			buf = append(binary.AppendUvarint(buf, uint64(len(part))), part...)
+		}
+	}
+	add(string(m.Role), m.ToolCallID, m.Summary)
+	var text strings.Builder
+	for _, b := range m.Content {
+		switch b.Type {
+		case engine.BlockThinking:
+		case engine.BlockText:
+			text.WriteString(b.Text)
+		case engine.BlockToolCall:
+			add(string(b.Type), b.ID, b.Name, meaning(b.Arguments))
+		case engine.BlockImage:
+			add(string(b.Type), b.Data, b.URL)
+		default:
+			add(string(b.Type), meaning(b.Extra))
+		}
+	}
+	add(visibleText(m.Role, text.String()))
+	sum := sha256.Sum256(buf)
+	return Fingerprint(sum[:len(Fingerprint{})])
+}
+
+// visibleText drops the reasoning that some models put inline, as clients do.
+func visibleText(role engine.Role, text string) string {
+	text = strings.TrimSpace(text)
+	if role == engine.RoleAssistant && strings.HasPrefix(text, "<think>") {
+		if _, after, closed := strings.Cut(text, "</think>"); closed {
+			return strings.TrimSpace(after)
+		}
+	}
+	return text
+}
+
+// meaning sorts members and respells numbers, as a round trip through a client's
+// own JSON library may.
+func meaning(j engine.JSON) string {
+	var value any
+	if json.Unmarshal([]byte(j), &value) != nil {
+		return string(j)
+	}
+	sorted, _ := json.Marshal(value) // what was just decoded can be encoded
+	canonical, _ := engine.ParseJSON(sorted)
+	return string(canonical)
+}

@@ -1,0 +1,102 @@
+// Package events defines the facts that a session's log holds, the frames that
+// carry them, and the subjects they are stored under.
+//
+// The JSON form of everything here is the log format. It may gain fields and
+// event types; what it has written must decode for good.
+package events
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+)
+
+// Event is one fact about a session.
+type Event struct {
+	// ID is a ULID, which also says when the event was made. Order comes from
+	// the log alone.
+	ID   string
+	Data Data
+}
+
+// Data is the content of an event: a pointer to one of this package's event types.
+type Data interface{ isData() }
+
+// data is embedded by every event type.
+type data struct{}
+
+func (*data) isData() {}
+
+var types = map[string]Data{
+	"session.created":     &Created{},
+	"session.claimed":     &Claimed{},
+	"session.branched":    &Branched{},
+	"session.deleted":     &Deleted{},
+	"step.admitted":       &Admitted{},
+	"step.failed":         &StepFailed{},
+	"turn.pruned":         &Pruned{},
+	"turn.committed":      &Committed{},
+	"literal.stored":      &Literal{},
+	"prompt.planned":      &Planned{},
+	"model.replied":       &Replied{},
+	"model.failed":        &ModelFailed{},
+	"compaction.recorded": &Compacted{},
+	"compaction.skipped":  &CompactionSkipped{},
+	"entry.pinned":        &Pinned{},
+	"command.answered":    &CommandAnswered{},
+	"engine.advanced":     &EngineAdvanced{},
+	"lease.accepted":      &LeaseAccepted{},
+	"lease.released":      &LeaseReleased{},
+}
+
+var typeNames = func() map[reflect.Type]string {
+	names := make(map[reflect.Type]string, len(types))
+	for name, example := range types {
+		names[reflect.TypeOf(example)] = name
+	}
+	return names
+}()
+
+// Type is the event's name in the log, such as "turn.committed".
+func (e Event) Type() string { return typeNames[reflect.TypeOf(e.Data)] }
+
+// Time is when the event was made, to the millisecond.
+func (e Event) Time() time.Time {
+	id, _ := ulid.Parse(e.ID) // decoding has checked it
+	return id.Timestamp().UTC()
+}
+
+type wireEvent[D any] struct {
+	ID   string `json:"id"`
+	Type string `json:"type"`
+	Data D      `json:"data"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (e Event) MarshalJSON() ([]byte, error) {
+	return marshal(wireEvent[Data]{e.ID, e.Type(), e.Data})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. An unknown type is an error: to
+// skip a fact would be to misread every later one.
+func (e *Event) UnmarshalJSON(text []byte) error {
+	var wire wireEvent[json.RawMessage]
+	if err := json.Unmarshal(text, &wire); err != nil {
+		return err
+	}
+	if _, err := ulid.ParseStrict(wire.ID); err != nil {
+		return fmt.Errorf("event id %q: %w", wire.ID, err)
+	}
+	example, known := types[wire.Type]
+	if !known {
+		return fmt.Errorf("event %s has the type %q, which only a newer release can read", wire.ID, wire.Type)
+	}
+	*e = Event{ID: wire.ID, Data: reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)}
+	if err := json.Unmarshal(wire.Data, e.Data); err != nil {
+		return fmt.Errorf("event %s (%s): %w", wire.ID, wire.Type, err)
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package events
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// FormatVersion is the version of the frames that this release writes.
+const FormatVersion = 1
+
+// maxInlineBytes keeps a frame well inside NATS's default payload limit of 1 MiB.
+const maxInlineBytes = 512 << 10
+
+// Frame is one atomic append to a session's log.
+type Frame struct {
+	// Version counts the subject's frames from 1.
+	Version uint64 `json:"n"`
+	// Epoch counts the claims on the session, this frame's included.
+	Epoch uint64 `json:"epoch"`
+	// Prev is the hash of the frame before.
+	Prev   string  `json:"prev,omitempty"`
+	Events []Event `json:"events,omitempty"`
+}
+
+type wireFrame struct {
+	Format int `json:"v"`
+	Frame
+	// Body is the hash of the events, when they are stored apart.
+	Body string `json:"body,omitempty"`
+}
+
+// Record is a frame as it is stored.
+type Record struct {
+	Subject string
+	// Seq is where the record is in its stream. It is not an identity: a
+	// restored log has other sequences.
+	Seq  uint64
+	Data []byte
+	// Body holds the events of a frame that is too large to carry them.
+	Body []byte
+}
+
+// Encode returns the frame as a record of the subject.
+func (f Frame) Encode(subject string) (Record, error) {
+	wire := wireFrame{Format: FormatVersion, Frame: f}
+	text, err := marshal(wire)
+	if err != nil || len(text) <= maxInlineBytes {
+		return Record{Subject: subject, Data: text}, err
+	}
+	body, err := marshal(f.Events)
+	if err != nil {
+		return Record{}, err
+	}
+	wire.Events, wire.Body = nil, Hash(body)
+	text, err = marshal(wire)
+	return Record{Subject: subject, Data: text, Body: body}, err
+}
+
+// Decode returns the record's frame.
+func (r Record) Decode() (Frame, error) {
+	var wire wireFrame
+	err := json.Unmarshal(r.Data, &wire)
+	switch {
+	case wire.Format > FormatVersion:
+		return Frame{}, fmt.Errorf("the frame has format version %d, and this release reads up to %d", wire.Format, FormatVersion)
+	case err != nil:
+		return Frame{}, fmt.Errorf("unreadable frame: %w", err)
+	case wire.Body != "":
+		if Hash(r.Body) != wire.Body {
+			return Frame{}, fmt.Errorf("the large body of frame %d is missing or changed", wire.Version)
+		}
+		if err := json.Unmarshal(r.Body, &wire.Events); err != nil {
+			return Frame{}, fmt.Errorf("unreadable body of frame %d: %w", wire.Version, err)
+		}
+	}
+	if wire.Format < 1 || len(wire.Events) == 0 {
+		return Frame{}, errors.New("the frame has no format version or no events")
+	}
+	return wire.Frame, nil
+}
+
+// IsTombstone reports whether the frame deletes the session. Such a frame
+// replaces all before it, so a chain may start with one.
+func (f Frame) IsTombstone() bool {
+	_, deleted := f.Events[0].Data.(*Deleted)
+	return deleted
+}
+
+// Hash is the log's one hash: the first 128 bits of SHA-256, in URL-safe base64.
+func Hash(content []byte) string {
+	sum := sha256.Sum256(content)
+	return base64.RawURLEncoding.EncodeToString(sum[:16])
+}
+
+// HashStrings hashes several strings, keeping their boundaries.
+func HashStrings(parts ...string) string { return Hash(join(parts...)) }
+
+func join(parts ...string) (joined []byte) {
+	for _, part := range parts {
+		joined = fmt.Appendf(joined, "%d:%s", len(part), part)
+	}
+	return joined
+}
+
+// AllSubjects matches the subject of every session.
+const AllSubjects = "pipeline.log.*.*"
+
+// Subject returns where a session's log is kept: pipeline.log.<bucket>.<hash>.
+// Keys are hashed because they may hold anything, wildcards included. The
+// sixteen buckets let a log be split over streams.
+func Subject(tenant, key string) string {
+	sum := sha256.Sum256(join(tenant, key))
+	name := hex.EncodeToString(sum[:16])
+	return "pipeline.log." + name[:1] + "." + name
+}
+
+// marshal leaves <, > and & as they are, so that text stays readable and small.
+func marshal(value any) ([]byte, error) {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}

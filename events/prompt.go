@@ -1,0 +1,124 @@
+package events
+
+import "github.com/turnpipe/turnpipe/engine"
+
+// Literal stores, once per session, something that prompts hold and the
+// transcript does not. It has either a Message or a Value.
+type Literal struct {
+	data
+	Hash    string          `json:"hash"`
+	Message *engine.Message `json:"message,omitempty"`
+	Value   engine.JSON     `json:"value,omitempty"`
+	Tokens  int             `json:"tokens,omitempty"`
+}
+
+// Planned records a model call before it is made, as a recipe for its request
+// body. The event's id is the prompt's id.
+type Planned struct {
+	data
+	Purpose  Purpose `json:"purpose,omitempty"`
+	Engine   string  `json:"engine"`
+	Model    string  `json:"model"`
+	Renderer string  `json:"renderer"`
+	// Hash is the hash of the request body.
+	Hash string `json:"hash"`
+
+	// Fields, System, Tools and Addition are the hashes of literals: the request's
+	// other fields, its system messages, its tools, and the engine's system text.
+	Fields   string `json:"fields"`
+	System   string `json:"system,omitempty"`
+	Tools    string `json:"tools,omitempty"`
+	Addition string `json:"addition,omitempty"`
+	// MaxOutput, if set, replaces an output cap that the window has no room for.
+	MaxOutput int `json:"maxOutput,omitempty"`
+	// A prompt's messages are given by Parts, or it has one, given by Quote.
+	Parts []Part `json:"parts,omitempty"`
+	Quote *Quote `json:"quote,omitempty"`
+
+	Tokens Breakdown `json:"tokens"`
+	// Budget is the most tokens that the prompt could have had.
+	Budget int `json:"budget,omitempty"`
+	// Repaired, Trimmed and ImagesDropped count what the host changed in the
+	// engine's result: repairs, messages left out, and images turned into markers.
+	Repaired      int `json:"repaired,omitempty"`
+	Trimmed       int `json:"trimmed,omitempty"`
+	ImagesDropped int `json:"imagesDropped,omitempty"`
+	// AssembleMicros is how long the engine took.
+	AssembleMicros int64 `json:"assembleMicros,omitempty"`
+}
+
+// Purpose says what a model call is for. It is empty for a step of a turn.
+type Purpose string
+
+// PurposeSummary is a call of the built-in summariser.
+const PurposeSummary Purpose = "summary"
+
+// Part is a run of a prompt's messages, given in one of three ways.
+type Part struct {
+	// Same repeats the first messages of the session's previous turn prompt. Only
+	// the first part may use it. It keeps a plan from growing with the history.
+	Same int `json:"same,omitempty"`
+	// Last and Count give consecutive entries, ending with the entry Last.
+	Last  string `json:"last,omitempty"`
+	Count int    `json:"count,omitempty"`
+	// Literal is the hash of a stored message.
+	Literal string `json:"literal,omitempty"`
+}
+
+// Quote is a user message that quotes consecutive entries between two texts.
+type Quote struct {
+	// Before and After are the hashes of literal strings.
+	Before string `json:"before"`
+	After  string `json:"after"`
+	Last   string `json:"last"`
+	Count  int    `json:"count"`
+	// Start and End, if End is set, select bytes of the quotation.
+	Start int `json:"start,omitempty"`
+	End   int `json:"end,omitempty"`
+}
+
+// Breakdown is the host's count of a prompt's tokens, by part.
+type Breakdown struct {
+	System    int `json:"system,omitempty"`
+	Tools     int `json:"tools,omitempty"`
+	Summary   int `json:"summary,omitempty"`
+	History   int `json:"history,omitempty"`
+	Additions int `json:"additions,omitempty"`
+	Turn      int `json:"turn,omitempty"`
+}
+
+// Total adds up the parts.
+func (b Breakdown) Total() int {
+	return b.System + b.Tools + b.Summary + b.History + b.Additions + b.Turn
+}
+
+// Replied records a model's complete reply. A reply to a turn's prompt joins the
+// open turn and ends the step.
+type Replied struct {
+	data
+	// Prompt is empty for the running step's latest prompt.
+	Prompt string       `json:"prompt,omitempty"`
+	Entry  engine.Entry `json:"entry"`
+	// Response is the provider's response without the message, kept for retries.
+	Response engine.JSON `json:"response,omitempty"`
+	Usage    Usage       `json:"usage,omitzero"`
+}
+
+// Usage is what a provider reported for one call. Zero means unknown.
+type Usage struct {
+	Input  int `json:"input"`
+	Output int `json:"output"`
+}
+
+// ModelFailed records a model call that gave no usable reply.
+type ModelFailed struct {
+	data
+	// Prompt is as in [Replied].
+	Prompt  string `json:"prompt,omitempty"`
+	Kind    string `json:"kind"`
+	Status  int    `json:"status,omitempty"`
+	Message string `json:"message"`
+	// Window and PromptTokens are the figures that an overflow error named.
+	Window       int `json:"window,omitempty"`
+	PromptTokens int `json:"promptTokens,omitempty"`
+}

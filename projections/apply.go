@@ -1,0 +1,208 @@
+package projections
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/turnpipe/turnpipe/events"
+)
+
+// A tail past either bound is flushed before anything more is applied.
+const (
+	maxTailRecords = 8192
+	maxTailBytes   = 32 << 20
+)
+
+// batch is a stretch of the log that the file does not hold yet.
+type batch struct {
+	sessions       map[string]*change
+	seq            uint64
+	records, bytes int
+}
+
+func newBatch() *batch { return &batch{sessions: map[string]*change{}} }
+
+// change is what a batch does to one session.
+type change struct {
+	head Head
+	// wiped says that all that was known of the session before is void.
+	wiped bool
+	// records holds the frames that end with head.Version.
+	records  []events.Record
+	receipts map[string]Receipt
+}
+
+// Receipt is what became of a client's key.
+type Receipt struct {
+	Turn string `json:"turn,omitempty"`
+	// Request is the digest of the chat request that used the key, and Reply the
+	// version of the frame that holds its answer.
+	Request string `json:"request,omitempty"`
+	Reply   uint64 `json:"reply,omitempty"`
+	// Commit is the digest of the turn that was committed under the key.
+	Commit string `json:"commit,omitempty"`
+}
+
+// Apply adds the log's next record. An error that matches [ErrDamaged] concerns
+// that record's session alone, and the record counts as applied. After any other
+// error it does not.
+func (db *DB) Apply(r events.Record) error {
+	db.mu.RLock()
+	full := db.open.records >= maxTailRecords || db.open.bytes >= maxTailBytes
+	db.mu.RUnlock()
+	if full {
+		if err := db.Flush(); err != nil {
+			return err
+		}
+	}
+	head, err := db.Head(r.Subject)
+	if err != nil {
+		return err
+	}
+	next := change{receipts: map[string]Receipt{}}
+	var readErr error
+	damage := head.fold(r, func(frame events.Frame, e events.Event) error {
+		next.wiped = frame.IsTombstone()
+		key, update := receiptUpdate(&head, frame, e)
+		if key == "" {
+			return nil
+		}
+		receipt, seen := next.receipts[key]
+		if !seen && readErr == nil {
+			receipt, readErr = db.Receipt(r.Subject, key)
+		}
+		next.receipts[key] = Receipt{
+			Turn: cmp.Or(update.Turn, receipt.Turn), Request: cmp.Or(update.Request, receipt.Request),
+			Reply: cmp.Or(update.Reply, receipt.Reply), Commit: cmp.Or(update.Commit, receipt.Commit),
+		}
+		return nil
+	})
+	if readErr != nil {
+		return readErr
+	}
+	if next.head = head; damage == nil {
+		next.records = []events.Record{r}
+	}
+	db.add(r, next)
+	return damage
+}
+
+// receiptUpdate returns the key that e concerns, if any, and what e adds to its receipt.
+func receiptUpdate(before *Head, frame events.Frame, e events.Event) (string, Receipt) {
+	turn := cmp.Or(before.Turn.ID, e.ID)
+	switch d := e.Data.(type) {
+	case *events.Admitted:
+		return d.Key, Receipt{Turn: turn, Request: d.Digest}
+	case *events.Replied:
+		if d.Prompt == "" {
+			return before.Step.Key, Receipt{Reply: frame.Version}
+		}
+	case *events.Committed:
+		return d.Key, Receipt{Turn: turn, Commit: d.Digest}
+	case *events.CommandAnswered:
+		return d.Key, Receipt{Request: d.Digest, Reply: frame.Version}
+	}
+	return "", Receipt{}
+}
+
+func (db *DB) add(r events.Record, next change) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if c := db.open.sessions[r.Subject]; c != nil && !next.wiped {
+		c.head, c.records = next.head, append(c.records, next.records...)
+		maps.Copy(c.receipts, next.receipts)
+	} else {
+		db.open.sessions[r.Subject] = &next
+	}
+	db.open.seq, db.applied = r.Seq, r.Seq
+	db.open.records++
+	db.open.bytes += len(r.Data) + len(r.Body)
+	close(db.advanced)
+	db.advanced = make(chan struct{})
+}
+
+// Flush writes all that has been applied to the file, with its checkpoint in the
+// same transaction. After an error the tail is kept, and Flush can be called again.
+func (db *DB) Flush() error {
+	db.flushMu.Lock()
+	defer db.flushMu.Unlock()
+	if err := db.writeFlushing(); err != nil { // left by a flush that failed
+		return err
+	}
+	db.mu.Lock()
+	db.flushing, db.open = db.open, newBatch()
+	db.mu.Unlock()
+	return db.writeFlushing()
+}
+
+func (db *DB) writeFlushing() error {
+	if db.flushing.records == 0 {
+		return nil
+	}
+	if err := db.file.Update(db.flushing.write); err != nil {
+		return fmt.Errorf("write the projections: %w", err)
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.flushing = newBatch()
+	return nil
+}
+
+func (b *batch) write(tx *bolt.Tx) error {
+	for subject, c := range b.sessions {
+		if err := c.write(tx, []byte(subject)); err != nil {
+			return err
+		}
+	}
+	return tx.Bucket(metaBucket).Put(checkpointKey, binary.BigEndian.AppendUint64(nil, b.seq))
+}
+
+func (c *change) write(tx *bolt.Tx, subject []byte) error {
+	var errs []error
+	put := func(bucket, key []byte, value any) {
+		text, err := json.Marshal(value)
+		errs = append(errs, err, tx.Bucket(bucket).Put(key, text))
+	}
+	if c.wiped {
+		errs = append(errs, wipe(tx, subject))
+	}
+	put(headsBucket, subject, c.head)
+	for key, receipt := range c.receipts {
+		put(receiptsBucket, receiptKey(string(subject), key), receipt)
+	}
+	first := c.head.Version - uint64(len(c.records)) + 1
+	for i, r := range c.records {
+		errs = append(errs, tx.Bucket(recordsBucket).Put(recordKey(r.Subject, first+uint64(i)), encodeRecord(r)))
+	}
+	if c.head.Exists() && (c.wiped || first <= c.head.Base+1) {
+		errs = append(errs, tx.Bucket(orderBucket).Put([]byte(c.head.ID), subject))
+	}
+	if c.head.Unsettled() {
+		errs = append(errs, tx.Bucket(unsettledBucket).Put(subject, nil))
+	} else {
+		errs = append(errs, tx.Bucket(unsettledBucket).Delete(subject))
+	}
+	return errors.Join(errs...)
+}
+
+func wipe(tx *bolt.Tx, subject []byte) error {
+	old, err := storedHead(tx, subject)
+	if err == nil && old.Exists() {
+		err = tx.Bucket(orderBucket).Delete([]byte(old.ID))
+	}
+	for _, name := range [][]byte{recordsBucket, receiptsBucket} {
+		cursor := tx.Bucket(name).Cursor()
+		for key, _ := cursor.Seek(subject); err == nil && bytes.HasPrefix(key, subject); key, _ = cursor.Seek(key) {
+			key = bytes.Clone(key)
+			err = cursor.Delete()
+		}
+	}
+	return err
+}

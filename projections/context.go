@@ -1,0 +1,91 @@
+package projections
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/events"
+)
+
+type compaction struct{ summary, through *Node }
+
+// Summary returns the summary in force, or nil, and how many of the transcript's
+// first entries it covers. That is the latest one whose entries are all on the
+// current branch.
+func (s *Session) Summary() (summary *Node, covers int) {
+	for _, c := range slices.Backward(s.compactions) {
+		if s.OnPath(c.through) {
+			return c.summary, c.through.Position + 1
+		}
+	}
+	return nil, 0
+}
+
+func (s *Session) branch(e events.Event, d *events.Branched) error {
+	leaf, length := s.nodes[d.Leaf], 0
+	if leaf != nil {
+		length = leaf.Position + 1
+	}
+	switch {
+	case s.Turn.ID != "":
+		return errors.New("a turn is still open")
+	case length != d.Length:
+		return fmt.Errorf("no branch of %d entries ends with %q", d.Length, d.Leaf)
+	}
+	s.Path = make([]*Node, length)
+	for n := leaf; n != nil; n = n.Parent {
+		s.Path[n.Position] = n
+	}
+	s.rebuildContext(e)
+	return nil
+}
+
+func (s *Session) compact(e events.Event, d *events.Compacted) error {
+	through := s.nodes[d.Through]
+	if !s.OnPath(through) {
+		return fmt.Errorf("the entry %q is not in the transcript", d.Through)
+	}
+	summary := &Node{Entry: d.Summary}
+	s.nodes[summary.ID], s.compactions = summary, append(s.compactions, compaction{summary, through})
+	s.rebuildContext(e)
+	return nil
+}
+
+func (s *Session) pin(e events.Event, d *events.Pinned) error {
+	node := s.nodes[d.Entry]
+	if node == nil {
+		return fmt.Errorf("no entry has the id %q", d.Entry)
+	}
+	node.Pinned = d.Pinned
+	s.rebuildContext(e)
+	return nil
+}
+
+// rebuildContext makes a new slice, since callers may hold the old one. A pin
+// holds its whole tool round.
+func (s *Session) rebuildContext(cause events.Event) {
+	s.Context, s.ContextID = nil, cause.ID
+	summary, covers := s.Summary()
+	if summary != nil {
+		s.Context = append(s.Context, summary.Entry)
+	}
+	for start, end := 0, 0; start < len(s.Path); start = end {
+		pinned := s.Path[start].Pinned
+		for end = start + 1; end < len(s.Path) && continuesRound(s.Path[end]); end++ {
+			pinned = pinned || s.Path[end].Pinned
+		}
+		for _, n := range s.Path[start:end] {
+			if pinned || n.Position >= covers {
+				s.Context = append(s.Context, n.Entry)
+				s.Context[len(s.Context)-1].Pinned = pinned
+			}
+		}
+	}
+}
+
+func continuesRound(n *Node) bool {
+	return n.Role == engine.RoleToolResult || !transcript.Sendable(n.Message)
+}

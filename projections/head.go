@@ -1,0 +1,219 @@
+// Package projections folds a session's events into views: a small [Head] for
+// every session, the whole [Session] for those in use, and a bbolt [DB] that
+// indexes the log.
+//
+// Everything here can be rebuilt from the log. The folds read no clock and do no
+// I/O, so the live path, recovery and replay all get the same state.
+package projections
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/events"
+)
+
+// ErrDamaged marks a session whose log cannot be read to its end.
+var ErrDamaged = errors.New("the session's log is damaged")
+
+// Head is what can be known of a session without its transcript. A copy is not
+// affected by later changes to the original.
+type Head struct {
+	// Version, Epoch, Hash and Seq describe the last frame.
+	Version uint64 `json:"version"`
+	Epoch   uint64 `json:"epoch"`
+	Hash    string `json:"hash"`
+	Seq     uint64 `json:"seq"`
+	// Base is the version of the tombstone that the log starts with, if any.
+	Base uint64 `json:"base,omitempty"`
+	// Damage says why the log cannot be read past Version.
+	Damage string `json:"damage,omitempty"`
+
+	// ID is empty if the session was never created, or was deleted.
+	ID      string    `json:"id,omitempty"`
+	Key     string    `json:"key,omitempty"`
+	Tenant  string    `json:"tenant,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	Updated time.Time `json:"updated,omitzero"`
+
+	// Length counts the transcript's entries, and Turns the commits on any branch.
+	Length      int `json:"length,omitempty"`
+	Turns       int `json:"turns,omitempty"`
+	Compactions int `json:"compactions,omitempty"`
+	// Billed adds up the usage reported for all model calls.
+	Billed events.Usage `json:"billed,omitzero"`
+
+	Turn   TurnHead `json:"turn,omitzero"`
+	Step   StepHead `json:"step,omitzero"`
+	Leases []Lease  `json:"leases,omitempty"`
+	// Owed maps an engine to the number of the last commit it has yet to hear of.
+	Owed map[string]int `json:"owed,omitempty"`
+}
+
+// TurnHead describes the open turn. Its ID is empty if there is none.
+type TurnHead struct {
+	ID string `json:"id"`
+	// Key is the idempotency key of the turn's first request.
+	Key string `json:"key,omitempty"`
+	// Replied says that an assistant message of the turn is durable.
+	Replied bool      `json:"replied,omitempty"`
+	Active  time.Time `json:"active"`
+}
+
+// StepHead describes the running step. Its ID is empty if there is none.
+type StepHead struct {
+	ID     string `json:"id"`
+	Key    string `json:"key,omitempty"`
+	Holder string `json:"holder"`
+}
+
+// Lease is a lease that has been accepted and not released.
+type Lease struct {
+	ID string `json:"id"`
+	events.LeaseAccepted
+}
+
+// Exists reports whether the log holds a session that has not been deleted.
+func (h *Head) Exists() bool { return h.ID != "" }
+
+// Unsettled reports whether the session has work that someone has to finish.
+func (h *Head) Unsettled() bool {
+	return h.Damage == "" && (h.Turn.ID != "" || len(h.Leases) > 0 || len(h.Owed) > 0)
+}
+
+// Holds reports whether the lease with that id is still held.
+func (h *Head) Holds(lease string) bool {
+	return slices.ContainsFunc(h.Leases, func(l Lease) bool { return l.ID == lease })
+}
+
+// Err returns the session's damage as an error that matches [ErrDamaged].
+func (h *Head) Err() error {
+	if h.Damage == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrDamaged, h.Damage)
+}
+
+// NextFrame returns the frame that appends batch to the log.
+func (h *Head) NextFrame(batch []events.Event) events.Frame {
+	frame := events.Frame{Version: h.Version + 1, Epoch: h.Epoch, Prev: h.Hash, Events: batch}
+	for _, e := range batch {
+		switch e.Data.(type) {
+		case *events.Admitted, *events.Claimed:
+			frame.Epoch++
+		}
+	}
+	return frame
+}
+
+// fold applies a record. It shows each event to observe first, while the head is
+// still as it was before that event. A record that cannot be applied damages the
+// session, and from then on only a tombstone is accepted.
+func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) error) error {
+	h.Seq = r.Seq
+	frame, err := r.Decode()
+	switch {
+	case err == nil && frame.IsTombstone():
+	case h.Damage != "":
+		return h.Err()
+	case err == nil && (frame.Version != h.Version+1 || frame.Prev != h.Hash):
+		err = fmt.Errorf("the next frame is number %d and does not continue the hash chain", frame.Version)
+	}
+	for i := 0; err == nil && i < len(frame.Events); i++ {
+		e := frame.Events[i]
+		if err = h.check(e); err == nil {
+			err = observe(frame, e)
+		}
+		if err != nil {
+			err = fmt.Errorf("event %s (%s): %w", e.ID, e.Type(), err)
+			break
+		}
+		h.apply(frame, e)
+	}
+	if err != nil {
+		h.Damage = fmt.Sprintf("after frame %d: %v", h.Version, err)
+		return h.Err()
+	}
+	h.Version, h.Epoch, h.Hash = frame.Version, frame.Epoch, events.Hash(r.Data)
+	return nil
+}
+
+// check refuses an event that makes no sense where it stands.
+func (h *Head) check(e events.Event) error {
+	needsStep, needsIdle := false, false
+	switch d := e.Data.(type) {
+	case *events.Deleted:
+		return nil
+	case *events.Created:
+		if h.Exists() {
+			return errors.New("the session exists already")
+		}
+		return nil
+	case *events.Admitted, *events.Committed, *events.Branched:
+		needsIdle = true
+	case *events.StepFailed, *events.Pruned:
+		needsStep = true
+	case *events.Planned:
+		needsStep = d.Purpose == ""
+	case *events.Replied:
+		needsStep = d.Prompt == ""
+	case *events.ModelFailed:
+		needsStep = d.Prompt == ""
+	}
+	switch {
+	case !h.Exists():
+		return errors.New("the session does not exist")
+	case needsStep && h.Step.ID == "":
+		return errors.New("no step is running")
+	case needsIdle && h.Step.ID != "":
+		return errors.New("a step is still running")
+	}
+	return nil
+}
+
+func (h *Head) apply(frame events.Frame, e events.Event) {
+	switch d := e.Data.(type) {
+	case *events.Created:
+		h.ID, h.Key, h.Tenant, h.Created = e.ID, d.Key, d.Tenant, e.Time()
+	case *events.Deleted:
+		*h = Head{Seq: h.Seq, Base: frame.Version}
+	case *events.Branched:
+		h.Length = d.Length
+	case *events.Admitted:
+		if h.Turn.ID == "" {
+			h.Turn = TurnHead{ID: e.ID, Key: d.Key}
+		}
+		h.Step, h.Turn.Active = StepHead{ID: e.ID, Key: d.Key, Holder: d.Holder}, e.Time()
+	case *events.StepFailed:
+		if h.Step = (StepHead{}); !h.Turn.Replied {
+			h.Turn = TurnHead{}
+		}
+	case *events.Replied:
+		h.Billed.Input += d.Usage.Input
+		h.Billed.Output += d.Usage.Output
+		if d.Prompt == "" {
+			h.Step, h.Turn.Replied, h.Turn.Active = StepHead{}, true, e.Time()
+		}
+	case *events.Committed:
+		h.Turn, h.Length, h.Turns = TurnHead{}, d.Length, h.Turns+1
+		owed := map[string]int{}
+		maps.Copy(owed, h.Owed)
+		owed[d.Owes], h.Owed = h.Turns, owed
+	case *events.EngineAdvanced:
+		if h.Owed[d.Engine] <= d.Through {
+			h.Owed = maps.Clone(h.Owed)
+			delete(h.Owed, d.Engine)
+		}
+		return // bookkeeping is not activity
+	case *events.Compacted:
+		h.Compactions++
+	case *events.LeaseAccepted:
+		h.Leases = append(slices.Clip(h.Leases), Lease{ID: e.ID, LeaseAccepted: *d})
+	case *events.LeaseReleased:
+		h.Leases = slices.DeleteFunc(slices.Clone(h.Leases), func(l Lease) bool { return l.ID == d.Lease })
+	}
+	h.Updated = e.Time()
+}

@@ -1,0 +1,159 @@
+package projections
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/turnpipe/turnpipe/events"
+)
+
+// Head returns the subject's head, which is zero if it has no log.
+func (db *DB) Head(subject string) (head Head, err error) {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	if tail := db.tail(subject); len(tail) > 0 {
+		return tail[0].head, nil
+	}
+	err = db.file.View(func(tx *bolt.Tx) error {
+		head, err = storedHead(tx, []byte(subject))
+		return err
+	})
+	return head, err
+}
+
+// Receipt returns what became of a client's key, which is zero for a new key.
+func (db *DB) Receipt(subject, key string) (receipt Receipt, err error) {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	for _, c := range db.tail(subject) {
+		if receipt, found := c.receipts[key]; found || c.wiped {
+			return receipt, nil
+		}
+	}
+	err = db.file.View(func(tx *bolt.Tx) error {
+		if text := tx.Bucket(receiptsBucket).Get(receiptKey(subject, key)); text != nil {
+			return json.Unmarshal(text, &receipt)
+		}
+		return nil
+	})
+	return receipt, err
+}
+
+// Records returns the subject's next records after the frame with version after:
+// at least one if there are any, and no more once they pass maxBytes.
+func (db *DB) Records(subject string, after uint64, maxBytes int) (records []events.Record, err error) {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	take := func(version uint64, r events.Record) {
+		if version > after && (maxBytes > 0 || len(records) == 0) {
+			records, after, maxBytes = append(records, r), version, maxBytes-len(r.Data)-len(r.Body)
+		}
+	}
+	tail := db.tail(subject)
+	if wiped := slices.IndexFunc(tail, func(c *change) bool { return c.wiped }); wiped >= 0 {
+		tail = tail[:wiped+1]
+	} else {
+		err = db.file.View(func(tx *bolt.Tx) error {
+			cursor := tx.Bucket(recordsBucket).Cursor()
+			key, value := cursor.Seek(recordKey(subject, after+1))
+			for ; bytes.HasPrefix(key, []byte(subject)) && (maxBytes > 0 || len(records) == 0); key, value = cursor.Next() {
+				r, err := decodeRecord(subject, value)
+				if err != nil {
+					return err
+				}
+				take(binary.BigEndian.Uint64(key[len(subject):]), r)
+			}
+			return nil
+		})
+	}
+	for _, c := range slices.Backward(tail) {
+		for i, r := range c.records {
+			take(c.head.Version-uint64(len(c.records)-1-i), r)
+		}
+	}
+	return records, err
+}
+
+// List returns up to limit sessions that were created after the one with id after,
+// oldest first.
+func (db *DB) List(after string, limit int) (heads []Head, err error) {
+	err = db.scan(orderBucket, after, limit, func(tx *bolt.Tx, _, subject []byte) error {
+		head, err := storedHead(tx, subject)
+		heads = append(heads, head)
+		return err
+	})
+	return heads, err
+}
+
+// Unsettled returns up to limit sessions that have work outstanding, in the order
+// of their subjects, from the one after the subject after.
+func (db *DB) Unsettled(after string, limit int) (heads []Head, err error) {
+	err = db.scan(unsettledBucket, after, limit, func(tx *bolt.Tx, subject, _ []byte) error {
+		head, err := storedHead(tx, subject)
+		heads = append(heads, head)
+		return err
+	})
+	return heads, err
+}
+
+// scan flushes first, which is simpler than merging the tail, and off any turn's path.
+func (db *DB) scan(bucket []byte, after string, limit int, visit func(tx *bolt.Tx, key, value []byte) error) error {
+	if err := db.Flush(); err != nil {
+		return err
+	}
+	return db.file.View(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket(bucket).Cursor()
+		for key, value := cursor.Seek([]byte(after + "\x00")); key != nil && limit > 0; key, value = cursor.Next() {
+			if err := visit(tx, key, value); err != nil {
+				return err
+			}
+			limit--
+		}
+		return nil
+	})
+}
+
+// tail returns the subject's unflushed changes, newest first. The caller holds mu.
+func (db *DB) tail(subject string) (changes []*change) {
+	for _, b := range [...]*batch{db.open, db.flushing} {
+		if c := b.sessions[subject]; c != nil {
+			changes = append(changes, c)
+		}
+	}
+	return changes
+}
+
+func storedHead(tx *bolt.Tx, subject []byte) (head Head, err error) {
+	if text := tx.Bucket(headsBucket).Get(subject); text != nil {
+		err = json.Unmarshal(text, &head)
+	}
+	return head, err
+}
+
+// Subjects all have one length, so none is a prefix of another.
+func recordKey(subject string, version uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte(subject), version)
+}
+
+func receiptKey(subject, key string) []byte { return []byte(subject + events.HashStrings(key)) }
+
+// A stored record is its sequence, the length of its data, its data and its body.
+const recordHeaderBytes = 8 + 4
+
+func encodeRecord(r events.Record) []byte {
+	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, r.Seq), uint32(len(r.Data)))
+	return slices.Concat(header, r.Data, r.Body)
+}
+
+func decodeRecord(subject string, value []byte) (events.Record, error) {
+	if len(value) < recordHeaderBytes || len(value)-recordHeaderBytes < int(binary.BigEndian.Uint32(value[8:])) {
+		return events.Record{}, errors.New("a record in the projections is cut short")
+	}
+	content, split := bytes.Clone(value[recordHeaderBytes:]), binary.BigEndian.Uint32(value[8:])
+	return events.Record{Subject: subject, Seq: binary.BigEndian.Uint64(value), Data: content[:split], Body: content[split:]}, nil
+}

@@ -1,0 +1,231 @@
+package projections
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/events"
+)
+
+// Session is the whole state of one session. The zero value is a session with no
+// log. Callers read its fields, change it only through [Session.Apply], and do
+// their own locking.
+type Session struct {
+	Head
+
+	// Path is the transcript: the accepted entries of the current branch.
+	Path []*Node
+	// Open holds the open turn's entries, if there is one.
+	Open OpenTurn
+	// Context is what engines assemble from. Its elements never change, so the
+	// slice can be used after the caller's lock is released.
+	Context []engine.Entry
+	// ContextID changes whenever Context changes other than by growing.
+	ContextID string
+	// Commits lists the accepted turns of every branch, in order.
+	Commits []Commit
+	// Engines maps each engine that the session has met to how many of Commits
+	// it has been told of.
+	Engines map[string]int
+	// Prompts lists the model calls, in order.
+	Prompts []Prompt
+	// LastPrompt holds the messages of the latest turn prompt.
+	LastPrompt []*engine.Entry
+	// Gauge is the latest measure of how the model counts.
+	Gauge Gauge
+	// Retired and Used hold an [events.Retirement] for each keyed request: those
+	// of deleted sessions under the same key, and this session's own.
+	Retired map[string]bool
+	Used    []string
+	// Bytes is about how much memory the session takes.
+	Bytes int
+
+	nodes       map[string]*Node
+	literals    map[string]*Literal
+	compactions []compaction
+}
+
+// Node is an entry in its place in the tree of all branches.
+type Node struct {
+	engine.Entry
+	Print  transcript.Fingerprint
+	Parent *Node
+	// Position is the entry's index on its branch.
+	Position int
+}
+
+// OpenTurn is a turn that has been admitted and not yet accepted.
+type OpenTurn struct {
+	Nodes []*Node
+	// Answered is how many of Nodes end with the model's latest reply. Any
+	// others belong to the running step, or to one that failed.
+	Answered int
+	// Pruned is as in [events.Pruned].
+	Pruned map[string]string
+	// Left is the end of the branch that the turn's request moved away from.
+	Left *Node
+}
+
+// Commit is an accepted turn.
+type Commit struct {
+	Turn string
+	// Key is the client's advancement key, if it gave one.
+	Key   string
+	Nodes []*Node
+}
+
+// Apply folds the log's next record into the session. After an error, which
+// matches [ErrDamaged], only the head is meaningful.
+func (s *Session) Apply(r events.Record) error {
+	const bookkeepingBytes = 1024
+	var left *Node // a turn can go back to its old branch only if it is admitted right after leaving it
+	err := s.fold(r, func(frame events.Frame, e events.Event) error {
+		previous := s.Leaf()
+		err := s.observe(frame, e)
+		if _, admitted := e.Data.(*events.Admitted); admitted && left != nil {
+			s.Open.Left = left
+		}
+		if left = nil; isDivergence(e) {
+			left = previous
+		}
+		return err
+	})
+	s.Bytes += len(r.Data) + len(r.Body) + bookkeepingBytes
+	return err
+}
+
+func isDivergence(e events.Event) bool {
+	branched, ok := e.Data.(*events.Branched)
+	return ok && branched.Reason == events.BranchDiverged
+}
+
+func (s *Session) observe(frame events.Frame, e events.Event) error {
+	switch d := e.Data.(type) {
+	case *events.Created:
+		s.nodes, s.literals, s.Engines = map[string]*Node{}, map[string]*Literal{}, map[string]int{}
+		s.ContextID = e.ID
+	case *events.Deleted:
+		*s = Session{Head: s.Head, Retired: make(map[string]bool, len(d.Retired))}
+		for _, retirement := range d.Retired {
+			s.Retired[retirement] = true
+		}
+	case *events.Admitted:
+		s.use(d.Key, d.Digest)
+		return s.extendTurn(d.Replaces, d.Entries)
+	case *events.StepFailed:
+		if !s.Turn.Replied {
+			s.Open = OpenTurn{}
+		}
+	case *events.Pruned:
+		return s.prune(d)
+	case *events.Committed:
+		return s.commit(e, d)
+	case *events.Branched:
+		return s.branch(e, d)
+	case *events.Compacted:
+		return s.compact(e, d)
+	case *events.Pinned:
+		return s.pin(e, d)
+	case *events.Literal:
+		s.storeLiteral(d)
+	case *events.Planned:
+		return s.plan(frame, e, d)
+	case *events.Replied:
+		return s.reply(d)
+	case *events.ModelFailed:
+		return s.modelFailed(d)
+	case *events.CommandAnswered:
+		s.use(d.Key, d.Digest)
+	case *events.EngineAdvanced:
+		s.Engines[d.Engine] = max(s.Engines[d.Engine], d.Through)
+	}
+	return nil
+}
+
+func (s *Session) use(key, digest string) {
+	if key != "" {
+		s.Used = append(s.Used, events.Retirement(key, digest))
+	}
+}
+
+// extendTurn replaces the open turn's last few entries with others.
+func (s *Session) extendTurn(replaces int, entries []engine.Entry) error {
+	keep := len(s.Open.Nodes) - replaces
+	if replaces < 0 || keep < s.Open.Answered {
+		return fmt.Errorf("the open turn does not have %d unanswered entries", replaces)
+	}
+	s.Open.Nodes = s.Open.Nodes[:keep]
+	parent := s.Leaf()
+	if keep > 0 {
+		parent = s.Open.Nodes[keep-1]
+	}
+	for _, entry := range entries {
+		if entry.ID == "" || s.nodes[entry.ID] != nil {
+			return fmt.Errorf("the entry id %q is missing or taken", entry.ID)
+		}
+		node := &Node{
+			Entry: entry, Print: transcript.FingerprintOf(entry.Message),
+			Parent: parent, Position: len(s.Path) + len(s.Open.Nodes),
+		}
+		s.nodes[entry.ID], s.Open.Nodes, parent = node, append(s.Open.Nodes, node), node
+	}
+	return nil
+}
+
+func (s *Session) prune(d *events.Pruned) error {
+	if s.Open.Pruned == nil {
+		s.Open.Pruned = map[string]string{}
+	}
+	for id, hash := range d.Entries {
+		if hash != "" && s.literals[hash] == nil {
+			return fmt.Errorf("no literal has the hash %q", hash)
+		}
+		s.Open.Pruned[id] = hash
+	}
+	return nil
+}
+
+func (s *Session) commit(e events.Event, d *events.Committed) error {
+	if err := s.extendTurn(d.Replaces, d.Entries); err != nil {
+		return err
+	}
+	turn := s.Open.Nodes
+	if len(turn) == 0 || len(s.Path)+len(turn) != d.Length {
+		return errors.New("the turn is empty or does not give the stated length")
+	}
+	if _, met := s.Engines[d.Owes]; !met {
+		s.Engines[d.Owes] = len(s.Commits)
+	}
+	s.use(d.Key, d.Digest)
+	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn})
+	s.Path, s.Context, s.Open = append(s.Path, turn...), append(s.Context, Entries(turn)...), OpenTurn{}
+	return nil
+}
+
+// Leaf returns the transcript's last entry, or nil.
+func (s *Session) Leaf() *Node {
+	if len(s.Path) == 0 {
+		return nil
+	}
+	return s.Path[len(s.Path)-1]
+}
+
+// Node returns the entry with that id on any branch, or nil.
+func (s *Session) Node(id string) *Node { return s.nodes[id] }
+
+// OnPath reports whether n is an entry of the transcript.
+func (s *Session) OnPath(n *Node) bool {
+	return n != nil && n.Position < len(s.Path) && s.Path[n.Position] == n
+}
+
+// Entries returns a copy of the nodes' entries.
+func Entries(nodes []*Node) []engine.Entry {
+	entries := make([]engine.Entry, len(nodes))
+	for i, n := range nodes {
+		entries[i] = n.Entry
+	}
+	return entries
+}
