@@ -1,0 +1,89 @@
+package enginebus
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// handler runs one of an engine's methods.
+type handler func(context.Context, input) (any, error)
+
+// input is a call with all its parts fetched.
+type input struct {
+	params  json.RawMessage
+	runtime remoteRuntime
+	// context belongs to the cache, and must not reach the engine uncopied.
+	context []engine.Entry
+}
+
+func (in input) call() engine.Call { return engine.Call{Runtime: in.runtime} }
+
+// handlersOf finds the methods that e implements.
+func handlersOf(e engine.Engine) map[Method]handler {
+	handlers := map[Method]handler{
+		Ingest: func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.Ingest, engine.IngestParams{Call: in.call()})
+		},
+		Compact: func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.Compact, engine.CompactParams{Call: in.call()})
+		},
+		Assemble: func(ctx context.Context, in input) (any, error) {
+			result, err := invoke(ctx, in, e.Assemble, engine.AssembleParams{Call: in.call(), Messages: deepCopy(in.context)})
+			return compress(result, in.context), err
+		},
+	}
+	if e, ok := e.(engine.Bootstrapper); ok {
+		handlers[Bootstrap] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.Bootstrap, engine.BootstrapParams{Call: in.call()})
+		}
+	}
+	if e, ok := e.(engine.BatchIngester); ok {
+		handlers[IngestBatch] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.IngestBatch, engine.IngestBatchParams{Call: in.call()})
+		}
+	}
+	if e, ok := e.(engine.TurnCommitter); ok {
+		handlers[CommitTurn] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.CommitTurn, engine.CommitTurnParams{Call: in.call()})
+		}
+	}
+	if e, ok := e.(engine.AfterTurner); ok {
+		handlers[AfterTurn] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.AfterTurn, engine.AfterTurnParams{Call: in.call(), Messages: deepCopy(in.context)})
+		}
+	}
+	if e, ok := e.(engine.Maintainer); ok {
+		handlers[Maintain] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.Maintain, engine.MaintainParams{Call: in.call()})
+		}
+	}
+	return handlers
+}
+
+// invoke fills in the fields of params that travel as JSON, and calls method.
+func invoke[P, R any](ctx context.Context, in input, method func(context.Context, P) (R, error), params P) (result R, err error) {
+	if err := json.Unmarshal(in.params, &params); err != nil {
+		return result, fmt.Errorf("unreadable parameters: %w", err)
+	}
+	return method(ctx, params)
+}
+
+// deepCopy makes two allocations however many entries there are. All else that
+// an entry holds is strings.
+func deepCopy(entries []engine.Entry) []engine.Entry {
+	count := 0
+	for i := range entries {
+		count += len(entries[i].Content)
+	}
+	copied, blocks := append([]engine.Entry{}, entries...), make([]engine.Block, 0, count)
+	for i := range copied {
+		if content := copied[i].Content; content != nil {
+			blocks = append(blocks, content...)
+			copied[i].Content = blocks[len(blocks)-len(content) : len(blocks) : len(blocks)]
+		}
+	}
+	return copied
+}

@@ -1,0 +1,151 @@
+package enginebus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const (
+	// The work queue drops calls that nobody took within maxCallAge, and refuses
+	// new ones past maxQueueBytes.
+	maxCallAge    = time.Hour
+	maxQueueBytes = 256 << 20
+
+	defaultMaxResultBytes = 32 << 20
+)
+
+// HostConfig describes a gateway's end of the bus.
+type HostConfig struct {
+	// Name tells this process from all others. It must be one subject token.
+	Name string
+	// MaxResultBytes bounds what an engine sends in one message. Zero means 32 MiB.
+	MaxResultBytes int
+	Logger         *slog.Logger
+}
+
+// Host is the calling end of the bus.
+type Host struct {
+	cfg     HostConfig
+	conn    *nats.Conn
+	js      jetstream.JetStream
+	stream  jetstream.Stream
+	inbound *nats.Subscription
+
+	mu      sync.Mutex
+	calls   map[string]*pendingCall
+	workers []*worker
+}
+
+// NewHost sets up the work queue and listens for results.
+func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error) {
+	if cfg.MaxResultBytes == 0 {
+		cfg.MaxResultBytes = defaultMaxResultBytes
+	}
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{cfg: cfg, conn: conn, js: js, calls: map[string]*pendingCall{}}
+	h.stream, err = js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+		Name:        streamName,
+		Description: "Turnpipe's lifecycle calls",
+		Subjects:    []string{callSubject("*", "*")},
+		Storage:     jetstream.MemoryStorage,
+		Retention:   jetstream.WorkQueuePolicy,
+		Discard:     jetstream.DiscardNew,
+		MaxAge:      maxCallAge,
+		MaxBytes:    maxQueueBytes,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the work queue: %w", err)
+	}
+	h.inbound, err = conn.Subscribe("pipeline.host."+cfg.Name+".*.*.*", h.receive)
+	return h, err
+}
+
+// Run serves e in this process, from a queue of its own, until the host closes.
+func (h *Host) Run(ctx context.Context, e engine.Engine) (*Client, error) {
+	info, handlers := e.Info(), handlersOf(e)
+	queue := info.ID + "@" + h.cfg.Name
+	if err := h.openQueue(ctx, queue); err != nil {
+		return nil, err
+	}
+	w, err := startWorker(ctx, h.conn, queue, handlers, h.cfg.Logger)
+	if err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.workers = append(h.workers, w)
+	return &Client{host: h, queue: queue, info: info, methods: slices.Sorted(maps.Keys(handlers))}, nil
+}
+
+// openQueue gives each lifecycle point its consumer.
+func (h *Host) openQueue(ctx context.Context, queue string) error {
+	for _, point := range slices.Compact(slices.Sorted(maps.Values(points))) {
+		_, err := h.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+			Durable:       consumerName(queue, point),
+			FilterSubject: callSubject(queue, point),
+			AckPolicy:     jetstream.AckExplicitPolicy,
+			AckWait:       ackWait,
+			MaxAckPending: maxCallsInFlight,
+		})
+		if err != nil {
+			return fmt.Errorf("open the queue %s: %w", callSubject(queue, point), err)
+		}
+	}
+	return nil
+}
+
+// Close stops the engines that run in this process, and cancels their calls.
+func (h *Host) Close() error {
+	h.mu.Lock()
+	workers := h.workers
+	h.mu.Unlock()
+	for _, w := range workers {
+		w.stop(0)
+	}
+	if err := h.inbound.Unsubscribe(); !errors.Is(err, nats.ErrConnectionClosed) {
+		return err
+	}
+	return nil
+}
+
+// receive takes a message to pipeline.host.<host>.<queue>.<call>.<op>. It must
+// not block: all calls share it.
+func (h *Host) receive(msg *nats.Msg) {
+	dot := strings.LastIndexByte(msg.Subject, '.')
+	prefix, op := msg.Subject[:dot], msg.Subject[dot+1:]
+	h.mu.Lock()
+	pending := h.calls[prefix]
+	h.mu.Unlock()
+	switch {
+	case pending != nil:
+		pending.receive(op, msg)
+	case op != opResult && msg.Header.Get(moreHeader) == "":
+		h.respond(msg, nil, engine.ErrLeaseEnded)
+	}
+}
+
+// respond answers only to an inbox, or an engine could have the host publish
+// wherever it liked.
+func (h *Host) respond(request *nats.Msg, result any, err error) {
+	if !strings.HasPrefix(request.Reply, "_INBOX") {
+		return
+	}
+	if err := send(h.conn, request.Reply, "", encodeAnswer(result, err)); err != nil {
+		h.cfg.Logger.Warn("could not answer an engine's request", "error", err)
+	}
+}

@@ -1,0 +1,123 @@
+package enginebus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// maxRequestsInFlight bounds the runtime requests that one call has open.
+const maxRequestsInFlight = 32
+
+// pendingCall is the host's side of a call: it takes the result, and serves the
+// engine's requests.
+type pendingCall struct {
+	host   *Host
+	req    Request
+	params json.RawMessage
+	// ctx bounds the work done for the engine, and end ends it.
+	ctx context.Context
+	end func()
+
+	outcome  chan outcome
+	inFlight chan struct{}
+	// parts is used by the host's receiving goroutine alone.
+	parts joiner
+}
+
+type outcome struct {
+	text []byte
+	err  error
+}
+
+func (h *Host) track(ctx context.Context, subject string, req Request, params json.RawMessage) *pendingCall {
+	ctx, cancel := context.WithCancelCause(ctx)
+	p := &pendingCall{
+		host: h, req: req, params: params, ctx: ctx,
+		outcome: make(chan outcome, 1), inFlight: make(chan struct{}, maxRequestsInFlight),
+		parts: joiner{limit: h.cfg.MaxResultBytes},
+	}
+	p.end = func() {
+		cancel(engine.ErrLeaseEnded)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.calls, subject)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.calls[subject] = p
+	return p
+}
+
+func (p *pendingCall) receive(op string, msg *nats.Msg) {
+	text, complete, err := p.parts.add(msg)
+	switch {
+	case err != nil:
+		p.finish(outcome{err: fmt.Errorf("invalid result: %w", err)})
+	case !complete:
+	case op == opResult:
+		p.finish(outcome{text: text})
+	default:
+		select {
+		case p.inFlight <- struct{}{}:
+			go func() {
+				defer func() { <-p.inFlight }()
+				result, err := p.serve(op, text)
+				p.host.respond(msg, result, err)
+			}()
+		default:
+			p.host.respond(msg, nil, fmt.Errorf("a call may have at most %d runtime requests open", maxRequestsInFlight))
+		}
+	}
+}
+
+// finish keeps the first outcome. A call that was delivered twice has two.
+func (p *pendingCall) finish(o outcome) {
+	select {
+	case p.outcome <- o:
+	default:
+	}
+}
+
+func (p *pendingCall) serve(op string, request []byte) (any, error) {
+	switch op {
+	case opParams:
+		return p.params, nil
+	case opContext:
+		return serveWith(p.ctx, request, p.contextPage)
+	case opTranscript:
+		return serveWith(p.ctx, request, p.req.Runtime.ReadTranscript)
+	case opCompact:
+		return serveWith(p.ctx, request, p.req.Runtime.DelegateCompaction)
+	}
+	return nil, fmt.Errorf("the runtime has no operation %q", op)
+}
+
+func serveWith[Q, R any](ctx context.Context, text []byte, serve func(context.Context, Q) (R, error)) (any, error) {
+	var request Q
+	if err := json.Unmarshal(text, &request); err != nil {
+		return nil, fmt.Errorf("invalid request: %w", err)
+	}
+	result, err := serve(ctx, request)
+	if err != nil && ctx.Err() != nil {
+		err = engine.ErrLeaseEnded
+	}
+	return result, err
+}
+
+func (p *pendingCall) contextPage(_ context.Context, request contextRequest) (contextPage, error) {
+	if p.req.Context == nil || request.From < 0 || request.From > len(p.req.Context.Entries) {
+		return contextPage{}, errors.New("the call's context has no such entry")
+	}
+	entries := p.req.Context.Entries[request.From:]
+	n := 0
+	for room := maxPageBytes; n < len(entries) && room > 0; n++ {
+		room -= entries[n].Size()
+	}
+	return contextPage{Entries: append([]engine.Entry{}, entries[:n]...)}, nil
+}

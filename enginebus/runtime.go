@@ -1,0 +1,57 @@
+package enginebus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// remoteRuntime is a call's runtime, as a worker sees it.
+type remoteRuntime struct {
+	conn *nats.Conn
+	host string
+}
+
+func (r remoteRuntime) ReadTranscript(ctx context.Context, req engine.ReadRequest) (engine.Page, error) {
+	return request[engine.Page](ctx, r, opTranscript, req)
+}
+
+func (r remoteRuntime) DelegateCompaction(ctx context.Context, p engine.CompactParams) (engine.CompactResult, error) {
+	return request[engine.CompactResult](ctx, r, opCompact, p)
+}
+
+// request is a NATS request in which either direction may have several parts.
+func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (result R, err error) {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return result, err
+	}
+	inbox, err := r.conn.SubscribeSync(r.conn.NewInbox())
+	if err != nil {
+		return result, err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()
+	if err := errors.Join(inbox.SetPendingLimits(-1, maxMessageBytes), send(r.conn, r.host+"."+op, inbox.Subject, text)); err != nil {
+		return result, err
+	}
+	for parts := (joiner{limit: maxMessageBytes}); ; {
+		msg, err := inbox.NextMsgWithContext(ctx)
+		if errors.Is(err, nats.ErrNoResponders) {
+			err = engine.ErrLeaseEnded // its host is gone
+		}
+		if err != nil {
+			return result, err
+		}
+		text, complete, err := parts.add(msg)
+		if complete {
+			err = decodeAnswer(text, &result)
+		}
+		if complete || err != nil {
+			return result, err
+		}
+	}
+}

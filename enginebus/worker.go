@@ -1,0 +1,208 @@
+package enginebus
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// Short pulls heal a pull that the server lost, which new consumers in a
+	// cluster sometimes do.
+	pullExpiry    = time.Second
+	pullHeartbeat = pullExpiry / 2
+	pullBatch     = 256
+)
+
+// worker runs an engine on the calls of one queue, each in a goroutine of its
+// own, so that a slow session delays no other.
+type worker struct {
+	conn     *nats.Conn
+	handlers map[Method]handler
+	logger   *slog.Logger
+	contexts *contextCache
+
+	pulls   []jetstream.ConsumeContext
+	cancels *nats.Subscription
+	// ctx is the parent of every call's context, and abort ends it.
+	ctx   context.Context
+	abort context.CancelFunc
+	calls sync.WaitGroup
+
+	mu sync.Mutex
+	// running holds the calls being run, by id.
+	running map[string]*runningCall
+}
+
+type runningCall struct {
+	cancel     context.CancelFunc
+	deliveries int
+	ctx        context.Context
+}
+
+func startWorker(ctx context.Context, conn *nats.Conn, queue string, handlers map[Method]handler, logger *slog.Logger) (_ *worker, err error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{conn: conn, handlers: handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
+	w.ctx, w.abort = context.WithCancel(context.WithoutCancel(ctx))
+	defer func() {
+		if err != nil {
+			w.stop(0)
+		}
+	}()
+	if w.cancels, err = conn.Subscribe(cancelSubject(queue), w.cancel); err != nil {
+		return nil, err
+	}
+	pulled := map[string]bool{}
+	for method := range handlers {
+		point := points[method]
+		if pulled[point] {
+			continue
+		}
+		consumer, err := js.Consumer(ctx, streamName, consumerName(queue, point))
+		if err != nil {
+			return nil, fmt.Errorf("open the queue %s: %w", callSubject(queue, point), err)
+		}
+		pull, err := consumer.Consume(func(msg jetstream.Msg) { w.calls.Go(func() { w.take(msg) }) },
+			jetstream.PullMaxMessages(pullBatch), jetstream.PullExpiry(pullExpiry), jetstream.PullHeartbeat(pullHeartbeat))
+		if err != nil {
+			return nil, fmt.Errorf("pull from %s: %w", callSubject(queue, point), err)
+		}
+		w.pulls, pulled[point] = append(w.pulls, pull), true
+	}
+	return w, nil
+}
+
+// stop takes no more calls, gives the running ones until grace has passed, and
+// then cancels them. It does not wait for an engine that ignores that.
+func (w *worker) stop(grace time.Duration) {
+	for _, pull := range w.pulls {
+		pull.Drain()
+	}
+	finished := make(chan struct{})
+	go func() {
+		for _, pull := range w.pulls {
+			<-pull.Closed()
+		}
+		w.calls.Wait()
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(grace):
+	}
+	w.abort()
+	_ = w.cancels.Unsubscribe() // fails only if it is gone already
+}
+
+// take acknowledges a call only after sending its result, so that another worker
+// gets the call if this one dies.
+func (w *worker) take(msg jetstream.Msg) {
+	var c call
+	if err := json.Unmarshal(msg.Data(), &c); err != nil {
+		w.logger.Warn("dropped an unreadable call", "subject", msg.Subject(), "error", err)
+		_ = msg.Term()
+		return
+	}
+	ctx, done := w.begin(&c)
+	defer done()
+	if ctx.Err() == nil {
+		stopReporting := reportProgress(ctx, msg)
+		result, err := w.run(ctx, &c)
+		stopReporting()
+		if w.ctx.Err() != nil {
+			_ = msg.Nak() // stopping is not the engine failing
+			return
+		}
+		if err := send(w.conn, c.Host+"."+opResult, "", encodeAnswer(result, err)); err != nil {
+			w.logger.Warn("could not send a result", "method", c.Method, "error", err)
+			return
+		}
+	}
+	_ = msg.Ack() // if it is lost the call comes again, which engines must allow for
+}
+
+func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.logger.Error("the engine panicked", "method", c.Method, "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	handle := w.handlers[c.Method]
+	switch {
+	case c.Version != ProtocolVersion:
+		return nil, fmt.Errorf("the call has protocol version %d, and this worker speaks %d", c.Version, ProtocolVersion)
+	case handle == nil:
+		return nil, fmt.Errorf("the engine has no method %q", c.Method)
+	}
+	in := input{runtime: remoteRuntime{conn: w.conn, host: c.Host}, params: c.Params}
+	if in.params == nil {
+		if in.params, err = request[json.RawMessage](ctx, in.runtime, opParams, struct{}{}); err != nil {
+			return nil, fmt.Errorf("fetch the call's parameters: %w", err)
+		}
+	}
+	if c.Context != nil {
+		if in.context, err = w.contexts.resolve(ctx, in.runtime, c.SessionID, c.Context); err != nil {
+			return nil, fmt.Errorf("fetch the call's context: %w", err)
+		}
+	}
+	return handle(ctx, in)
+}
+
+// begin returns the call's context, which all its deliveries share.
+func (w *worker) begin(c *call) (ctx context.Context, done func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	r := w.running[c.ID]
+	if r == nil {
+		r = &runningCall{}
+		r.ctx, r.cancel = context.WithDeadline(w.ctx, time.UnixMilli(c.Deadline))
+		w.running[c.ID] = r
+	}
+	r.deliveries++
+	return r.ctx, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if r.deliveries--; r.deliveries == 0 {
+			r.cancel()
+			delete(w.running, c.ID)
+		}
+	}
+}
+
+func (w *worker) cancel(msg *nats.Msg) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if r := w.running[string(msg.Data)]; r != nil {
+		r.cancel()
+	}
+}
+
+// reportProgress keeps a long call from being given to another worker.
+func reportProgress(ctx context.Context, msg jetstream.Msg) (stop func()) {
+	stopped := make(chan struct{})
+	timer := time.AfterFunc(progressEvery, func() {
+		for ticks := time.Tick(progressEvery); ctx.Err() == nil; {
+			_ = msg.InProgress()
+			select {
+			case <-ticks:
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		close(stopped)
+	}
+}

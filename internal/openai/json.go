@@ -1,0 +1,84 @@
+package openai
+
+import (
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// members builds a JSON object.
+type members []byte
+
+// add appends a member, unless its value is absent.
+func (m *members) add(name string, value engine.JSON) {
+	if value == "" {
+		return
+	}
+	if len(*m) > 0 {
+		*m = append(*m, ',')
+	}
+	*m = append(append(append(*m, engine.JSONString(name)...), ':'), value...)
+}
+
+func (m *members) addText(name, text string) { m.add(name, engine.JSONString(text)) }
+
+// addAll appends the members of object, but for the named ones.
+func (m *members) addAll(object engine.JSON, except ...string) {
+	for name, value := range object.Members() {
+		if !slices.Contains(except, name) {
+			m.add(name, value)
+		}
+	}
+}
+
+// object returns the object, which is absent if it has no members.
+func (m members) object() engine.JSON {
+	if len(m) == 0 {
+		return ""
+	}
+	return engine.JSON("{" + string(m) + "}")
+}
+
+func (m members) extra() engine.JSON { return wrap(m.object()) }
+
+// wrap returns an Extra that holds j.
+func wrap(j engine.JSON) engine.JSON { return engine.JSON("").With(extraKey, j) }
+
+func without(object engine.JSON, names ...string) engine.JSON {
+	var rest members
+	rest.addAll(object, names...)
+	return rest.object()
+}
+
+func array(elements []engine.JSON) engine.JSON {
+	list := []byte{'['}
+	for i, element := range elements {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, element...)
+	}
+	return engine.JSON(append(list, ']'))
+}
+
+func isEmpty(j engine.JSON) bool { return j == "" || j == "null" || j == "[]" }
+
+// Depth returns how deeply the JSON text nests. The text need not be valid.
+func Depth(text []byte) int {
+	depth, deepest, inString := 0, 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case inString:
+		case c == '{' || c == '[':
+			depth++
+			deepest = max(deepest, depth)
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return deepest
+}

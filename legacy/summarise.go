@@ -1,0 +1,135 @@
+package legacy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+)
+
+const (
+	// After maxCalls a compaction ends with what it has covered, and the next
+	// one goes on from there.
+	maxCalls = 128
+	// maxOverflows is how often chunks are halved for a model whose window is
+	// smaller than configured.
+	maxOverflows = 6
+	// minChunkTokens is the least that is worth a call.
+	minChunkTokens = 64
+)
+
+var (
+	// ErrNothingToDo means that the history is too short to gain from a summary.
+	ErrNothingToDo = errors.New("there is too little history to summarise")
+	// ErrOverflow is for a [Summariser.Ask] to wrap when a question was too long.
+	ErrOverflow = errors.New("the summary model's window overflowed")
+)
+
+// Summariser writes summaries of any length of history, a chunk at a time, with
+// each chunk's summary carried into the next.
+type Summariser struct {
+	// Window is the summary model's window, in the host's tokens.
+	Window int
+	// Ask calls the summary model. It returns an error for a reply that was cut off.
+	Ask func(context.Context, Question) (string, error)
+}
+
+// Summary is the outcome of a [Job].
+type Summary struct {
+	Text string
+	// Covers is how many of the job's entries Text stands for.
+	Covers int
+}
+
+// Summarise runs the job. A summary that is blank, or no shorter than what it
+// would replace, is an error.
+func (s Summariser) Summarise(ctx context.Context, job Job) (Summary, error) {
+	cut := job.cut()
+	replaced := engine.TotalTokens(job.Entries[:cut])
+	if replaced < minChunkTokens {
+		return Summary{}, ErrNothingToDo
+	}
+	summary, err := s.fold(ctx, job, job.Entries[:cut])
+	if err != nil {
+		return Summary{}, err
+	}
+	given := tokens.Text(job.Earlier) + engine.TotalTokens(job.Entries[:summary.Covers])
+	if size := tokens.Text(summary.Text); size >= given {
+		return Summary{}, fmt.Errorf("the summary has %d tokens, no fewer than the %d it would replace", size, given)
+	}
+	summary.Text += latestRequest(job, summary.Covers)
+	if job.Earlier != "" {
+		given += summaryTokens("")
+	}
+	if summaryTokens(summary.Text) >= given {
+		return Summary{}, ErrNothingToDo
+	}
+	return summary, nil
+}
+
+func summaryTokens(text string) int {
+	return tokens.Message(engine.NewMessage(engine.RoleCompactionSummary, text))
+}
+
+func (s Summariser) fold(ctx context.Context, job Job, entries []engine.Entry) (Summary, error) {
+	system := instructions(job, min(job.summaryTokens(), s.Window/5))
+	replyRoom := min(2*job.summaryTokens(), s.Window/4)
+	most := s.Window // tokens of history in one chunk
+	text, at := job.Earlier, position{}
+	for calls, overflows := 0, 0; at.entry < len(entries); calls++ {
+		if calls >= maxCalls && at.offset == 0 && transcript.CanCut(entries, at.entry) {
+			break
+		}
+		// A summary that a larger model wrote must still leave room for history.
+		carried := tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, text))
+		q := newQuestion(system, transcript.Excerpt(carried, s.Window*2/5, tokens.Message).Summary)
+		// Models count differently, so a tenth of the window is left unused.
+		room := min(most, s.Window*9/10-replyRoom-tokens.Text(q.System+q.Before+q.After))
+		if room < minChunkTokens {
+			return Summary{}, fmt.Errorf("a window of %d tokens is too small to summarise in", s.Window)
+		}
+		next, size := q.fill(entries, at, room)
+		answer, err := s.Ask(ctx, q)
+		switch answer = withoutReasoning(answer); {
+		case errors.Is(err, ErrOverflow) && overflows < maxOverflows:
+			most, overflows = size/2, overflows+1
+		case err != nil:
+			return Summary{}, err
+		case answer == "":
+			return Summary{}, errors.New("the summary model's reply was blank")
+		default:
+			text, at = answer, next
+		}
+	}
+	return Summary{Text: text, Covers: at.entry}, nil
+}
+
+// withoutReasoning drops the reasoning that some models put before their answer.
+func withoutReasoning(answer string) string {
+	answer = strings.TrimSpace(answer)
+	if strings.HasPrefix(answer, "<think>") {
+		_, answer, _ = strings.Cut(answer, "</think>")
+	}
+	return strings.TrimSpace(answer)
+}
+
+const latestRequestHeading = "\n\nThe user's latest request in this part, word for word:\n"
+
+// latestRequest quotes the request that the kept entries are still working on,
+// since a model cannot be trusted to. It is empty if they start a new turn.
+func latestRequest(job Job, covers int) string {
+	if covers < len(job.Entries) && job.Entries[covers].Role == engine.RoleUser {
+		return ""
+	}
+	if last := lastRequest(job.Entries[:covers]); last >= 0 {
+		return latestRequestHeading + transcript.Excerpt(job.Entries[last], job.summaryTokens(), tokens.Message).Text()
+	}
+	if _, carried, ok := strings.Cut(job.Earlier, latestRequestHeading); ok {
+		return latestRequestHeading + carried
+	}
+	return ""
+}
