@@ -1,0 +1,136 @@
+package provider
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// The patterns match an error's text after normalise, so they see lower case,
+// spaces for underscores, no quotes, and numbers without separators.
+var (
+	overflowCode = anyOf(`context (length|window|size) exceeded`, `exceed context size`, `prompt too long`, `max prompt tokens exceeded`)
+	rateLimit    = anyOf(`rate ?limit`, `(tokens|requests) per (sec|min|hour|day)`, `\b[tr]p[md]\b`, `quota`, `throttl`,
+		`too many requests`, `please wait`, `\bcredits?\b`, `billing`)
+	overflow = anyOf(
+		`(exceed|greater than|longer than|larger than|too (long|large|big) for|overflow|beyond|not fit).{0,60}`+window,
+		window+`.{0,40}(exceeded|overflow|is full|too small|not enough)`,
+		`max(imum|\.)? (allowed )?`+window+` (is|of) \d`,
+		`\b(prompt|input|conversation|messages?|context) (is |are |was )?too long`,
+		`\b(prompt|inputs?|messages)[ ,].{0,40}\b(tokens?|length)\b.{0,60}(exceed|must be <|(must|should) be less|too (long|large))`,
+		`\b(prompt|inputs?|request)\b.{0,40}(exceed|too (long|large)|must have less than).{0,60}\btokens?\b`,
+		`tokens.{0,40}\b(prompt|input)\b.{0,30}exceed`,
+		`too many (input|prompt) tokens`, `range of input length`,
+		`reduce the length of (the|your) (messages|prompt|input)`,
+	)
+	outputCap     = anyOf(`max(imum)? (new |output |completion )?tokens`, `(output|completion) tokens`)
+	mentionsInput = anyOf(`prompt`, `input`, `messages`, `conversation`)
+	tooLarge      = anyOf(
+		`(request|payload|body|entity) (size )?(is )?too (large|big)`,
+		`(request|payload|body|image|file).{0,60}(exceed|larger than|too (large|big)).{0,60}(\bbytes|\d ?[km]i?b)\b`,
+		`content: string too long`,
+	)
+)
+
+const window = `(?:context (?:length|window|size|limit)|(?:prompt|input|sequence|model) len(?:gth)?)`
+
+// Each list is tried in order, the most specific wording first. None matches a
+// number after "by", which is an excess.
+var (
+	limitPatterns = patterns(
+		`\bn ctx\W{1,3}(\d+)`,
+		`\d+ (?:tokens )?> (\d+) maximum`,
+		`\d+ \+ \d+ > (\d+)`,
+		`(\d+) maximum context length`,
+		`(?:max(?:imum|\.)? (?:allowed )?`+window+`|context (?:length|window|size|limit))(?: is| of|:)?(?: only)? \(?(\d+)`,
+		`(?:limit|tokens allowed|max(?:imum)? size|maximum)(?: is| of|:)? \(?(\d+)`,
+		`(?:must be <=?|less than|cannot exceed) (\d+)`,
+		`input length should be \[\d+, ?(\d+)`,
+	)
+	promptPatterns = patterns(
+		`\bn keep\W{1,3}(\d+)`,
+		`(\d+) \+ \d+ > \d+`,
+		`(\d+) (?:tokens )?> \d+ maximum`,
+		`(?:resulted in|contains|has|given:|keep the first)(?: at least| about)? (\d+) (?:inputs? |prompt )?tokens`,
+		`(?:token count|(?:prompt|input|current) length|input|request)(?: of| is|:)? \(?(\d+)`,
+		`(?:received|given:) (\d+)`,
+		`(\d+) (?:tokens )?(?:in|from) (?:the|your) (?:input )?(?:messages|prompt)`,
+	)
+	totalPatterns  = patterns(`requested(?::| about| a total of)? (\d+)(?: tokens|\))`)
+	outputPatterns = patterns(
+		`(\d+) (?:tokens )?(?:in|for) the (?:completion|output)`,
+		`\d+ \+ (\d+) > \d+`,
+		`tokens is too large: (\d+)`,
+		`(\d+) (?:output|max new) tokens`,
+	)
+
+	thousands  = regexp.MustCompile(`\b\d{1,3}(,\d{3})+\b`)
+	separators = strings.NewReplacer("_", " ", "`", "", "'", "", `"`, "")
+)
+
+// classify sets e's kind and numbers from its status and text. The order
+// matters: rate limits talk of tokens and sizes, and can come under 413.
+func classify(e *Error, detail gjson.Result) {
+	text := normalise(e.Message)
+	labels := normalise(e.Type + " " + e.Code)
+	declared := overflowCode.MatchString(labels)
+
+	e.Kind = KindRefused
+	switch {
+	case !declared && (isAccountStatus(e.Status) || e.Code == "429" || rateLimit.MatchString(labels+" "+text)):
+	case !declared && outputCap.MatchString(text) && !mentionsInput.MatchString(text):
+	case declared || overflow.MatchString(text):
+		limit := cmp.Or(tokenCount(detail.Get("n_ctx")), firstNumber(limitPatterns, text))
+		output := firstNumber(outputPatterns, text)
+		if limit > 0 && output >= limit {
+			return // the output alone fills the window, so no prompt would fit
+		}
+		e.Kind, e.Limit = KindOverflow, limit
+		e.PromptTokens = cmp.Or(
+			tokenCount(detail.Get("n_prompt_tokens")),
+			// By subtraction, because the parts list messages and tools apart.
+			max(firstNumber(totalPatterns, text)-output, 0),
+			firstNumber(promptPatterns, text),
+		)
+	case e.Status == http.StatusRequestEntityTooLarge || e.Code == "413" || tooLarge.MatchString(labels+" "+text):
+		e.Kind = KindTooLarge
+	}
+}
+
+// isAccountStatus reports whether status is about the caller, not the request.
+func isAccountStatus(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusPaymentRequired || status == http.StatusUnauthorized
+}
+
+func normalise(s string) string {
+	s = separators.Replace(strings.ToLower(excerpt(s, maxMessageBytes)))
+	return thousands.ReplaceAllStringFunc(s, func(n string) string { return strings.ReplaceAll(n, ",", "") })
+}
+
+// firstNumber returns what the first matching pattern captures, or 0.
+func firstNumber(list []*regexp.Regexp, text string) int {
+	for _, pattern := range list {
+		if m := pattern.FindStringSubmatch(text); m != nil {
+			if n, err := strconv.ParseInt(m[1], 10, 32); err == nil {
+				return int(n)
+			}
+		}
+	}
+	return 0
+}
+
+func anyOf(alternatives ...string) *regexp.Regexp {
+	return regexp.MustCompile(strings.Join(alternatives, "|"))
+}
+
+func patterns(sources ...string) []*regexp.Regexp {
+	list := make([]*regexp.Regexp, len(sources))
+	for i, source := range sources {
+		list[i] = regexp.MustCompile(source)
+	}
+	return list
+}

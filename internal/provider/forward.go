@@ -1,0 +1,98 @@
+package provider
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// forwardLineBytes is how much of a line is held back at most while its end is
+// awaited. An error is far shorter, so a key in one is seen whole.
+const forwardLineBytes = 16 << 10
+
+// Forward passes a request through to path, "chat/completions" or "models",
+// and the response back to w: its status, its safe headers, and its body as it
+// arrives, with the key hidden in errors. Of r it uses only the context.
+//
+// If no response begins, Forward writes nothing and returns an [*Error] or the
+// context's error. If a response breaks off later, Forward panics with
+// [http.ErrAbortHandler], as net/http/httputil does: only a broken connection
+// tells the client that the body is incomplete. Middleware must let that panic
+// through. Any other error is from writing to w.
+func (c *Client) Forward(w http.ResponseWriter, r *http.Request, path string, body []byte) error {
+	if path != chatPath && path != modelsPath {
+		return fmt.Errorf("cannot forward %q: only %s and %s", path, chatPath, modelsPath)
+	}
+	resp, err := c.send(r.Context(), path, body)
+	if err != nil {
+		return c.publish(err, nil)
+	}
+	defer resp.Body.Close()
+
+	for name, values := range resp.Header {
+		if isSafeHeader(name) {
+			w.Header()[name] = values
+		}
+	}
+	w.WriteHeader(resp.StatusCode)
+	if resp.StatusCode >= http.StatusBadRequest {
+		return c.forwardError(w, resp.Body)
+	}
+	return c.forwardLines(w, resp.Body)
+}
+
+// isSafeHeader is a list of what may pass: the rest can name the account, set
+// cookies, or describe an encoding that the transport has already undone.
+func isSafeHeader(name string) bool {
+	switch name {
+	case "Content-Type", "Cache-Control", "Retry-After", "Retry-After-Ms", "X-Should-Retry",
+		"X-Request-Id", "Request-Id", "Openai-Processing-Ms", "Openai-Version", "X-Accel-Buffering":
+		return true
+	}
+	return strings.HasPrefix(name, "X-Ratelimit-") || strings.HasPrefix(name, "Anthropic-Ratelimit-")
+}
+
+// forwardError reads the body first, so that no key straddles two writes.
+func (c *Client) forwardError(w io.Writer, body io.Reader) error {
+	text, err := io.ReadAll(body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	_, err = io.WriteString(w, c.secrets.redact(string(text)))
+	return err
+}
+
+// forwardLines copies by lines, because an error can also come under 200.
+func (c *Client) forwardLines(w http.ResponseWriter, body io.Reader) error {
+	control := http.NewResponseController(w)
+	r := bufio.NewReaderSize(body, forwardLineBytes)
+	failed := false
+	for {
+		if waiting, _ := r.Peek(r.Buffered()); !bytes.Contains(waiting, []byte("\n")) {
+			if err := control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+				return err
+			}
+		}
+		line, readErr := r.ReadSlice('\n')
+		// Inside a model's text the quotes would be escaped.
+		failed = failed || bytes.Contains(line, []byte(`"error"`)) && !bytes.Contains(line, []byte(`"error":null`)) ||
+			bytes.HasPrefix(line, []byte("event: error")) || bytes.HasPrefix(line, []byte("error:"))
+		if failed {
+			line = []byte(c.secrets.redact(string(line)))
+		}
+		if _, err := w.Write(line); err != nil {
+			return err
+		}
+		switch {
+		case errors.Is(readErr, io.EOF):
+			return nil
+		case readErr != nil && !errors.Is(readErr, bufio.ErrBufferFull):
+			_ = control.Flush() // the connection is about to be broken anyway
+			panic(http.ErrAbortHandler)
+		}
+	}
+}

@@ -1,0 +1,184 @@
+// Package testmodel is a strict stand-in for an OpenAI-compatible model.
+//
+// It refuses what real providers refuse, counts tokens for itself, and records
+// every call. It shares no code with the gateway, so that a mistake there is
+// not repeated by the judge of it.
+package testmodel
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// maxBodyBytes applies when Config.MaxBytes is not set.
+const maxBodyBytes = 256 << 20
+
+// Config shapes a model. The zero value accepts any valid request.
+type Config struct {
+	// Window bounds the prompt's tokens plus max_tokens or
+	// max_completion_tokens. Zero means no bound.
+	Window int
+	// MaxBytes bounds a request's body, on pain of a 413. Zero means 256 MiB.
+	MaxBytes int
+	// Scale multiplies token counts, to act as a model with another tokenizer.
+	// Zero means 1.
+	Scale float64
+	// Key, if set, must be the bearer token. Like a real provider, the model
+	// echoes a wrong one.
+	Key string
+	// Respond answers the calls that are not rejected, and may run
+	// concurrently. Nil means [Default].
+	Respond func(*Call) Response
+}
+
+// Model is a running stand-in. Its methods are safe for concurrent use.
+type Model struct {
+	// URL is the base URL, ending in /v1.
+	URL string
+
+	cfg Config
+
+	mu      sync.Mutex
+	respond func(*Call) Response
+	calls   []Call // every call, for as long as the test lasts
+}
+
+// Start serves a model on loopback until the test ends. The contexts of calls
+// still running then are cancelled.
+func Start(t testing.TB, cfg Config) *Model {
+	t.Helper()
+	if cfg.MaxBytes == 0 {
+		cfg.MaxBytes = maxBodyBytes
+	}
+	if cfg.Scale == 0 {
+		cfg.Scale = 1
+	}
+	m := &Model{cfg: cfg}
+	m.SetRespond(cfg.Respond)
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/chat/completions", m.chat)
+	mux.HandleFunc("GET /v1/models", m.models)
+	ctx, cancel := context.WithCancel(context.Background())
+	server := httptest.NewUnstartedServer(mux)
+	server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
+	server.Start()
+	t.Cleanup(func() {
+		cancel()
+		server.CloseClientConnections()
+		server.Close()
+	})
+	m.URL = server.URL + "/v1"
+	return m
+}
+
+// SetRespond changes how later calls are answered. Nil means [Default].
+func (m *Model) SetRespond(respond func(*Call) Response) {
+	if respond == nil {
+		respond = Default
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.respond = respond
+}
+
+// Calls returns copies of the chat calls so far, rejected ones included, oldest
+// first. A call is listed before it is answered.
+func (m *Model) Calls() []Call {
+	return m.copies(func(Call) bool { return true })
+}
+
+// Rejected returns copies of the calls that the model itself refused, for their
+// shape, size or key. Errors scripted through Respond are not among them.
+func (m *Model) Rejected() []Call {
+	return m.copies(func(c Call) bool { return c.Rejected != "" })
+}
+
+func (m *Model) copies(keep func(Call) bool) []Call {
+	m.mu.Lock()
+	recorded := slices.Clip(m.calls) // entries are never changed once appended
+	m.mu.Unlock()
+	var calls []Call
+	for _, call := range recorded {
+		if keep(call) {
+			calls = append(calls, call.clone())
+		}
+	}
+	return calls
+}
+
+func (m *Model) chat(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+	if err != nil {
+		return // the client has gone
+	}
+	req, malformed := parse(body)
+	call := req.call(body)
+	call.Header, call.Context = r.Header.Clone(), r.Context()
+	call.Tokens = m.scale(req.tokens())
+	refused := m.judge(&call, req, malformed)
+	if refused != nil {
+		call.Rejected = refused.message
+	}
+
+	recorded := call.clone()
+	m.mu.Lock()
+	m.calls = append(m.calls, recorded)
+	number, respond := len(m.calls), m.respond
+	m.mu.Unlock()
+
+	if refused != nil {
+		refused.write(w)
+		return
+	}
+	a := answer{Response: respond(&call), call: &call, number: number, scale: m.scale}
+	a.write(w, req.StreamOptions != nil && req.StreamOptions.IncludeUsage)
+}
+
+// judge applies the checks in the order that a provider's front end does.
+func (m *Model) judge(call *Call, req *request, malformed *refusalError) *refusalError {
+	if len(call.Body) > m.cfg.MaxBytes {
+		message := fmt.Sprintf("The request is over the limit of %d bytes.", m.cfg.MaxBytes)
+		return &refusalError{status: http.StatusRequestEntityTooLarge, code: "request_too_large", message: message}
+	}
+	if refused := m.authorise(call.Header); refused != nil {
+		return refused
+	}
+	if malformed != nil {
+		return malformed
+	}
+	if refused := req.check(); refused != nil {
+		return refused
+	}
+	if output := req.outputTokens(); m.cfg.Window > 0 && call.Tokens+output > m.cfg.Window {
+		return overflow(m.cfg.Window, call.Tokens, output)
+	}
+	return nil
+}
+
+func (m *Model) authorise(header http.Header) *refusalError {
+	got := header.Get("Authorization")
+	if m.cfg.Key == "" || got == "Bearer "+m.cfg.Key {
+		return nil
+	}
+	return &refusalError{status: http.StatusUnauthorized, code: "invalid_api_key", message: fmt.Sprintf("Wrong API key: %q.", got)}
+}
+
+func (m *Model) models(w http.ResponseWriter, r *http.Request) {
+	if refused := m.authorise(r.Header); refused != nil {
+		refused.write(w)
+		return
+	}
+	model := object{"id": "test-model", "object": "model", "created": created, "owned_by": "testmodel"}
+	writeJSON(w, http.StatusOK, object{"object": "list", "data": []object{model}})
+}
+
+func (m *Model) scale(tokens int) int { return int(math.Ceil(float64(tokens) * m.cfg.Scale)) }
