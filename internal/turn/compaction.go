@@ -1,0 +1,119 @@
+package turn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/legacy"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Basis is the stretch of transcript that a compaction works from. It is fixed
+// when the compaction starts: the session may move on meanwhile.
+type Basis struct {
+	summary *projections.Node
+	// nodes is the transcript after what summary covers.
+	nodes []*projections.Node
+}
+
+// SummaryJob fills in job from the session. Pinned entries stay in the context
+// whatever is summarised, so they come off the budget.
+func SummaryJob(s *projections.Session, job legacy.Job) (legacy.Job, Basis) {
+	summary, covers := s.Summary()
+	basis := Basis{summary: summary, nodes: slices.Clip(s.Path[covers:])}
+	if summary != nil {
+		job.Earlier = summary.Summary
+	}
+	job.Entries = projections.Entries(basis.nodes)
+	job.Budget = max(job.Budget-pinnedTokens(s.Context), job.Budget/4)
+	return job, basis
+}
+
+// ErrStale means that a summary's entries were left on another branch, or were
+// summarised by someone else, while it was being written.
+var ErrStale = errors.New("the session changed while its summary was written, so the summary was dropped")
+
+// Record returns the event that puts a summary in force, and describes it.
+func (b Basis) Record(s *projections.Session, env Env, engineID string, summary legacy.Summary) (events.Event, *engine.Compaction, error) {
+	through := b.nodes[summary.Covers-1]
+	if current, _ := s.Summary(); current != b.summary || !s.OnPath(through) {
+		return events.Event{}, nil, ErrStale
+	}
+	event, described := compaction(s, env, engineID, summary.Text, through)
+	return event, described, nil
+}
+
+// RecordCompaction returns the events for an engine's own compaction. There are
+// none if it names no summary, or the one in force.
+func RecordCompaction(s *projections.Session, env Env, engineID string, result engine.CompactResult) ([]events.Event, error) {
+	if !result.OK || !result.Compacted {
+		return []events.Event{env.Event(&events.CompactionSkipped{Engine: engineID, Failed: !result.OK, Reason: brief(result.Reason)})}, nil
+	}
+	current, _ := s.Summary()
+	if result.Result == nil || result.Result.Summary == "" || current != nil && current.Summary == result.Result.Summary {
+		return nil, nil
+	}
+	through := s.Leaf()
+	if id := result.Result.FirstKeptEntryID; id != "" {
+		if !s.OnPath(s.Node(id)) {
+			return nil, fmt.Errorf("invalid result: firstKeptEntryId %q is not in the transcript", brief(id))
+		}
+		through = s.Node(id).Parent
+	}
+	// Results stay with their call.
+	for through != nil && through != s.Leaf() && s.Path[through.Position+1].Role == engine.RoleToolResult {
+		through = through.Parent
+	}
+	if through == nil {
+		return nil, nil
+	}
+	event, _ := compaction(s, env, engineID, result.Result.Summary, through)
+	return []events.Event{event}, nil
+}
+
+func compaction(s *projections.Session, env Env, engineID, text string, through *projections.Node) (events.Event, *engine.Compaction) {
+	summary := env.entries(engine.NewMessage(engine.RoleCompactionSummary, text))[0]
+	described := &engine.Compaction{Summary: text, TokensBefore: engine.TotalTokens(s.Context), TokensAfter: summary.Tokens}
+	for _, n := range s.Path {
+		if n.Pinned || n.Position > through.Position {
+			described.TokensAfter += n.Tokens
+		}
+	}
+	if through != s.Leaf() {
+		described.FirstKeptEntryID = s.Path[through.Position+1].ID
+	}
+	return env.Event(&events.Compacted{
+		Engine: engineID, Summary: summary, Through: through.ID,
+		TokensBefore: described.TokensBefore, TokensAfter: described.TokensAfter,
+	}), described
+}
+
+// PlanSummary returns the body of a call to the summary model, and the events that
+// record it. The last event's id is the prompt's.
+func PlanSummary(s *projections.Session, env Env, engineID, model string, q legacy.Question) (body []byte, batch []events.Event) {
+	prompt := openai.Prompt{
+		Fields: engine.JSON("").With("model", engine.JSONString(model)),
+		System: "[" + openai.SystemMessage(q.System) + "]",
+	}
+	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
+	prompt.Messages = []*engine.Entry{&quoted}
+	body = prompt.Render()
+
+	w := newWriter(env, s)
+	system := tokens.Message(engine.NewMessage(engine.RoleUser, q.System))
+	w.add(&events.Planned{
+		Purpose: events.PurposeSummary, Engine: engineID, Model: model, Renderer: openai.Renderer, Hash: events.Hash(body),
+		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))), System: w.value(prompt.System, system),
+		Quote: &events.Quote{
+			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),
+			Last: q.Entries[len(q.Entries)-1].ID, Count: len(q.Entries), Start: q.Start, End: q.End,
+		},
+		Tokens: events.Breakdown{System: system, History: quoted.Tokens},
+	})
+	return body, w.events
+}

@@ -1,0 +1,120 @@
+package turn
+
+import "github.com/turnpipe/turnpipe/projections"
+
+// Limits are one model's sizes. Tokens here are the model's own.
+type Limits struct {
+	Window int
+	// Reserve is kept free for the reply, though never more than a quarter of the window.
+	Reserve   int
+	Threshold Threshold
+	// KeepRecent is the most that a compaction keeps word for word.
+	KeepRecent int
+	// MaxBytes bounds a request's body.
+	MaxBytes int
+}
+
+// Threshold is the prompt size above which the host compacts. The zero value is
+// the window less the reserve.
+type Threshold struct {
+	Off     bool
+	Tokens  int
+	Percent float64
+}
+
+// PromptLimit is the most that a prompt may have, given the client's output cap.
+// A threshold above the usual limit raises it, or it could never be reached.
+func (l Limits) PromptLimit(maxOutput int) int {
+	limit := max(l.Window-min(l.Reserve, l.Window/4), min(l.threshold(), l.fullWindow()))
+	return min(limit, l.Window-min(maxOutput, l.Window/2))
+}
+
+// fullWindow leaves the least room that a reply can do with.
+func (l Limits) fullWindow() int { return l.Window - l.Window/32 }
+
+// threshold is 0 unless the user has set one.
+func (l Limits) threshold() int {
+	return max(l.Threshold.Tokens, int(float64(l.Window)*l.Threshold.Percent/100))
+}
+
+// Scale converts between the host's token counts and a model's.
+//
+// Above the last measured prompt it takes the reported size and adds an estimate
+// of the rest. Below, it is proportional.
+type Scale struct{ estimated, reported float64 }
+
+// ScaleOf returns what the session has learned of the model.
+func ScaleOf(s *projections.Session, model string) Scale {
+	if s.Gauge.Model != model || s.Gauge.Reported == 0 {
+		return Scale{1, 1}
+	}
+	return Scale{float64(s.Gauge.Estimated), float64(s.Gauge.Reported)}
+}
+
+// maxScale bounds what a report can be taken to say about a tokenizer. Anything
+// more is text that the provider added, such as search results.
+const maxScale = 3
+
+// slope is damped, because a small prompt is mostly the provider's own overhead.
+func (c Scale) slope() float64 {
+	const dampingTokens = 500
+	return min(maxScale, max(1, (c.reported+dampingTokens)/(c.estimated+dampingTokens)))
+}
+
+// ToModel converts a count of the host's.
+func (c Scale) ToModel(host int) int {
+	if n := float64(host); n < c.estimated {
+		return int(n * c.reported / c.estimated)
+	}
+	return int(c.reported + (float64(host)-c.estimated)*c.slope())
+}
+
+// ToHost converts a limit of the model's.
+func (c Scale) ToHost(model int) int {
+	host := c.estimated + (float64(model)-c.reported)/c.slope()
+	if n := float64(model); n < c.reported {
+		host = n * c.estimated / c.reported
+	}
+	return max(int(host), model/maxScale)
+}
+
+// budget shares out one prompt. Tokens here are the host's.
+type budget struct {
+	// total is the whole prompt's limit, and threshold the size to compact above.
+	total, threshold int
+	// fixed is the size of the system prompt and the tools.
+	fixed int
+	// turn is the most that the open turn may take.
+	turn int
+}
+
+// minEngineTokens is offered to an engine even when there is no history.
+const minEngineTokens = 256
+
+// newBudget gives a large turn up to three quarters of the room, so that the
+// history always has some.
+func newBudget(l Limits, scale Scale, maxOutput, fixed, history, ceiling int) budget {
+	// A long system prompt eats into the reserve before it crowds out the conversation.
+	b := budget{fixed: fixed, total: max(scale.ToHost(l.PromptLimit(maxOutput)), min(fixed+l.Window/8, l.fullWindow()))}
+	if ceiling > 0 {
+		b.total = min(b.total, ceiling)
+	}
+	if b.threshold = b.total; l.threshold() > 0 {
+		b.threshold = min(b.total, scale.ToHost(l.threshold()))
+	}
+	b.turn = b.room() - min(b.room()/4, history+minEngineTokens)
+	return b
+}
+
+// room is what the history and the turn share.
+func (b budget) room() int { return max(0, b.total-b.fixed) }
+
+// history is what a turn of that size leaves of the room.
+func (b budget) history(turn int) int { return max(0, b.room()-turn) }
+
+// target is the size that the history should be compacted above. It has a floor,
+// so that what cannot be compacted does not cause a compaction at every step.
+func (b budget) target(turn, pinned int) int {
+	floor := min(b.threshold/4, b.room()/4, b.history(turn))
+	return max(b.threshold-b.fixed-turn, pinned+floor)
+}

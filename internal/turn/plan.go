@@ -1,0 +1,105 @@
+package turn
+
+import (
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// writer collects the events of one frame, and stores each literal once.
+type writer struct {
+	env    Env
+	s      *projections.Session
+	events []events.Event
+	stored map[string]bool
+}
+
+func newWriter(env Env, s *projections.Session, first ...events.Event) *writer {
+	return &writer{env: env, s: s, events: first, stored: map[string]bool{}}
+}
+
+// add returns the new event's id.
+func (w *writer) add(data events.Data) string {
+	e := w.env.Event(data)
+	w.events = append(w.events, e)
+	return e.ID
+}
+
+// value returns the hash of a literal that holds j, or "" if j is absent.
+func (w *writer) value(j engine.JSON, count int) string {
+	if j == "" {
+		return ""
+	}
+	return w.store(&events.Literal{Hash: valueHash(j), Value: j, Tokens: count})
+}
+
+func (w *writer) message(e *engine.Entry) string {
+	text, _ := e.Message.MarshalJSON() // it cannot fail
+	return w.store(&events.Literal{Hash: events.HashStrings("message", string(text)), Message: &e.Message, Tokens: e.Tokens})
+}
+
+func (w *writer) store(literal *events.Literal) string {
+	if w.s.Literal(literal.Hash) == nil && !w.stored[literal.Hash] {
+		w.add(literal)
+		w.stored[literal.Hash] = true
+	}
+	return literal.Hash
+}
+
+func valueHash(j engine.JSON) string { return events.HashStrings("value", string(j)) }
+
+// countOnce uses the count that was stored with a literal, if there is one.
+func countOnce(s *projections.Session, j engine.JSON, count func() int) int {
+	if j == "" {
+		return 0
+	}
+	if literal := s.Literal(valueHash(j)); literal != nil {
+		return literal.Tokens
+	}
+	return count()
+}
+
+// parts describes a turn prompt's messages by how they differ from the last one's.
+// Turn holds the open turn's entries, which the session may not have yet.
+func (w *writer) parts(messages []*engine.Entry, turn []engine.Entry) (parts []events.Part) {
+	same := 0
+	for same < min(len(messages), len(w.s.LastPrompt)) && sameEntry(messages[same], w.s.LastPrompt[same]) {
+		same++
+	}
+	if same > 0 {
+		parts = append(parts, events.Part{Same: same})
+	}
+	parents := make(map[string]string, len(turn))
+	for i := 1; i < len(turn); i++ {
+		parents[turn[i].ID] = turn[i-1].ID
+	}
+	if leaf := w.s.Leaf(); leaf != nil {
+		parents[turn[0].ID] = leaf.ID
+	}
+	for _, e := range messages[same:] {
+		parent := parents[e.ID]
+		if n := w.s.Node(e.ID); n != nil && n.Parent != nil {
+			parent = n.Parent.ID
+		}
+		switch last := len(parts) - 1; {
+		case e.ID == "":
+			parts = append(parts, events.Part{Literal: w.message(e)})
+		case last >= 0 && parent != "" && parts[last].Last == parent:
+			parts[last].Last, parts[last].Count = e.ID, parts[last].Count+1
+		default:
+			parts = append(parts, events.Part{Last: e.ID, Count: 1})
+		}
+	}
+	return parts
+}
+
+func sameEntry(a, b *engine.Entry) bool { return a.ID == b.ID && (a.ID != "" || a.Equal(b.Message)) }
+
+// brief bounds text that comes from outside and goes into the log.
+func brief(text string) string {
+	const maxBytes = 1000
+	return transcript.Clip(strings.ToValidUTF8(text, "\uFFFD"), maxBytes)
+}

@@ -1,0 +1,148 @@
+package turn
+
+import (
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// draft is a prompt on its way from an engine's result to a request body.
+type draft struct {
+	history, turn []engine.Entry
+	addition      engine.Entry
+	plan          *events.Planned
+}
+
+// Assembled takes the engine's result, and how long it took. Whatever the result
+// is, what leaves here is valid: every path ends in [Step.send].
+func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, took time.Duration) Output {
+	d := draft{plan: &events.Planned{AssembleMicros: took.Microseconds()}}
+	if result.SystemPromptAddition != "" {
+		d.addition = tokens.Entry(engine.NewMessage(engine.RoleUser, result.SystemPromptAddition))
+	}
+	history, turn := rejoin(result.Messages, st.turn.messages(), st.budget.room())
+	d.history, d.plan.Repaired = transcript.Repair(history, tokens.Message)
+	turn, repairs := transcript.Repair(turn, tokens.Message)
+	d.turn, d.plan.Repaired = turn, d.plan.Repaired+repairs
+
+	turnSize := engine.TotalTokens(d.turn)
+	size, limit := engine.TotalTokens(d.history)+d.addition.Tokens, st.budget.history(turnSize)
+	hostDecides := !st.engine.OwnsCompaction
+	if target := st.budget.target(turnSize, pinnedTokens(d.history)); hostDecides && st.compaction == nil && !st.limits.Threshold.Off && size > target {
+		reason := engine.TargetThreshold
+		if size > limit {
+			reason = engine.TargetBudget
+		}
+		return st.compact(target, st.budget.fixed+size+turnSize, reason, false)
+	}
+	if size > limit && (hostDecides || st.recovery.attempts > 0) {
+		// Trimming covers for a summariser that is down, not for an engine that will not compact.
+		if c := st.compaction; c != nil && c.OK && !c.Compacted && st.engine.ID != engine.LegacyID {
+			return st.Fail(s, Refuse(CodeOverflow, "messages",
+				"the history needs %d tokens and has room for %d, and the context engine %q did not compact it (%s). The history is intact",
+				size, limit, st.engine.ID, orNoReason(c.Reason)))
+		}
+		if d.addition.Tokens > limit/2 {
+			d.addition = transcript.Excerpt(d.addition, limit/2, tokens.Message)
+		}
+		d.history, d.plan.Trimmed = trim(d.history, limit-d.addition.Tokens, max(1, min(st.limits.Window, st.budget.total*2)/16))
+	}
+	return st.send(s, d)
+}
+
+func orNoReason(reason string) string {
+	if reason == "" {
+		return "it gave no reason"
+	}
+	return brief(reason)
+}
+
+func pinnedTokens(entries []engine.Entry) (count int) {
+	for i := range entries {
+		if entries[i].Pinned {
+			count += entries[i].Tokens
+		}
+	}
+	return count
+}
+
+// send renders the draft within the byte budget, and logs its plan.
+func (st *Step) send(s *projections.Session, d draft) Output {
+	messages := slices.Concat(d.history, d.turn)
+	if err := transcript.Validate(messages); err != nil {
+		return st.Fail(s, err)
+	}
+	chat := st.req.Chat
+	prompt := openai.Prompt{
+		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: pointers(messages),
+	}
+	d.plan.Tokens = st.breakdown(messages, d)
+	prompt.MaxOutput = st.outputCap(s, d.plan.Tokens.Total())
+	body := prompt.Render()
+	if excess := len(body) - st.limits.MaxBytes; excess > 0 {
+		d.plan.ImagesDropped = dropImages(messages, excess, max(1, st.limits.MaxBytes/4))
+		d.plan.Tokens, body = st.breakdown(messages, d), prompt.Render()
+	}
+	total := d.plan.Tokens.Total()
+	if len(body) > st.limits.MaxBytes {
+		return st.tooManyBytes(s, total, len(body))
+	}
+	if err := st.recovery.send(total, len(body)); err != nil {
+		return st.Fail(s, err)
+	}
+
+	w := newWriter(st.env, s, st.takeClaim()...)
+	st.turn.log(w)
+	plan := d.plan
+	plan.Engine, plan.Model, plan.Renderer, plan.Hash = st.engine.ID, chat.Model, openai.Renderer, events.Hash(body)
+	plan.Fields, plan.System, plan.Tools = w.value(chat.Fields, st.fields), w.value(chat.System, st.system), w.value(chat.Tools, st.tools)
+	if prompt.Addition != "" {
+		plan.Addition = w.value(engine.JSONString(prompt.Addition), d.addition.Tokens)
+	}
+	plan.MaxOutput, plan.Budget, plan.Parts = prompt.MaxOutput, st.budget.total, w.parts(prompt.Messages, st.turn.entries)
+	w.add(plan)
+	st.Report.Trimmed = plan.Trimmed
+	return Output{Events: w.events, Next: CallModel{body}}
+}
+
+// outputCap returns a lower cap on the reply if the window has no room for the
+// client's, and otherwise 0.
+func (st *Step) outputCap(s *projections.Session, promptTokens int) int {
+	left := st.limits.Window - ScaleOf(s, st.req.Chat.Model).ToModel(promptTokens)
+	if left <= 0 || st.req.Chat.MaxOutput <= left {
+		return 0
+	}
+	return left - left/16
+}
+
+func (st *Step) breakdown(messages []engine.Entry, d draft) events.Breakdown {
+	b := events.Breakdown{
+		System: st.system, Tools: st.fields + st.tools, Additions: d.addition.Tokens,
+		Turn: engine.TotalTokens(messages[len(d.history):]),
+	}
+	for i := range d.history {
+		switch e := &messages[i]; {
+		case e.Role == engine.RoleCompactionSummary:
+			b.Summary += e.Tokens
+		case e.ID == "" && st.engine.ID != engine.LegacyID:
+			b.Additions += e.Tokens
+		default:
+			b.History += e.Tokens
+		}
+	}
+	return b
+}
+
+func pointers(entries []engine.Entry) []*engine.Entry {
+	list := make([]*engine.Entry, len(entries))
+	for i := range entries {
+		list[i] = &entries[i]
+	}
+	return list
+}

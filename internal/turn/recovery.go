@@ -1,0 +1,103 @@
+package turn
+
+import (
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// maxAttempts is how often one step answers a refusal with a smaller prompt. A
+// reply is progress, so the turn's next step gets as many again.
+const maxAttempts = 3
+
+// recovery is what a step remembers of its prompts that were too big.
+type recovery struct {
+	attempts int
+	// ceiling, if set, caps the budget in the host's tokens.
+	ceiling               int
+	sentTokens, sentBytes int
+	// refusal is the provider's last, and overflowed says that it awaits its compaction.
+	refusal                  *provider.Error
+	overflowed, refusedBytes bool
+}
+
+// send notes a prompt's size. It refuses one that is no smaller than the last
+// that was refused, since asking again could not help.
+func (r *recovery) send(tokens, bytes int) error {
+	if r.refusal != nil && r.refusal.Kind == provider.KindOverflow && tokens >= r.sentTokens {
+		return r.giveUp("it cannot be made smaller")
+	}
+	r.sentTokens, r.sentBytes = tokens, bytes
+	return nil
+}
+
+func (r *recovery) giveUp(why string) error {
+	code := CodeOverflow
+	if r.refusal.Kind == provider.KindTooLarge {
+		code = CodeTooLarge
+	}
+	return Refuse(code, "messages", "the model refused a prompt of about %d tokens and %d bytes, and %s. The history is intact. The model said: %s",
+		r.sentTokens, r.sentBytes, why, r.refusal.Message)
+}
+
+// ModelFailed takes a failed model call. Relayed says that the client has seen
+// part of its stream, after which no other reply can be given.
+func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, relayed bool) Output {
+	logged := []events.Event{st.env.Event(FailureEvent("", failure))}
+	if relayed || failure.Kind != provider.KindOverflow && failure.Kind != provider.KindTooLarge {
+		return st.failAfter(s, logged, failure)
+	}
+	r := &st.recovery
+	if r.refusal, r.attempts = failure, r.attempts+1; r.attempts > maxAttempts {
+		return st.failAfter(s, logged, r.giveUp("three larger ones before it"))
+	}
+	if failure.Kind == provider.KindTooLarge {
+		st.limits.MaxBytes, r.refusedBytes = r.sentBytes/2, true
+	} else {
+		r.overflowed, st.compaction = true, nil
+		if 0 < failure.Limit && failure.Limit < st.limits.Window {
+			st.limits.Window, st.Report.Window = failure.Limit, failure.Limit
+		}
+	}
+	return Output{Events: logged, Next: Resume{}}
+}
+
+func (st *Step) failAfter(s *projections.Session, logged []events.Event, err error) Output {
+	out := st.Fail(s, err)
+	out.Events = append(logged, out.Events...)
+	return out
+}
+
+// FailureEvent describes a failed call for the log.
+func FailureEvent(prompt string, failure *provider.Error) *events.ModelFailed {
+	return &events.ModelFailed{
+		Prompt: prompt, Kind: string(failure.Kind), Status: failure.Status, Message: brief(failure.Message),
+		Window: failure.Limit, PromptTokens: failure.PromptTokens,
+	}
+}
+
+// lowerCeiling makes sure that the next prompt is smaller. The figures in the
+// provider's error are tried first; failing those, each guess is bolder.
+func (st *Step) lowerCeiling(s *projections.Session) {
+	r, fixed := &st.recovery, st.budget.fixed
+	r.overflowed = false
+	limit := newBudget(st.limits, ScaleOf(s, st.req.Chat.Model), st.req.Chat.MaxOutput, fixed, 0, r.ceiling).total
+	switch {
+	case r.attempts > 1:
+		r.ceiling = fixed + (min(limit, r.sentTokens)-fixed)/3
+	case limit >= r.sentTokens:
+		r.ceiling = fixed + (r.sentTokens-fixed)*2/3
+	}
+}
+
+// tooManyBytes handles a body that is too large even without images, by taking
+// the token budget down in proportion.
+func (st *Step) tooManyBytes(s *projections.Session, tokens, bytes int) Output {
+	r, fixed := &st.recovery, st.budget.fixed
+	if r.attempts++; r.attempts > 2*maxAttempts {
+		return st.Fail(s, Refuse(CodeTooLarge, "messages",
+			"the prompt cannot be made smaller than %d bytes, and the model takes %d (max-prompt-bytes)", bytes, st.limits.MaxBytes))
+	}
+	r.ceiling = fixed + int(int64(tokens-fixed)*int64(st.limits.MaxBytes)/int64(bytes)*3/4)
+	return Output{Next: Resume{}}
+}

@@ -1,0 +1,50 @@
+package turn
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/legacy"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Reproduce returns the request body that a plan stands for, checked against its
+// hash. The session must be as it was right after the plan's frame.
+func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
+	if plan.Renderer != openai.Renderer {
+		return nil, fmt.Errorf("the prompt was rendered by %q, which this release does not have", plan.Renderer)
+	}
+	value := func(hash string) engine.JSON {
+		if literal := s.Literal(hash); literal != nil {
+			return literal.Value
+		}
+		return ""
+	}
+	text := func(hash string) string {
+		text, _ := value(hash).Text()
+		return text
+	}
+	prompt := openai.Prompt{
+		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
+		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt,
+	}
+	if quote := plan.Quote; quote != nil {
+		entries, err := s.Resolve(events.Part{Last: quote.Last, Count: quote.Count})
+		if err != nil {
+			return nil, err
+		}
+		q := legacy.Question{Before: text(quote.Before), After: text(quote.After), Start: quote.Start, End: quote.End}
+		for _, e := range entries {
+			q.Entries = append(q.Entries, *e)
+		}
+		prompt.Messages = []*engine.Entry{{Message: engine.NewMessage(engine.RoleUser, q.Text())}}
+	}
+	body := prompt.Render()
+	if events.Hash(body) != plan.Hash {
+		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
+	}
+	return body, nil
+}

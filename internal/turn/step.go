@@ -1,0 +1,268 @@
+package turn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Request is one chat request to a session.
+type Request struct {
+	Name Name
+	Chat *openai.Request
+	// Key is the client's idempotency key, if it gave one.
+	Key     string
+	History HistoryMode
+}
+
+func (r Request) digest() string {
+	if r.Key == "" {
+		return ""
+	}
+	return Digest(r.Chat.Messages)
+}
+
+// Engine is what a step needs to know of the engine that serves it.
+type Engine struct {
+	ID string
+	// Selected is the engine in the slot, which is owed the commit whoever serves.
+	Selected       string
+	OwnsCompaction bool
+	// Behind says that the engine is owed calls before it can assemble. Those
+	// need the session claimed first.
+	Behind bool
+}
+
+// Output is the machine's answer to an input. The caller writes Events as one
+// frame, applies it to the session, and only then does Next.
+type Output struct {
+	Events []events.Event
+	Next   Action
+}
+
+// Action is one of the types below. Each names the method that takes its outcome;
+// [Step.Fail] takes any other error.
+type Action interface{ isAction() }
+
+type (
+	// Resume asks for a call to [Step.Resume].
+	Resume struct{}
+	// Assemble asks the engine for the history: [Step.Assembled].
+	Assemble struct{ Params engine.AssembleParams }
+	// Compact asks for a compaction, which the caller records: [Step.Compacted].
+	Compact struct {
+		Params engine.CompactParams
+		// ByHost asks the built-in summariser instead of the engine.
+		ByHost bool
+	}
+	// CallModel sends a request: [Step.Replied] or [Step.ModelFailed].
+	CallModel struct{ Body []byte }
+	// Replay ends the step with the reply that the frame with that version holds.
+	Replay struct{ Version uint64 }
+	// Finish ends the step: with its reply, unless there is an error.
+	Finish struct{ Err error }
+)
+
+func (Resume) isAction()    {}
+func (Assemble) isAction()  {}
+func (Compact) isAction()   {}
+func (CallModel) isAction() {}
+func (Replay) isAction()    {}
+func (Finish) isAction()    {}
+
+// Step takes one request from admission to a durable reply.
+//
+// A plain step writes twice: its entries with the prompt's plan, then the reply
+// with the commit. Until the first write it has changed nothing, so a step that
+// loses the race for it is thrown away and started again.
+type Step struct {
+	// Report is what the step has done so far.
+	Report Report
+
+	env    Env
+	req    Request
+	digest string
+	limits Limits
+	engine Engine
+
+	// claim holds the events that claim the session, until they are handed out.
+	claim []events.Event
+	turn  *openTurn
+	// system and fields and tools are the sizes of those parts of the request.
+	system, fields, tools int
+	budget                budget
+	// compaction is the outcome of this attempt's compaction. It gets only one.
+	compaction *engine.CompactResult
+	recovery   recovery
+}
+
+// Report describes a step to its client.
+type Report struct {
+	SessionID, TurnID, StepID string
+	// Branch is set if the request moved the transcript to another branch.
+	Branch *events.Branched
+	// Trimmed counts the messages that the prompt lacks and no summary covers.
+	Trimmed   int
+	Compacted bool
+	// Committed says that the reply ended the turn.
+	Committed bool
+	// Window and MaxBytes are limits of the model that the step has found out.
+	Window, MaxBytes int
+}
+
+// NewStep returns a step that has yet to [Step.Start].
+func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
+	return &Step{env: env, req: req.withoutCommands(), digest: req.digest(), limits: limits, engine: e}
+}
+
+// Start takes the receipt of the request's key. No other step may be running.
+func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Output {
+	version, err := checkKey(s, st.req.Key, st.digest, receipt)
+	if err != nil {
+		return refuse(err)
+	}
+	if version != 0 {
+		st.Report.TurnID = receipt.Turn
+		return Output{Next: Replay{version}}
+	}
+	a, err := st.admit(s, receipt.Request != "")
+	if err != nil {
+		return refuse(err)
+	}
+	st.measureRequest(s)
+	st.turn = newOpenTurn(s, a.earlier, a.admitted.Entries)
+	if err := st.fitTurn(s); err != nil {
+		return refuse(err)
+	}
+
+	admitted := st.env.Event(a.admitted)
+	st.claim = slices.Concat(st.env.create(s, st.req.Name), a.changes, []events.Event{admitted})
+	st.Report = Report{SessionID: cmp.Or(s.ID, st.claim[0].ID), TurnID: admitted.ID, StepID: admitted.ID, Branch: a.branch}
+	if a.earlier != nil {
+		st.Report.TurnID = s.Turn.ID
+	}
+	if len(a.changes) > 0 || st.engine.Behind {
+		return Output{Events: st.takeClaim(), Next: Resume{}}
+	}
+	return st.assemble()
+}
+
+func refuse(err error) Output { return Output{Next: Finish{err}} }
+
+func (st *Step) takeClaim() (claim []events.Event) {
+	claim, st.claim = st.claim, nil
+	return claim
+}
+
+func (st *Step) measureRequest(s *projections.Session) {
+	chat := st.req.Chat
+	st.system = countOnce(s, chat.System, func() (count int) {
+		for _, text := range chat.SystemTexts() {
+			count += tokens.Message(engine.NewMessage(engine.RoleUser, text))
+		}
+		return count
+	})
+	// Other fields can hold schemas too, such as a response format.
+	st.fields = countOnce(s, chat.Fields, func() int { return tokens.Text(string(chat.Fields)) })
+	st.tools = countOnce(s, chat.Tools, func() int { return tokens.Text(string(chat.Tools)) })
+}
+
+// fitTurn works out the budget and shrinks the open turn into its share.
+func (st *Step) fitTurn(s *projections.Session) error {
+	fixed := st.system + st.fields + st.tools
+	if fixed+stubTokens > st.limits.fullWindow() {
+		return Refuse(CodeOverflow, "messages",
+			"the system prompt (%d tokens) and the tools (%d tokens) leave no room in the model's context window of %d tokens",
+			st.system, st.fields+st.tools, st.limits.Window)
+	}
+	scale := ScaleOf(s, st.req.Chat.Model)
+	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
+	st.turn.shrink(st.budget.turn)
+	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.
+	if size := st.turn.size(); size > st.budget.room() && st.recovery.ceiling == 0 {
+		return Refuse(CodeOverflow, "messages",
+			"the current turn's %d messages need %d tokens even as excerpts, and the context window of %d tokens has room for %d",
+			len(st.turn.entries), size, st.limits.Window, st.budget.room())
+	}
+	return nil
+}
+
+// Resume goes on from events that had to be applied first.
+func (st *Step) Resume(s *projections.Session) Output {
+	overflowed := st.recovery.overflowed
+	if overflowed {
+		st.lowerCeiling(s)
+	}
+	if err := st.fitTurn(s); err != nil {
+		return st.Fail(s, err)
+	}
+	if overflowed {
+		return st.compact(st.budget.history(st.turn.size()), st.recovery.sentTokens, engine.TargetBudget, true)
+	}
+	return st.assemble()
+}
+
+func (st *Step) assemble() Output {
+	params := engine.AssembleParams{
+		TokenBudget:    st.budget.history(st.turn.size()),
+		AvailableTools: st.req.Chat.ToolNames(),
+		Model:          st.req.Chat.Model,
+	}
+	for _, e := range slices.Backward(st.turn.entries) {
+		if isUser(e.Message) {
+			params.Prompt = e.Text()
+			break
+		}
+	}
+	return Output{Next: Assemble{params}}
+}
+
+func (st *Step) compact(budget, current int, target engine.CompactionTarget, force bool) Output {
+	return Output{Events: st.takeClaim(), Next: Compact{
+		Params: engine.CompactParams{TokenBudget: max(1, budget), CurrentTokenCount: current, CompactionTarget: target, Force: force},
+		ByHost: target == engine.TargetThreshold,
+	}}
+}
+
+// Compacted takes the outcome of a compaction, which may have failed.
+func (st *Step) Compacted(result engine.CompactResult) Output {
+	st.compaction, st.Report.Compacted = &result, st.Report.Compacted || result.Compacted
+	return st.assemble()
+}
+
+// Reply is a model's complete answer.
+type Reply struct {
+	Message engine.Message
+	// Envelope is the rest of the provider's response.
+	Envelope engine.JSON
+	Usage    events.Usage
+}
+
+// Replied takes the model's reply. One with tool calls leaves the turn open.
+func (st *Step) Replied(s *projections.Session, reply Reply) Output {
+	entries := st.env.entries(reply.Message)
+	w := newWriter(st.env, s)
+	w.add(&events.Replied{Entry: entries[0], Response: reply.Envelope, Usage: reply.Usage})
+	if st.Report.Committed = len(reply.Message.ToolCalls()) == 0; st.Report.Committed {
+		committed := accept(s, 0, entries, "", st.engine.Selected)
+		committed.Entries = nil // the reply's own event adds it
+		w.add(committed)
+	}
+	if st.recovery.refusedBytes {
+		st.Report.MaxBytes = st.limits.MaxBytes // only now is it known to be low enough
+	}
+	return Output{Events: w.events, Next: Finish{}}
+}
+
+// Fail ends the step without a reply.
+func (st *Step) Fail(s *projections.Session, err error) Output {
+	if s.Step.ID != st.Report.StepID {
+		return refuse(err)
+	}
+	return Output{Events: FailStep(s, st.env, err.Error()), Next: Finish{err}}
+}
