@@ -27,9 +27,8 @@ type Session struct {
 	ContextID string
 	// Commits lists the accepted turns of every branch, in order.
 	Commits []Commit
-	// Engines maps each engine that the session has met to how many of Commits
-	// it has been told of.
-	Engines map[string]int
+	// Engines holds each engine that has been called, or is owed a call.
+	Engines map[string]Progress
 	// Prompts lists the model calls, in order.
 	Prompts []Prompt
 	// LastPrompt holds the messages of the latest turn prompt.
@@ -77,6 +76,14 @@ type Commit struct {
 	Nodes []*Node
 }
 
+// Progress is how far an engine has followed a session.
+type Progress struct {
+	// Through is how many of the commits it need not be told of.
+	Through int
+	// Met is false while it has only been owed calls.
+	Met bool
+}
+
 // Apply folds the log's next record into the session. After an error, which
 // matches [ErrDamaged], only the head is meaningful.
 func (s *Session) Apply(r events.Record) error {
@@ -105,7 +112,7 @@ func isDivergence(e events.Event) bool {
 func (s *Session) observe(frame events.Frame, e events.Event) error {
 	switch d := e.Data.(type) {
 	case *events.Created:
-		s.nodes, s.literals, s.Engines = map[string]*Node{}, map[string]*Literal{}, map[string]int{}
+		s.nodes, s.literals, s.Engines = map[string]*Node{}, map[string]*Literal{}, map[string]Progress{}
 		s.ContextID = e.ID
 	case *events.Deleted:
 		*s = Session{Head: s.Head, Retired: make(map[string]bool, len(d.Retired))}
@@ -140,7 +147,7 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 	case *events.CommandAnswered:
 		s.use(d.Key, d.Digest)
 	case *events.EngineAdvanced:
-		s.Engines[d.Engine] = max(s.Engines[d.Engine], d.Through)
+		s.Engines[d.Engine] = Progress{Through: max(s.Engines[d.Engine].Through, d.Through), Met: true}
 	}
 	return nil
 }
@@ -196,8 +203,8 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 	if len(turn) == 0 || len(s.Path)+len(turn) != d.Length {
 		return errors.New("the turn is empty or does not give the stated length")
 	}
-	if _, met := s.Engines[d.Owes]; !met {
-		s.Engines[d.Owes] = len(s.Commits)
+	if _, known := s.Engines[d.Owes]; !known {
+		s.Engines[d.Owes] = Progress{Through: len(s.Commits)}
 	}
 	s.use(d.Key, d.Digest)
 	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn})

@@ -7,6 +7,9 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 )
 
+// MaxModelBytes bounds a model's name, which every logged prompt repeats.
+const MaxModelBytes = 512
+
 // outputCapFields are the two names of the cap on a reply's length.
 var outputCapFields = []string{"max_completion_tokens", "max_tokens"}
 
@@ -61,8 +64,8 @@ func ParseRequest(body engine.JSON, maxMessages int) (*Request, *FieldError) {
 }
 
 func (r *Request) readFields() *FieldError {
-	if r.Model, _ = r.Fields.Get("model").Text(); r.Model == "" {
-		return &FieldError{"model", "must be the name of a model"}
+	if r.Model, _ = r.Fields.Get("model").Text(); r.Model == "" || len(r.Model) > MaxModelBytes {
+		return &FieldError{"model", fmt.Sprintf("must be the name of a model, of at most %d bytes", MaxModelBytes)}
 	}
 	if n := r.Fields.Get("n"); !isEmpty(n) && n != "1" {
 		return &FieldError{"n", "must be 1 in a session, which keeps one reply to each request"}
