@@ -45,10 +45,20 @@ func (j Job) cut() int {
 	return len(j.Entries)
 }
 
+// promptTokens counts the entries that have a place in a prompt.
+func promptTokens(entries []engine.Entry) (count int) {
+	for _, e := range entries {
+		if transcript.Sendable(e.Message) {
+			count += e.Tokens
+		}
+	}
+	return count
+}
+
 // lastRequest returns the index of the last user message, or -1.
 func lastRequest(entries []engine.Entry) int {
 	for i, e := range slices.Backward(entries) {
-		if e.Role == engine.RoleUser {
+		if e.Role == engine.RoleUser && transcript.Sendable(e.Message) {
 			return i
 		}
 	}

@@ -31,13 +31,22 @@ type Question struct {
 func (q Question) Text() string {
 	var quotation strings.Builder
 	for _, e := range q.Entries {
-		quotation.WriteString(transcript.Quote(e.Message))
+		quotation.WriteString(quote(e))
 	}
 	text := quotation.String()
 	if 0 <= q.Start && q.Start < q.End && q.End <= len(text) {
 		text = text[q.Start:q.End]
 	}
 	return q.Before + text + q.After
+}
+
+// quote is empty for what prompts leave out, which must not reach them by way of
+// a summary.
+func quote(e engine.Entry) string {
+	if !transcript.Sendable(e.Message) {
+		return ""
+	}
+	return transcript.Quote(e.Message)
 }
 
 func instructions(job Job, targetTokens int) string {
@@ -80,7 +89,7 @@ type position struct {
 func (q *Question) fill(entries []engine.Entry, at position, room int) (next position, size int) {
 	end := at.entry
 	for ; at.offset == 0 && end < len(entries); end++ {
-		n := countUpTo(transcript.Quote(entries[end].Message), room)
+		n := countUpTo(quote(entries[end]), room)
 		if size+n > room {
 			break
 		}
@@ -92,7 +101,7 @@ func (q *Question) fill(entries []engine.Entry, at position, room int) (next pos
 	}
 
 	q.Entries = entries[at.entry : at.entry+1]
-	text := transcript.Quote(q.Entries[0].Message)
+	text := quote(q.Entries[0])
 	last := at.pieces+1 >= maxPieces
 	for length := min(len(text)-at.offset, room*bytesPerToken); ; length = length * room / size * 15 / 16 {
 		if q.Start, q.End = at.offset, runeStart(text, at.offset+length); last {

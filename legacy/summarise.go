@@ -49,15 +49,14 @@ type Summary struct {
 // would replace, is an error.
 func (s Summariser) Summarise(ctx context.Context, job Job) (Summary, error) {
 	cut := job.cut()
-	replaced := engine.TotalTokens(job.Entries[:cut])
-	if replaced < minChunkTokens {
+	if promptTokens(job.Entries[:cut]) < minChunkTokens {
 		return Summary{}, ErrNothingToDo
 	}
 	summary, err := s.fold(ctx, job, job.Entries[:cut])
 	if err != nil {
 		return Summary{}, err
 	}
-	given := tokens.Text(job.Earlier) + engine.TotalTokens(job.Entries[:summary.Covers])
+	given := tokens.Text(job.Earlier) + promptTokens(job.Entries[:summary.Covers])
 	if size := tokens.Text(summary.Text); size >= given {
 		return Summary{}, fmt.Errorf("the summary has %d tokens, no fewer than the %d it would replace", size, given)
 	}
@@ -93,6 +92,10 @@ func (s Summariser) fold(ctx context.Context, job Job, entries []engine.Entry) (
 			return Summary{}, fmt.Errorf("a window of %d tokens is too small to summarise in", s.Window)
 		}
 		next, size := q.fill(entries, at, room)
+		if size == 0 { // none of these entries is quoted
+			at = next
+			continue
+		}
 		answer, err := s.Ask(ctx, q)
 		switch answer = withoutReasoning(answer); {
 		case errors.Is(err, ErrOverflow) && overflows < maxOverflows:
@@ -128,8 +131,9 @@ func latestRequest(job Job, covers int) string {
 	if last := lastRequest(job.Entries[:covers]); last >= 0 {
 		return latestRequestHeading + transcript.Excerpt(job.Entries[last], job.summaryTokens(), tokens.Message).Text()
 	}
-	if _, carried, ok := strings.Cut(job.Earlier, latestRequestHeading); ok {
-		return latestRequestHeading + carried
+	// The model may have copied an older heading into its own text.
+	if start := strings.LastIndex(job.Earlier, latestRequestHeading); start >= 0 {
+		return job.Earlier[start:]
 	}
 	return ""
 }
