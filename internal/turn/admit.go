@@ -45,10 +45,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 		if retry {
 			fresh = fresh[turnStart(fresh):] // what came before was accepted the first time
 		}
-		// Results that an abandoned turn was accepted with are not stored twice.
-		if results := fingerprints(fresh[:leadingResults(fresh)]); hasSuffix(stored, results) {
-			fit.keep -= len(results)
-		}
+		fit.keep, fresh = takeBackResults(seen, fresh)
 	}
 	if err := st.checkResults(seen[:fit.keep], fresh); err != nil {
 		return admission{}, err
@@ -104,6 +101,28 @@ func (st *Step) continueTurn(s *projections.Session, fresh []engine.Message, sen
 		return 0, st.env.entries(fresh...)
 	}
 	return len(unanswered), st.env.entries(append(kept, fresh...)...)
+}
+
+// takeBackResults handles results that an abandoned turn was accepted with and
+// that the client sends again. So that no call has two, the transcript keeps only
+// what is before the first of them, and the rest join the new messages.
+func takeBackResults(seen []*projections.Node, fresh []engine.Message) (keep int, messages []engine.Message) {
+	resent := map[string]bool{}
+	for _, m := range fresh[:leadingResults(fresh)] {
+		resent[m.ToolCallID] = true
+	}
+	keep = len(seen)
+	for i := len(seen) - 1; i >= 0 && seen[i].Role == engine.RoleToolResult; i-- {
+		if resent[seen[i].ToolCallID] {
+			keep = i
+		}
+	}
+	for _, n := range seen[keep:] {
+		if !resent[n.ToolCallID] {
+			messages = append(messages, n.Message)
+		}
+	}
+	return keep, append(messages, fresh...)
 }
 
 // checkResults refuses to answer a tool result that no call asked for.

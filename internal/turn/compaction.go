@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/legacy"
@@ -66,7 +67,7 @@ func RecordCompaction(s *projections.Session, env Env, engineID string, result e
 		through = s.Node(id).Parent
 	}
 	// Results stay with their call.
-	for through != nil && through != s.Leaf() && s.Path[through.Position+1].Role == engine.RoleToolResult {
+	for entries := projections.Entries(s.Path); through != nil && !transcript.CanCut(entries, through.Position+1); {
 		through = through.Parent
 	}
 	if through == nil {
@@ -79,9 +80,15 @@ func RecordCompaction(s *projections.Session, env Env, engineID string, result e
 func compaction(s *projections.Session, env Env, engineID, text string, through *projections.Node) (events.Event, *engine.Compaction) {
 	summary := env.entries(engine.NewMessage(engine.RoleCompactionSummary, text))[0]
 	described := &engine.Compaction{Summary: text, TokensBefore: engine.TotalTokens(s.Context), TokensAfter: summary.Tokens}
-	for _, n := range s.Path {
-		if n.Pinned || n.Position > through.Position {
-			described.TokensAfter += n.Tokens
+	entries := projections.Entries(s.Path)
+	described.TokensAfter += engine.TotalTokens(entries[through.Position+1:])
+	// A pin holds its whole tool round.
+	for start, end := 0, 1; end <= through.Position+1; end++ {
+		if transcript.CanCut(entries, end) {
+			if round := entries[start:end]; pinnedTokens(round) > 0 {
+				described.TokensAfter += engine.TotalTokens(round)
+			}
+			start = end
 		}
 	}
 	if through != s.Leaf() {

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -93,7 +94,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	if len(body) > st.limits.MaxBytes {
 		return st.tooManyBytes(s, total, len(body))
 	}
-	if err := st.recovery.send(total, len(body)); err != nil {
+	if err := st.recovery.send(total, len(body), cmp.Or(prompt.MaxOutput, chat.MaxOutput)); err != nil {
 		return st.Fail(s, err)
 	}
 

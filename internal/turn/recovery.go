@@ -14,8 +14,9 @@ const maxAttempts = 3
 type recovery struct {
 	attempts int
 	// ceiling, if set, caps the budget in the host's tokens.
-	ceiling               int
-	sentTokens, sentBytes int
+	ceiling int
+	// sentOutput is the cap on the reply that went with the last prompt.
+	sentTokens, sentBytes, sentOutput int
 	// refusal is the provider's last, and overflowed says that it awaits its compaction.
 	refusal                  *provider.Error
 	overflowed, refusedBytes bool
@@ -23,11 +24,11 @@ type recovery struct {
 
 // send notes a prompt's size. It refuses one that is no smaller than the last
 // that was refused, since asking again could not help.
-func (r *recovery) send(tokens, bytes int) error {
-	if r.refusal != nil && r.refusal.Kind == provider.KindOverflow && tokens >= r.sentTokens {
+func (r *recovery) send(tokens, bytes, output int) error {
+	if r.refusal != nil && r.refusal.Kind == provider.KindOverflow && tokens >= r.sentTokens && output >= r.sentOutput {
 		return r.giveUp("it cannot be made smaller")
 	}
-	r.sentTokens, r.sentBytes = tokens, bytes
+	r.sentTokens, r.sentBytes, r.sentOutput = tokens, bytes, output
 	return nil
 }
 
@@ -77,17 +78,21 @@ func FailureEvent(prompt string, failure *provider.Error) *events.ModelFailed {
 }
 
 // lowerCeiling makes sure that the next prompt is smaller. The figures in the
-// provider's error are tried first; failing those, each guess is bolder.
-func (st *Step) lowerCeiling(s *projections.Session) {
+// provider's error are tried first; failing those, each guess is bolder. It
+// reports false if they show that the prompt fits, and the cap on the reply did not.
+func (st *Step) lowerCeiling(s *projections.Session) bool {
 	r, fixed := &st.recovery, st.budget.fixed
 	r.overflowed = false
 	limit := newBudget(st.limits, ScaleOf(s, st.req.Chat.Model), st.req.Chat.MaxOutput, fixed, 0, r.ceiling).total
-	switch {
+	switch output := st.outputCap(s, r.sentTokens); {
+	case limit >= r.sentTokens && 0 < output && output < r.sentOutput:
+		return false
 	case r.attempts > 1:
 		r.ceiling = fixed + (min(limit, r.sentTokens)-fixed)/3
 	case limit >= r.sentTokens:
 		r.ceiling = fixed + (r.sentTokens-fixed)*2/3
 	}
+	return true
 }
 
 // tooManyBytes handles a body that is too large even without images, by taking

@@ -53,6 +53,16 @@ func (t *openTurn) messages() (messages []engine.Entry) {
 	return messages
 }
 
+// request returns the index of the last user message, or -1.
+func (t *openTurn) request() int {
+	for i := range slices.Backward(t.entries) {
+		if isUser(t.entries[i].Message) {
+			return i
+		}
+	}
+	return -1
+}
+
 // size counts the turn as it will be sent.
 func (t *openTurn) size() int {
 	repaired, _ := transcript.Repair(t.messages(), tokens.Message)
@@ -113,10 +123,14 @@ func (t *openTurn) level(start, end, budget int) {
 		}
 		return rank(a) - rank(b)
 	})
+	request := t.request()
 	for n, i := range indexes {
 		share := budget / (len(indexes) - n)
-		if t.entries[i].Role == engine.RoleAssistant {
+		switch {
+		case t.entries[i].Role == engine.RoleAssistant:
 			share = max(share, budget/3)
+		case i == request: // without it, the rest is of no use
+			share = max(share, stubTokens)
 		}
 		t.cut(i, share)
 		budget -= t.shown[i].Tokens

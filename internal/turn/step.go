@@ -183,21 +183,24 @@ func (st *Step) fitTurn(s *projections.Session) error {
 	scale := ScaleOf(s, st.req.Chat.Model)
 	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
 	st.turn.shrink(st.budget.turn)
+	size := st.turn.size()
 	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.
-	if size := st.turn.size(); size > st.budget.room() && st.recovery.ceiling == 0 {
+	if size <= st.budget.room() || st.recovery.ceiling > 0 {
+		return nil
+	}
+	// A turn that cannot be cut further takes from the reply's reserve.
+	if room := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed; size > room {
 		return Refuse(CodeOverflow, "messages",
 			"the current turn's %d messages need %d tokens even as excerpts, and the context window of %d tokens has room for %d",
-			len(st.turn.entries), size, st.limits.Window, st.budget.room())
+			len(st.turn.entries), size, st.limits.Window, room)
 	}
+	st.budget.total = fixed + size
 	return nil
 }
 
 // Resume goes on from events that had to be applied first.
 func (st *Step) Resume(s *projections.Session) Output {
-	overflowed := st.recovery.overflowed
-	if overflowed {
-		st.lowerCeiling(s)
-	}
+	overflowed := st.recovery.overflowed && st.lowerCeiling(s)
 	if err := st.fitTurn(s); err != nil {
 		return st.Fail(s, err)
 	}
@@ -213,11 +216,8 @@ func (st *Step) assemble() Output {
 		AvailableTools: st.req.Chat.ToolNames(),
 		Model:          st.req.Chat.Model,
 	}
-	for _, e := range slices.Backward(st.turn.entries) {
-		if isUser(e.Message) {
-			params.Prompt = e.Text()
-			break
-		}
+	if i := st.turn.request(); i >= 0 {
+		params.Prompt = st.turn.entries[i].Text()
 	}
 	return Output{Next: Assemble{params}}
 }
