@@ -46,6 +46,8 @@ type Head struct {
 	// Billed adds up the usage reported for all model calls.
 	Billed events.Usage `json:"billed,omitzero"`
 
+	// Holder is the process that made the latest claim.
+	Holder string   `json:"holder,omitempty"`
 	Turn   TurnHead `json:"turn,omitzero"`
 	Step   StepHead `json:"step,omitzero"`
 	Leases []Lease  `json:"leases,omitempty"`
@@ -182,8 +184,11 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 		*h = Head{Seq: h.Seq, Base: frame.Version}
 	case *events.Branched:
 		h.Length = d.Length
+	case *events.Claimed:
+		h.Holder = d.Holder
+		return // bookkeeping is not activity
 	case *events.Admitted:
-		if h.Turn.ID == "" {
+		if h.Holder = d.Holder; h.Turn.ID == "" {
 			h.Turn = TurnHead{ID: e.ID, Key: d.Key}
 		}
 		h.Step, h.Turn.Active = StepHead{ID: e.ID, Key: d.Key, Holder: d.Holder}, e.Time()
@@ -207,7 +212,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 			h.Owed = maps.Clone(h.Owed)
 			delete(h.Owed, d.Engine)
 		}
-		return // bookkeeping is not activity
+		return
 	case *events.Compacted:
 		h.Compactions++
 	case *events.LeaseAccepted:

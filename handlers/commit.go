@@ -1,0 +1,64 @@
+package handlers
+
+import (
+	"context"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// CommitTurn accepts a finished turn from a host that calls the model itself.
+//
+// The key is looked up in projections that have reached the session's head, and
+// the frame is appended on that head. So a commit that wins its append is the
+// first under its key, and one that loses looks again.
+func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engine.CommitStatus, err error) {
+	v, err := p.enter(ctx, t.Name)
+	if err != nil {
+		return "", err
+	}
+	defer v.leave()
+	e := p.resolve()
+	err = v.settle(ctx, func(state *projections.Session) ([]events.Event, error) {
+		receipt, err := v.receipt(ctx, t.Key)
+		if err != nil {
+			return nil, err
+		}
+		batch, err := t.Commit(state, p.env, receipt, e.selected)
+		if status = engine.Duplicate; len(batch) > 0 {
+			status = engine.Committed
+			if !e.stateless() { // its calls need a claim, which costs nothing here
+				batch = append(batch, p.env.Event(&events.Claimed{Holder: p.env.Holder}))
+			}
+		}
+		return batch, err
+	})
+	return status, err
+}
+
+type committedTurn = engine.CommitTurnParams
+
+func describeCommit(sessionID string, c projections.Commit) committedTurn {
+	anchor := func(n *projections.Node) engine.Anchor {
+		a := engine.Anchor{EntryID: n.ID, Position: n.Position}
+		if n.Parent != nil {
+			a.ParentID = n.Parent.ID
+		}
+		return a
+	}
+	return committedTurn{
+		AdvancementKey: turn.AdvancementKey(sessionID, c),
+		Admission:      anchor(c.Nodes[0]), Terminal: anchor(c.Nodes[len(c.Nodes)-1]),
+		Messages: projections.Entries(c.Nodes),
+	}
+}
+
+// commitTurn tells the engine of an accepted turn. "Duplicate" is as good an
+// answer as "committed": any call can arrive twice.
+func (d *delivery) commitTurn(ctx context.Context, params committedTurn) error {
+	params.Call = d.about()
+	return d.offer(ctx, enginebus.CommitTurn, params, nil, &engine.CommitTurnResult{})
+}

@@ -1,0 +1,23 @@
+package handlers
+
+import (
+	"context"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+)
+
+// ingest hands the engine a turn's entries: in one call if it takes that.
+func (d *delivery) ingest(ctx context.Context, entries []engine.Entry) error {
+	if d.engine.Has(enginebus.IngestBatch) {
+		params := engine.IngestBatchParams{Call: d.about(), Messages: entries}
+		return d.offer(ctx, enginebus.IngestBatch, params, nil, &engine.IngestBatchResult{})
+	}
+	for _, entry := range entries {
+		params := engine.IngestParams{Call: d.about(), Message: entry}
+		if err := d.offer(ctx, enginebus.Ingest, params, nil, &engine.IngestResult{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package handlers runs turns. It is the shell around the pure turn machine: it
+// queues a session's requests, appends what the machine decides to the log, and
+// makes the calls that it asks for, with a file for each lifecycle point.
+//
+// It is the gateway's own. Its arguments are internal types, so other programs
+// reach it over HTTP, and engines over the bus.
+package handlers
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+	"github.com/turnpipe/turnpipe/store"
+)
+
+// ErrUnavailable marks a failure of the log or the bus. The request can be sent again.
+var ErrUnavailable = errors.New("the gateway cannot serve this now")
+
+// Config holds a pipeline's parts.
+type Config struct {
+	// Holder names this process in claims and leases. It is never reused.
+	Holder string
+	Log    *store.Log
+	Views  *projections.DB
+	Model  *provider.Client
+	// Engine is the selected engine.
+	Engine   *enginebus.Client
+	Settings Settings
+	Logger   *slog.Logger
+}
+
+// Pipeline serves every session. It is safe for concurrent use.
+type Pipeline struct {
+	cfg      Config
+	env      turn.Env
+	sessions *cache
+	learned  *learnedLimits
+	// startSeq is where the log ended when the pipeline started.
+	startSeq uint64
+
+	// ctx bounds the work that outlives its request, and background counts it.
+	ctx        context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// Start returns a pipeline that is following the log, and finishing the work that
+// an earlier process left.
+func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
+	end, err := cfg.Log.End(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pipeline{
+		cfg:      cfg,
+		env:      turn.Env{Holder: cfg.Holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
+		sessions: newCache(cfg.Settings.CacheBytes),
+		learned:  newLearnedLimits(),
+		startSeq: end,
+	}
+	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.background.Go(p.project)
+	p.background.Go(p.flush)
+	p.background.Go(p.sweep)
+	return p, nil
+}
+
+// Ready returns why a turn could not be served at once, or nil.
+func (p *Pipeline) Ready(ctx context.Context) error {
+	if _, err := p.cfg.Log.End(ctx); err != nil {
+		return err
+	}
+	return p.cfg.Views.Await(ctx, p.startSeq)
+}
+
+// Close cancels the background work and waits for it. Requests must have ended.
+// What is left owed is in the log, for the next process.
+func (p *Pipeline) Close() {
+	p.stop()
+	p.background.Wait()
+}
+
+// every calls do at each interval until the pipeline closes. An error is logged
+// once, however long it lasts.
+func (p *Pipeline) every(interval time.Duration, what string, do func() error) {
+	ticks, logged := time.Tick(interval), ""
+	for {
+		switch err := do(); {
+		case err == nil || p.ctx.Err() != nil:
+			logged = ""
+		case err.Error() != logged:
+			logged = err.Error()
+			p.cfg.Logger.Error("could not "+what, "error", err)
+		}
+		select {
+		case <-ticks:
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// View calls look with a session that exists, as of every acknowledged write. Look
+// must be quick, and keep nothing that can change. It is not called for a damaged
+// session, whose transcript may not be whole.
+func (p *Pipeline) View(ctx context.Context, name turn.Name, look func(*projections.Session) error) error {
+	s := p.open(name)
+	defer s.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.sync(ctx); err != nil {
+		return err
+	}
+	if !s.state.Exists() {
+		return notFound(s.name)
+	}
+	return look(&s.state)
+}
+
+// Sessions returns up to limit sessions, oldest first, from the one after the
+// session with the id after.
+func (p *Pipeline) Sessions(ctx context.Context, after string, limit int) ([]projections.Head, error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	end, err := p.cfg.Log.End(ctx)
+	if err == nil {
+		err = p.cfg.Views.Await(ctx, end)
+	}
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	heads, err := p.cfg.Views.List(after, limit)
+	return heads, unavailable(err)
+}
+
+// Frames returns the next frames of a session's log after the one with that
+// version, up to about maxBytes, and whether there are more. A damaged log is
+// read as far as it is whole, and then gives its error.
+func (p *Pipeline) Frames(ctx context.Context, name turn.Name, after uint64, maxBytes int) (frames []events.Frame, more bool, err error) {
+	head, err := p.head(ctx, name)
+	if err != nil {
+		return nil, false, err
+	}
+	if after = max(after, head.Base); after >= head.Version {
+		return nil, false, head.Err()
+	}
+	records, err := p.cfg.Views.Records(name.Subject(), after, maxBytes)
+	for i := 0; err == nil && i < len(records); i++ {
+		var frame events.Frame
+		frame, err = records[i].Decode()
+		frames, after = append(frames, frame), frame.Version
+	}
+	return frames, after < head.Version || head.Damage != "", unavailable(err)
+}
+
+// AwaitFrame returns once the session's log has a frame after the one with that
+// version, or is damaged.
+func (p *Pipeline) AwaitFrame(ctx context.Context, name turn.Name, after uint64) error {
+	for subject := name.Subject(); ; {
+		applied := p.cfg.Views.Applied()
+		if head, err := p.cfg.Views.Head(subject); err != nil || head.Version > after || head.Damage != "" {
+			return unavailable(err)
+		}
+		if err := p.cfg.Views.Await(ctx, applied+1); err != nil {
+			return err
+		}
+	}
+}
+
+// head returns a session's head, once the projections have all of its log.
+func (p *Pipeline) head(ctx context.Context, name turn.Name) (head projections.Head, err error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	end, err := p.cfg.Log.SubjectEnd(ctx, name.Subject())
+	if err == nil {
+		err = p.cfg.Views.Await(ctx, end)
+	}
+	if err == nil {
+		head, err = p.cfg.Views.Head(name.Subject())
+	}
+	if err == nil && !head.Exists() && head.Damage == "" {
+		return head, notFound(name)
+	}
+	return head, unavailable(err)
+}
+
+// Prompt returns the request body of one model call, byte for byte. A plan says
+// how it differs from the one before, so the log is folded again up to it.
+func (p *Pipeline) Prompt(ctx context.Context, name turn.Name, id string) ([]byte, error) {
+	var prompt projections.Prompt
+	err := p.View(ctx, name, func(state *projections.Session) error {
+		i := slices.IndexFunc(state.Prompts, func(p projections.Prompt) bool { return p.ID == id })
+		if i < 0 {
+			return turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %q", id)
+		}
+		prompt = state.Prompts[i]
+		return nil
+	})
+	if err == nil {
+		_, err = p.head(ctx, name)
+	}
+	var then projections.Session
+	for err == nil && then.Version < prompt.Version {
+		var records []events.Record
+		if records, err = p.cfg.Views.Records(name.Subject(), then.Version, loadBytes); len(records) == 0 {
+			return nil, unavailable(errors.Join(err, errors.New("the projections lack the prompt's frame")))
+		}
+		for i := 0; err == nil && i < len(records) && then.Version < prompt.Version; i++ {
+			err = then.Apply(records[i])
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case !then.Exists(): // deleted meanwhile
+		return nil, notFound(name)
+	}
+	return turn.Reproduce(&then, prompt.Plan)
+}
+
+func notFound(name turn.Name) error {
+	return turn.Refuse(turn.CodeNotFound, "key", "no session has the key %q", name.Key)
+}

@@ -1,0 +1,187 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+	"github.com/turnpipe/turnpipe/store"
+)
+
+const (
+	// maxConflicts is how many races for a session's log one write may lose.
+	maxConflicts = 16
+	// syncTimeout bounds the wait for the projections to reach a session's end.
+	syncTimeout = 30 * time.Second
+	// loadBytes is how much of a session's log is read at a time.
+	loadBytes = 4 << 20
+)
+
+// session is a session in memory. Its state may lag the log: a write finds that
+// out by losing its race, and a read has to [session.sync] first.
+type session struct {
+	p       *Pipeline
+	name    turn.Name
+	subject string
+
+	// users and idleBytes are the cache's.
+	users, idleBytes int
+	// floor is held by the one request whose turn it is, and requests counts that
+	// one and those waiting.
+	floor    chan struct{}
+	requests atomic.Int32
+
+	// mu guards what follows. It is held across a write to the log, but never
+	// across a call to an engine or a model.
+	mu    sync.Mutex
+	state projections.Session
+	// current is false before the first sync, and after a write whose fate is unknown.
+	current bool
+	// notes are events that are not worth a write of their own.
+	notes []events.Event
+}
+
+// open returns the named session, which the caller must close.
+func (p *Pipeline) open(name turn.Name) *session {
+	subject := name.Subject()
+	return p.sessions.get(subject, func() *session {
+		return &session{p: p, name: name, subject: subject, floor: make(chan struct{}, 1)}
+	})
+}
+
+func (s *session) close() { s.p.sessions.put(s) }
+
+// read calls look with the state as this process last saw it.
+func (s *session) read(look func(*projections.Session)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	look(&s.state)
+}
+
+// refresh is [session.sync] for those who do not hold mu.
+func (s *session) refresh(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sync(ctx)
+}
+
+// decision returns the events to append to a session that is in the given state.
+// It is called again if another writer gets in first.
+type decision func(*projections.Session) ([]events.Event, error)
+
+// write appends what decide returns as one frame, and applies it. When it returns
+// nil, the frame is durable.
+func (s *session) write(ctx context.Context, decide decision) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for range maxConflicts {
+		if !s.current || s.state.Damage != "" {
+			if err := s.sync(ctx); err != nil {
+				return err
+			}
+		}
+		batch, err := decide(&s.state)
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		record, err := s.state.NextFrame(slices.Concat(s.notes, batch)).Encode(s.subject)
+		if err != nil {
+			return err
+		}
+		// A client that goes away must not leave the write's fate unknown.
+		record.Seq, err = s.p.cfg.Log.Append(context.WithoutCancel(ctx), record, s.state.Seq)
+		if err := s.appended(record, err); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+	return turn.Refuse(turn.CodeBusy, "", "other gateways won %d races in a row for this session: try again", maxConflicts)
+}
+
+// appended takes the outcome of an append. The state comes from decoding the
+// record, so it cannot differ from what a restart would find.
+func (s *session) appended(record events.Record, err error) error {
+	switch s.current = err == nil; {
+	case err == nil:
+		s.notes = nil
+		return s.state.Apply(record)
+	case errors.Is(err, store.ErrConflict):
+		return err
+	}
+	s.p.cfg.Logger.Error("could not write to the log", "session", s.name.Key, "error", err)
+	return unavailable(err)
+}
+
+// sync brings the state up to every write that has been acknowledged to anyone.
+// The caller holds mu.
+func (s *session) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	id := s.state.ID
+	end, err := s.p.cfg.Log.SubjectEnd(ctx, s.subject)
+	if err == nil && end != s.state.Seq {
+		err = s.load(ctx, end)
+	}
+	if err != nil {
+		return unavailable(err)
+	}
+	if s.current = true; s.state.ID != id {
+		s.notes = nil
+	}
+	return s.state.Err()
+}
+
+// load applies what the projections have, once they have the record at end.
+func (s *session) load(ctx context.Context, end uint64) error {
+	views := s.p.cfg.Views
+	if err := views.Await(ctx, end); err != nil {
+		return err
+	}
+	head, err := views.Head(s.subject)
+	for err == nil && s.state.Version < head.Version {
+		var records []events.Record
+		records, err = views.Records(s.subject, s.state.Version, loadBytes)
+		if len(records) == 0 || slices.ContainsFunc(records, func(r events.Record) bool { return s.state.Apply(r) != nil }) {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if head.Damage != "" && s.state.Version <= head.Version {
+		s.state.Damage, s.state.Seq = head.Damage, head.Seq
+	}
+	if s.state.Seq > end { // someone has just written, or the log has lost a frame
+		if end, err = s.p.cfg.Log.SubjectEnd(ctx, s.subject); err == nil && s.state.Seq > end {
+			s.state.Damage = fmt.Sprintf("its last frame, number %d, is missing", s.state.Version)
+		}
+	}
+	return err
+}
+
+// receipt returns what became of a client's key, as of the state or later. The
+// caller holds mu.
+func (s *session) receipt(ctx context.Context, key string) (receipt projections.Receipt, err error) {
+	if key == "" || !s.state.Exists() {
+		return receipt, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	if err = s.p.cfg.Views.Await(ctx, s.state.Seq); err == nil {
+		receipt, err = s.p.cfg.Views.Receipt(s.subject, key)
+	}
+	return receipt, unavailable(err)
+}
+
+func unavailable(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}

@@ -1,0 +1,203 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// errOvertaken means that the session changed before the step's first write. The
+// step has changed nothing, and can start again.
+var errOvertaken = errors.New("the session changed before the step was admitted")
+
+// stepRun drives one [turn.Step]: it writes what the machine returns, does what it
+// asks, and feeds the outcome back.
+type stepRun struct {
+	*session
+	engine serving
+	req    turn.Request
+	relay  Relay
+	answer *Answer
+	// claimFirst makes the step claim the session before it assembles.
+	claimFirst bool
+
+	step *turn.Step
+	// basis is what the step was planned on, and claim is set by its first write.
+	basis basis
+	claim hold
+	// written holds the step's latest frame, and held is as in [Answer].
+	written []events.Event
+	held    [][]byte
+}
+
+// input gives the machine one outcome.
+type input func(*projections.Session) turn.Output
+
+// basis is all of a session that a step's admission and prompt depend on.
+type basis struct {
+	id, context, turn string
+	epoch             uint64
+	turns, keys       int
+}
+
+func basisOf(state *projections.Session) basis {
+	return basis{state.ID, state.ContextID, state.Turn.ID, state.Epoch, state.Turns, len(state.Used)}
+}
+
+func (r *stepRun) run(ctx context.Context) error {
+	next, err := r.start(ctx)
+	for err == nil {
+		var in input
+		switch action := next.(type) {
+		case turn.Resume:
+			in = r.step.Resume
+		case turn.Assemble:
+			in = r.assemble(ctx, action)
+		case turn.Compact:
+			in = r.compact(ctx, action)
+		case turn.CallModel:
+			in = r.callModel(ctx, action)
+		case turn.Replay:
+			return r.replay(action.Version, r.req.Chat.Model, r.answer)
+		case turn.Finish:
+			return r.finish(ctx, action.Err)
+		}
+		next, err = r.advance(ctx, in)
+	}
+	return err
+}
+
+func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
+	defer spend(&r.answer.Timing.Log)()
+	var out turn.Output
+	err := r.writeIdle(ctx, func(state *projections.Session) ([]events.Event, error) {
+		receipt, err := r.receipt(ctx, r.req.Key)
+		if err != nil {
+			return nil, err
+		}
+		r.step = turn.NewStep(r.p.env, r.req, r.p.limits(r.req.Chat.Model), turn.Engine{
+			ID: r.engine.id(), Selected: r.engine.selected, OwnsCompaction: r.engine.Info().OwnsCompaction,
+			Behind: r.claimFirst || r.behind(r.engine) && !r.engine.stateless(),
+		})
+		r.basis, out = basisOf(state), r.step.Start(state, receipt)
+		return out.Events, nil
+	})
+	return r.applied(out, err)
+}
+
+// advance gives the machine an input, once, and writes its events. They stay good
+// if others append meanwhile, as long as the step's ground holds.
+func (r *stepRun) advance(ctx context.Context, in input) (turn.Action, error) {
+	defer spend(&r.answer.Timing.Log)()
+	var out turn.Output
+	// The end of a step is recorded even if its client has gone.
+	err := r.write(context.WithoutCancel(ctx), func(state *projections.Session) ([]events.Event, error) {
+		switch claimed := r.claim != (hold{}); {
+		case !claimed && basisOf(state) != r.basis:
+			return nil, errOvertaken
+		case claimed && state.Step.ID != r.step.Report.StepID:
+			return nil, turn.Refuse(turn.CodeBusy, "", "another gateway took this session over before the reply was durable: try again")
+		case out.Next == nil:
+			out = in(state)
+		}
+		return out.Events, nil
+	})
+	return r.applied(out, err)
+}
+
+func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
+	if err != nil {
+		return nil, err
+	}
+	report := r.step.Report
+	if len(out.Events) > 0 && r.claim == (hold{}) {
+		r.claim = hold{sessionID: report.SessionID, epoch: r.basis.epoch + 1}
+	}
+	if _, replay := out.Next.(turn.Replay); replay || r.claim != (hold{}) {
+		r.answer.Report = report
+	}
+	r.written = out.Events
+	r.p.learn(r.req.Chat.Model, report.Window, report.MaxBytes)
+	return out.Next, nil
+}
+
+func (r *stepRun) finish(ctx context.Context, failure error) error {
+	if failure == nil {
+		r.answer.take(r.written, r.req.Chat.Model)
+		r.answer.Held = r.held
+		return nil
+	}
+	// A refusal that wrote nothing may have been judged on a state that is out of date.
+	if _, refused := errors.AsType[*turn.Refusal](failure); refused && r.claim == (hold{}) {
+		if err := r.refresh(ctx); err != nil {
+			return err
+		}
+		r.read(func(state *projections.Session) {
+			if basisOf(state) != r.basis {
+				failure = errOvertaken
+			}
+		})
+	}
+	return failure
+}
+
+func (r *stepRun) fail(err error) input {
+	return func(state *projections.Session) turn.Output { return r.step.Fail(state, err) }
+}
+
+// lend returns the step's runtime. A step may assemble before its session exists.
+func (r *stepRun) lend(h hold) *runtime {
+	return &runtime{session: r.session, engine: r.engine, sessionID: r.step.Report.SessionID, hold: h, model: r.req.Chat.Model, fence: -1}
+}
+
+func (r *stepRun) assemble(ctx context.Context, action turn.Assemble) input {
+	defer spend(&r.answer.Timing.Assemble)()
+	if claim, owed := r.owesAsHolder(r.engine); owed {
+		if err := r.deliver(ctx, r.engine, claim); err != nil {
+			return r.fail(err)
+		}
+	}
+	start := time.Now()
+	result, err := r.lend(hold{}).assemble(ctx, action.Params)
+	if err != nil {
+		return r.fail(err)
+	}
+	took := time.Since(start)
+	return func(state *projections.Session) turn.Output { return r.step.Assembled(state, result, took) }
+}
+
+func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
+	defer spend(&r.answer.Timing.Compact)()
+	result, err := r.lend(r.claim).compact(ctx, action.Params, action.ByHost)
+	if err != nil && !errors.Is(err, engine.ErrLeaseEnded) { // advance reports a claim that is lost
+		return r.fail(err)
+	}
+	return func(*projections.Session) turn.Output { return r.step.Compacted(result) }
+}
+
+func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
+	defer spend(&r.answer.Timing.Model)()
+	req, relayed := provider.Request{Body: action.Body}, false
+	if r.relay != nil {
+		req.HideUsage = !r.req.Chat.WantsUsage
+		req.Relay = func(chunk []byte) error {
+			relayed = true
+			return r.relay(r.answer, chunk)
+		}
+	}
+	reply, err := r.p.complete(ctx, req)
+	if failure, ok := errors.AsType[*provider.Error](err); ok {
+		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, relayed) }
+	}
+	if err != nil {
+		return r.fail(err)
+	}
+	r.held, r.answer.Usage = reply.held, reply.Usage
+	return func(state *projections.Session) turn.Output { return r.step.Replied(state, reply.Reply) }
+}
