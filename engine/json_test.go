@@ -1,0 +1,96 @@
+package engine_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+var canonicalForms = map[string]engine.JSON{
+	" { \"b\" : [ 1.0, 1e3 ,-0 ],\n\t\"a\" : null } ": `{"b":[1.0,1e3,-0],"a":null}`,
+	`12345678901234567890123`:                         `12345678901234567890123`,
+	`"a  b\u003c\/\u00e9\ud83d\ude00"`:                `"a  b</é😀"`,
+	`"\u000a\u0008\u001F\u0022\\u0041"`:               `"\n\b\u001f\"\\u0041"`,
+	`{"\u0061":"\\","":[{},[],",:]}"]}`:               `{"a":"\\","":[{},[],",:]}"]}`,
+	`"\ud800"`:                                        "\"\uFFFD\"",
+	"\"a\xffb\"":                                      "\"a\uFFFDb\"",
+}
+
+func TestParseJSON(t *testing.T) {
+	for text, want := range canonicalForms {
+		got, err := engine.ParseJSON([]byte(text))
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got)
+	}
+	for _, text := range []string{"", "{", "[1,]", "1 2", "\"\n\""} {
+		_, err := engine.ParseJSON([]byte(text))
+		assert.Error(t, err, text)
+	}
+}
+
+func TestMembersAndElements(t *testing.T) {
+	const j engine.JSON = `{"a":1,"b":[{"c":"],"},"\""],"a":2}`
+	assert.EqualValues(t, "2", j.Get("a"), "the last wins, as in encoding/json")
+	assert.Empty(t, j.Get("c"))
+	assert.Equal(t, []engine.JSON{`{"c":"],"}`, `"\""`}, slices.Collect(j.Get("b").Elements()))
+	assert.Empty(t, slices.Collect(j.Elements()))
+	assert.EqualValues(t, `{"a":3,"z":true}`, j.With("a", "3").With("b", "").With("z", "true"))
+	assert.Empty(t, j.With("a", "").With("b", ""))
+}
+
+// decoded is j as encoding/json reads it.
+func decoded(t *testing.T, text []byte) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	require.NoError(t, decoder.Decode(&value))
+	return value
+}
+
+// walked is j as its own methods read it.
+func walked(t *testing.T, j engine.JSON) any {
+	switch text, isText := j.Text(); {
+	case isText:
+		return text
+	case j.IsObject():
+		members := map[string]any{}
+		for name, value := range j.Members() {
+			members[name] = walked(t, value)
+		}
+		return members
+	case j.IsArray():
+		elements := []any{}
+		for element := range j.Elements() {
+			elements = append(elements, walked(t, element))
+		}
+		return elements
+	}
+	return decoded(t, []byte(j))
+}
+
+func FuzzParseJSON(f *testing.F) {
+	for text := range canonicalForms {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		j, err := engine.ParseJSON(text)
+		require.Equal(t, json.Valid(text), err == nil)
+		if err != nil {
+			return
+		}
+		require.True(t, utf8.ValidString(string(j)))
+		require.Equal(t, decoded(t, text), walked(t, j))
+
+		reencoded, err := json.MarshalIndent(j, "", " ")
+		require.NoError(t, err)
+		var again engine.JSON
+		require.NoError(t, json.Unmarshal(reencoded, &again))
+		require.Equal(t, j, again, "another encoder must not change the canonical form")
+	})
+}
