@@ -1,0 +1,72 @@
+package tokens
+
+import (
+	"encoding/base64"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+func randomBase64(size int) string {
+	raw := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(raw)
+	return base64.StdEncoding.EncodeToString(raw)
+}
+
+func TestTextAgreesWithTheTokenizerAcrossPieces(t *testing.T) {
+	assert.Zero(t, Text(""))
+	assert.Equal(t, 4, Text("Hello, world!"))
+	for name, sample := range map[string]string{
+		"prose":  "The quick brown fox jumps over the lazy dog. ",
+		"Han":    "这部电影的导演是谁，你知道吗？",
+		"kana":   "きょうはカタカナをべんきょうします。",
+		"Hangul": "오늘은 날씨가 정말 좋습니다. ",
+		"emoji":  "👩‍👩‍👧🎉🇳🇿",
+		"JSON":   `{"id":"HAT123","seats":[12,7],"ok":true},`,
+		"base64": randomBase64(300),
+	} {
+		text := strings.Repeat(sample, pieceBytes/len(sample)+20)
+		want, err := encoding().Count(text)
+		require.NoError(t, err)
+		assert.InDelta(t, want, Text(text), 3, name)
+	}
+}
+
+func TestALongRunOfOneCharacterFinishes(t *testing.T) {
+	for _, character := range []string{"a", " ", "\n", "=", "好", "\x80"} {
+		start := time.Now()
+		assert.Positive(t, Text(strings.Repeat(character, 128<<10/len(character))))
+		assert.Less(t, time.Since(start), 10*time.Second, "%q: the time must not be quadratic", character)
+	}
+}
+
+func TestMessageCountsWhatIsSent(t *testing.T) {
+	words := strings.Repeat(" word", 500)
+	object := engine.JSON("").With("a", engine.JSONString(words))
+	opaque, data := engine.JSON("").With("openai", object), randomBase64(300<<10)
+	holding := func(b engine.Block) engine.Message { return engine.Message{Content: []engine.Block{b}} }
+	for name, tc := range map[string]struct {
+		message engine.Message
+		least   int
+	}{
+		"text":                  {engine.NewMessage(engine.RoleUser, words), 500},
+		"summary":               {engine.NewMessage(engine.RoleCompactionSummary, words), 540},
+		"thinking":              {holding(engine.Block{Type: engine.BlockThinking, Thinking: words}), 500},
+		"arguments, once":       {holding(engine.Block{Type: engine.BlockToolCall, Arguments: object, Extra: opaque}), 500},
+		"provider's fields":     {engine.Message{Extra: opaque}, 500},
+		"not the host's fields": {engine.Message{Extra: object}, 0},
+		"inline image":          {holding(engine.Block{Type: engine.BlockImage, Data: data}), 1600},
+		"linked image":          {holding(engine.Block{Type: engine.BlockImage, URL: "cat.png"}), 1600},
+		"audio":                 {holding(engine.Block{Type: "audio", Extra: engine.JSON("").With("data", engine.JSONString(data))}), len(data) / 40},
+	} {
+		count := Entry(tc.message).Tokens
+		assert.Greater(t, count, tc.least, name)
+		assert.Less(t, count, tc.least+25, name)
+	}
+}
