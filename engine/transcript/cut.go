@@ -37,7 +37,7 @@ const ImageMarker = "[An image was left out here to fit the model's limits.]"
 // calls keep their ids and names, and reasoning goes whole, since cutting voids
 // its signature. The result is a message of its own, with no id.
 func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
-	if e.Tokens <= limit {
+	if limit = max(limit, 0); e.Tokens <= limit {
 		return e
 	}
 	// Start from the entry's own density, and tighten in proportion to the miss.
@@ -45,9 +45,9 @@ func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
 	for _, b := range e.Content {
 		textBytes -= len(b.Data)
 	}
-	keepBytes := int(int64(textBytes) * int64(max(limit, 0)) / int64(e.Tokens))
+	keepBytes := int(int64(textBytes) * int64(limit) / int64(e.Tokens))
 	if e.Tokens-limit < limit || textBytes < e.Size() {
-		keepBytes = min(textBytes, max(limit, 0)*maxBytesPerToken) // dropping images or reasoning may be enough
+		keepBytes = min(textBytes, limit*maxBytesPerToken) // dropping images or reasoning may be enough
 	}
 	for {
 		cut := count.made(shorten(e.Message, keepBytes))
@@ -56,7 +56,7 @@ func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
 		case cut.Tokens <= limit:
 			return cut
 		case keepBytes > 0:
-			keepBytes = int(int64(keepBytes) * int64(max(limit, 0)) / int64(cut.Tokens) * 15 / 16)
+			keepBytes = int(int64(keepBytes) * int64(limit) / int64(cut.Tokens) * 15 / 16)
 		case cut.Tokens < e.Tokens:
 			return cut
 		default:
@@ -106,7 +106,7 @@ func shorten(m engine.Message, keepBytes int) engine.Message {
 // from its end, and marks the gap. It cuts between characters.
 func Clip(text string, keepBytes int) string {
 	const markerBytes = 48
-	if len(text) <= keepBytes+markerBytes {
+	if keepBytes = max(keepBytes, 0); len(text)-markerBytes <= keepBytes {
 		return text
 	}
 	head, tail := keepBytes*2/3, len(text)-keepBytes/3
