@@ -87,6 +87,9 @@ func (r Record) Decode() (Frame, error) {
 // IsTombstone reports whether the frame deletes the session. Such a frame
 // replaces all before it, so a chain may start with one.
 func (f Frame) IsTombstone() bool {
+	if len(f.Events) != 1 {
+		return false
+	}
 	_, deleted := f.Events[0].Data.(*Deleted)
 	return deleted
 }

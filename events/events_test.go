@@ -1,0 +1,139 @@
+package events
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const eventID = "01ARYZ6S41TSV4RRFFQ69G5FAV"
+
+func frameOf(all ...Data) Frame {
+	frame := Frame{Version: 7, Epoch: 3, Prev: "prev"}
+	for _, d := range all {
+		frame.Events = append(frame.Events, Event{ID: eventID, Data: d})
+	}
+	return frame
+}
+
+// everyEvent sets every field of every event type.
+func everyEvent() Frame {
+	message := engine.NewMessage(engine.RoleUser, "a <b> & é")
+	entry := engine.Entry{ID: "e1", Message: message, Tokens: 9, Pinned: true}
+	return frameOf(
+		&Created{Key: "key", Tenant: "tenant"},
+		&Claimed{Holder: "node"},
+		&Branched{Leaf: "e1", Length: 1, Reason: BranchDiverged},
+		&Deleted{Retired: []string{Retirement("key", "digest")}},
+		&Admitted{Holder: "node", Key: "key", Digest: "digest", Replaces: 1, Entries: []engine.Entry{entry}},
+		&StepFailed{Reason: "why"},
+		&Pruned{Entries: map[string]string{"e1": "hash", "e2": ""}},
+		&Committed{Key: "key", Digest: "digest", Replaces: 1, Entries: []engine.Entry{entry}, Length: 2, Reason: CommitHost, Owes: "legacy"},
+		&Literal{Hash: "hash", Message: &message, Value: `{"b":1.0,"a":"<"}`, Tokens: 9},
+		&Planned{
+			Purpose: PurposeSummary, Engine: "legacy", Model: "m", Renderer: "openai/1", Hash: "hash",
+			Fields: "f", System: "s", Tools: "t", Addition: "a", MaxOutput: 1,
+			Parts:  []Part{{Same: 2}, {Last: "e1", Count: 3}, {Literal: "hash"}},
+			Quote:  &Quote{Before: "b", After: "a", Last: "e1", Count: 1, Start: 2, End: 3},
+			Tokens: Breakdown{System: 1, Tools: 2, Summary: 3, History: 4, Additions: 5, Turn: 6},
+			Budget: 7, Repaired: 8, Trimmed: 9, ImagesDropped: 10, AssembleMicros: 11,
+		},
+		&Replied{Prompt: "p", Entry: entry, Response: `{"id":"r"}`, Usage: Usage{Input: 1, Output: 2}},
+		&ModelFailed{Prompt: "p", Kind: "overflow", Status: 400, Message: "why", Window: 1, PromptTokens: 2},
+		&Compacted{Engine: "legacy", Summary: entry, Through: "e1", TokensBefore: 2, TokensAfter: 1},
+		&CompactionSkipped{Engine: "legacy", Failed: true, Reason: "why"},
+		&Pinned{Entry: "e1", Pinned: true},
+		&CommandAnswered{Key: "key", Digest: "digest", Command: "/compact", Answer: "Done."},
+		&EngineAdvanced{Engine: "legacy", Through: 1, Bootstrapped: true, Timings: []Timing{{Point: "ingest", Micros: 2}}},
+		&LeaseAccepted{Engine: "legacy", Purpose: "maintain", Holder: "node", Expires: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)},
+		&LeaseReleased{Lease: "l", Expired: true},
+	)
+}
+
+// The fixture stands for logs that exist. It may gain events, and must keep those it has.
+func TestFormat1IsReadAndWritten(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/format-1.json")
+	require.NoError(t, err)
+	frame, err := Record{Data: fixture}.Decode()
+	require.NoError(t, err)
+	require.Equal(t, everyEvent(), frame)
+	assert.Equal(t, int64(1469918176385), frame.Events[0].Time().UnixMilli())
+
+	var covered []string
+	for _, e := range frame.Events {
+		covered = append(covered, e.Type())
+	}
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(types)), covered)
+
+	var want bytes.Buffer
+	require.NoError(t, json.Compact(&want, fixture))
+	record, err := frame.Encode("subject")
+	require.NoError(t, err)
+	assert.Equal(t, want.String(), string(record.Data))
+	assert.Nil(t, record.Body)
+}
+
+func TestALargeFrameSpillsItsEvents(t *testing.T) {
+	frame := frameOf(&StepFailed{Reason: strings.Repeat("x", maxInlineBytes)})
+	record, err := frame.Encode("subject")
+	require.NoError(t, err)
+	assert.Equal(t, `{"v":1,"n":7,"epoch":3,"prev":"prev","body":"`+Hash(record.Body)+`"}`, string(record.Data))
+	decoded, err := record.Decode()
+	require.NoError(t, err)
+	assert.Equal(t, frame, decoded)
+
+	for _, record.Body = range [][]byte{bytes.Replace(record.Body, []byte("xx"), []byte("xy"), 1), nil} {
+		_, err = record.Decode()
+		assert.ErrorContains(t, err, "missing or changed")
+	}
+}
+
+func TestUnreadableFramesAreRefused(t *testing.T) {
+	const event = `{"id":"` + eventID + `","type":"step.failed","data":{}}`
+	frameWith := func(old, changed string) string {
+		return `{"v":1,"events":[` + strings.Replace(event, old, changed, 1) + `]}`
+	}
+	for text, want := range map[string]string{
+		`{"v":2,"events":[{"shape":"new"}]}`: "format version 2",
+		`{"events":[` + event + `]}`:         "no format version",
+		`{"v":1}`:                            "no events",
+		`{"v":1,`:                            "unreadable frame",
+		frameWith(event, "null"):             "event id",
+		frameWith(eventID, "e1"):             `event id "e1"`,
+		frameWith("step.failed", "step.new"): "newer release",
+		frameWith("{}", `{"reason":7}`):      "step.failed",
+	} {
+		_, err := Record{Data: []byte(text)}.Decode()
+		assert.ErrorContains(t, err, want, text)
+	}
+}
+
+func TestATombstoneIsAloneInItsFrame(t *testing.T) {
+	assert.True(t, frameOf(&Deleted{}).IsTombstone())
+	assert.False(t, frameOf(&Deleted{}, &Created{}).IsTombstone())
+	assert.False(t, frameOf().IsTombstone())
+}
+
+func TestSubjectsAreSafeDistinctAndFixed(t *testing.T) {
+	assert.Equal(t, "pipeline.log.2.2ab81bf4b4a99c31c9ba288b7007d941", Subject("tenant", "key"))
+	seen := map[string]bool{}
+	parts := []string{"", "a", "aa", "A", "1:a", "*", ">", "a.b", " \r\n", "\x00", "\xff", "好", strings.Repeat("k", 4096)}
+	for _, tenant := range parts {
+		for _, key := range parts {
+			subject := Subject(tenant, key)
+			assert.Regexp(t, `^pipeline\.log\.[0-9a-f]\.[0-9a-f]{32}$`, subject)
+			seen[subject] = true
+		}
+	}
+	assert.Len(t, seen, len(parts)*len(parts))
+}
