@@ -45,7 +45,7 @@ func format(m engine.Message, strict bool) engine.JSON {
 		out.addText("name", name)
 	}
 	var calls []engine.JSON
-	written := []string{"role", "content", "tool_call_id"}
+	written := []string{"role", "content"}
 	for _, b := range m.Content {
 		switch {
 		case m.Role != engine.RoleAssistant:
@@ -63,7 +63,7 @@ func format(m engine.Message, strict bool) engine.JSON {
 		out.add("tool_calls", array(calls))
 	}
 	for name, value := range extra.Members() {
-		refused := strict && (isEmpty(value) || name == "tool_calls" || name == "name")
+		refused := strict && (isEmpty(value) || name == "tool_calls" || name == "tool_call_id" || name == "name")
 		if !refused && !slices.Contains(written, name) {
 			out.add(name, value)
 		}
