@@ -11,6 +11,35 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
+// openBodies makes the object store's stream itself, because the client would
+// allow direct gets. A replica that lagged would then report a body as missing,
+// and its session would be taken for damaged.
+func openBodies(ctx context.Context, js jetstream.JetStream, cfg Config) (jetstream.ObjectStore, error) {
+	_, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+		Name:        "OBJ_" + bodyBucket,
+		Description: "Turnpipe's frames that are too large for a message",
+		Subjects:    []string{"$O." + bodyBucket + ".C.>", "$O." + bodyBucket + ".M.>"},
+		Storage:     jetstream.FileStorage,
+		Replicas:    cfg.Replicas,
+		Discard:     jetstream.DiscardNew,
+		AllowRollup: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return js.ObjectStore(ctx, bodyBucket)
+}
+
+// putBody leaves a body that is there already. To put it again would purge the
+// chunks that a follower may be reading.
+func (l *Log) putBody(ctx context.Context, r events.Record) error {
+	_, err := l.bodies.GetInfo(ctx, bodyName(r))
+	if errors.Is(err, jetstream.ErrObjectNotFound) {
+		_, err = l.bodies.PutBytes(ctx, bodyName(r), r.Body)
+	}
+	return err
+}
+
 // bodyName starts with the subject, so that a large body belongs to one session
 // and can go with it. The frame's hash covers the body's.
 func bodyName(r events.Record) string { return r.Subject + "/" + events.Hash(r.Data) }

@@ -64,11 +64,7 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
 	}
-	bodies, err := js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{
-		Bucket:      bodyBucket,
-		Description: "Turnpipe's frames that are too large for a message",
-		Replicas:    cfg.Replicas,
-	})
+	bodies, err := openBodies(ctx, js, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("open the store of large bodies: %w", err)
 	}
@@ -101,9 +97,9 @@ func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint6
 }
 
 func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (uint64, error) {
-	if r.Body != nil {
+	if len(r.Body) > 0 {
 		header.Set(bodyHeader, bodyName(r))
-		if _, err := l.bodies.PutBytes(ctx, bodyName(r), r.Body); err != nil {
+		if err := l.putBody(ctx, r); err != nil {
 			return 0, fmt.Errorf("store a large body: %w", err)
 		}
 	}
