@@ -87,8 +87,9 @@ func (db *DB) Apply(r events.Record) error {
 	if readErr != nil {
 		return readErr
 	}
-	if next.head = head; damage == nil {
-		next.records = []events.Record{r}
+	next.head, next.records = head, []events.Record{r}
+	if damage != nil {
+		next = change{head: head, receipts: map[string]Receipt{}}
 	}
 	db.add(r, next)
 	return damage

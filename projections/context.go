@@ -32,7 +32,7 @@ func (s *Session) branch(e events.Event, d *events.Branched) error {
 	switch {
 	case s.Turn.ID != "":
 		return errors.New("a turn is still open")
-	case length != d.Length:
+	case length != d.Length, leaf == nil && d.Leaf != "":
 		return fmt.Errorf("no branch of %d entries ends with %q", d.Length, d.Leaf)
 	}
 	s.Path = make([]*Node, length)
@@ -47,6 +47,9 @@ func (s *Session) compact(e events.Event, d *events.Compacted) error {
 	through := s.nodes[d.Through]
 	if !s.OnPath(through) {
 		return fmt.Errorf("the entry %q is not in the transcript", d.Through)
+	}
+	if err := s.checkNewID(d.Summary.ID); err != nil {
+		return err
 	}
 	summary := &Node{Entry: d.Summary}
 	s.nodes[summary.ID], s.compactions = summary, append(s.compactions, compaction{summary, through})

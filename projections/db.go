@@ -12,6 +12,7 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // schema changes whenever the buckets' contents do. A file with another schema
@@ -51,13 +52,16 @@ type DB struct {
 
 // Open opens the projections of the log named source, whose last sequence is end.
 // A file that is unreadable, or that describes any other log, is replaced by an
-// empty one.
+// empty one. A file that is in use is an error.
 func Open(dir, source string, end uint64) (*DB, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	path := filepath.Join(dir, "sessions.db")
 	db, err := openFile(path, schema+" "+source, end)
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("open %s: another process is using it: %w", path, err)
+	}
 	if err != nil && !errors.Is(err, os.ErrPermission) && os.Remove(path) == nil {
 		db, err = openFile(path, schema+" "+source, end)
 	}

@@ -113,9 +113,10 @@ func (h *Head) NextFrame(batch []events.Event) events.Frame {
 
 // fold applies a record. It shows each event to observe first, while the head is
 // still as it was before that event. A record that cannot be applied damages the
-// session, and from then on only a tombstone is accepted.
+// session and changes nothing else, and from then on only a tombstone is accepted.
 func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) error) error {
 	h.Seq = r.Seq
+	before := *h
 	frame, err := r.Decode()
 	switch {
 	case err == nil && frame.IsTombstone():
@@ -126,7 +127,7 @@ func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) er
 	}
 	for i := 0; err == nil && i < len(frame.Events); i++ {
 		e := frame.Events[i]
-		if err = h.check(e); err == nil {
+		if err = h.check(frame, e); err == nil {
 			err = observe(frame, e)
 		}
 		if err != nil {
@@ -136,6 +137,7 @@ func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) er
 		h.apply(frame, e)
 	}
 	if err != nil {
+		*h = before
 		h.Damage = fmt.Sprintf("after frame %d: %v", h.Version, err)
 		return h.Err()
 	}
@@ -144,10 +146,13 @@ func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) er
 }
 
 // check refuses an event that makes no sense where it stands.
-func (h *Head) check(e events.Event) error {
+func (h *Head) check(frame events.Frame, e events.Event) error {
 	needsStep, needsIdle := false, false
 	switch d := e.Data.(type) {
 	case *events.Deleted:
+		if !frame.IsTombstone() {
+			return errors.New("it is not alone in its frame")
+		}
 		return nil
 	case *events.Created:
 		if h.Exists() {
@@ -210,7 +215,9 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 	case *events.EngineAdvanced:
 		if h.Owed[d.Engine] <= d.Through {
 			h.Owed = maps.Clone(h.Owed)
-			delete(h.Owed, d.Engine)
+			if delete(h.Owed, d.Engine); len(h.Owed) == 0 {
+				h.Owed = nil // as it is when read from the file
+			}
 		}
 		return
 	case *events.Compacted:
@@ -219,6 +226,9 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 		h.Leases = append(slices.Clip(h.Leases), Lease{ID: e.ID, LeaseAccepted: *d})
 	case *events.LeaseReleased:
 		h.Leases = slices.DeleteFunc(slices.Clone(h.Leases), func(l Lease) bool { return l.ID == d.Lease })
+		if len(h.Leases) == 0 {
+			h.Leases = nil
+		}
 	}
 	h.Updated = e.Time()
 }

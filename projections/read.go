@@ -155,5 +155,9 @@ func decodeRecord(subject string, value []byte) (events.Record, error) {
 		return events.Record{}, errors.New("a record in the projections is cut short")
 	}
 	content, split := bytes.Clone(value[recordHeaderBytes:]), binary.BigEndian.Uint32(value[8:])
-	return events.Record{Subject: subject, Seq: binary.BigEndian.Uint64(value), Data: content[:split], Body: content[split:]}, nil
+	r := events.Record{Subject: subject, Seq: binary.BigEndian.Uint64(value), Data: content[:split:split]}
+	if int(split) < len(content) {
+		r.Body = content[split:]
+	}
+	return r, nil
 }

@@ -170,14 +170,21 @@ func (s *Session) extendTurn(replaces int, entries []engine.Entry) error {
 		parent = s.Open.Nodes[keep-1]
 	}
 	for _, entry := range entries {
-		if entry.ID == "" || s.nodes[entry.ID] != nil {
-			return fmt.Errorf("the entry id %q is missing or taken", entry.ID)
+		if err := s.checkNewID(entry.ID); err != nil {
+			return err
 		}
 		node := &Node{
 			Entry: entry, Print: transcript.FingerprintOf(entry.Message),
 			Parent: parent, Position: len(s.Path) + len(s.Open.Nodes),
 		}
 		s.nodes[entry.ID], s.Open.Nodes, parent = node, append(s.Open.Nodes, node), node
+	}
+	return nil
+}
+
+func (s *Session) checkNewID(id string) error {
+	if id == "" || s.nodes[id] != nil {
+		return fmt.Errorf("the entry id %q is missing or taken", id)
 	}
 	return nil
 }
