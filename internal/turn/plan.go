@@ -21,12 +21,7 @@ func newWriter(env Env, s *projections.Session, first ...events.Event) *writer {
 	return &writer{env: env, s: s, events: first, stored: map[string]bool{}}
 }
 
-// add returns the new event's id.
-func (w *writer) add(data events.Data) string {
-	e := w.env.Event(data)
-	w.events = append(w.events, e)
-	return e.ID
-}
+func (w *writer) add(data events.Data) { w.events = append(w.events, w.env.Event(data)) }
 
 // value returns the hash of a literal that holds j, or "" if j is absent.
 func (w *writer) value(j engine.JSON, count int) string {

@@ -214,7 +214,7 @@ func TestEachEntryIsKeptOrCoveredByExactlyOneSummary(t *testing.T) {
 // tagsOf passes over the request that a summary repeats word for word.
 func tagsOf(text string) (tags []string) {
 	for line := range strings.Lines(strings.ReplaceAll(text, "word for word:\n", "REPEATED")) {
-		for _, word := range strings.Fields(line) {
+		for word := range strings.FieldsSeq(line) {
 			if word[0] == '#' && !strings.Contains(line, "REPEATED") {
 				tags = append(tags, word)
 			}

@@ -72,7 +72,7 @@ const (
 )
 
 // Refusal is an error that the client can do something about.
-type Refusal struct {
+type Refusal struct { //nolint:errname // it is an answer to the client, not a fault of the host
 	Code Code
 	// Param is the request field at fault, if there is one.
 	Param   string
