@@ -51,6 +51,9 @@ func (c *Client) Has(m Method) bool { return slices.Contains(c.methods, m) }
 
 // Assemble is [Client.Call] for the one method whose result refers to its context.
 func (c *Client) Assemble(ctx context.Context, req Request) (engine.AssembleResult, error) {
+	if req.Context == nil {
+		return engine.AssembleResult{}, errors.New("an assemble call needs a context")
+	}
 	var result assembled
 	if err := c.Call(ctx, req, &result); err != nil {
 		return engine.AssembleResult{}, err
@@ -64,6 +67,9 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
 		return errors.New("a lifecycle call needs a deadline")
+	}
+	if !c.Has(req.Method) { // no worker would take the call
+		return fmt.Errorf("the engine has no method %q", req.Method)
 	}
 	params, err := json.Marshal(req.Params)
 	if err != nil {
@@ -84,7 +90,10 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 
 	pending := c.host.track(ctx, msg.Host, req, params)
 	defer pending.end()
+	// If the notice is lost, the deadline still holds.
+	cancelCall := func() { _ = c.host.conn.Publish(cancelSubject(c.queue), []byte(msg.ID)) }
 	if _, err := c.host.js.Publish(ctx, callSubject(c.queue, points[req.Method]), text); err != nil {
+		cancelCall() // a worker can have the call before its acknowledgement is here
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return context.Cause(ctx)
 		}
@@ -97,8 +106,10 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 		}
 		return decodeAnswer(outcome.text, result)
 	case <-ctx.Done():
-		_ = c.host.conn.Publish(cancelSubject(c.queue), []byte(msg.ID)) // if it is lost, the deadline still holds
+		cancelCall()
 		return context.Cause(ctx)
+	case <-c.host.closed:
+		return fmt.Errorf("%w: the host is closed", ErrBus)
 	}
 }
 

@@ -32,7 +32,8 @@ type HostConfig struct {
 	Name string
 	// MaxResultBytes bounds what an engine sends in one message. Zero means 32 MiB.
 	MaxResultBytes int
-	Logger         *slog.Logger
+	// Logger is slog's default if nil.
+	Logger *slog.Logger
 }
 
 // Host is the calling end of the bus.
@@ -42,6 +43,9 @@ type Host struct {
 	js      jetstream.JetStream
 	stream  jetstream.Stream
 	inbound *nats.Subscription
+	// closed tells the waiting calls that no result will come.
+	closed    chan struct{}
+	closeOnce sync.Once
 
 	mu      sync.Mutex
 	calls   map[string]*pendingCall
@@ -53,11 +57,14 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 	if cfg.MaxResultBytes == 0 {
 		cfg.MaxResultBytes = defaultMaxResultBytes
 	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.Default()
+	}
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{cfg: cfg, conn: conn, js: js, calls: map[string]*pendingCall{}}
+	h := &Host{cfg: cfg, conn: conn, js: js, closed: make(chan struct{}), calls: map[string]*pendingCall{}}
 	h.stream, err = js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
 		Name:        streamName,
 		Description: "Turnpipe's lifecycle calls",
@@ -110,7 +117,14 @@ func (h *Host) openQueue(ctx context.Context, queue string) error {
 }
 
 // Close stops the engines that run in this process, and cancels their calls.
-func (h *Host) Close() error {
+// Calls that are waiting fail with [ErrBus]. Closing again does nothing.
+func (h *Host) Close() (err error) {
+	h.closeOnce.Do(func() { err = h.shutDown() })
+	return err
+}
+
+func (h *Host) shutDown() error {
+	close(h.closed)
 	h.mu.Lock()
 	workers := h.workers
 	h.mu.Unlock()

@@ -85,6 +85,9 @@ func (p *pendingCall) finish(o outcome) {
 }
 
 func (p *pendingCall) serve(op string, request []byte) (any, error) {
+	if p.req.Runtime == nil && (op == opTranscript || op == opCompact) {
+		return nil, errors.New("the call has no runtime")
+	}
 	switch op {
 	case opParams:
 		return p.params, nil

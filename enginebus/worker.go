@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -19,6 +20,8 @@ const (
 	pullExpiry    = time.Second
 	pullHeartbeat = pullExpiry / 2
 	pullBatch     = 256
+
+	maxEarlyCancels = 4096
 )
 
 // worker runs an engine on the calls of one queue, each in a goroutine of its
@@ -39,6 +42,8 @@ type worker struct {
 	mu sync.Mutex
 	// running holds the calls being run, by id.
 	running map[string]*runningCall
+	// cancelled holds the ids of calls whose cancellation may have overtaken them.
+	cancelled *simplelru.LRU[string, struct{}]
 }
 
 type runningCall struct {
@@ -53,6 +58,7 @@ func startWorker(ctx context.Context, conn *nats.Conn, queue string, handlers ma
 		return nil, err
 	}
 	w := &worker{conn: conn, handlers: handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
+	w.cancelled, _ = simplelru.NewLRU[string, struct{}](maxEarlyCancels, nil) // fails only on a size below 1
 	w.ctx, w.abort = context.WithCancel(context.WithoutCancel(ctx))
 	defer func() {
 		if err != nil {
@@ -115,14 +121,21 @@ func (w *worker) take(msg jetstream.Msg) {
 	}
 	ctx, done := w.begin(&c)
 	defer done()
-	if ctx.Err() == nil {
+	var result any
+	err := ctx.Err()
+	if err == nil {
 		stopReporting := reportProgress(ctx, msg)
-		result, err := w.run(ctx, &c)
+		result, err = w.run(ctx, &c)
 		stopReporting()
-		if w.ctx.Err() != nil {
-			_ = msg.Nak() // stopping is not the engine failing
-			return
-		}
+	}
+	switch {
+	case w.ctx.Err() != nil:
+		_ = msg.Nak() // stopping is not the engine failing
+		return
+	case err != nil && ctx.Err() != nil:
+		// The host knows why the call ended. An error from here could overtake its
+		// own deadline, and a timeout would look like the engine's failure.
+	default:
 		if err := send(w.conn, c.Host+"."+opResult, "", encodeAnswer(result, err)); err != nil {
 			w.logger.Warn("could not send a result", "method", c.Method, "error", err)
 			return
@@ -167,7 +180,9 @@ func (w *worker) begin(c *call) (ctx context.Context, done func()) {
 	if r == nil {
 		r = &runningCall{}
 		r.ctx, r.cancel = context.WithDeadline(w.ctx, time.UnixMilli(c.Deadline))
-		w.running[c.ID] = r
+		if w.running[c.ID] = r; w.cancelled.Contains(c.ID) {
+			r.cancel()
+		}
 	}
 	r.deliveries++
 	return r.ctx, func() {
@@ -183,7 +198,9 @@ func (w *worker) begin(c *call) (ctx context.Context, done func()) {
 func (w *worker) cancel(msg *nats.Msg) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if r := w.running[string(msg.Data)]; r != nil {
+	id := string(msg.Data)
+	w.cancelled.Add(id, struct{}{})
+	if r := w.running[id]; r != nil {
 		r.cancel()
 	}
 }
