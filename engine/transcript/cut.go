@@ -2,6 +2,7 @@ package transcript
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,8 +19,8 @@ func CanCut(entries []engine.Entry, i int) bool {
 // tool calls and their results together. It is len(entries) if none fit.
 func Recent(entries []engine.Entry, budget int) int {
 	start := len(entries)
-	for i := len(entries) - 1; i >= 0; i-- {
-		if budget -= entries[i].Tokens; budget < 0 {
+	for i, e := range slices.Backward(entries) {
+		if budget -= e.Tokens; budget < 0 {
 			break
 		}
 		if CanCut(entries, i) {

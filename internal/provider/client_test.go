@@ -124,7 +124,7 @@ func TestFailures(t *testing.T) {
 		"error under 200":   {answer(200, `{"error":"busy"}`), 0, KindRefused, 502, "busy"},
 		"no key":            {answer(401, `{"error":"who?"}`), 0, KindRefused, 401, "PIPELINE_UPSTREAM_KEY"},
 		"no explanation":    {answer(503, ""), 0, KindRefused, 503, "status 503"},
-		"redirect":          {http.RedirectHandler("/moved?t=1", 307).ServeHTTP, 0, KindRefused, 502, "/moved, and"},
+		"redirect":          {http.RedirectHandler("/moved?t=1", http.StatusTemporaryRedirect).ServeHTTP, 0, KindRefused, 502, "/moved, and"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := failure(t, serve(t, Config{IdleTimeout: tc.idle}, tc.handler))

@@ -31,7 +31,7 @@ type toolCall struct {
 // add takes in one delta and returns it repaired, so that a client that folds
 // by index and concatenates strings ends up with the same calls as we do.
 func (t *toolCalls) add(delta gjson.Result) (string, error) {
-	raw := delta.Raw
+	var raw string
 	call := t.continued(delta)
 	if call == nil {
 		var err error
