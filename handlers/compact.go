@@ -84,7 +84,7 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 func (rt *runtime) historyBudget() (budget int) {
 	rt.read(func(state *projections.Session) {
 		budget = turn.ScaleOf(state, rt.model).ToHost(rt.p.limits(rt.model).PromptLimit(0))
-		if last := lastTurnPrompt(state, state.Version); last != nil {
+		if last := state.TurnPrompt(state.Version); last != nil {
 			budget = max(budget/4, budget-last.Plan.Tokens.System-last.Plan.Tokens.Tools)
 		}
 	})

@@ -36,21 +36,11 @@ func (s *session) lend(e serving, h hold) *runtime {
 	rt := &runtime{session: s, engine: e, hold: h, fence: -1}
 	s.read(func(state *projections.Session) {
 		rt.sessionID = state.ID
-		if prompt := lastTurnPrompt(state, state.Version); prompt != nil {
+		if prompt := state.TurnPrompt(state.Version); prompt != nil {
 			rt.model = prompt.Plan.Model
 		}
 	})
 	return rt
-}
-
-// lastTurnPrompt returns the latest step's prompt up to that frame, or nil.
-func lastTurnPrompt(state *projections.Session, version uint64) *projections.Prompt {
-	for i := len(state.Prompts) - 1; i >= 0; i-- {
-		if p := &state.Prompts[i]; p.Plan.Purpose == "" && p.Version <= version {
-			return p
-		}
-	}
-	return nil
 }
 
 func (rt *runtime) about() engine.Call {

@@ -85,6 +85,17 @@ func (s *Session) Resolve(parts ...events.Part) ([]*engine.Entry, error) {
 	return messages, nil
 }
 
+// TurnPrompt returns the latest prompt of a turn, up to the frame with that
+// version, or nil.
+func (s *Session) TurnPrompt(version uint64) *Prompt {
+	for i := len(s.Prompts) - 1; i >= 0; i-- {
+		if p := &s.Prompts[i]; p.Plan.Purpose == "" && p.Version <= version {
+			return p
+		}
+	}
+	return nil
+}
+
 // prompt finds a call by its id. The empty id is the latest turn prompt.
 func (s *Session) prompt(id string) (*Prompt, error) {
 	for i := len(s.Prompts) - 1; i >= 0; i-- {

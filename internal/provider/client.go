@@ -8,6 +8,7 @@ package provider
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -125,4 +126,23 @@ func newTransport() *http.Transport {
 		IdleConnTimeout:        90 * time.Second,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
+}
+
+// Probe reports whether a connection to the upstream, or its proxy, can be made.
+// It sends nothing.
+func (c *Client) Probe(ctx context.Context) error {
+	t, remote := c.transport.(*http.Transport)
+	if !remote {
+		return nil
+	}
+	target, err := t.Proxy(&http.Request{URL: c.base})
+	if err != nil {
+		return err
+	}
+	target = cmp.Or(target, c.base)
+	conn, err := t.DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), target.Scheme)))
+	if err != nil {
+		return fmt.Errorf("cannot reach the upstream %s: %w", c.name, err)
+	}
+	return conn.Close()
 }

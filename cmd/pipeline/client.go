@@ -1,0 +1,117 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/internal/gateway"
+)
+
+const (
+	defaultServer = "http://127.0.0.1:8787"
+	maxErrorBytes = 64 << 10
+)
+
+// client reaches a gateway for the verbs other than serve.
+type client struct {
+	server string
+	asJSON bool
+}
+
+// newClient adds the flags that every such verb has.
+func newClient(cmd *cobra.Command) *client {
+	c := &client{}
+	cmd.PersistentFlags().StringVar(&c.server, "server", cmp.Or(os.Getenv("PIPELINE_SERVER"), defaultServer),
+		"the gateway's `URL` (PIPELINE_SERVER), with its token in PIPELINE_TOKEN")
+	cmd.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print JSON")
+	return c
+}
+
+// url takes the server with or without its scheme, or with the /v1 that OpenAI's clients want.
+func (c *client) url(path string) string {
+	base := strings.TrimSuffix(strings.TrimRight(c.server, "/"), "/v1")
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	return base + path
+}
+
+func escapeKey(key string) string { return strings.ReplaceAll(url.PathEscape(key), ".", "%2E") }
+
+func sessionPath(key, rest string) string { return "/api/v1/sessions/" + escapeKey(key) + rest }
+
+// send returns a successful response, whose body the caller closes.
+func (c *client) send(ctx context.Context, method, path string, body any) (*http.Response, error) {
+	var text []byte
+	if body != nil {
+		var err error
+		if text, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.url(path), bytes.NewReader(text))
+	if err != nil {
+		return nil, fmt.Errorf("--server %q is not a URL", c.server)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if token := strings.TrimSpace(os.Getenv("PIPELINE_TOKEN")); token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach a gateway at %s (%w): start one with `pipeline serve`, or set --server", c.url(""), errors.Unwrap(err))
+	}
+	if resp.StatusCode/100 == 2 {
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	var failure gateway.ErrorBody
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&failure) // the status will do instead
+	if resp.Header.Get("WWW-Authenticate") != "" {
+		return nil, errors.New("the gateway wants its token: set PIPELINE_TOKEN")
+	}
+	return nil, errors.New(cmp.Or(failure.Error.Message, c.url("")+" answered "+resp.Status))
+}
+
+// call sends a request and decodes its answer.
+func call[T any](ctx context.Context, c *client, method, path string, body any) (result T, err error) {
+	resp, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return result, err
+	}
+	defer resp.Body.Close()
+	if err := json.NewDecoder(resp.Body).Decode(&result); err != nil {
+		return result, fmt.Errorf("%s does not answer as a gateway does: %w", c.url(""), err)
+	}
+	return result, nil
+}
+
+// listAll reads every page of a list.
+func listAll[T any](ctx context.Context, c *client, path string) (gateway.Page[T], error) {
+	all := gateway.Page[T]{Data: []T{}}
+	for {
+		page, err := call[gateway.Page[T]](ctx, c, http.MethodGet, path+"?cursor="+url.QueryEscape(all.Next), nil)
+		if all.Data, all.Next = append(all.Data, page.Data...), page.Next; err != nil || page.Next == "" {
+			return all, err
+		}
+	}
+}
+
+// print writes a verb's result: as JSON if that was asked for, and else as a table.
+func (c *client) print(cmd *cobra.Command, result any, rows ...[]any) error {
+	if c.asJSON {
+		return printJSON(cmd.OutOrStdout(), result)
+	}
+	return printTable(cmd.OutOrStdout(), rows)
+}

@@ -1,0 +1,45 @@
+// Pipeline is Turnpipe's gateway and its command-line client.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := newRoot().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "pipeline:", oneLine(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
+		serveCommand(), chatCommand(), sessionsCommand(), versionCommand())
+	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
+	return root
+}
+
+// group returns a command that has only subcommands, and refuses unknown ones.
+func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(subcommands...)
+	return cmd
+}
+
+// takes checks the number of arguments, and says which are wanted.
+func takes(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

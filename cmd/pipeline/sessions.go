@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/gateway"
+)
+
+func sessionsCommand() *cobra.Command {
+	cmd := group("sessions", "Look at and manage sessions")
+	c := newClient(cmd)
+	cmd.AddCommand(
+		&cobra.Command{Use: "list", Short: "List the sessions, oldest first", Args: takes(0), RunE: c.listSessions},
+		c.showCommand(),
+		c.compactCommand(),
+		c.change("reset KEY", "Start a session's conversation again; the log keeps the old one", http.MethodPost, "/reset", "Reset"),
+		c.change("delete KEY", "Delete a session and its log", http.MethodDelete, "", "Deleted"),
+		c.change("pin KEY ENTRY", "Keep an entry word for word through compactions", http.MethodPut, "/pins/", "Pinned"),
+		c.change("unpin KEY ENTRY", "Let an entry be summarised again", http.MethodDelete, "/pins/", "Unpinned"),
+	)
+	return cmd
+}
+
+func (c *client) listSessions(cmd *cobra.Command, _ []string) error {
+	sessions, err := listAll[gateway.Session](cmd.Context(), c, "/api/v1/sessions")
+	if err != nil {
+		return err
+	}
+	rows := [][]any{{"KEY", "STATE", "MESSAGES", "TURNS", "COMPACTIONS", "UPDATED"}}
+	for _, s := range sessions.Data {
+		rows = append(rows, []any{s.Key, s.State, s.Messages, s.Turns, s.Compactions, s.UpdatedAt.Local().Format(time.DateTime)})
+	}
+	return c.print(cmd, sessions, rows...)
+}
+
+// change returns a verb that makes one request with no body. Its second argument,
+// if it has one, ends the path.
+func (c *client) change(use, short, method, path, done string) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: takes(strings.Count(use, " ")),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := call[engine.JSON](cmd.Context(), c, method, sessionPath(args[0], path+escapeKey(strings.Join(args[1:], ""))), nil)
+			if err != nil {
+				return err
+			}
+			return c.print(cmd, result, []any{done + " " + args[len(args)-1] + "."})
+		},
+	}
+}
+
+func (c *client) compactCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "compact KEY [FOCUS...]", Short: "Summarise a session's older messages now"}
+	focus := cmd.Flags().String("focus", "", "what the summary should attend to")
+	model := cmd.Flags().String("model", "", "the session's model (default: that of its last turn)")
+	cmd.Args = func(cmd *cobra.Command, args []string) error { return takes(max(1, len(args)))(cmd, args) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		params := map[string]string{"focus": strings.TrimSpace(*focus + " " + strings.Join(args[1:], " ")), "model": *model}
+		result, err := call[engine.CompactResult](cmd.Context(), c, http.MethodPost, sessionPath(args[0], "/compact"), params)
+		outcome := "Compacted " + args[0] + "."
+		switch {
+		case err != nil:
+			return err
+		case !result.OK:
+			return errors.Join(c.print(cmd, result), errors.New("the compaction failed, and the history is intact: "+result.Reason))
+		case !result.Compacted:
+			outcome = "Nothing was compacted: " + result.Reason + "."
+		case result.Result != nil:
+			outcome = fmt.Sprintf("Compacted %s from %d to %d tokens.", args[0], result.Result.TokensBefore, result.Result.TokensAfter)
+		}
+		return c.print(cmd, result, []any{outcome})
+	}
+	return cmd
+}

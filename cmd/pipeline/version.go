@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/events"
+)
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print the versions of the program and its formats", Args: takes(0)}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]any{
+				"version": version(), "go": runtime.Version(), "logFormat": events.FormatVersion, "busProtocol": enginebus.ProtocolVersion,
+			})
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "pipeline %s (%s, log format %d, bus protocol %d)\n",
+			version(), runtime.Version(), events.FormatVersion, enginebus.ProtocolVersion)
+		return err
+	}
+	return cmd
+}
+
+// version is what the Go toolchain stamped from the checkout.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

@@ -1,0 +1,126 @@
+package gateway
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+// A client gets readTimeout to send its body, and writeTimeout to take each write.
+const (
+	readTimeout  = 5 * time.Minute
+	writeTimeout = time.Minute
+)
+
+// readBody returns the request's body, within the limits.
+func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	tooLarge := func() error {
+		return refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
+			"the request is larger than the limit of %d bytes (max-request-bytes)", g.Limits.RequestBytes)
+	}
+	if r.ContentLength > int64(g.Limits.RequestBytes) {
+		return nil, tooLarge()
+	}
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, refuse(http.StatusUnsupportedMediaType, string(turn.CodeInvalid), "Content-Encoding",
+			"the Content-Encoding %q is not supported: send the body uncompressed", encoding)
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(g.Limits.RequestBytes)))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge()
+	}
+	if err != nil {
+		return nil, invalid("body", "the body could not be read: %v", err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	if openai.Depth(body) > g.Limits.JSONDepth {
+		return nil, invalid("body", "the JSON nests deeper than the limit of %d levels (max-json-depth)", g.Limits.JSONDepth)
+	}
+	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+}
+
+func parseObject(body []byte) (engine.JSON, error) {
+	j, err := engine.ParseJSON(body)
+	switch {
+	case err != nil:
+		return "", invalid("body", "the body is not valid JSON: %v", err)
+	case !j.IsObject():
+		return "", invalid("body", "the body must be a JSON object")
+	}
+	return j, nil
+}
+
+// readParams decodes the body into a struct. No body is an empty object. Unknown
+// fields are ignored, so that a host written for a later release still works.
+func (g *Gateway) readParams(w http.ResponseWriter, r *http.Request, params any) error {
+	body, err := g.readBody(w, r)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return err
+	}
+	err = json.Unmarshal(body, params)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		kinds := map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Slice: "an array", reflect.Bool: "true or false"}
+		wanted, named := kinds[wrong.Type.Kind()]
+		if !named {
+			wanted = "a " + strings.ReplaceAll(wrong.Type.Kind().String(), "struct", "JSON object")
+		}
+		return invalid(wrong.Field, "%s must be %s", wrong.Field, wanted)
+	}
+	if err != nil {
+		_, err = parseObject(body)
+	}
+	return err
+}
+
+func sendJSON(w http.ResponseWriter, value any) error {
+	text, err := marshal(value)
+	if err == nil {
+		send(w, http.StatusOK, text)
+	}
+	return err
+}
+
+// send ignores a failed write: there is nobody left to tell.
+func send(w http.ResponseWriter, status int, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = timedWriter{w}.Write(body)
+}
+
+// timedWriter keeps a client that stops reading from holding its session for ever.
+type timedWriter struct{ http.ResponseWriter }
+
+func (w timedWriter) Write(data []byte) (written int, err error) {
+	const pieceBytes = 1 << 20
+	for written < len(data) && err == nil {
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
+		var n int
+		n, err = w.ResponseWriter.Write(data[written:min(len(data), written+pieceBytes)])
+		written += n
+	}
+	return written, err
+}
+
+// Unwrap is for [http.ResponseController].
+func (w timedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func marshal(value any) ([]byte, error) {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}

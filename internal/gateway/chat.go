@@ -1,0 +1,136 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
+	name, named, err := g.chatSession(r)
+	if err != nil {
+		return err
+	}
+	body, err := g.readBody(w, r)
+	if err != nil {
+		return err
+	}
+	parsed, err := parseObject(body)
+	if err != nil {
+		return err
+	}
+	if !named {
+		if err := openai.CheckMessageCount(parsed.Get("messages"), g.Limits.Messages); err != nil {
+			return err
+		}
+		return g.forward(w, r, "chat/completions", body)
+	}
+	req, err := g.chatRequest(r, name, parsed)
+	if err != nil {
+		return err
+	}
+	if req.Chat.Stream {
+		return g.streamChat(w, r, req)
+	}
+	answer, err := g.Pipeline.Chat(r.Context(), req, nil)
+	g.metrics.countStep(answer, err)
+	if setAnswerHeaders(w.Header(), answer); err == nil {
+		send(w, http.StatusOK, answer.Completion)
+	}
+	return err
+}
+
+func (g *Gateway) chatRequest(r *http.Request, name turn.Name, body engine.JSON) (turn.Request, error) {
+	req := turn.Request{
+		Name: name, Key: r.Header.Get("Idempotency-Key"),
+		History: turn.HistoryMode(strings.ToLower(r.Header.Get("X-Session-History"))),
+	}
+	if req.History != turn.HistoryAuto && req.History != turn.HistoryDelta && req.History != turn.HistoryFull {
+		return req, invalid("X-Session-History", "X-Session-History must be delta or full, not %q", req.History)
+	}
+	if req.Key != "" {
+		if err := g.checkKey("idempotency key", "Idempotency-Key", req.Key); err != nil {
+			return req, err
+		}
+	}
+	chat, err := openai.ParseRequest(body, g.Limits.Messages)
+	if err != nil {
+		return req, err
+	}
+	req.Chat = chat
+	return req, nil
+}
+
+// streamChat relays the model's chunks as they come, and sends the finish reason
+// and the end marker only once the reply is durable.
+func (g *Gateway) streamChat(w http.ResponseWriter, r *http.Request, req turn.Request) error {
+	stream := &eventStream{w: w}
+	answer, err := g.Pipeline.Chat(r.Context(), req, func(a *handlers.Answer, chunk []byte) error {
+		if !stream.started {
+			setAnswerHeaders(w.Header(), a)
+		}
+		return stream.data(chunk)
+	})
+	g.metrics.countStep(answer, err)
+	rest := answer.Held
+	if !stream.started {
+		if setAnswerHeaders(w.Header(), answer); rest == nil {
+			rest = provider.Chunks(answer.Completion, req.Chat.WantsUsage)
+		}
+	}
+	for _, chunk := range append(rest, []byte("[DONE]")) {
+		if err == nil {
+			err = stream.data(chunk)
+		}
+	}
+	return g.endWith(stream, r, err)
+}
+
+func setAnswerHeaders(h http.Header, a *handlers.Answer) {
+	set := func(name, value string, when bool) {
+		if when {
+			h.Set(name, value)
+		}
+	}
+	set("X-Context-Engine", a.Engine, a.Engine != "")
+	set("X-Turn-Id", a.TurnID, a.TurnID != "")
+	set("X-Context-Trimmed", strconv.Itoa(a.Trimmed), a.Trimmed > 0)
+	set("X-Context-Compacted", "true", a.Compacted)
+	set("Idempotent-Replayed", "true", a.Replayed)
+	if a.Branch != nil {
+		h.Set("X-Session-Branched", cmp.Or(a.Branch.Leaf, "start"))
+	}
+	timing := fmt.Sprintf("queue;dur=%.3f", a.Timing.Queue.Seconds()*1000)
+	for _, part := range []struct {
+		name string
+		took time.Duration
+	}{{"assemble", a.Timing.Assemble}, {"compact", a.Timing.Compact}, {"log", a.Timing.Log}, {"model", a.Timing.Model}} {
+		if part.took > 0 {
+			timing += fmt.Sprintf(", %s;dur=%.3f", part.name, part.took.Seconds()*1000)
+		}
+	}
+	h.Set("Server-Timing", timing)
+}
+
+func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
+	return g.forward(w, r, "models", nil)
+}
+
+// forward passes a request through. None of the client's headers go with it.
+func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, path string, body []byte) error {
+	err := g.Model.Forward(timedWriter{w}, r, path, body)
+	if _, unanswered := errors.AsType[*provider.Error](err); unanswered {
+		return err
+	}
+	return nil // anything else means that the client has gone
+}

@@ -1,0 +1,116 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+const (
+	// statusClientGone is only ever seen in metrics.
+	statusClientGone = 499
+	// maxErrorBytes bounds a message, which may quote the request.
+	maxErrorBytes = 4 << 10
+)
+
+// apiError is an error as the client gets it.
+type apiError struct {
+	status                     int
+	kind, code, param, message string
+	retryAfter                 string
+}
+
+func (e *apiError) Error() string { return e.message }
+
+func refuse(status int, code, param, format string, args ...any) error {
+	return &apiError{status: status, code: code, param: param, message: fmt.Sprintf(format, args...)}
+}
+
+func invalid(param, format string, args ...any) error {
+	return refuse(http.StatusBadRequest, string(turn.CodeInvalid), param, format, args...)
+}
+
+var refusalStatus = map[turn.Code]int{
+	turn.CodeInvalid:         http.StatusBadRequest,
+	turn.CodeOverflow:        http.StatusBadRequest,
+	turn.CodeNotFound:        http.StatusNotFound,
+	turn.CodeHistoryMismatch: http.StatusConflict,
+	turn.CodeKeyConflict:     http.StatusConflict,
+	turn.CodeDeleted:         http.StatusGone,
+	turn.CodeTooLarge:        http.StatusRequestEntityTooLarge,
+	turn.CodeBusy:            http.StatusTooManyRequests,
+}
+
+const codeDamaged = "session_damaged"
+
+func (g *Gateway) describe(r *http.Request, err error) *apiError {
+	if e, ok := errors.AsType[*apiError](err); ok {
+		return e
+	}
+	if e, ok := errors.AsType[*turn.Refusal](err); ok {
+		return &apiError{status: refusalStatus[e.Code], code: string(e.Code), param: e.Param, message: e.Message}
+	}
+	if e, ok := errors.AsType[*openai.FieldError](err); ok {
+		return &apiError{status: http.StatusBadRequest, code: string(turn.CodeInvalid), param: e.Param, message: e.Error()}
+	}
+	if e, ok := errors.AsType[*provider.Error](err); ok {
+		if e.Kind == provider.KindUnreachable {
+			g.Logger.Error(e.Message)
+		}
+		return &apiError{e.Status, e.Type, cmp.Or(e.Code, "upstream_"+string(e.Kind)), e.Param, e.Message, e.RetryAfter}
+	}
+	switch {
+	case errors.Is(err, projections.ErrDamaged):
+		return &apiError{status: http.StatusInternalServerError, code: codeDamaged, message: err.Error()}
+	case r.Context().Err() != nil:
+		return &apiError{status: statusClientGone, code: "cancelled", message: "the request was cancelled"}
+	case errors.Is(err, handlers.ErrUnavailable):
+		return &apiError{status: http.StatusServiceUnavailable, code: "unavailable", message: err.Error()}
+	}
+	g.Logger.Error("a request failed", "route", r.Pattern, "error", err)
+	return &apiError{status: http.StatusInternalServerError, code: "internal_error", message: err.Error()}
+}
+
+// ErrorBody is OpenAI's shape for an error.
+type ErrorBody struct {
+	Error struct {
+		Message string  `json:"message"`
+		Type    string  `json:"type"`
+		Param   *string `json:"param"`
+		Code    string  `json:"code"`
+	} `json:"error"`
+}
+
+func (e *apiError) body() []byte {
+	var body ErrorBody
+	body.Error.Message, body.Error.Code = transcript.Clip(e.message, maxErrorBytes), e.code
+	if body.Error.Type = cmp.Or(e.kind, "invalid_request_error"); e.kind == "" && e.status >= http.StatusInternalServerError {
+		body.Error.Type = "server_error"
+	}
+	if e.param != "" {
+		body.Error.Param = &e.param
+	}
+	text, _ := marshal(body) // it holds only strings
+	return text
+}
+
+func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
+	e := g.describe(r, err)
+	switch {
+	case e.retryAfter != "":
+		w.Header().Set("Retry-After", e.retryAfter)
+	case e.code == string(turn.CodeBusy), e.status == http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case e.code == string(turn.CodeHistoryMismatch), e.code == string(turn.CodeKeyConflict), e.code == codeDamaged:
+		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
+	}
+	send(w, e.status, e.body())
+}

@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+const (
+	maxTails = 256
+	// A quiet tail sends a comment every keepAlive, so that proxies leave it open.
+	keepAlive = 15 * time.Second
+)
+
+// event is an event of the log, with the frame that holds it.
+type event struct {
+	ID    string      `json:"id"`
+	Type  string      `json:"type"`
+	Time  time.Time   `json:"time"`
+	Frame uint64      `json:"frame"`
+	Epoch uint64      `json:"epoch"`
+	Data  events.Data `json:"data"`
+}
+
+func eventsOf(frame events.Frame) (list []event) {
+	for _, e := range frame.Events {
+		list = append(list, event{ID: e.ID, Type: e.Type(), Time: e.Time(), Frame: frame.Version, Epoch: frame.Epoch, Data: e.Data})
+	}
+	return list
+}
+
+// listEvents never parts a frame, so a page may pass its limit. The cursor is the
+// last frame's number.
+func (g *Gateway) listEvents(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	cursor, limit, err := readPaging(r)
+	if err != nil {
+		return err
+	}
+	after, err := strconv.ParseUint(cmp.Or(r.Header.Get("Last-Event-ID"), cursor, "0"), 10, 63)
+	if err != nil {
+		return badCursor()
+	}
+	follow, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("follow"), "false"))
+	if err != nil {
+		return invalid("follow", "follow must be true or false")
+	}
+	if follow || strings.HasPrefix(r.Header.Get("Accept"), "text/event-stream") {
+		stream := &eventStream{w: w}
+		return g.endWith(stream, r, g.tail(r.Context(), stream, name, after))
+	}
+
+	frames, more, err := g.Pipeline.Frames(r.Context(), name, after, maxPageBytes)
+	if err != nil {
+		return err
+	}
+	page := newPage[event]()
+	for ; len(frames) > 0 && len(page.Data) < limit; frames = frames[1:] {
+		page.Data, after = append(page.Data, eventsOf(frames[0])...), frames[0].Version
+	}
+	if more || len(frames) > 0 {
+		page.Next = strconv.FormatUint(after, 10)
+	}
+	return sendJSON(w, page)
+}
+
+// tail streams the log from after a frame, until the client or the gateway goes.
+func (g *Gateway) tail(ctx context.Context, stream *eventStream, name turn.Name, after uint64) error {
+	select {
+	case g.tails <- struct{}{}:
+		defer func() { <-g.tails }()
+	default:
+		return refuse(http.StatusTooManyRequests, "too_many_tails", "", "the gateway already has the limit of %d live tails", maxTails)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(g.draining, cancel)()
+
+	for ctx.Err() == nil {
+		frames, _, err := g.Pipeline.Frames(ctx, name, after, maxPageBytes)
+		lines := []byte(":\n\n")
+		for i := 0; err == nil && i < len(frames); i++ {
+			lines, err = appendFrame(lines, frames[i])
+			after = frames[i].Version
+		}
+		if err == nil {
+			err = stream.write(lines)
+		}
+		if err == nil {
+			quiet, stop := context.WithTimeout(ctx, keepAlive)
+			err = g.Pipeline.AwaitFrame(quiet, name, after)
+			stop()
+		}
+		if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendFrame puts the id on a frame's last event, so a client resumes at a whole frame.
+func appendFrame(lines []byte, frame events.Frame) ([]byte, error) {
+	for i, e := range eventsOf(frame) {
+		text, err := marshal(e)
+		if err != nil {
+			return nil, err
+		}
+		if i == len(frame.Events)-1 {
+			lines = fmt.Appendf(lines, "id: %d\n", frame.Version)
+		}
+		lines = fmt.Appendf(lines, "data: %s\n\n", text)
+	}
+	return lines, nil
+}

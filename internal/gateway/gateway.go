@@ -1,0 +1,129 @@
+// Package gateway is the HTTP surface: OpenAI's chat API with sessions behind it,
+// and the routes that read and manage those sessions.
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/provider"
+)
+
+// Limits bound what a client may send.
+type Limits struct {
+	RequestBytes, JSONDepth, Messages, KeyBytes int
+}
+
+// Config holds a gateway's parts.
+type Config struct {
+	Pipeline *handlers.Pipeline
+	// Model takes the requests that name no session.
+	Model *provider.Client
+	// Token, if set, is the bearer token that clients must send.
+	Token  string
+	Limits Limits
+	Logger *slog.Logger
+}
+
+// Gateway is an [http.Handler].
+type Gateway struct {
+	Config
+	mux     *http.ServeMux
+	metrics *metrics
+	// tails bounds the live tails, and draining ends them.
+	tails    chan struct{}
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+// handler leaves it to its caller to send its error.
+type handler func(http.ResponseWriter, *http.Request) error
+
+// methods holds a route's handlers by method.
+type methods map[string]handler
+
+// New returns a gateway.
+func New(cfg Config) *Gateway {
+	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(), tails: make(chan struct{}, maxTails)}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	for pattern, m := range map[string]methods{
+		"/v1/chat/completions":         {"POST": g.chat},
+		"/v1/models":                   {"GET": g.models},
+		"/s/{key}/v1/chat/completions": {"POST": g.chat},
+		"/s/{key}/v1/models":           {"GET": g.models},
+
+		"/api/v1/sessions":                    {"GET": g.listSessions},
+		"/api/v1/sessions/{key}":              {"GET": g.inSession(g.showSession), "DELETE": g.inSession(g.deleteSession)},
+		"/api/v1/sessions/{key}/messages":     {"GET": g.inSession(g.listMessages)},
+		"/api/v1/sessions/{key}/events":       {"GET": g.inSession(g.listEvents)},
+		"/api/v1/sessions/{key}/prompts":      {"GET": g.inSession(g.listPrompts)},
+		"/api/v1/sessions/{key}/prompts/{id}": {"GET": g.inSession(g.showPrompt)},
+		"/api/v1/sessions/{key}/pins/{id}":    {"PUT": g.inSession(g.pin), "DELETE": g.inSession(g.pin)},
+		"/api/v1/sessions/{key}/reset":        {"POST": g.inSession(g.reset)},
+		"/api/v1/sessions/{key}/compact":      {"POST": g.inSession(g.compact)},
+		"/api/v1/sessions/{key}/assemble":     {"POST": g.inSession(g.assemble)},
+		"/api/v1/sessions/{key}/turns":        {"POST": g.inSession(g.commitTurn)},
+		"/api/v1/engines":                     {"GET": g.listEngines},
+		"/metrics":                            {"GET": g.metrics.serve},
+	} {
+		g.route(pattern, g.guarded(m.serve))
+	}
+	g.route("/healthz", methods{"GET": health}.serve)
+	g.route("/readyz", methods{"GET": g.ready}.serve)
+	g.route("/", func(http.ResponseWriter, *http.Request) error {
+		return refuse(http.StatusNotFound, "not_found", "", "there is no such route: chat is at POST /v1/chat/completions, and sessions are under /api/v1/sessions")
+	})
+	return g
+}
+
+func (g *Gateway) route(pattern string, h handler) {
+	g.mux.Handle(pattern, g.metrics.observe(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := h(w, r); err != nil {
+			g.sendError(w, r, err)
+		}
+	}))
+}
+
+func (m methods) serve(w http.ResponseWriter, r *http.Request) error {
+	h := m[r.Method]
+	if r.Method == http.MethodHead {
+		h = m[http.MethodGet]
+	}
+	if h == nil {
+		allowed := strings.Join(slices.Sorted(maps.Keys(m)), ", ")
+		w.Header().Set("Allow", allowed)
+		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "", "this route takes %s, not %s", allowed, r.Method)
+	}
+	return h(w, r)
+}
+
+// ServeHTTP implements [http.Handler].
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	g.mux.ServeHTTP(w, liftPathKey(r))
+}
+
+// Drain ends the live tails, and makes the gateway report that it is not ready.
+func (g *Gateway) Drain() { g.drain() }
+
+func health(w http.ResponseWriter, _ *http.Request) error {
+	return sendJSON(w, map[string]string{"status": "ok"})
+}
+
+func (g *Gateway) ready(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+	defer cancel()
+	if g.draining.Err() != nil {
+		return refuse(http.StatusServiceUnavailable, "not_ready", "", "the gateway is stopping")
+	}
+	if err := g.Pipeline.Ready(ctx); err != nil {
+		return refuse(http.StatusServiceUnavailable, "not_ready", "", "not ready: %v", err)
+	}
+	return sendJSON(w, map[string]string{"status": "ready"})
+}

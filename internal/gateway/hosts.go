@@ -1,0 +1,111 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+// checkTarget checks what a host is assembling or compacting for. It returns the
+// budget, or 0 for the model's.
+func checkTarget(model string, budget *int) (int, error) {
+	const maxBudget = 1 << 30
+	switch {
+	case len(model) > openai.MaxModelBytes:
+		return 0, invalid("model", "model must have at most %d bytes", openai.MaxModelBytes)
+	case budget == nil:
+		return 0, nil
+	case *budget < 1:
+		return 0, invalid("tokenBudget", "tokenBudget must be at least 1")
+	}
+	return min(*budget, maxBudget), nil
+}
+
+func (g *Gateway) compact(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var params struct {
+		Focus              string `json:"focus"`
+		CustomInstructions string `json:"customInstructions"`
+		Model              string `json:"model"`
+		TokenBudget        *int   `json:"tokenBudget"`
+	}
+	if err := g.readParams(w, r, &params); err != nil {
+		return err
+	}
+	budget, err := checkTarget(params.Model, params.TokenBudget)
+	if err != nil {
+		return err
+	}
+	result, err := g.Pipeline.Compact(r.Context(), name, handlers.Compaction{
+		Focus: cmp.Or(params.Focus, params.CustomInstructions), Model: params.Model, TokenBudget: budget,
+	})
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, result)
+}
+
+func (g *Gateway) assemble(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var params struct {
+		Prompt         string   `json:"prompt"`
+		AvailableTools []string `json:"availableTools"`
+		Model          string   `json:"model"`
+		TokenBudget    *int     `json:"tokenBudget"`
+	}
+	asOpenAI, err := wantsOpenAI(r)
+	if err = cmp.Or(err, g.readParams(w, r, &params)); err != nil {
+		return err
+	}
+	budget, err := checkTarget(params.Model, params.TokenBudget)
+	if err != nil {
+		return err
+	}
+	a, err := g.Pipeline.Assemble(r.Context(), name, engine.AssembleParams{
+		Prompt: params.Prompt, AvailableTools: params.AvailableTools, Model: params.Model, TokenBudget: budget,
+	})
+	if err != nil {
+		return err
+	}
+	result := struct {
+		Messages any `json:"messages"`
+		engine.AssembleResult
+		Trimmed int `json:"trimmed"`
+	}{AssembleResult: a.AssembleResult, Trimmed: a.Trimmed}
+	if asOpenAI {
+		result.Messages = openai.FormatHistory(a.Messages)
+	} else {
+		messages := make([]engine.Message, len(a.Messages))
+		for i := range messages {
+			messages[i] = a.Messages[i].Message
+		}
+		result.Messages = messages
+	}
+	w.Header().Set("X-Context-Engine", a.Engine)
+	return sendJSON(w, result)
+}
+
+func (g *Gateway) commitTurn(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var params struct {
+		AdvancementKey string      `json:"advancementKey"`
+		Messages       engine.JSON `json:"messages"`
+	}
+	if err := g.readParams(w, r, &params); err != nil {
+		return err
+	}
+	if err := g.checkKey("advancement key", "advancementKey", params.AdvancementKey); err != nil {
+		return err
+	}
+	messages, fieldErr := openai.ParseEither(params.Messages, g.Limits.Messages)
+	if fieldErr != nil {
+		return fieldErr
+	}
+	status, err := g.Pipeline.CommitTurn(r.Context(), turn.HostTurn{Name: name, Key: params.AdvancementKey, Messages: messages})
+	if err != nil {
+		return err
+	}
+	g.metrics.commits.WithLabelValues(string(status)).Inc()
+	return sendJSON(w, engine.CommitTurnResult{Status: status})
+}

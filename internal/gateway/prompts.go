@@ -1,0 +1,84 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Prompt describes one model call.
+type Prompt struct {
+	ID     string    `json:"id"`
+	Time   time.Time `json:"time"`
+	TurnID string    `json:"turnId,omitempty"`
+	// Purpose is turn or summary.
+	Purpose string `json:"purpose"`
+	Engine  string `json:"engine"`
+	Model   string `json:"model"`
+	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
+	Status string `json:"status"`
+	Error  string `json:"error,omitempty"`
+
+	EstimatedTokens int              `json:"estimatedTokens"`
+	Tokens          events.Breakdown `json:"tokens"`
+	TokenBudget     int              `json:"tokenBudget,omitempty"`
+	Usage           events.Usage     `json:"usage,omitzero"`
+	Repaired        int              `json:"repaired,omitempty"`
+	Trimmed         int              `json:"trimmed,omitempty"`
+	ImagesDropped   int              `json:"imagesDropped,omitempty"`
+}
+
+func describePrompt(p *projections.Prompt) Prompt {
+	plan := p.Plan
+	described := Prompt{
+		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(plan.Purpose), "turn"),
+		Engine: plan.Engine, Model: plan.Model, Status: "unanswered",
+		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
+		Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped,
+	}
+	if p.Replied {
+		described.Status = "replied"
+	} else if p.Failure != nil {
+		described.Status, described.Error = "failed", p.Failure.Message
+	}
+	return described
+}
+
+func (g *Gateway) listPrompts(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	cursor, limit, err := readPaging(r)
+	if err != nil {
+		return err
+	}
+	page := newPage[Prompt]()
+	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
+		start := 1 + slices.IndexFunc(state.Prompts, func(p projections.Prompt) bool { return p.ID == cursor })
+		if start == 0 && cursor != "" {
+			return badCursor()
+		}
+		prompts := state.Prompts[start:]
+		if len(prompts) > limit {
+			prompts, page.Next = prompts[:limit], prompts[limit-1].ID
+		}
+		for i := range prompts {
+			page.Data = append(page.Data, describePrompt(&prompts[i]))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, page)
+}
+
+func (g *Gateway) showPrompt(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	body, err := g.Pipeline.Prompt(r.Context(), name, r.PathValue("id"))
+	if err == nil {
+		send(w, http.StatusOK, body)
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package gateway
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Session describes a session.
+type Session struct {
+	Key       string    `json:"key"`
+	SessionID string    `json:"sessionId"`
+	CreatedAt time.Time `json:"createdAt"`
+	UpdatedAt time.Time `json:"updatedAt"`
+	// State is idle, running, waiting (for tool results) or damaged.
+	State       string              `json:"state"`
+	Damage      string              `json:"damage,omitempty"`
+	Messages    int                 `json:"messages"`
+	Turns       int                 `json:"turns"`
+	Compactions int                 `json:"compactions"`
+	Billed      events.Usage        `json:"billedTokens"`
+	OpenTurnID  string              `json:"openTurnId,omitempty"`
+	Leases      []projections.Lease `json:"leases"`
+	// Context is left out of lists, which do not load transcripts.
+	Context *Context `json:"context,omitempty"`
+}
+
+// Context describes what the next turn will be assembled from.
+type Context struct {
+	Messages int `json:"messages"`
+	Tokens   int `json:"tokens"`
+	// LastPromptTokens is the size of the latest prompt, as the model reported
+	// it, or else as the host counted it.
+	LastPromptTokens int `json:"lastPromptTokens"`
+	// Summary stands for the transcript's first Summarised messages.
+	Summary    string   `json:"summary,omitempty"`
+	Summarised int      `json:"summarised"`
+	Pinned     []string `json:"pinned"`
+}
+
+func describeSession(h *projections.Head) Session {
+	s := Session{
+		Key: h.Key, SessionID: h.ID, CreatedAt: h.Created, UpdatedAt: h.Updated, State: "idle", Damage: h.Damage,
+		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed,
+		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...),
+	}
+	switch {
+	case h.Damage != "":
+		s.State = "damaged"
+	case h.Step.ID != "":
+		s.State = "running"
+	case h.Turn.ID != "":
+		s.State = "waiting"
+	}
+	return s
+}
+
+func describeContext(state *projections.Session) *Context {
+	c := &Context{Messages: len(state.Context), Tokens: engine.TotalTokens(state.Context), Pinned: []string{}}
+	if summary, covers := state.Summary(); summary != nil {
+		c.Summary, c.Summarised = summary.Summary, covers
+	}
+	for _, n := range state.Path {
+		if n.Pinned {
+			c.Pinned = append(c.Pinned, n.ID)
+		}
+	}
+	if last := state.TurnPrompt(state.Version); last != nil {
+		if c.LastPromptTokens = last.Usage.Input; c.LastPromptTokens == 0 {
+			c.LastPromptTokens = last.Plan.Tokens.Total()
+		}
+	}
+	return c
+}
+
+func (g *Gateway) listSessions(w http.ResponseWriter, r *http.Request) error {
+	cursor, limit, err := readPaging(r)
+	if err != nil {
+		return err
+	}
+	if _, err := ulid.ParseStrict(cursor); cursor != "" && err != nil {
+		return badCursor()
+	}
+	heads, err := g.Pipeline.Sessions(r.Context(), cursor, limit+1)
+	if err != nil {
+		return err
+	}
+	page := newPage[Session]()
+	if len(heads) > limit {
+		heads, page.Next = heads[:limit], heads[limit-1].ID
+	}
+	for i := range heads {
+		page.Data = append(page.Data, describeSession(&heads[i]))
+	}
+	return sendJSON(w, page)
+}
+
+func (g *Gateway) showSession(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var s Session
+	err := g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
+		s = describeSession(&state.Head)
+		s.Context = describeContext(state)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, s)
+}
+
+func (g *Gateway) deleteSession(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	if err := g.Pipeline.Delete(r.Context(), name); err != nil {
+		return err
+	}
+	return sendJSON(w, map[string]any{"key": name.Key, "deleted": true})
+}
+
+func (g *Gateway) reset(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	if err := g.Pipeline.Reset(r.Context(), name); err != nil {
+		return err
+	}
+	return g.showSession(w, r, name)
+}
+
+func (g *Gateway) pin(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	id, pinned := r.PathValue("id"), r.Method == http.MethodPut
+	if err := g.Pipeline.Pin(r.Context(), name, id, pinned); err != nil {
+		return err
+	}
+	return sendJSON(w, map[string]any{"id": id, "pinned": pinned})
+}

@@ -1,0 +1,43 @@
+package gateway
+
+import (
+	"net/http"
+	"slices"
+)
+
+// eventStream writes server-sent events. Its headers go with the first.
+type eventStream struct {
+	w       http.ResponseWriter
+	started bool
+}
+
+// data sends one event, whose text must be a single line.
+func (s *eventStream) data(text []byte) error {
+	return s.write(slices.Concat([]byte("data: "), text, []byte("\n\n")))
+}
+
+func (s *eventStream) write(lines []byte) error {
+	if !s.started {
+		s.started = true
+		s.w.Header().Set("Content-Type", "text/event-stream")
+		s.w.Header().Set("Cache-Control", "no-cache")
+		s.w.Header().Set("X-Accel-Buffering", "no")
+	}
+	_, err := timedWriter{s.w}.Write(lines)
+	if err == nil {
+		err = http.NewResponseController(s.w).Flush()
+	}
+	if err != nil {
+		return refuse(statusClientGone, "cancelled", "", "the client stopped reading its stream: %v", err)
+	}
+	return nil
+}
+
+// endWith reports err inside the stream if that has begun, and otherwise returns it.
+func (g *Gateway) endWith(s *eventStream, r *http.Request, err error) error {
+	if err == nil || !s.started {
+		return err
+	}
+	_ = s.data(g.describe(r, err).body()) // if this fails too, the missing end marker tells the client
+	return nil
+}

@@ -1,0 +1,165 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+// Config is everything that an operator can set.
+type Config struct {
+	File              string
+	Listen, BusListen string
+	Data              string
+	Sync              string
+	Token             string
+	Engine            string
+	LogLevel          slog.Level
+	ShutdownTimeout   time.Duration
+
+	Upstream provider.Config
+	Pipeline handlers.Settings
+	Limits   gateway.Limits
+}
+
+// The values of the sync setting.
+const (
+	syncAlways   = "always"
+	syncPeriodic = "periodic"
+)
+
+// Flags returns the settings as command-line flags, for [LoadConfig].
+func Flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	flags.SortFlags = false
+	new(Config).settings().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			flags.AddFlag(f)
+		}
+	})
+	return flags
+}
+
+// settings sets c to the defaults, and returns the one table of settings that
+// flags, variables and the file all go through.
+func (c *Config) settings() *pflag.FlagSet {
+	s := pflag.NewFlagSet("settings", pflag.ContinueOnError)
+	s.SortFlags = false
+	s.StringVar(&c.File, "config", "", "YAML or JSON `file` with any of these settings")
+	s.StringVar(&c.Listen, "listen", "127.0.0.1:8787", "HTTP `address`")
+	s.StringVar(&c.BusListen, "bus-listen", "127.0.0.1:4222", "`address` where engines reach the embedded NATS")
+	s.StringVar(&c.Data, "data", "", "state `folder` (default: turnpipe in the user's state folder)")
+	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of an OpenAI-compatible API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
+	s.StringVar(&c.Engine, "engine", engine.LegacyID, "`id` of the context engine")
+
+	c.Pipeline.Limits = turn.Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
+	modelSettings(s, &c.Pipeline.Limits)
+	s.StringVar(&c.Pipeline.SummaryModel, "summary-model", "", "`model` for summaries (default: the turn's model)")
+	s.StringVar(&c.Pipeline.SummaryGuidance, "summary-guidance", "", "`text` to add to the summary prompt")
+
+	s.Var(duration(&c.Upstream.IdleTimeout, 10*time.Minute), "upstream-timeout", "longest silence from the upstream")
+	s.Var(duration(&c.Pipeline.CallTimeout, 10*time.Second), "engine-timeout", "deadline of a call to an engine")
+	s.Var(duration(&c.Pipeline.CompactTimeout, 5*time.Minute), "compact-timeout", "deadline of a compaction")
+	s.Var(duration(&c.Pipeline.TurnIdleTimeout, time.Hour), "turn-idle-timeout", "how long a tool loop waits for its results")
+	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long running requests get to finish at a stop")
+
+	s.Var(size(&c.Limits.RequestBytes, 32<<20, 128<<20), "max-request-bytes", "largest request")
+	s.Var(count(&c.Limits.JSONDepth, 200, 8, 1000), "max-json-depth", "most levels of JSON in a request")
+	s.Var(count(&c.Limits.Messages, 100_000, 1, maxCount), "max-messages", "most messages in a request")
+	s.Var(count(&c.Limits.KeyBytes, 512, 1, 64<<10), "max-key-bytes", "longest session, idempotency or advancement key")
+	s.Var(count(&c.Pipeline.MaxWaiting, 64, 0, maxCount), "max-waiting", "most requests that wait for one session")
+	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions")
+	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
+	s.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
+
+	// Secrets have no flag, since other users can read a command line.
+	for name, secret := range map[string]*string{"token": &c.Token, "upstream-key": &c.Upstream.Key} {
+		s.StringVar(secret, name, "", "")
+		s.Lookup(name).Hidden = true
+	}
+	return s
+}
+
+// modelSettings adds the settings that the file can also give for each model.
+func modelSettings(s *pflag.FlagSet, l *turn.Limits) {
+	s.Var(count(&l.Window, l.Window, 256, maxCount), "context-window", "tokens, for models that the file does not list")
+	s.Var((*threshold)(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")
+	s.Var(count(&l.Reserve, l.Reserve, 0, maxCount), "reserve-tokens", "tokens kept free for the reply, up to a quarter of the window")
+	s.Var(count(&l.KeepRecent, l.KeepRecent, 0, maxCount), "keep-recent-tokens", "most tokens that a compaction keeps word for word")
+	s.Var(size(&l.MaxBytes, l.MaxBytes, maxSize), "max-prompt-bytes", "largest request to the model")
+}
+
+// LoadConfig reads the settings. Flags win over variables, and those over the file.
+func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error) {
+	var c Config
+	settings := c.settings()
+	var errs []error
+	settings.VisitAll(func(setting *pflag.Flag) {
+		variable := "PIPELINE_" + strings.ToUpper(strings.ReplaceAll(setting.Name, "-", "_"))
+		if flag := flags.Lookup(setting.Name); flag != nil && flag.Changed {
+			errs = append(errs, set(setting, "--"+setting.Name, flag.Value.String()))
+		} else if value := strings.TrimSpace(getenv(variable)); value != "" {
+			errs = append(errs, set(setting, variable, value))
+		}
+	})
+	err := cmp.Or(errs...)
+	if err == nil && c.File != "" {
+		err = c.readFile(settings)
+	}
+	if err == nil {
+		c.Data, err = dataFolder(c.Data, getenv)
+	}
+	c.Token = strings.TrimSpace(c.Token)
+	return c, cmp.Or(err, c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
+}
+
+func set(setting *pflag.Flag, source, value string) error {
+	if err := setting.Value.Set(value); err != nil {
+		return fmt.Errorf("%s is %q: %w", source, value, err)
+	}
+	setting.Changed = true
+	return nil
+}
+
+func dataFolder(given string, getenv func(string) string) (string, error) {
+	inHome, fromHome := strings.CutPrefix(given, "~/")
+	switch state := cmp.Or(getenv("XDG_STATE_HOME"), getenv("LOCALAPPDATA")); {
+	case given != "" && !fromHome:
+		return given, nil
+	case given == "" && state != "":
+		return filepath.Join(state, "turnpipe"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no home folder to keep state in (%w): set --data", err)
+	}
+	return filepath.Join(home, cmp.Or(inHome, ".local/state/turnpipe")), nil
+}
+
+func (c *Config) checkAddress(name, address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s is %q: it must be a host and a port, such as 127.0.0.1:8787", name, address)
+	case c.Token == "" && host != "localhost" && !net.ParseIP(host).IsLoopback():
+		return errors.New(name + " is " + address + ", which other machines can reach, so a token is needed: set PIPELINE_TOKEN")
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package node
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+const maxFileBytes = 1 << 20
+
+// readFile fills in the settings that no flag or variable has set.
+func (c *Config) readFile(settings *pflag.FlagSet) error {
+	path, dataGiven := c.File, settings.Changed("data")
+	root, err := parseFile(path)
+	if err == nil {
+		err = c.applyFile(root, settings)
+	}
+	if err != nil {
+		return fmt.Errorf("config file %s: %w", path, err)
+	}
+	if !dataGiven && c.Data != "" && !filepath.IsAbs(c.Data) && !strings.HasPrefix(c.Data, "~/") {
+		c.Data = filepath.Join(filepath.Dir(path), c.Data)
+	}
+	return nil
+}
+
+// parseFile returns the file's one document, which is null if it has none.
+func parseFile(path string) (*yaml.Node, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, errors.Unwrap(err) // the caller names the file
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
+	}
+	root, err := parseYAML(text)
+	if err != nil {
+		// YAML lacks a few of JSON's escapes.
+		if canonical, jsonErr := engine.ParseJSON(bytes.TrimPrefix(text, []byte("\uFEFF"))); jsonErr == nil {
+			return parseYAML([]byte(canonical))
+		}
+	}
+	return root, err
+}
+
+func parseYAML(text []byte) (*yaml.Node, error) {
+	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+		case isNull(document.Content[0]):
+		case !isNull(root):
+			return nil, fmt.Errorf("line %d: a second document begins, and only one is read", document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet) error {
+	var models *yaml.Node
+	err := eachMember(root, "the file", foldKey, func(key, value *yaml.Node) error {
+		if foldKey(key.Value) == "models" {
+			models = value
+			return nil
+		}
+		return applySetting(settings, key, value)
+	})
+	if err != nil || models == nil {
+		return err
+	}
+	// Models come last, since they inherit what they leave out.
+	c.Pipeline.Models = map[string]turn.Limits{}
+	return eachMember(models, "models", strings.Clone, func(name, members *yaml.Node) error {
+		limits, own := c.Pipeline.Limits, pflag.NewFlagSet(name.Value, pflag.ContinueOnError)
+		modelSettings(own, &limits)
+		err := eachMember(members, fmt.Sprintf("the model %q", name.Value), foldKey, func(key, value *yaml.Node) error {
+			return applySetting(own, key, value)
+		})
+		c.Pipeline.Models[name.Value] = limits
+		return err
+	})
+}
+
+// eachMember visits a mapping's members. Two keys are the same if identity gives
+// the same for them.
+func eachMember(mapping *yaml.Node, what string, identity func(string) string, visit func(key, value *yaml.Node) error) error {
+	if mapping.Kind != yaml.MappingNode && !isNull(mapping) {
+		return fmt.Errorf("line %d: %s must be a mapping of keys to values", mapping.Line, what)
+	}
+	lines := map[string]int{}
+	for i := 0; i+1 < len(mapping.Content); i += 2 {
+		key, value := mapping.Content[i], mapping.Content[i+1]
+		if first, repeated := lines[identity(key.Value)]; repeated {
+			return fmt.Errorf("line %d: the key %q is on line %d already", key.Line, key.Value, first)
+		}
+		if lines[identity(key.Value)] = key.Line; value.Alias != nil {
+			value = value.Alias
+		}
+		if err := visit(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func applySetting(settings *pflag.FlagSet, key, value *yaml.Node) error {
+	var setting *pflag.Flag
+	settings.VisitAll(func(f *pflag.Flag) {
+		if foldKey(f.Name) == foldKey(key.Value) && f.Name != "config" {
+			setting = f
+		}
+	})
+	switch {
+	case setting == nil:
+		return fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists the keys)", key.Line, key.Value)
+	case value.Kind != yaml.ScalarNode:
+		return fmt.Errorf("line %d: %s must be a single value, not a list or a mapping", key.Line, key.Value)
+	case setting.Changed || isNull(value):
+		return nil
+	}
+	return set(setting, fmt.Sprintf("line %d: %s", key.Line, key.Value), value.Value)
+}
+
+// foldKey makes one key of context-window, context_window and contextWindow.
+func foldKey(key string) string {
+	return strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(key))
+}
+
+func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
