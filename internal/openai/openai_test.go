@@ -122,7 +122,7 @@ func TestMessagesRoundTrip(t *testing.T) {
 	}
 }
 
-func TestRealToolRunsRoundTrip(t *testing.T) {
+func TestRealDataToolRunsRoundTrip(t *testing.T) {
 	dir := os.Getenv("TURNPIPE_DATA")
 	if dir == "" {
 		t.Skip("set TURNPIPE_DATA to a folder that holds tau-bench/airline.jsonl")

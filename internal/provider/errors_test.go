@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestRecordedErrors(t *testing.T) {
+func TestRealDataProviderErrors(t *testing.T) {
 	dir := os.Getenv("TURNPIPE_DATA")
 	if dir == "" {
 		t.Skip("set TURNPIPE_DATA to the folder that holds provider-errors.json")
