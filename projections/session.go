@@ -88,15 +88,19 @@ type Progress struct {
 // matches [ErrDamaged], only the head is meaningful.
 func (s *Session) Apply(r events.Record) error {
 	const bookkeepingBytes = 1024
-	var left *Node // a turn can go back to its old branch only if it is admitted right after leaving it
+	// A turn can go back to its old branch only if nothing but its own request's
+	// history comes between leaving that branch and being admitted.
+	var left *Node
 	err := s.fold(r, func(frame events.Frame, e events.Event) error {
 		previous := s.Leaf()
 		err := s.observe(frame, e)
 		if _, admitted := e.Data.(*events.Admitted); admitted && left != nil {
 			s.Open.Left = left
 		}
-		if left = nil; isDivergence(e) {
+		if isDivergence(e) {
 			left = previous
+		} else if !bringsHistory(e) {
+			left = nil
 		}
 		return err
 	})
@@ -107,6 +111,11 @@ func (s *Session) Apply(r events.Record) error {
 func isDivergence(e events.Event) bool {
 	branched, ok := e.Data.(*events.Branched)
 	return ok && branched.Reason == events.BranchDiverged
+}
+
+func bringsHistory(e events.Event) bool {
+	committed, ok := e.Data.(*events.Committed)
+	return ok && committed.Reason == events.CommitHistory
 }
 
 func (s *Session) observe(frame events.Frame, e events.Event) error {

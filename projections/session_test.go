@@ -145,6 +145,16 @@ func TestAFailedTurnJoinsNothing(t *testing.T) {
 	assert.Equal(t, "u1 a1", ids(w.Context))
 }
 
+func TestAnEditThatBringsHistoryRemembersItsOldBranch(t *testing.T) {
+	for reason, remembers := range map[events.CommitReason]bool{events.CommitHistory: true, events.CommitHost: false} {
+		w := create(t, new(uint64), "key")
+		w.write(w.turn("", "u1 a1 u2 a2"))
+		w.write(&events.Branched{Leaf: "u1", Length: 1, Reason: events.BranchDiverged},
+			&events.Committed{Entries: entries("a-edited"), Length: 2, Reason: reason}, &events.Admitted{Entries: entries("u3")})
+		assert.Equal(t, remembers, w.Open.Left == w.Node("a2"), reason)
+	}
+}
+
 func TestSenselessEventsDamageTheSession(t *testing.T) {
 	admitted := &events.Admitted{Entries: entries("u2")}
 	for want, frame := range map[string][]events.Data{

@@ -42,7 +42,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	}
 	fresh := messages[fit.from:]
 	if fit.from == 0 && fit.keep > 0 {
-		if retry {
+		if retry && !wasUndone(seen, stored, fresh) {
 			fresh = fresh[turnStart(fresh):] // what came before was accepted the first time
 		}
 		fit.keep, fresh = takeBackResults(seen, fresh)
@@ -123,6 +123,13 @@ func takeBackResults(seen []*projections.Node, fresh []engine.Message) (keep int
 		}
 	}
 	return keep, append(messages, fresh...)
+}
+
+// wasUndone reports whether a failed request's history went onto a branch, to take
+// back results, and so was left behind when the old branch was restored.
+func wasUndone(seen []*projections.Node, stored []transcript.Fingerprint, fresh []engine.Message) bool {
+	keep, _ := takeBackResults(seen, fresh)
+	return keep < len(seen) && !hasSuffix(stored, fingerprints(fresh[:turnStart(fresh)]))
 }
 
 // checkResults refuses to answer a tool result that no call asked for.
