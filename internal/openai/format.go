@@ -16,6 +16,13 @@ const (
 	summaryClosing = "\n</summary>"
 )
 
+// These stand in for what providers refuse in a history.
+const (
+	unshownImage      = "[An image cannot be shown in this message.]"
+	unshownAttachment = "[An attachment cannot be shown in this message.]"
+	unnamedTool       = "unnamed_tool"
+)
+
 // FormatMessage returns m as a chat message, the way it was received if it was
 // one. The result is absent for a role that OpenAI has no place for.
 func FormatMessage(m engine.Message) engine.JSON { return format(m, false) }
@@ -83,6 +90,9 @@ func formatContent(m engine.Message, form engine.JSON, hasCalls, strict bool) en
 	if form == "[]" || hasImage && m.Role == engine.RoleUser {
 		var parts []engine.JSON
 		for _, b := range m.Content {
+			if strict && m.Role != engine.RoleUser {
+				b = withoutMedia(b)
+			}
 			if part := formatPart(b); part != "" {
 				parts = append(parts, part)
 			}
@@ -93,12 +103,24 @@ func formatContent(m engine.Message, form engine.JSON, hasCalls, strict bool) en
 	}
 	text := m.Text()
 	if hasImage {
-		text += "\n[An image cannot be shown in this message.]"
+		text += "\n" + unshownImage
 	}
 	if text == "" && (hasCalls && form != `""` || form == "null" && !strict) {
 		return "null"
 	}
 	return engine.JSONString(text)
+}
+
+// withoutMedia replaces a part that only a user message may hold.
+func withoutMedia(b engine.Block) engine.Block {
+	switch b.Type {
+	case engine.BlockImage:
+		return engine.Text(unshownImage)
+	case extraKey + ":input_audio", extraKey + ":file":
+		return engine.Text(unshownAttachment)
+	default:
+		return b
+	}
 }
 
 func formatPart(b engine.Block) engine.JSON {
@@ -127,6 +149,9 @@ func formatToolCall(b engine.Block, strict bool) engine.JSON {
 	var out, body members
 	extra := b.Extra.Get(extraKey)
 	out.addText("id", b.ID)
+	if strict && b.Name == "" {
+		b.Name = unnamedTool
+	}
 	body.addText("name", b.Name)
 	if extra.Get("type") == `"custom"` {
 		body.addAll(b.Arguments)

@@ -16,6 +16,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/testmodel"
 )
 
 func canonical(t *testing.T, text string) engine.JSON {
@@ -201,6 +202,25 @@ func TestCallIDsGoOutValidUniqueAndStable(t *testing.T) {
 	}
 	assert.Len(t, given, 7)
 	assert.Contains(t, given, engine.JSON(`"call_0"`), "a valid id is kept")
+}
+
+func TestWhatProvidersRefuseIsKeptButNotSent(t *testing.T) {
+	const media = `[{"type":"text","text":"look"},{"type":"image_url","image_url":{"url":"cat.png"}},{"type":"file","file":{"file_id":"f"}}]`
+	messages := []string{
+		`{"role":"user","content":` + media + `}`,
+		`{"role":"assistant","content":` + media + `,"tool_calls":[{"id":"a","type":"function","function":{"name":"","arguments":"{}"}}]}`,
+		`{"role":"tool","tool_call_id":"a","content":` + media + `}`,
+	}
+	for _, message := range messages {
+		roundTrip(t, canonical(t, message))
+	}
+	r, err := openai.ParseRequest(canonical(t, chat(messages...)), len(messages))
+	require.Nil(t, err)
+	body := promptOf(r).Render()
+	require.NoError(t, testmodel.Check(body))
+	for text, count := range map[string]int{"look": 3, "cat.png": 1, "file_id": 1, "An image cannot": 2, "An attachment cannot": 2} {
+		assert.Equal(t, count, strings.Count(string(body), text), text)
+	}
 }
 
 func TestResponsesSplitAndJoin(t *testing.T) {
