@@ -19,6 +19,8 @@ const (
 	// perMessage and perToolCall cover the markup that providers put around them.
 	perMessage  = 5
 	perToolCall = 8
+	// betweenParts covers the line break that providers join a message's texts with.
+	betweenParts = 1
 	// perImage is about the most that common models charge for one image.
 	perImage = 1600
 	// Audio and documents cost far less than their base64 would as text.
@@ -71,10 +73,11 @@ func Message(m engine.Message) int {
 	if m.Role == engine.RoleCompactionSummary {
 		count += summaryFraming + Text(m.Summary)
 	}
+	separator := 0
 	for _, b := range m.Content {
 		switch b.Type {
 		case engine.BlockText:
-			count += Text(b.Text)
+			count, separator = count+separator+Text(b.Text), betweenParts
 		case engine.BlockThinking:
 			count += Text(b.Thinking)
 		case engine.BlockToolCall:

@@ -3,6 +3,7 @@ package tokens
 import (
 	"encoding/base64"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -69,4 +70,9 @@ func TestMessageCountsWhatIsSent(t *testing.T) {
 		assert.Greater(t, count, tc.least, name)
 		assert.Less(t, count, tc.least+25, name)
 	}
+}
+
+func TestTextPartsCountWithWhatJoinsThem(t *testing.T) {
+	m := engine.Message{Role: engine.RoleUser, Content: slices.Repeat([]engine.Block{engine.Text("word")}, 500)}
+	assert.Equal(t, perMessage+Text(m.Text()), Message(m))
 }
