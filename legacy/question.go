@@ -15,6 +15,10 @@ import (
 // of calls.
 const maxPieces = 16
 
+// skippedMiddle goes before such a last piece, so that the summary does not claim
+// to cover what was never read.
+const skippedMiddle = "[The middle of this very long message was skipped, and its end follows. Say in the summary that part of it was not read.]\n"
+
 // Question is one call to the summary model. It is kept in parts so that the log
 // can refer to the entries instead of holding their text again.
 type Question struct {
@@ -103,6 +107,9 @@ func (q *Question) fill(entries []engine.Entry, at position, room int) (next pos
 	q.Entries = entries[at.entry : at.entry+1]
 	text := quote(q.Entries[0])
 	last := at.pieces+1 >= maxPieces
+	if last {
+		room -= tokens.Text(skippedMiddle)
+	}
 	for length := min(len(text)-at.offset, room*bytesPerToken); ; length = length * room / size * 15 / 16 {
 		if q.Start, q.End = at.offset, runeStart(text, at.offset+length); last {
 			q.Start, q.End = runeStart(text, len(text)-length), len(text)
@@ -110,6 +117,9 @@ func (q *Question) fill(entries []engine.Entry, at position, room int) (next pos
 		if size = tokens.Text(text[q.Start:q.End]); size <= room {
 			break
 		}
+	}
+	if q.Start > at.offset {
+		q.Before += skippedMiddle
 	}
 	if q.End == len(text) {
 		return position{entry: at.entry + 1}, size

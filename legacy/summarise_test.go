@@ -100,6 +100,16 @@ func TestAnEntryLargerThanTheWindowIsReadInPieces(t *testing.T) {
 	assert.Contains(t, pieces[15], "Last.")
 }
 
+func TestTheModelIsToldOfASkippedMiddle(t *testing.T) {
+	for words, skips := range map[int]bool{3 * window: false, 30 * window: true} {
+		_, asked, err := run(t, legacy.Job{Entries: []engine.Entry{entry(engine.RoleAssistant, padding(words))}, Budget: 1000}, nil)
+		require.NoError(t, err)
+		for i, q := range asked {
+			assert.Equal(t, skips && i == len(asked)-1, strings.Contains(q.Text(), "was skipped"), "piece %d of %d words", i, words)
+		}
+	}
+}
+
 func TestAVeryLongHistoryIsCoveredOverSeveralCompactions(t *testing.T) {
 	entries := conversation(2000)
 	summary, asked, err := run(t, legacy.Job{Entries: entries, Budget: 1500}, nil)
