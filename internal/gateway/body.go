@@ -46,7 +46,7 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	if openai.Depth(body) > g.Limits.JSONDepth {
-		return nil, invalid("body", "the JSON nests deeper than the limit of %d levels (max-json-depth)", g.Limits.JSONDepth)
+		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", g.Limits.JSONDepth)
 	}
 	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
 }

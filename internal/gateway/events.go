@@ -44,8 +44,12 @@ func (g *Gateway) listEvents(w http.ResponseWriter, r *http.Request, name turn.N
 	if err != nil {
 		return err
 	}
-	after, err := strconv.ParseUint(cmp.Or(r.Header.Get("Last-Event-ID"), cursor, "0"), 10, 63)
-	if err != nil {
+	resumed := r.Header.Get("Last-Event-ID")
+	after, err := strconv.ParseUint(cmp.Or(resumed, cursor, "0"), 10, 63)
+	switch {
+	case err != nil && resumed != "":
+		return invalid("Last-Event-ID", "Last-Event-ID must be an id that this session's live tail has sent")
+	case err != nil:
 		return badCursor()
 	}
 	follow, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("follow"), "false"))

@@ -27,8 +27,9 @@ type admission struct {
 func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	messages := st.req.Chat.Messages
 	if messages[len(messages)-1].Role == engine.RoleAssistant {
-		return admission{}, Refuse(CodeInvalid, st.param(len(messages)-1, "role"),
-			"the last message is the assistant's, so there is nothing to answer: end with a user or tool message")
+		param := st.param(len(messages)-1, "role")
+		return admission{}, Refuse(CodeInvalid, param,
+			"%s is assistant, so there is nothing to answer: end with a user or tool message", param)
 	}
 	// The client has seen the open turn only as far as the model's last reply.
 	seen := slices.Concat(s.Path, s.Open.Nodes[:s.Open.Answered])
