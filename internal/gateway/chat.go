@@ -110,16 +110,16 @@ func setAnswerHeaders(h http.Header, a *handlers.Answer) {
 	if a.Branch != nil {
 		h.Set("X-Session-Branched", cmp.Or(a.Branch.Leaf, "start"))
 	}
-	timing := fmt.Sprintf("queue;dur=%.3f", a.Timing.Queue.Seconds()*1000)
+	timing := fmt.Appendf(nil, "queue;dur=%.3f", a.Timing.Queue.Seconds()*1000)
 	for _, part := range []struct {
 		name string
 		took time.Duration
 	}{{"assemble", a.Timing.Assemble}, {"compact", a.Timing.Compact}, {"log", a.Timing.Log}, {"model", a.Timing.Model}} {
 		if part.took > 0 {
-			timing += fmt.Sprintf(", %s;dur=%.3f", part.name, part.took.Seconds()*1000)
+			timing = fmt.Appendf(timing, ", %s;dur=%.3f", part.name, part.took.Seconds()*1000)
 		}
 	}
-	h.Set("Server-Timing", timing)
+	h.Set("Server-Timing", string(timing))
 }
 
 func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
