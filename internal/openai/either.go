@@ -45,6 +45,10 @@ func parseEither(j engine.JSON) (m engine.Message, fieldErr *FieldError) {
 		m.Timestamp = timestamp
 		return m, fieldErr
 	}
+	// Engines get a reply as blocks, as they do when it comes through chat.
+	if text, isText := j.Get("content").Text(); isText && j.Get("role") == `"assistant"` {
+		j = j.With("content", array([]engine.JSON{formatPart(engine.Text(text))}))
+	}
 	if err := m.UnmarshalJSON([]byte(j)); err != nil {
 		return m, &FieldError{"role", "must be a string, such as user, assistant or toolResult"}
 	}
