@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/oklog/ulid/v2"
@@ -46,6 +47,8 @@ type Pipeline struct {
 	learned  *learnedLimits
 	// startSeq is where the log ended when the pipeline started.
 	startSeq uint64
+	// writeErrors keeps a full disk from filling the operator's log too.
+	writeErrors repeats
 
 	// ctx bounds the work that outlives its request, and background counts it.
 	ctx        context.Context
@@ -76,7 +79,7 @@ func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
 
 // Ready returns why a turn could not be served at once, or nil.
 func (p *Pipeline) Ready(ctx context.Context) error {
-	if _, err := p.cfg.Log.End(ctx); err != nil {
+	if err := p.cfg.Log.Writable(ctx); err != nil {
 		return err
 	}
 	return p.cfg.Views.Await(ctx, p.startSeq)
@@ -89,16 +92,11 @@ func (p *Pipeline) Close() {
 	p.background.Wait()
 }
 
-// every calls do at each interval until the pipeline closes. An error is logged
-// once, however long it lasts.
+// every calls do at each interval until the pipeline closes.
 func (p *Pipeline) every(interval time.Duration, what string, do func() error) {
-	ticks, logged := time.Tick(interval), ""
-	for {
-		switch err := do(); {
-		case err == nil || p.ctx.Err() != nil:
-			logged = ""
-		case err.Error() != logged:
-			logged = err.Error()
+	var errs repeats
+	for ticks := time.Tick(interval); ; {
+		if err := do(); errs.isNews(err) && p.ctx.Err() == nil {
 			p.cfg.Logger.Error("could not "+what, "error", err)
 		}
 		select {
@@ -107,4 +105,16 @@ func (p *Pipeline) every(interval time.Duration, what string, do func() error) {
 			return
 		}
 	}
+}
+
+// repeats lets an error be logged once, however long it lasts.
+type repeats struct{ last atomic.Value }
+
+// isNews takes each outcome, and is true of an error that differs from the one before.
+func (r *repeats) isNews(err error) bool {
+	if err == nil {
+		r.last.Store("")
+		return false
+	}
+	return r.last.Swap(err.Error()) != err.Error()
 }

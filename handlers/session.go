@@ -107,15 +107,17 @@ func (s *session) write(ctx context.Context, decide decision) error {
 // appended takes the outcome of an append. The state comes from decoding the
 // record, so it cannot differ from what a restart would find.
 func (s *session) appended(record events.Record, err error) error {
-	switch s.current = err == nil; {
-	case err == nil:
-		s.notes = nil
-		return s.state.Apply(record)
-	case errors.Is(err, store.ErrConflict):
+	if s.current = err == nil; errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	s.p.cfg.Logger.Error("could not write to the log", "session", s.name.Key, "error", err)
-	return unavailable(err)
+	if s.p.writeErrors.isNews(err) {
+		s.p.cfg.Logger.Error("could not write to the log", "error", err)
+	}
+	if err != nil {
+		return unavailable(err)
+	}
+	s.notes = nil
+	return s.state.Apply(record)
 }
 
 // sync brings the state up to every write that has been acknowledged to anyone.

@@ -25,6 +25,8 @@ type Settings struct {
 	CallTimeout, CompactTimeout time.Duration
 	// TurnIdleTimeout is how long a tool loop waits for its results.
 	TurnIdleTimeout time.Duration
+	// IdleFlush is how long a session's notes wait for a frame to ride on.
+	IdleFlush time.Duration
 }
 
 // limits returns a model's configured limits, lowered to what it has been seen to take.

@@ -16,8 +16,6 @@ const (
 	sweepEvery  = 500 * time.Millisecond
 	sweepBatch  = 2048
 	maxSweeping = 64
-	// quietAfter is how long a session's notes wait for a frame to ride on.
-	quietAfter = 2 * time.Second
 )
 
 // sweep finishes what no request will: the steps, leases and owed calls of a
@@ -26,6 +24,7 @@ func (p *Pipeline) sweep() {
 	if p.cfg.Views.Await(p.ctx, p.startSeq) != nil {
 		return
 	}
+	var errs repeats
 	after, sweeping := "", make(chan struct{}, maxSweeping)
 	p.every(sweepEvery, "look for unfinished work", func() error {
 		heads, err := p.cfg.Views.Unsettled(after, sweepBatch)
@@ -45,7 +44,7 @@ func (p *Pipeline) sweep() {
 			}
 			p.background.Go(func() {
 				defer func() { <-sweeping }()
-				if err := p.tidy(name); err != nil && p.ctx.Err() == nil {
+				if err := p.tidy(name); err != nil && errs.isNews(err) && p.ctx.Err() == nil {
 					p.cfg.Logger.Warn("could not finish a session's work yet", "session", name.Key, "error", err)
 				}
 			})
@@ -57,7 +56,7 @@ func (p *Pipeline) sweep() {
 // due reports whether an unsettled session may have something to finish now. One
 // with a running step is looked at only to see whether anyone has its floor.
 func (p *Pipeline) due(head *projections.Head) bool {
-	quiet := time.Since(head.Updated) > quietAfter || head.Holder != "" && !p.alive(head.Holder)
+	quiet := time.Since(head.Updated) > p.cfg.Settings.IdleFlush || head.Holder != "" && !p.alive(head.Holder)
 	_, owed := head.Owed[p.resolve().id()]
 	return quiet && (owed || head.Step.ID != "") || p.idle(head) || slices.ContainsFunc(head.Leases, p.lapsed)
 }

@@ -40,6 +40,10 @@ var ErrConflict = errors.New("the session's log has moved on")
 type Config struct {
 	// Replicas is the number of copies. Zero means one.
 	Replicas int
+	// Room, if set, is asked before each write whether that many bytes can be
+	// stored. A JetStream server that runs out of disk stops answering writes
+	// until it restarts, so it is better never asked.
+	Room func(bytes int) error
 }
 
 // Log holds every session's records. It is safe for concurrent use.
@@ -48,6 +52,7 @@ type Log struct {
 	stream jetstream.Stream
 	bodies jetstream.ObjectStore
 	id     string
+	room   func(bytes int) error
 }
 
 // Open creates the log, or opens the one that is there.
@@ -68,7 +73,19 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 	if err != nil {
 		return nil, fmt.Errorf("open the store of large bodies: %w", err)
 	}
-	return &Log{js: js, stream: stream, bodies: bodies, id: stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano)}, nil
+	if cfg.Room == nil {
+		cfg.Room = func(int) error { return nil }
+	}
+	id := stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano)
+	return &Log{js: js, stream: stream, bodies: bodies, id: id, room: cfg.Room}, nil
+}
+
+// Writable returns why an append would fail now, or nil.
+func (l *Log) Writable(ctx context.Context) error {
+	if _, err := l.End(ctx); err != nil {
+		return err
+	}
+	return l.room(1)
 }
 
 // ID tells this log from any other, and from a restored copy of itself.
@@ -78,12 +95,15 @@ func (l *Log) ID() string { return l.id }
 // new subject, and returns r's sequence once it is durable. After an error other
 // than [ErrConflict], r may or may not be stored.
 func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
+	if err := l.room(len(r.Data) + len(r.Body)); err != nil {
+		return 0, err
+	}
 	return l.publish(ctx, r, after, nats.Header{})
 }
 
 // Replace is like [Log.Append], but r takes the place of all the subject's
 // records and their large bodies. Unlike a purge, it leaves a sequence that a
-// stale writer cannot match.
+// stale writer cannot match. It frees space, so it asks for room for 0 bytes.
 func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint64, error) {
 	doomed, err := l.bodyNames(ctx, r.Subject)
 	if err != nil {
@@ -106,6 +126,9 @@ func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header
 	msg := &nats.Msg{Subject: r.Subject, Header: header, Data: r.Data}
 	unsure := false // whether an earlier attempt may have been stored
 	for attempt := 1; ; attempt++ {
+		if err := l.room(0); err != nil {
+			return 0, err
+		}
 		attemptCtx, cancel := context.WithTimeout(ctx, appendTimeout)
 		ack, err := l.js.PublishMsg(attemptCtx, msg, jetstream.WithExpectLastSequencePerSubject(after))
 		cancel()

@@ -75,6 +75,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(duration(&c.Pipeline.CallTimeout, 10*time.Second), "engine-timeout", "deadline of a call to an engine")
 	s.Var(duration(&c.Pipeline.CompactTimeout, 5*time.Minute), "compact-timeout", "deadline of a compaction")
 	s.Var(duration(&c.Pipeline.TurnIdleTimeout, time.Hour), "turn-idle-timeout", "how long a tool loop waits for its results")
+	s.Var(duration(&c.Pipeline.IdleFlush, 2*time.Second), "idle-flush", "how long a session's bookkeeping waits to ride on its next write")
 	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long running requests get to finish at a stop")
 
 	s.Var(size(&c.Limits.RequestBytes, 32<<20, 128<<20), "max-request-bytes", "largest request")

@@ -66,7 +66,7 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("it is neither YAML nor JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text))
 		case isNull(document.Content[0]):
 		case !isNull(root):
 			return nil, fmt.Errorf("line %d: a second document begins, and only one is read", document.Line)
@@ -74,6 +74,21 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// likelyCause names what the parser's own message does not.
+func likelyCause(text []byte) string {
+	switch has := func(part string) bool { return bytes.Contains(text, []byte(part)) }; {
+	case has("```"):
+		return " (it has a Markdown fence)"
+	case has("\u00a0"):
+		return " (it has a no-break space)"
+	case has(" //") || has("\n//") || bytes.HasPrefix(text, []byte("//")):
+		return " (comments start with #)"
+	case has("\n\t"):
+		return " (YAML is indented with spaces, not tabs)"
+	}
+	return ""
 }
 
 func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet) error {

@@ -7,41 +7,61 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gofrs/flock"
 )
 
-// minFreeBytes is what a start needs: the streams' files and the projections'.
-const minFreeBytes = 1 << 20
+// A write needs marginBytes free, and its own size copiesOnDisk times over: in the
+// log, in the projections, and in the pages that those replace.
+const (
+	marginBytes  = 4 << 20
+	copiesOnDisk = 3
+)
 
-// lockFolder makes sure that this process alone can write the data folder, and
-// that there is room to. The lock goes when the process does, however that ends.
-func lockFolder(dir string) (unlock func() error, err error) {
-	lock := flock.New(filepath.Join(dir, "lock"))
-	err = os.MkdirAll(dir, 0o700)
+// folder is the data folder, locked for this process. The lock goes when the
+// process does, however that ends.
+type folder struct {
+	dir  string
+	lock *flock.Flock
+	// broken holds a write error that only a restart clears.
+	broken atomic.Pointer[string]
+}
+
+func lockFolder(dir string) (*folder, error) {
+	f := &folder{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
+	locked, err := false, os.MkdirAll(dir, 0o700)
 	if err == nil {
-		var locked bool
-		if locked, err = lock.TryLock(); err == nil && !locked {
-			return nil, fmt.Errorf("the data folder %s is locked by another pipeline: stop that one, or set --data", dir)
-		}
+		locked, err = f.lock.TryLock()
 	}
-	if err == nil {
-		probe := filepath.Join(dir, "probe")
-		err = os.WriteFile(probe, make([]byte, minFreeBytes), 0o600)
-		_ = os.Remove(probe) // one that stays is overwritten next time
-	}
-	if err == nil {
-		return lock.Unlock, nil
-	}
-	_ = lock.Unlock()
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return nil, fmt.Errorf("the data folder %s is full (%w): free some space, or set --data", dir, err)
+	switch {
+	case errors.Is(err, syscall.ENOSPC):
+		return nil, f.full()
+	case err != nil:
+		return nil, fmt.Errorf("the data folder %s cannot be written (%w): set --data", dir, err)
+	case !locked:
+		return nil, fmt.Errorf("the data folder %s is locked by another pipeline: stop that one, or set --data", dir)
 	}
-	return nil, fmt.Errorf("the data folder %s cannot be written (%w): set --data", dir, err)
+	return f, nil
+}
+
+// room is the log's [store.Config.Room].
+func (f *folder) room(bytes int) error {
+	if cause := f.broken.Load(); cause != nil {
+		return fmt.Errorf("the data folder %s could not be written (%s): mend that, then restart the gateway", f.dir, *cause)
+	}
+	if bytes > 0 && freeBytes(f.dir) < marginBytes+copiesOnDisk*uint64(bytes) {
+		return f.full()
+	}
+	return nil
+}
+
+func (f *folder) full() error {
+	return fmt.Errorf("the data folder %s is full: no space is left on its disk", f.dir)
 }
 
 // listen names the flag that would mend its error.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -21,6 +22,8 @@ const (
 	busAccount = "BUS"
 
 	natsStartTimeout = time.Minute
+	// The server would otherwise stop at three quarters of what was free at its start.
+	unlimitedStore = 1 << 60
 )
 
 // embedded is the NATS server inside this process.
@@ -32,7 +35,7 @@ type embedded struct {
 	token string
 }
 
-func startNATS(cfg Config, logger *slog.Logger) (*embedded, error) {
+func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error) {
 	// The server would report a taken port only in its log.
 	probe, err := listen("bus-listen", cfg.BusListen)
 	if err != nil {
@@ -49,7 +52,7 @@ func startNATS(cfg Config, logger *slog.Logger) (*embedded, error) {
 	e := &embedded{secret: rand.Text(), token: cfg.Token}
 	e.Server, err = server.NewServer(&server.Options{
 		ServerName: "pipeline", Host: address.IP.String(), Port: address.Port, NoSigs: true,
-		JetStream: true, StoreDir: cfg.Data, DisableJetStreamBanner: true,
+		JetStream: true, StoreDir: cfg.Data, DisableJetStreamBanner: true, JetStreamMaxStore: unlimitedStore,
 		SyncAlways: cfg.Sync == syncAlways, SyncInterval: time.Second,
 		Accounts:                   []*server.Account{server.NewAccount(logAccount), server.NewAccount(busAccount)},
 		CustomClientAuthentication: e,
@@ -57,7 +60,7 @@ func startNATS(cfg Config, logger *slog.Logger) (*embedded, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up the embedded NATS: %w", err)
 	}
-	log := &natsLogger{logger: logger, fatal: make(chan error, 1)}
+	log := &natsLogger{logger: logger, data: data, fatal: make(chan error, 1)}
 	e.SetLoggerV2(log, false, false, false)
 	e.Start()
 	select {
@@ -113,6 +116,7 @@ func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []by
 // natsLogger passes on what the server has to warn of.
 type natsLogger struct {
 	logger *slog.Logger
+	data   *folder
 	fatal  chan error
 }
 
@@ -125,7 +129,12 @@ func (l *natsLogger) Fatalf(format string, args ...any) {
 }
 
 func (l *natsLogger) Errorf(format string, args ...any) {
-	l.logger.Error("nats", "message", fmt.Sprintf(format, args...))
+	message := fmt.Sprintf(format, args...)
+	// The log is the only place where the server says that a stream has stopped for good.
+	if _, cause, critical := strings.Cut(message, "critical write error: "); critical {
+		l.data.broken.Store(&cause)
+	}
+	l.logger.Error("nats", "message", message)
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {

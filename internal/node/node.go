@@ -44,6 +44,7 @@ type Node struct {
 
 	cfg    Config
 	logger *slog.Logger
+	folder *folder
 	nats   *embedded
 	// stops undoes each step of the start, and is run in reverse.
 	stops []func() error
@@ -96,12 +97,14 @@ func (n *Node) start(ctx context.Context, engines []engine.Engine) (err error) {
 		return err
 	}
 	n.onStop(infallibly(func() { _ = listener.Close() })) // a server that ran has closed it
-	unlock, err := lockFolder(n.cfg.Data)
-	if err != nil {
+	if n.folder, err = lockFolder(n.cfg.Data); err != nil {
 		return err
 	}
-	n.onStop(unlock)
-	if n.nats, err = startNATS(n.cfg, n.logger); err != nil {
+	n.onStop(n.folder.lock.Unlock)
+	if err := n.folder.room(1); err != nil {
+		return err
+	}
+	if n.nats, err = startNATS(n.cfg, n.folder, n.logger); err != nil {
 		return err
 	}
 	n.onStop(n.nats.stop)
@@ -141,7 +144,7 @@ func (n *Node) openStorage(ctx context.Context) (*store.Log, *projections.DB, er
 	if err != nil {
 		return nil, nil, err
 	}
-	log, err := store.Open(ctx, js, store.Config{})
+	log, err := store.Open(ctx, js, store.Config{Room: n.folder.room})
 	if err != nil {
 		return nil, nil, err
 	}

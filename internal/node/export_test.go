@@ -1,0 +1,9 @@
+package node
+
+import "github.com/nats-io/nats.go"
+
+// ConnectToLog lets a test count what the log's stream really holds.
+func (n *Node) ConnectToLog() (*nats.Conn, error) { return n.connect(logAccount) }
+
+// SyncsAlways reports whether the server syncs each write before it acknowledges.
+func (n *Node) SyncsAlways() bool { return n.nats.JetStreamConfig().SyncAlways }
