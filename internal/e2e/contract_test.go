@@ -261,7 +261,7 @@ func TestS8_LegacyRunsOnTheBusAndAddsNothing(t *testing.T) {
 	assert.True(t, s.Post("/compact", nil).OK().Get("compacted").Bool())
 	assert.True(t, g.Model.Calls()[2].Summary)
 
-	for _, point := range strings.Fields("assemble ingest after-turn assemble ingest after-turn compact") {
+	for point := range strings.FieldsSeq("assemble ingest after-turn assemble ingest after-turn compact") {
 		msg, err := calls.NextMsgWithContext(t.Context())
 		require.NoError(t, err)
 		assert.Regexp(t, `^pipeline\.call\.legacy[^.]*\.`+point+"$", msg.Subject)
