@@ -78,7 +78,7 @@ func (s *session) replay(version uint64, model string, a *Answer) error {
 	a.Replayed = true
 	s.read(func(state *projections.Session) {
 		if prompt := state.TurnPrompt(version); prompt != nil && prompt.Turn == a.TurnID {
-			a.Engine, a.Trimmed = prompt.Plan.Engine, prompt.Plan.Trimmed
+			a.Engine, a.Trimmed, a.ImagesDropped = prompt.Plan.Engine, prompt.Plan.Trimmed, prompt.Plan.ImagesDropped
 		}
 	})
 	return nil

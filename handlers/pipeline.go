@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oklog/ulid/v2"
 
 	"github.com/turnpipe/turnpipe/enginebus"
@@ -44,7 +45,8 @@ type Pipeline struct {
 	cfg      Config
 	env      turn.Env
 	sessions *cache
-	learned  *learnedLimits
+	// windows holds what providers' refusals have shown, until the process ends.
+	windows *lru.Cache[string, int]
 	// startSeq is where the log ended when the pipeline started.
 	startSeq uint64
 	// writeErrors keeps a full disk from filling the operator's log too.
@@ -67,9 +69,9 @@ func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
 		cfg:      cfg,
 		env:      turn.Env{Holder: cfg.Holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
 		sessions: newCache(cfg.Settings.CacheBytes),
-		learned:  newLearnedLimits(),
 		startSeq: end,
 	}
+	p.windows, _ = lru.New[string, int](maxLearnedWindows) // fails only for a size below 1
 	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.background.Go(p.project)
 	p.background.Go(p.flush)

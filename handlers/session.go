@@ -37,6 +37,8 @@ type session struct {
 	// one and those waiting.
 	floor    chan struct{}
 	requests atomic.Int32
+	// likely belongs to whoever has the floor.
+	likely likelyBytes
 
 	// mu guards what follows. It is held across a write to the log, but never
 	// across a call to an engine or a model.
@@ -46,6 +48,13 @@ type session struct {
 	current bool
 	// notes are events that are not worth a write of their own.
 	notes []events.Event
+}
+
+// likelyBytes is a guess at the largest body that a model takes. It stays with the
+// session that was refused, since one odd refusal should not cost the others.
+type likelyBytes struct {
+	model string
+	bytes int
 }
 
 // open returns the named session, which the caller must close.

@@ -3,8 +3,6 @@ package handlers
 import (
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -35,32 +33,19 @@ func (p *Pipeline) limits(model string) turn.Limits {
 	if !listed {
 		limits = p.cfg.Settings.Limits
 	}
-	learned, _ := p.learned.models.Get(model)
-	limits.Window, limits.MaxBytes = lowest(limits.Window, learned.window), lowest(limits.MaxBytes, learned.bytes)
+	learned, _ := p.windows.Get(model)
+	limits.Window = lowest(limits.Window, learned)
 	return limits
 }
 
-const maxLearnedModels = 1024
+// maxLearnedWindows bounds the models whose real window is remembered.
+const maxLearnedWindows = 1024
 
-// learnedLimits holds what providers' refusals have shown, until the process ends.
-type learnedLimits struct {
-	models *lru.Cache[string, learnedLimit]
-}
-
-// A learnedLimit has 0 for what is unknown.
-type learnedLimit struct{ window, bytes int }
-
-func newLearnedLimits() *learnedLimits {
-	models, _ := lru.New[string, learnedLimit](maxLearnedModels) // fails only for a size below 1
-	return &learnedLimits{models}
-}
-
-// learn may lose a race with itself, which costs one more refusal.
-func (p *Pipeline) learn(model string, window, bytes int) {
-	old, _ := p.learned.models.Get(model)
-	if learned := (learnedLimit{lowest(old.window, window), lowest(old.bytes, bytes)}); learned != old {
-		p.learned.models.Add(model, learned)
-		p.cfg.Logger.Warn("the model takes less than is configured", "model", model, "window", learned.window, "bytes", learned.bytes)
+// learnWindow takes the window that a provider's refusal named, or 0.
+func (p *Pipeline) learnWindow(model string, window int) {
+	if window > 0 && window < p.limits(model).Window {
+		p.windows.Add(model, window)
+		p.cfg.Logger.Warn("the model's window is smaller than is configured", "model", model, "window", window)
 	}
 }
 

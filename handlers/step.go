@@ -81,7 +81,11 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.step = turn.NewStep(r.p.env, r.req, r.p.limits(r.req.Chat.Model), turn.Engine{
+		limits := r.p.limits(r.req.Chat.Model)
+		if r.likely.model == r.req.Chat.Model {
+			limits.LikelyBytes = r.likely.bytes
+		}
+		r.step = turn.NewStep(r.p.env, r.req, limits, turn.Engine{
 			ID: r.engine.id(), Selected: r.engine.selected, OwnsCompaction: r.engine.Info().OwnsCompaction,
 			Behind: r.claimFirst || r.behind(r.engine) && !r.engine.stateless(),
 		})
@@ -123,7 +127,10 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 		r.answer.Report = report
 	}
 	r.written = out.Events
-	r.p.learn(r.req.Chat.Model, report.Window, report.MaxBytes)
+	r.p.learnWindow(r.req.Chat.Model, report.Window)
+	if report.LikelyBytes > 0 {
+		r.likely = likelyBytes{r.req.Chat.Model, report.LikelyBytes}
+	}
 	return out.Next, nil
 }
 

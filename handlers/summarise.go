@@ -43,7 +43,8 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 	summary, err := summariser.Summarise(bounded, job)
 	var described *engine.Compaction
 	if err == nil {
-		err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (_ []events.Event, err error) {
+		// What was summarised before a cancellation is kept, so that a retry gets further.
+		err = rt.writeUnder(context.WithoutCancel(ctx), rt.hold, func(state *projections.Session) (_ []events.Event, err error) {
 			var event events.Event
 			event, described, err = basis.Record(state, rt.p.env, rt.engine.id(), summary)
 			return []events.Event{event}, err
@@ -86,7 +87,7 @@ func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (st
 	case failed:
 		outcome = turn.FailureEvent(prompt, failure)
 		if failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge {
-			rt.p.learn(model, failure.Limit, 0)
+			rt.p.learnWindow(model, failure.Limit)
 			err = fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
 		}
 	case err != nil:

@@ -79,9 +79,15 @@ func (s Summariser) fold(ctx context.Context, job Job, entries []engine.Entry) (
 	replyRoom := min(2*job.summaryTokens(), s.Window/4)
 	most := s.Window // tokens of history in one chunk
 	text, at := job.Earlier, position{}
+	// done is what there is to show if a later chunk fails. Without it, a history too
+	// long for one deadline would be started again at every turn.
+	var done Summary
+	answered := false
 	for calls, overflows := 0, 0; at.entry < len(entries); calls++ {
-		if calls >= maxCalls && at.offset == 0 && transcript.CanCut(entries, at.entry) {
-			break
+		if answered && at.offset == 0 && transcript.CanCut(entries, at.entry) {
+			if done = (Summary{Text: text, Covers: at.entry}); calls >= maxCalls {
+				return done, nil
+			}
 		}
 		// A summary that a larger model wrote must still leave room for history.
 		carried := tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, text))
@@ -100,12 +106,14 @@ func (s Summariser) fold(ctx context.Context, job Job, entries []engine.Entry) (
 		switch answer = withoutReasoning(answer); {
 		case errors.Is(err, ErrOverflow) && overflows < maxOverflows:
 			most, overflows = size/2, overflows+1
+		case err != nil && done.Covers > 0:
+			return done, nil
 		case err != nil:
 			return Summary{}, err
 		case answer == "":
 			return Summary{}, errors.New("the summary model's reply was blank")
 		default:
-			text, at = answer, next
+			text, at, answered = answer, next, true
 		}
 	}
 	return Summary{Text: text, Covers: at.entry}, nil

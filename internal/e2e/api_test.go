@@ -74,7 +74,7 @@ func TestPromptsAreTheBytesThatTheModelReceived(t *testing.T) {
 	t.Parallel()
 	g := startWindow(t, 3000, "--max-prompt-bytes=20KiB")
 	s := g.Session("a").With("temperature", 0.25)
-	s.Chat(tn.System("Be <brief> & kind."), picture(1, 30_000)).OK()
+	s.Chat(tn.System("Be <brief> & kind."), picture(1, 15_000), picture(2, 15_000)).OK()
 	toolLoop(g, s, "漢字 \u2028 \"quoted\"", 4, 900)
 	s.With("stream", true).With("max_tokens", 2900).Say("streamed")
 	s.Commit("k", tn.User(padded("huge", 5000)), tn.Calls("f.read:0")).OK()

@@ -3,9 +3,11 @@ package e2e
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
@@ -92,4 +94,41 @@ func TestFaultE_OldImagesBecomeMarkers(t *testing.T) {
 			assert.JSONEq(t, jsonText(t, history[0]), fetch(g, s.Path("/messages?format=openai&limit=1")).Get("data.0").Raw)
 		})
 	}
+}
+
+func TestFaultE_TheNewestImageIsNeverDroppedInSilence(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Model: testmodel.Config{MaxBytes: 500_000}, Flags: []string{"--max-prompt-bytes=1000000"}})
+	s := g.Session("a")
+	s.Chat(picture(1, 1_100_000)).Refused(413, "max-prompt-bytes")
+	s.Chat(picture(2, 600_000)).Refused(413, "The model said")
+	assert.Len(t, g.Model.Calls(), 1)
+
+	s.Chat(picture(3, 200_000)).OK()
+	assert.Equal(t, "1", s.Chat(picture(4, 400_000)).OK().Header.Get("X-Context-Images-Dropped"))
+	assert.Equal(t, 1, lastTurnCall(g).Messages[2].Images)
+
+	// What one session guessed of the limit costs no other.
+	other := g.Session("b")
+	other.Chat(picture(5, 240_000)).OK()
+	assert.Empty(t, other.Chat(picture(6, 240_000)).OK().Header.Get("X-Context-Images-Dropped"))
+}
+
+func TestFaultE_ASummaryThatIsCutShortKeepsItsChunks(t *testing.T) {
+	t.Parallel()
+	g := startWindow(t, 2000)
+	s := g.Session("a")
+	s.Commit("k", exchanges("e", 25, 200)...).OK()
+	var calls atomic.Int64
+	scriptSummaries(g, func(c *testmodel.Call) testmodel.Response {
+		if calls.Add(1)%4 == 0 {
+			return testmodel.Response{Status: 429}
+		}
+		return testmodel.Default(c)
+	})
+	for turns := 0; s.Say("hi").Header.Get("X-Context-Trimmed") != ""; turns++ {
+		require.Less(t, turns, 10, "the compactions make no progress")
+	}
+	assert.Greater(t, compactionCount(s), 1)
+	assert.Equal(t, 1, strings.Count(fmt.Sprint(sentTexts(summaryCalls(g)[0]), sentTexts(summaryCalls(g)[4])), "<e0>"))
 }

@@ -129,3 +129,15 @@ func TestARetryOfARunningRequestWaitsForIt(t *testing.T) {
 	assert.Equal(t, "true", a.Header.Get("Idempotent-Replayed")+b.Header.Get("Idempotent-Replayed"))
 	assert.Len(t, g.Model.Calls(), 1)
 }
+
+func TestARetryBringsItsHistoryAgainIfTheSessionHasLeftIt(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{})
+	s := g.Session("a")
+	keyed := s.Keyed("k").WithHeader("X-Session-History", "delta")
+	scriptTurns(g, testmodel.Response{Status: 500}, testmodel.Response{Text: "y"}, testmodel.Response{Text: "a2"})
+	keyed.Chat(dialogue("u1", "a1", "u2")...).Refused(http.StatusInternalServerError)
+	s.WithHeader("X-Session-History", "full").Say("x")
+	keyed.Chat(dialogue("u1", "a1", "u2")...).OK()
+	assert.Equal(t, []string{"x", "y", "u1", "a1", "u2", "a2"}, s.Texts())
+}

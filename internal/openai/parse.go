@@ -41,6 +41,8 @@ func ParseMessage(j engine.JSON) (engine.Message, *FieldError) {
 		m.Role = engine.Role(role)
 	case "tool":
 		m.Role = engine.RoleToolResult
+	case "function":
+		return m, &FieldError{"role", "is function, which sessions do not support: use tools and tool messages"}
 	default:
 		return m, &FieldError{"role", "must be one of system, developer, user, assistant and tool"}
 	}

@@ -43,7 +43,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	}
 	fresh := messages[fit.from:]
 	if fit.from == 0 && fit.keep > 0 {
-		if retry && !wasUndone(seen, stored, fresh) {
+		if retry && isKept(seen, stored, fresh) {
 			fresh = fresh[turnStart(fresh):] // what came before was accepted the first time
 		}
 		fit.keep, fresh = takeBackResults(seen, fresh)
@@ -126,11 +126,15 @@ func takeBackResults(seen []*projections.Node, fresh []engine.Message) (keep int
 	return keep, append(messages, fresh...)
 }
 
-// wasUndone reports whether a failed request's history went onto a branch, to take
-// back results, and so was left behind when the old branch was restored.
-func wasUndone(seen []*projections.Node, stored []transcript.Fingerprint, fresh []engine.Message) bool {
-	keep, _ := takeBackResults(seen, fresh)
-	return keep < len(seen) && !hasSuffix(stored, fingerprints(fresh[:turnStart(fresh)]))
+// isKept reports whether the history that a failed request brought is still in the
+// transcript. The session may have branched since, or gone back from the branch on
+// which the request took back results.
+func isKept(seen []*projections.Node, stored []transcript.Fingerprint, fresh []engine.Message) bool {
+	history := fingerprints(fresh[:turnStart(fresh)])
+	if keep, _ := takeBackResults(seen, fresh); keep < len(seen) || len(history) == 0 {
+		return hasSuffix(stored, history)
+	}
+	return endOfLast(stored, history) > 0
 }
 
 // checkResults refuses to answer a tool result that no call asked for.

@@ -80,26 +80,34 @@ func isProtected(e engine.Entry) bool { return e.Pinned || e.Role == engine.Role
 
 func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
-// dropImages turns the oldest images into markers until excess bytes are gone,
-// and then on to a multiple of step, though not for the sake of the newest. It
-// changes messages in place and returns how many images went.
-func dropImages(messages []engine.Entry, excess, step int) (dropped int) {
-	left := 0
-	for _, e := range messages {
+// countImages returns how many inline images may be dropped, and the size of the one
+// that may not: the newest, if it is in the turn that starts at that index.
+func countImages(messages []engine.Entry, turn int) (droppable, keptBytes int) {
+	for i, e := range messages {
 		for _, b := range e.Content {
-			if b.Data != "" {
-				left++
+			if b.Data == "" {
+				continue
+			}
+			if droppable++; i >= turn {
+				keptBytes = len(b.Data)
 			}
 		}
 	}
+	return droppable - min(1, keptBytes), keptBytes
+}
+
+// dropImages turns at most that many of the oldest images into markers, until excess
+// bytes are gone, and then on to a multiple of step. It changes messages in place and
+// returns how many images went.
+func dropImages(messages []engine.Entry, most, excess, step int) (dropped int) {
 	freed := 0
 	for i := range messages {
 		m, before := messages[i].Message, dropped
 		m.Content = slices.Clone(m.Content)
 		for j, b := range m.Content {
-			if b.Data != "" && (freed < excess || freed < roundUp(excess, step) && left > 1) {
+			if b.Data != "" && dropped < most && (freed < excess || freed < roundUp(excess, step) && dropped < most-1) {
 				m.Content[j] = engine.Text(transcript.ImageMarker)
-				freed, left, dropped = freed+len(b.Data)-len(transcript.ImageMarker), left-1, dropped+1
+				freed, dropped = freed+len(b.Data)-len(transcript.ImageMarker), dropped+1
 			}
 		}
 		if dropped > before {

@@ -12,6 +12,9 @@ type Limits struct {
 	KeepRecent int
 	// MaxBytes bounds a request's body.
 	MaxBytes int
+	// LikelyBytes, if set, is a smaller one that an earlier step guessed from a
+	// refusal. A guess may cost old images, but never a refusal or a compaction.
+	LikelyBytes int
 }
 
 // Threshold is the prompt size above which the host compacts. The zero value is

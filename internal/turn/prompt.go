@@ -86,13 +86,14 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	d.plan.Tokens = st.breakdown(messages, d)
 	prompt.MaxOutput = st.outputCap(s, d.plan.Tokens.Total())
 	body := prompt.Render()
-	if excess := len(body) - st.limits.MaxBytes; excess > 0 {
-		d.plan.ImagesDropped = dropImages(messages, excess, max(1, st.limits.MaxBytes/4))
+	droppable, newest := countImages(messages, len(d.history))
+	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
+		d.plan.ImagesDropped = dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
 		d.plan.Tokens, body = st.breakdown(messages, d), prompt.Render()
 	}
 	total := d.plan.Tokens.Total()
-	if len(body) > st.limits.MaxBytes {
-		return st.tooManyBytes(s, total, len(body))
+	if len(body) > st.limits.MaxBytes && !st.recovery.worthATry(len(body), newest) {
+		return st.tooManyBytes(s, total, len(body)-newest, newest)
 	}
 	if err := st.recovery.send(total, len(body), cmp.Or(prompt.MaxOutput, chat.MaxOutput)); err != nil {
 		return st.Fail(s, err)
@@ -108,7 +109,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	}
 	plan.MaxOutput, plan.Budget, plan.Parts = prompt.MaxOutput, st.budget.total, w.parts(prompt.Messages, st.turn.entries)
 	w.add(plan)
-	st.Report.Trimmed = plan.Trimmed
+	st.Report.Trimmed, st.Report.ImagesDropped = plan.Trimmed, plan.ImagesDropped
 	return Output{Events: w.events, Next: CallModel{body}}
 }
 

@@ -95,14 +95,25 @@ func (st *Step) lowerCeiling(s *projections.Session) bool {
 	return true
 }
 
-// tooManyBytes handles a body that is too large even without images, by taking
-// the token budget down in proportion.
-func (st *Step) tooManyBytes(s *projections.Session, tokens, bytes int) Output {
-	r, fixed := &st.recovery, st.budget.fixed
-	if r.attempts++; r.attempts > 2*maxAttempts {
+// worthATry is true of a body that is smaller than the one refused, and that is
+// mostly an image which has to stay: the limit that it breaks is only a guess.
+func (r *recovery) worthATry(bytes, imageBytes int) bool {
+	return r.refusedBytes && bytes < r.sentBytes && imageBytes > bytes/2
+}
+
+// tooManyBytes handles a body that is too large with no image left to drop, by
+// taking the token budget down in proportion.
+func (st *Step) tooManyBytes(s *projections.Session, tokens, textBytes, imageBytes int) Output {
+	r, fixed, room := &st.recovery, st.budget.fixed, st.limits.MaxBytes-imageBytes
+	r.attempts++
+	switch stuck := room <= 0 || r.attempts > 2*maxAttempts; {
+	case stuck && r.refusedBytes:
+		return st.Fail(s, r.giveUp("it cannot be made small enough"))
+	case stuck:
 		return st.Fail(s, Refuse(CodeTooLarge, "messages",
-			"the prompt cannot be made smaller than %d bytes, and the model takes %d (max-prompt-bytes)", bytes, st.limits.MaxBytes))
+			"the prompt needs %d bytes, %d of them for its newest image, and the limit is %d (max-prompt-bytes)",
+			textBytes+imageBytes, imageBytes, st.limits.MaxBytes))
 	}
-	r.ceiling = fixed + int(int64(tokens-fixed)*int64(st.limits.MaxBytes)/int64(bytes)*3/4)
+	r.ceiling = fixed + int(int64(tokens-fixed)*int64(room)/int64(textBytes)*3/4)
 	return Output{Next: Resume{}}
 }

@@ -107,12 +107,14 @@ type Report struct {
 	// Branch is set if the request moved the transcript to another branch.
 	Branch *events.Branched
 	// Trimmed counts the messages that the prompt lacks and no summary covers.
-	Trimmed   int
-	Compacted bool
+	Trimmed int
+	// ImagesDropped counts the images that it has as markers.
+	ImagesDropped int
+	Compacted     bool
 	// Committed says that the reply ended the turn.
 	Committed bool
-	// Window and MaxBytes are limits of the model that the step has found out.
-	Window, MaxBytes int
+	// Window is the model's, if a refusal named it. LikelyBytes is as in [Limits].
+	Window, LikelyBytes int
 }
 
 // NewStep returns a step that has yet to [Step.Start].
@@ -254,7 +256,7 @@ func (st *Step) Replied(s *projections.Session, reply Reply) Output {
 		w.add(committed)
 	}
 	if st.recovery.refusedBytes {
-		st.Report.MaxBytes = st.limits.MaxBytes // only now is it known to be low enough
+		st.Report.LikelyBytes = max(st.limits.MaxBytes, st.recovery.sentBytes) // only now is it known to be low enough
 	}
 	return Output{Events: w.events, Next: Finish{}}
 }
