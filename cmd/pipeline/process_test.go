@@ -70,11 +70,9 @@ func startServe(t *testing.T, flags ...string) *process {
 	return p
 }
 
-// stop returns the exit code.
-func (p *process) stop(signal os.Signal) int {
+func (p *process) stop(signal os.Signal) {
 	_ = p.cmd.Process.Signal(signal) // it may have exited
 	<-p.exited
-	return p.cmd.ProcessState.ExitCode()
 }
 
 // run runs a verb to its end.

@@ -104,13 +104,14 @@ func (r Response) Get(path string) gjson.Result { return gjson.Get(r.Body, path)
 
 // Text returns a chat reply's text, streamed or not.
 func (r Response) Text() string {
-	text := r.Get("choices.0.message.content").Str
+	var text strings.Builder
+	text.WriteString(r.Get("choices.0.message.content").Str)
 	for line := range strings.Lines(r.Body) {
 		if data, ok := strings.CutPrefix(line, "data: "); ok {
-			text += gjson.Get(data, "choices.0.delta.content").Str
+			text.WriteString(gjson.Get(data, "choices.0.delta.content").Str)
 		}
 	}
-	return text
+	return text.String()
 }
 
 // OK fails the test unless the status is 200.
