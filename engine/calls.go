@@ -1,15 +1,5 @@
 package engine
 
-// Call is what every lifecycle call carries.
-type Call struct {
-	// SessionID is unique across tenants and never reused.
-	SessionID string `json:"sessionId"`
-	// SessionKey is the client's name for the session.
-	SessionKey string `json:"sessionKey,omitempty"`
-	// Runtime is what the host lends with the call.
-	Runtime Runtime `json:"-"`
-}
-
 // BootstrapParams are the arguments of [Bootstrapper.Bootstrap].
 type BootstrapParams struct {
 	Call
@@ -25,7 +15,8 @@ type BootstrapResult struct {
 // IngestParams are the arguments of [Engine.Ingest].
 type IngestParams struct {
 	Call
-	Message Entry `json:"message"`
+	Message     Entry `json:"message"`
+	IsHeartbeat bool  `json:"isHeartbeat,omitempty"`
 }
 
 // IngestResult is the answer of [Engine.Ingest].
@@ -36,7 +27,8 @@ type IngestResult struct {
 // IngestBatchParams are the arguments of [BatchIngester.IngestBatch].
 type IngestBatchParams struct {
 	Call
-	Messages []Entry `json:"messages"`
+	Messages    []Entry `json:"messages"`
+	IsHeartbeat bool    `json:"isHeartbeat,omitempty"`
 }
 
 // IngestBatchResult is the answer of [BatchIngester.IngestBatch].
@@ -67,8 +59,39 @@ type AssembleResult struct {
 	Messages        []Entry `json:"-"`
 	EstimatedTokens int     `json:"estimatedTokens"`
 	// SystemPromptAddition is put before the system prompt.
-	SystemPromptAddition string `json:"systemPromptAddition,omitempty"`
+	SystemPromptAddition string          `json:"systemPromptAddition,omitempty"`
+	PromptAuthority      PromptAuthority `json:"promptAuthority,omitempty"`
+	ContextProjection    Projection      `json:"contextProjection,omitzero"`
 }
+
+// PromptAuthority says which estimate the host's overflow precheck trusts.
+type PromptAuthority string
+
+const (
+	// AuthorityAssembled, the default, trusts the estimate of the result.
+	AuthorityAssembled PromptAuthority = "assembled"
+	// AuthorityPreassembly also counts the whole context, and keeps the precheck
+	// on for an engine that owns compaction.
+	AuthorityPreassembly PromptAuthority = "preassembly_may_overflow"
+)
+
+// Projection tells a backend that keeps its own thread when to send the context
+// again. Other backends send it with every call.
+type Projection struct {
+	Mode ProjectionMode `json:"mode"`
+	// Epoch changes when the thread has to start again.
+	Epoch       string `json:"epoch,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+// ProjectionMode says how often a context is sent.
+type ProjectionMode string
+
+// The modes of a [Projection].
+const (
+	ProjectPerTurn         ProjectionMode = "per_turn"
+	ProjectThreadBootstrap ProjectionMode = "thread_bootstrap"
+)
 
 // CompactionTarget says why a compaction has to reach its budget.
 type CompactionTarget string
@@ -110,6 +133,11 @@ type Compaction struct {
 	FirstKeptEntryID string `json:"firstKeptEntryId,omitempty"`
 	TokensBefore     int    `json:"tokensBefore"`
 	TokensAfter      int    `json:"tokensAfter,omitempty"`
+	// SessionID, if set, is the id that this engine's later calls for the session
+	// carry. The engine must make it unique, in at most 128 bytes.
+	SessionID string `json:"sessionId,omitempty"`
+	// Details go to whoever asked for the compaction.
+	Details JSON `json:"details,omitempty"`
 }
 
 // CommitTurnParams are the arguments of [TurnCommitter.CommitTurn].
@@ -122,7 +150,8 @@ type CommitTurnParams struct {
 	Admission Anchor `json:"admission"`
 	Terminal  Anchor `json:"terminal"`
 	// Messages holds the turn's entries and nothing earlier.
-	Messages []Entry `json:"messages"`
+	Messages    []Entry `json:"messages"`
+	IsHeartbeat bool    `json:"isHeartbeat,omitempty"`
 }
 
 // Anchor places an entry in the transcript.
@@ -155,22 +184,32 @@ type AfterTurnParams struct {
 	// Messages is the context as the next Assemble will get it.
 	Messages []Entry `json:"-"`
 	// PrePromptMessageCount is how many of Messages came before the turn.
-	PrePromptMessageCount int `json:"prePromptMessageCount"`
-	TokenBudget           int `json:"tokenBudget,omitempty"`
+	PrePromptMessageCount int  `json:"prePromptMessageCount"`
+	TokenBudget           int  `json:"tokenBudget,omitempty"`
+	IsHeartbeat           bool `json:"isHeartbeat,omitempty"`
 }
 
 // AfterTurnResult is the answer of [AfterTurner.AfterTurn].
-type AfterTurnResult struct{}
+type AfterTurnResult struct {
+	// QueueCompaction asks for a call to Compact, which the reply does not wait for.
+	QueueCompaction bool `json:"queueCompaction,omitempty"`
+}
 
 // MaintainParams are the arguments of [Maintainer.Maintain].
 type MaintainParams struct {
 	Call
 }
 
-// MaintainResult is the answer of [Maintainer.Maintain].
+// MaintainResult is the answer of [Maintainer.Maintain], and of a rewrite.
 type MaintainResult struct {
 	Changed          bool   `json:"changed"`
 	BytesFreed       int    `json:"bytesFreed"`
 	RewrittenEntries int    `json:"rewrittenEntries"`
 	Reason           string `json:"reason,omitempty"`
+}
+
+// SessionDeletedParams are the arguments of [Forgetter.OnSessionDeleted]. The call
+// has no session key, and its runtime reaches nothing.
+type SessionDeletedParams struct {
+	Call
 }

@@ -52,32 +52,26 @@ type Maintainer interface {
 	Maintain(context.Context, MaintainParams) (MaintainResult, error)
 }
 
-// LegacyID is the id of the built-in default engine. No other engine may use it.
-const LegacyID = "legacy"
-
-// Info is what an engine declares about itself.
-type Info struct {
-	ID      string `json:"id"`
-	Name    string `json:"name"`
-	Version string `json:"version,omitempty"`
-	// OwnsCompaction switches off the host's automatic compaction and its
-	// overflow precheck.
-	OwnsCompaction bool `json:"ownsCompaction,omitempty"`
-	// TranscriptSemantics must be [DurableTurns] for the engine to serve turns.
-	TranscriptSemantics TranscriptSemantics `json:"transcriptSemantics,omitzero"`
+// SubagentPreparer is an engine that prepares for a child session before that
+// starts. If the start then fails, the host hands back the preparation's token.
+type SubagentPreparer interface {
+	PrepareSubagentSpawn(context.Context, SubagentSpawnParams) (SubagentPreparation, error)
+	RollbackSubagentSpawn(context.Context, SubagentRollbackParams) error
 }
 
-// TranscriptSemantics names the guarantees that an engine keeps.
-type TranscriptSemantics struct {
-	CurrentTurnFence           string `json:"currentTurnFence,omitempty"`
-	TurnAdvancementIdempotency string `json:"turnAdvancementIdempotency,omitempty"`
+// SubagentWatcher is an engine that is told when a child session ends.
+type SubagentWatcher interface {
+	OnSubagentEnded(context.Context, SubagentEndedParams) error
 }
 
-// DurableTurns returns the semantics of an engine that assembles only from what
-// came before the current turn, and commits a turn atomically and idempotently.
-func DurableTurns() TranscriptSemantics {
-	return TranscriptSemantics{
-		CurrentTurnFence:           "before-current-turn-entry-v1",
-		TurnAdvancementIdempotency: "atomic-idempotent-v1",
-	}
+// Forgetter is an engine that drops what it has stored of a deleted session. It is
+// owed the call even if it is offline or no longer selected at the time.
+type Forgetter interface {
+	OnSessionDeleted(context.Context, SessionDeletedParams) error
+}
+
+// Disposer is an engine or a memory plugin with something to close. Dispose is
+// called once, after its running calls and leases have ended or run out of time.
+type Disposer interface {
+	Dispose(context.Context) error
 }

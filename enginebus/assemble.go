@@ -59,7 +59,7 @@ func compress(result engine.AssembleResult, context []engine.Entry) assembled {
 }
 
 // expand undoes compress, trusting nothing. The result may share context's memory.
-func (a assembled) expand(context []engine.Entry) (engine.AssembleResult, error) {
+func (a assembled) expand(context []engine.Entry, maxAddedBytes int) (engine.AssembleResult, error) {
 	result := a.AssembleResult
 	switch {
 	case a.Messages == nil:
@@ -67,6 +67,9 @@ func (a assembled) expand(context []engine.Entry) (engine.AssembleResult, error)
 	case a.EstimatedTokens < 0:
 		return result, errors.New(`invalid result: "estimatedTokens" is negative`)
 	}
+	// A result that only moves forward through the context cannot outgrow it. One
+	// that goes back can repeat a large entry, so what it repeats is weighed.
+	next := 0
 	for i, r := range a.Messages {
 		switch {
 		case len(result.Messages)+max(r.Count, 1) > len(context)+maxAddedMessages:
@@ -79,6 +82,14 @@ func (a assembled) expand(context []engine.Entry) (engine.AssembleResult, error)
 			result.Messages = context[r.From : r.From+r.Count : r.From+r.Count]
 		default:
 			result.Messages = append(result.Messages, context[r.From:r.From+r.Count]...)
+		}
+		if r.Message == nil {
+			for j := r.From; j < min(next, r.From+r.Count); j++ {
+				maxAddedBytes -= context[j].Size()
+			}
+			if next = max(next, r.From+r.Count); maxAddedBytes < 0 {
+				return result, errors.New("invalid result: the entries that it repeats or reorders are past the size limit")
+			}
 		}
 	}
 	return result, nil

@@ -28,7 +28,7 @@ func play[R any](ctx context.Context, s scripted, params any) (R, error) {
 	return typed, err
 }
 
-func (scripted) Info() engine.Info { return engine.Info{ID: "scripted"} }
+func (scripted) Info() engine.Info { return engine.Info{ID: "scripted", Name: "Scripted"} }
 
 func (s scripted) Bootstrap(ctx context.Context, p engine.BootstrapParams) (engine.BootstrapResult, error) {
 	return play[engine.BootstrapResult](ctx, s, p)
@@ -68,6 +68,18 @@ func (s scripted) ReadTranscript(ctx context.Context, r engine.ReadRequest) (eng
 
 func (s scripted) DelegateCompaction(ctx context.Context, p engine.CompactParams) (engine.CompactResult, error) {
 	return play[engine.CompactResult](ctx, s, p)
+}
+
+func (s scripted) RewriteTranscriptEntries(ctx context.Context, r engine.RewriteRequest) (engine.MaintainResult, error) {
+	return play[engine.MaintainResult](ctx, s, r)
+}
+
+func (s scripted) Complete(ctx context.Context, r engine.CompleteRequest) (engine.Completion, error) {
+	return play[engine.Completion](ctx, s, r)
+}
+
+func (s scripted) SearchMemory(ctx context.Context, q engine.MemoryQuery) (engine.MemoryResult, error) {
+	return play[engine.MemoryResult](ctx, s, q)
 }
 
 type bus struct {
@@ -116,7 +128,8 @@ func crosses[P, R any](t *testing.T, method enginebus.Method, params P, result R
 		ctx, b := start(t, scripted(func(_ context.Context, p any) (any, error) {
 			got := p.(P)
 			assert.NotNil(t, call(&got).Runtime)
-			call(&got).Runtime = nil
+			assert.NotEmpty(t, call(&got).CallID)
+			call(&got).Runtime, call(&got).CallID = nil, ""
 			assert.Equal(t, params, got)
 			return result, nil
 		}))

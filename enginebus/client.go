@@ -6,20 +6,39 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
 
-// ErrBus marks a call that failed through no fault of the engine's.
-var ErrBus = errors.New("the engine bus is unavailable")
+var (
+	// ErrBus marks a call that failed through no fault of the engine's.
+	ErrBus = errors.New("the engine bus is unavailable")
+	// ErrMissing marks a call to a plugin that has no worker.
+	ErrMissing = errors.New("it has no worker on the bus")
+)
 
-// Client calls one engine.
+// Client calls one plugin, as it was when it registered.
 type Client struct {
-	host    *Host
-	queue   string
-	info    engine.Info
-	methods []Method
+	declared declaration
+	// A client has a host and a queue, and a remote if its workers are other
+	// processes. One from [Direct] has only handlers.
+	host     *Host
+	queue    string
+	remote   *remote
+	handlers map[Method]handler
+
+	registration int
+	problem      error
+}
+
+// Direct returns a client that calls e with no bus between. Parameters and results
+// are encoded and checked as they are on one.
+func Direct(e engine.Engine) *Client {
+	p := enginePlugin(e)
+	return &Client{declared: p.declaration, handlers: p.handlers, problem: p.validate()}
 }
 
 // Request is one lifecycle call.
@@ -30,8 +49,12 @@ type Request struct {
 	Params any
 	// Context is the parameters' Messages, for the methods that have them.
 	Context *Context
-	// Runtime serves the engine's requests until the call ends.
+	// Timeout bounds each attempt. Without it, the caller's context needs a deadline.
+	Timeout time.Duration
+	// Runtime serves the engine's requests until the call ends, or, if the call
+	// succeeds and Lease is set, until Lease does.
 	Runtime engine.Runtime
+	Lease   context.Context
 }
 
 // Context is a list of entries that is sent by reference.
@@ -43,11 +66,29 @@ type Context struct {
 	Fresh int
 }
 
-// Info returns what the engine has declared.
-func (c *Client) Info() engine.Info { return c.info }
+// Info returns what the plugin has declared.
+func (c *Client) Info() engine.Info { return c.declared.Info }
 
-// Has reports whether the engine implements the method.
-func (c *Client) Has(m Method) bool { return slices.Contains(c.methods, m) }
+// Slot returns the slot that the plugin can fill.
+func (c *Client) Slot() engine.Slot { return c.declared.Slot }
+
+// Has reports whether the plugin implements the method.
+func (c *Client) Has(m Method) bool { return slices.Contains(c.declared.Methods, m) }
+
+// Problem returns why the plugin's registration was refused, or nil.
+func (c *Client) Problem() error { return c.problem }
+
+// Registration is higher for each worker that joins a host, and 0 in this process.
+func (c *Client) Registration() int { return c.registration }
+
+// Workers counts those that take calls now.
+func (c *Client) Workers() int {
+	if c.remote == nil {
+		return 1
+	}
+	_, ready := c.host.roster.workers(c.remote)
+	return ready
+}
 
 // Assemble is [Client.Call] for the one method whose result refers to its context.
 func (c *Client) Assemble(ctx context.Context, req Request) (engine.AssembleResult, error) {
@@ -58,14 +99,18 @@ func (c *Client) Assemble(ctx context.Context, req Request) (engine.AssembleResu
 	if err := c.Call(ctx, req, &result); err != nil {
 		return engine.AssembleResult{}, err
 	}
-	return result.expand(req.Context.Entries)
+	limit := defaultMaxResultBytes
+	if c.host != nil {
+		limit = c.host.cfg.MaxResultBytes
+	}
+	return result.expand(req.Context.Entries, limit)
 }
 
-// Call queues a call and decodes its result. The context must have a deadline.
-// When it ends, the engine is told, and Call returns its cause.
+// Call makes a call, and decodes and checks its result. When ctx ends, the engine is
+// told, and Call returns its cause. An error that is not that and does not match
+// [ErrBus] is the plugin's.
 func (c *Client) Call(ctx context.Context, req Request, result any) error {
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
+	if _, bounded := ctx.Deadline(); !bounded && req.Timeout <= 0 {
 		return errors.New("a lifecycle call needs a deadline")
 	}
 	if !c.Has(req.Method) { // no worker would take the call
@@ -75,42 +120,48 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 	if err != nil {
 		return err
 	}
-	msg := call{
-		Version: ProtocolVersion, ID: rand.Text(), Method: req.Method, SessionID: req.SessionID,
-		Deadline: deadline.UnixMilli(), Context: req.Context.head(),
+	accept := func(text []byte) error {
+		if err := decodeAnswer(text, result, methods[req.Method].required...); err != nil {
+			return err
+		}
+		return invalid(checkResult(result))
 	}
-	msg.Host = "pipeline.host." + c.host.cfg.Name + "." + c.queue + "." + msg.ID
-	if len(params) <= maxInlineBytes {
-		msg.Params = params
+	if c.host == nil {
+		return c.callDirectly(ctx, req, params, accept)
 	}
-	text, err := json.Marshal(msg)
-	if err != nil {
-		return err
+	err = c.attempt(ctx, req, params, accept)
+	if errors.Is(err, errWorkerLost) {
+		err = c.attempt(ctx, req, params, accept)
 	}
+	return err
+}
 
-	pending := c.host.track(ctx, msg.Host, req, params)
-	defer pending.end()
-	// If the notice is lost, the deadline still holds.
-	cancelCall := func() { _ = c.host.conn.Publish(cancelSubject(c.queue), []byte(msg.ID)) }
-	if _, err := c.host.js.Publish(ctx, callSubject(c.queue, points[req.Method]), text); err != nil {
-		cancelCall() // a worker can have the call before its acknowledgement is here
-		if errors.Is(ctx.Err(), context.Canceled) {
-			return context.Cause(ctx)
-		}
-		return fmt.Errorf("%w: %w", ErrBus, err)
+// errOverdue is the cause of a context that a request's timeout ends.
+var errOverdue = errors.New("it missed its deadline")
+
+func (req Request) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if req.Timeout <= 0 {
+		return context.WithCancel(ctx)
 	}
+	return context.WithTimeoutCause(ctx, req.Timeout, fmt.Errorf("%w of %s", errOverdue, req.Timeout))
+}
+
+func (c *Client) callDirectly(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {
+	ctx, cancel := req.bound(ctx)
+	defer cancel()
+	in, answered := input{callID: rand.Text(), runtime: req.Runtime, params: params}, make(chan []byte, 1)
+	if req.Context != nil {
+		in.context = req.Context.Entries
+	}
+	go func() { answered <- encodeAnswer(c.handlers[req.Method].safely(ctx, in, slog.Default())) }()
 	select {
-	case outcome := <-pending.outcome:
-		if outcome.err != nil {
-			return outcome.err
+	case text := <-answered:
+		if ctx.Err() == nil {
+			return accept(text)
 		}
-		return decodeAnswer(outcome.text, result)
 	case <-ctx.Done():
-		cancelCall()
-		return context.Cause(ctx)
-	case <-c.host.closed:
-		return fmt.Errorf("%w: the host is closed", ErrBus)
 	}
+	return context.Cause(ctx)
 }
 
 func (c *Context) head() *contextHead {

@@ -4,6 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
+	"maps"
+	"runtime/debug"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -14,12 +18,26 @@ type handler func(context.Context, input) (any, error)
 // input is a call with all its parts fetched.
 type input struct {
 	params  json.RawMessage
-	runtime remoteRuntime
+	callID  string
+	runtime engine.Runtime
 	// context belongs to the cache, and must not reach the engine uncopied.
 	context []engine.Entry
 }
 
-func (in input) call() engine.Call { return engine.Call{Runtime: in.runtime} }
+func (in input) call() engine.Call { return engine.Call{CallID: in.callID, Runtime: in.runtime} }
+
+// safely turns a panic into an error.
+func (h handler) safely(ctx context.Context, in input, logger *slog.Logger) (result any, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			logger.Error("the engine panicked", "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return h(ctx, in)
+}
+
+func methodsOf(handlers map[Method]handler) []Method { return slices.Sorted(maps.Keys(handlers)) }
 
 // handlersOf finds the methods that e implements.
 func handlersOf(e engine.Engine) map[Method]handler {
@@ -60,7 +78,29 @@ func handlersOf(e engine.Engine) map[Method]handler {
 			return invoke(ctx, in, e.Maintain, engine.MaintainParams{Call: in.call()})
 		}
 	}
+	if e, ok := e.(engine.SubagentPreparer); ok {
+		handlers[PrepareSubagentSpawn] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, e.PrepareSubagentSpawn, engine.SubagentSpawnParams{Call: in.call()})
+		}
+		handlers[RollbackSubagentSpawn] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, withEmptyResult(e.RollbackSubagentSpawn), engine.SubagentRollbackParams{Call: in.call()})
+		}
+	}
+	if e, ok := e.(engine.SubagentWatcher); ok {
+		handlers[OnSubagentEnded] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, withEmptyResult(e.OnSubagentEnded), engine.SubagentEndedParams{Call: in.call()})
+		}
+	}
+	if e, ok := e.(engine.Forgetter); ok {
+		handlers[OnSessionDeleted] = func(ctx context.Context, in input) (any, error) {
+			return invoke(ctx, in, withEmptyResult(e.OnSessionDeleted), engine.SessionDeletedParams{Call: in.call()})
+		}
+	}
 	return handlers
+}
+
+func withEmptyResult[P any](method func(context.Context, P) error) func(context.Context, P) (struct{}, error) {
+	return func(ctx context.Context, params P) (struct{}, error) { return struct{}{}, method(ctx, params) }
 }
 
 // invoke fills in the fields of params that travel as JSON, and calls method.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +30,10 @@ type HostConfig struct {
 	Name string
 	// MaxResultBytes bounds what an engine sends in one message. Zero means 32 MiB.
 	MaxResultBytes int
+	// Reserved lists ids that no remote worker may take, beside legacy.
+	Reserved []string
+	// DeliverTwice makes every call arrive twice, as any call can.
+	DeliverTwice bool
 	// Logger is slog's default if nil.
 	Logger *slog.Logger
 }
@@ -47,9 +49,16 @@ type Host struct {
 	closed    chan struct{}
 	closeOnce sync.Once
 
-	mu      sync.Mutex
-	calls   map[string]*pendingCall
-	workers []*worker
+	mu    sync.Mutex
+	calls map[string]*pendingCall
+	local []localPlugin
+
+	roster *roster
+}
+
+type localPlugin struct {
+	plugin
+	worker *worker
 }
 
 // NewHost sets up the work queue and listens for results.
@@ -78,36 +87,54 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 	if err != nil {
 		return nil, fmt.Errorf("open the work queue: %w", err)
 	}
-	h.inbound, err = conn.Subscribe("pipeline.host."+cfg.Name+".*.*.*", h.receive)
+	if h.inbound, err = conn.Subscribe(hostSubject(cfg.Name, "*", "*")+".*", h.receive); err != nil {
+		return nil, err
+	}
+	h.roster, err = startRoster(h)
 	return h, err
 }
 
 // Run serves e in this process, from a queue of its own, until the host closes.
 func (h *Host) Run(ctx context.Context, e engine.Engine) (*Client, error) {
-	info, handlers := e.Info(), handlersOf(e)
-	queue := info.ID + "@" + h.cfg.Name
-	if err := h.openQueue(ctx, queue); err != nil {
-		return nil, err
+	return h.run(ctx, enginePlugin(e))
+}
+
+// RunMemory is [Host.Run] for a memory plugin.
+func (h *Host) RunMemory(ctx context.Context, m engine.Memory) (*Client, error) {
+	return h.run(ctx, memoryPlugin(m))
+}
+
+func (h *Host) run(ctx context.Context, p plugin) (*Client, error) {
+	if err := p.validate(); err != nil {
+		return nil, errors.Join(err, p.dispose(h.cfg.Logger))
 	}
-	w, err := startWorker(ctx, h.conn, queue, handlers, h.cfg.Logger)
+	queue := p.Info.ID + "@" + h.cfg.Name
+	w, err := newWorker(h.conn, queue, p.handlers, h.cfg.Logger)
+	if err == nil {
+		h.mu.Lock()
+		h.local = append(h.local, localPlugin{p, w})
+		h.mu.Unlock()
+		err = h.openQueue(ctx, queue, p.Methods)
+	}
+	if err == nil {
+		err = w.pull(ctx)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrBus, err)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.workers = append(h.workers, w)
-	return &Client{host: h, queue: queue, info: info, methods: slices.Sorted(maps.Keys(handlers))}, nil
+	return &Client{declared: p.declaration, host: h, queue: queue}, nil
 }
 
 // openQueue gives each lifecycle point its consumer.
-func (h *Host) openQueue(ctx context.Context, queue string) error {
-	for _, point := range slices.Compact(slices.Sorted(maps.Values(points))) {
+func (h *Host) openQueue(ctx context.Context, queue string, methods []Method) error {
+	for _, point := range pointsOf(methods) {
 		_, err := h.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
-			Durable:       consumerName(queue, point),
-			FilterSubject: callSubject(queue, point),
-			AckPolicy:     jetstream.AckExplicitPolicy,
-			AckWait:       ackWait,
-			MaxAckPending: maxCallsInFlight,
+			Durable:           consumerName(queue, point),
+			FilterSubject:     callSubject(queue, point),
+			AckPolicy:         jetstream.AckExplicitPolicy,
+			AckWait:           ackWait,
+			MaxAckPending:     maxCallsInFlight,
+			InactiveThreshold: maxCallAge,
 		})
 		if err != nil {
 			return fmt.Errorf("open the queue %s: %w", callSubject(queue, point), err)
@@ -125,16 +152,19 @@ func (h *Host) Close() (err error) {
 
 func (h *Host) shutDown() error {
 	close(h.closed)
+	h.roster.stop()
 	h.mu.Lock()
-	workers := h.workers
+	local := h.local
 	h.mu.Unlock()
-	for _, w := range workers {
-		w.stop(0)
+	var errs []error
+	for _, p := range local {
+		p.worker.stop(p.worker.drain())
+		errs = append(errs, p.dispose(h.cfg.Logger))
 	}
 	if err := h.inbound.Unsubscribe(); !errors.Is(err, nats.ErrConnectionClosed) {
-		return err
+		errs = append(errs, err)
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // receive takes a message to pipeline.host.<host>.<queue>.<call>.<op>. It must
@@ -156,7 +186,7 @@ func (h *Host) receive(msg *nats.Msg) {
 // respond answers only to an inbox, or an engine could have the host publish
 // wherever it liked.
 func (h *Host) respond(request *nats.Msg, result any, err error) {
-	if !strings.HasPrefix(request.Reply, "_INBOX") {
+	if !strings.HasPrefix(request.Reply, inboxPrefix) {
 		return
 	}
 	if err := send(h.conn, request.Reply, "", encodeAnswer(result, err)); err != nil {

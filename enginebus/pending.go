@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
 )
 
 // maxRequestsInFlight bounds the runtime requests that one call has open.
@@ -35,6 +36,7 @@ type outcome struct {
 	err  error
 }
 
+// track serves the call's runtime until ctx ends, or end is called.
 func (h *Host) track(ctx context.Context, subject string, req Request, params json.RawMessage) *pendingCall {
 	ctx, cancel := context.WithCancelCause(ctx)
 	p := &pendingCall{
@@ -56,9 +58,13 @@ func (h *Host) track(ctx context.Context, subject string, req Request, params js
 
 func (p *pendingCall) receive(op string, msg *nats.Msg) {
 	text, complete, err := p.parts.add(msg)
+	if complete && openai.Depth(text) > maxDepth {
+		err = fmt.Errorf("the message nests deeper than %d levels", maxDepth)
+	}
 	switch {
 	case err != nil:
-		p.finish(outcome{err: fmt.Errorf("invalid result: %w", err)})
+		p.finish(outcome{err: invalid(err)})
+		p.host.respond(msg, nil, err)
 	case !complete:
 	case op == opResult:
 		p.finish(outcome{text: text})
@@ -85,24 +91,32 @@ func (p *pendingCall) finish(o outcome) {
 }
 
 func (p *pendingCall) serve(op string, request []byte) (any, error) {
-	if p.req.Runtime == nil && (op == opTranscript || op == opCompact) {
-		return nil, errors.New("the call has no runtime")
-	}
-	switch op {
-	case opParams:
+	switch rt := p.req.Runtime; {
+	case op == opParams:
 		return p.params, nil
-	case opContext:
+	case op == opContext:
 		return serveWith(p.ctx, request, p.contextPage)
-	case opTranscript:
-		return serveWith(p.ctx, request, p.req.Runtime.ReadTranscript)
-	case opCompact:
-		return serveWith(p.ctx, request, p.req.Runtime.DelegateCompaction)
+	case rt == nil:
+		return nil, errors.New("the call has no runtime")
+	case op == opTranscript:
+		return serveWith(p.ctx, request, rt.ReadTranscript)
+	case op == opCompact:
+		return serveWith(p.ctx, request, rt.DelegateCompaction)
+	case op == opRewrite:
+		return serveWith(p.ctx, request, rt.RewriteTranscriptEntries)
+	case op == opComplete:
+		return serveWith(p.ctx, request, rt.Complete)
+	case op == opMemory:
+		return serveWith(p.ctx, request, rt.SearchMemory)
 	}
 	return nil, fmt.Errorf("the runtime has no operation %q", op)
 }
 
 func serveWith[Q, R any](ctx context.Context, text []byte, serve func(context.Context, Q) (R, error)) (any, error) {
 	var request Q
+	if ctx.Err() != nil {
+		return nil, engine.ErrLeaseEnded
+	}
 	if err := json.Unmarshal(text, &request); err != nil {
 		return nil, fmt.Errorf("invalid request: %w", err)
 	}

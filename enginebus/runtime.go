@@ -24,6 +24,18 @@ func (r remoteRuntime) DelegateCompaction(ctx context.Context, p engine.CompactP
 	return request[engine.CompactResult](ctx, r, opCompact, p)
 }
 
+func (r remoteRuntime) RewriteTranscriptEntries(ctx context.Context, req engine.RewriteRequest) (engine.MaintainResult, error) {
+	return request[engine.MaintainResult](ctx, r, opRewrite, req)
+}
+
+func (r remoteRuntime) Complete(ctx context.Context, req engine.CompleteRequest) (engine.Completion, error) {
+	return request[engine.Completion](ctx, r, opComplete, req)
+}
+
+func (r remoteRuntime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (engine.MemoryResult, error) {
+	return request[engine.MemoryResult](ctx, r, opMemory, q)
+}
+
 // request is a NATS request in which either direction may have several parts.
 func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (result R, err error) {
 	text, err := json.Marshal(body)

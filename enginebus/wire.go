@@ -1,5 +1,5 @@
 // Package enginebus carries lifecycle calls between a host and its engines over
-// NATS JetStream. It holds both ends.
+// NATS JetStream. It holds both ends: an engine's author needs only [Serve].
 //
 // Each lifecycle point of each engine is a subject on a work queue in memory,
 // pipeline.call.<queue>.<point>, with a consumer that the engine's workers pull
@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -36,34 +38,9 @@ const (
 	maxPageBytes   = 256 << 10
 	// maxMessageBytes bounds a message of any number of parts.
 	maxMessageBytes = 256 << 20
+	// maxDepth keeps what an engine sends shallow enough for the log to hold.
+	maxDepth = 2000
 )
-
-// Method is the name of an engine's method on the wire.
-type Method string
-
-// The methods of the contract.
-const (
-	Bootstrap   Method = "bootstrap"
-	Ingest      Method = "ingest"
-	IngestBatch Method = "ingestBatch"
-	Assemble    Method = "assemble"
-	Compact     Method = "compact"
-	CommitTurn  Method = "commitTurn"
-	AfterTurn   Method = "afterTurn"
-	Maintain    Method = "maintain"
-)
-
-// points maps each method to the lifecycle point whose subject carries it.
-var points = map[Method]string{
-	Bootstrap:   "bootstrap",
-	Ingest:      "ingest",
-	IngestBatch: "ingest",
-	Assemble:    "assemble",
-	Compact:     "compact",
-	CommitTurn:  "commit-turn",
-	AfterTurn:   "after-turn",
-	Maintain:    "maintain",
-}
 
 // What a worker sends to a call's host subject: its result, and requests.
 const (
@@ -72,11 +49,10 @@ const (
 	opContext    = "context"
 	opTranscript = "transcript"
 	opCompact    = "compact"
+	opRewrite    = "rewrite"
+	opComplete   = "complete"
+	opMemory     = "memory"
 )
-
-func callSubject(queue, point string) string  { return "pipeline.call." + queue + "." + point }
-func consumerName(queue, point string) string { return queue + "_" + point }
-func cancelSubject(queue string) string       { return "pipeline.cancel." + queue }
 
 // call is a message on the work queue.
 type call struct {
@@ -124,7 +100,10 @@ type wireError struct {
 
 // namedErrors keep their identity across the bus.
 var namedErrors = map[string]error{
-	"lease_ended": engine.ErrLeaseEnded,
+	"lease_ended":     engine.ErrLeaseEnded,
+	"rewrite_refused": engine.ErrRewriteRefused,
+	"model_failed":    engine.ErrModelFailed,
+	"fence":           engine.ErrFence,
 }
 
 func (e *wireError) Error() string { return e.Message }
@@ -147,7 +126,8 @@ func encodeAnswer(result any, err error) []byte {
 	return text
 }
 
-func decodeAnswer(text []byte, result any) error {
+// decodeAnswer also checks that the result has the required members.
+func decodeAnswer(text []byte, result any, required ...string) error {
 	var a answer
 	err := json.Unmarshal(text, &a)
 	switch {
@@ -158,8 +138,17 @@ func decodeAnswer(text []byte, result any) error {
 	case err == nil:
 		err = json.Unmarshal(a.Result, result)
 	}
-	if err != nil {
-		return fmt.Errorf("invalid result: %w", err)
+	for _, name := range required {
+		if err == nil && gjson.GetBytes(a.Result, name).Type == gjson.Null {
+			err = fmt.Errorf("it has no %q", name)
+		}
 	}
-	return nil
+	return invalid(err)
+}
+
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("invalid result: %w", err)
 }

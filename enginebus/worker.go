@@ -5,8 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -27,11 +28,15 @@ const (
 // worker runs an engine on the calls of one queue, each in a goroutine of its
 // own, so that a slow session delays no other.
 type worker struct {
-	conn     *nats.Conn
+	conn  *nats.Conn
+	queue string
+	// skew is how far this machine's clock is ahead of the host's, in milliseconds.
+	skew     atomic.Int64
 	handlers map[Method]handler
 	logger   *slog.Logger
 	contexts *contextCache
 
+	// pulls belongs to the one goroutine that starts and stops the worker.
 	pulls   []jetstream.ConsumeContext
 	cancels *nats.Subscription
 	// ctx is the parent of every call's context, and abort ends it.
@@ -52,61 +57,79 @@ type runningCall struct {
 	ctx        context.Context
 }
 
-func startWorker(ctx context.Context, conn *nats.Conn, queue string, handlers map[Method]handler, logger *slog.Logger) (_ *worker, err error) {
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, err
-	}
-	w := &worker{conn: conn, handlers: handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
+// newWorker returns a worker that takes no calls until it is told to pull.
+func newWorker(conn *nats.Conn, queue string, handlers map[Method]handler, logger *slog.Logger) (w *worker, err error) {
+	w = &worker{conn: conn, queue: queue, handlers: handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
 	w.cancelled, _ = simplelru.NewLRU[string, struct{}](maxEarlyCancels, nil) // fails only on a size below 1
-	w.ctx, w.abort = context.WithCancel(context.WithoutCancel(ctx))
-	defer func() {
-		if err != nil {
-			w.stop(0)
-		}
-	}()
-	if w.cancels, err = conn.Subscribe(cancelSubject(queue), w.cancel); err != nil {
-		return nil, err
+	w.ctx, w.abort = context.WithCancel(context.Background())
+	w.cancels, err = conn.Subscribe(cancelSubject(queue), w.cancel)
+	return w, err
+}
+
+// pull starts to take calls, in place of any earlier pulls.
+func (w *worker) pull(ctx context.Context) error {
+	js, err := jetstream.New(w.conn)
+	if err != nil {
+		return err
 	}
-	pulled := map[string]bool{}
-	for method := range handlers {
-		point := points[method]
-		if pulled[point] {
-			continue
-		}
-		consumer, err := js.Consumer(ctx, streamName, consumerName(queue, point))
+	for _, pull := range w.pulls {
+		pull.Drain()
+	}
+	w.pulls = nil
+	for _, point := range pointsOf(methodsOf(w.handlers)) {
+		consumer, err := js.Consumer(ctx, streamName, consumerName(w.queue, point))
 		if err != nil {
-			return nil, fmt.Errorf("open the queue %s: %w", callSubject(queue, point), err)
+			return fmt.Errorf("open the queue %s: %w", callSubject(w.queue, point), err)
 		}
 		pull, err := consumer.Consume(func(msg jetstream.Msg) { w.calls.Go(func() { w.take(msg) }) },
 			jetstream.PullMaxMessages(pullBatch), jetstream.PullExpiry(pullExpiry), jetstream.PullHeartbeat(pullHeartbeat))
 		if err != nil {
-			return nil, fmt.Errorf("pull from %s: %w", callSubject(queue, point), err)
+			return fmt.Errorf("pull from %s: %w", callSubject(w.queue, point), err)
 		}
-		w.pulls, pulled[point] = append(w.pulls, pull), true
+		w.pulls = append(w.pulls, pull)
 	}
-	return w, nil
+	return nil
 }
 
-// stop takes no more calls, gives the running ones until grace has passed, and
-// then cancels them. It does not wait for an engine that ignores that.
-func (w *worker) stop(grace time.Duration) {
+// pulling is false if a pull never started, or has ended because its consumer went.
+func (w *worker) pulling() bool {
+	return len(w.pulls) == len(pointsOf(methodsOf(w.handlers))) && !slices.ContainsFunc(w.pulls, func(pull jetstream.ConsumeContext) bool {
+		select {
+		case <-pull.Closed():
+			return true
+		default:
+			return false
+		}
+	})
+}
+
+// drain takes no more calls. Its channel is closed when the running ones have ended.
+func (w *worker) drain() <-chan struct{} {
+	var closed []<-chan struct{}
 	for _, pull := range w.pulls {
+		closed = append(closed, pull.Closed())
 		pull.Drain()
 	}
 	finished := make(chan struct{})
 	go func() {
-		for _, pull := range w.pulls {
-			<-pull.Closed()
+		for _, c := range closed {
+			<-c
 		}
 		w.calls.Wait()
 		close(finished)
 	}()
-	select {
-	case <-finished:
-	case <-time.After(grace):
-	}
+	return finished
+}
+
+// stop cancels the running calls, and gives them a moment to be handed back. It
+// does not wait for an engine that ignores that.
+func (w *worker) stop(drained <-chan struct{}) {
+	const moment = 250 * time.Millisecond
 	w.abort()
+	select {
+	case <-drained:
+	case <-time.After(moment):
+	}
 	_ = w.cancels.Unsubscribe() // fails only if it is gone already
 }
 
@@ -145,12 +168,6 @@ func (w *worker) take(msg jetstream.Msg) {
 }
 
 func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			w.logger.Error("the engine panicked", "method", c.Method, "panic", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
 	handle := w.handlers[c.Method]
 	switch {
 	case c.Version != ProtocolVersion:
@@ -158,18 +175,22 @@ func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
 	case handle == nil:
 		return nil, fmt.Errorf("the engine has no method %q", c.Method)
 	}
-	in := input{runtime: remoteRuntime{conn: w.conn, host: c.Host}, params: c.Params}
+	host := remoteRuntime{conn: w.conn, host: c.Host}
+	in := input{callID: c.ID, runtime: host, params: c.Params}
 	if in.params == nil {
-		if in.params, err = request[json.RawMessage](ctx, in.runtime, opParams, struct{}{}); err != nil {
+		if in.params, err = request[json.RawMessage](ctx, host, opParams, struct{}{}); err != nil {
 			return nil, fmt.Errorf("fetch the call's parameters: %w", err)
 		}
 	}
 	if c.Context != nil {
-		if in.context, err = w.contexts.resolve(ctx, in.runtime, c.SessionID, c.Context); err != nil {
+		if in.context, err = w.contexts.resolve(ctx, host, c.SessionID, c.Context); err != nil {
 			return nil, fmt.Errorf("fetch the call's context: %w", err)
 		}
 	}
-	return handle(ctx, in)
+	if c.Method == OnSessionDeleted {
+		w.contexts.take(c.SessionID, "")
+	}
+	return handle.safely(ctx, in, w.logger)
 }
 
 // begin returns the call's context, which all its deliveries share.
@@ -179,7 +200,7 @@ func (w *worker) begin(c *call) (ctx context.Context, done func()) {
 	r := w.running[c.ID]
 	if r == nil {
 		r = &runningCall{}
-		r.ctx, r.cancel = context.WithDeadline(w.ctx, time.UnixMilli(c.Deadline))
+		r.ctx, r.cancel = context.WithDeadline(w.ctx, time.UnixMilli(c.Deadline+w.skew.Load()))
 		if w.running[c.ID] = r; w.cancelled.Contains(c.ID) {
 			r.cancel()
 		}

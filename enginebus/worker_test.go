@@ -16,9 +16,9 @@ import (
 )
 
 func TestACancellationMayOvertakeItsCall(t *testing.T) {
-	w, err := startWorker(t.Context(), testnats.Connect(t), "queue", nil, slog.Default())
+	w, err := newWorker(testnats.Connect(t), "queue", nil, slog.Default())
 	require.NoError(t, err)
-	defer w.stop(0)
+	defer w.stop(w.drain())
 	w.cancel(&nats.Msg{Data: []byte("cancelled")})
 	for id, want := range map[string]error{"cancelled": context.Canceled, "other": nil} {
 		ctx, done := w.begin(&call{ID: id, Deadline: time.Now().Add(time.Hour).UnixMilli()})
@@ -38,7 +38,7 @@ func TestPlansThatLeaveTheContextAreRefused(t *testing.T) {
 	} {
 		var result assembled
 		require.NoError(t, json.Unmarshal([]byte(text), &result))
-		_, err := result.expand(make([]engine.Entry, 2))
+		_, err := result.expand(make([]engine.Entry, 2), 1<<20)
 		assert.ErrorContains(t, err, "invalid result", text)
 	}
 }

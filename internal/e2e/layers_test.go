@@ -22,11 +22,12 @@ var layers = [][]string{
 	{"events", "engine/transcript", "engine/tokens"},
 	{"store", "projections", "legacy", "internal/provider", "internal/openai"},
 	{"enginebus", "internal/turn"},
+	{"internal/registry", "internal/conformance"},
 	{"handlers", "plugins/*"},
-	{"internal/gateway"},
+	{"internal/gateway", "engine/enginetest"},
 	{"internal/node"},
 	{"cmd/pipeline"},
-	{"internal/testmodel", "internal/testnats"},
+	{"internal/testmodel", "internal/testnats", "internal/bareengine"},
 	{"internal/testnode", "internal/e2e"},
 }
 
@@ -60,7 +61,7 @@ func TestPackagesImportOnlyFromRowsAbove(t *testing.T) {
 			assert.False(t, strings.HasPrefix(pkg, "plugins/") && strings.HasPrefix(ours, "internal/"), "%s imports %s", file, ours)
 			assert.False(t, pkg == "engine" && strings.Contains(imported, "."), "%s imports %s", file, imported)
 			if strings.Contains(imported, "nats-server") {
-				assert.Contains(t, []string{"internal/node", "internal/testnats"}, pkg)
+				assert.Contains(t, []string{"internal/node", "internal/testnats", "internal/bareengine"}, pkg)
 			}
 		}
 		files++

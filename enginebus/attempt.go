@@ -1,0 +1,119 @@
+package enginebus
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// errWorkerLost marks a missed deadline that a worker's death may explain, while
+// another is there to try. A deadline shorter than ackWait comes before the queue
+// would give the call to that one.
+var errWorkerLost = errors.New("a worker was lost")
+
+// attempt sends a call over the bus once, and finds out who is to blame if no answer comes.
+func (c *Client) attempt(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {
+	h := c.host
+	var workers []string
+	if c.remote != nil {
+		var ready int
+		if workers, ready = h.roster.workers(c.remote); ready == 0 {
+			return ErrMissing
+		}
+	}
+	reconnects := h.conn.Stats().Reconnects
+	err := c.exchange(ctx, req, params, accept)
+	switch {
+	case !errors.Is(err, errOverdue) || errors.Is(err, ErrBus):
+		return err
+	case h.conn.FlushTimeout(rollCallWait) != nil || h.conn.Stats().Reconnects != reconnects:
+		return fmt.Errorf("%w: the connection was lost during the call", ErrBus)
+	case c.remote == nil || !h.roster.rollCall(ctx, c.remote, workers):
+		return err
+	case c.Workers() == 0:
+		return ErrMissing
+	}
+	return fmt.Errorf("%w, and %w", errWorkerLost, err)
+}
+
+func (c *Client) exchange(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {
+	ctx, cancel := req.bound(ctx)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	msg := call{
+		Version: ProtocolVersion, ID: rand.Text(), Method: req.Method, SessionID: req.SessionID,
+		Deadline: deadline.UnixMilli(), Context: req.Context.head(),
+	}
+	msg.Host = hostSubject(c.host.cfg.Name, c.queue, msg.ID)
+	if len(params) <= maxInlineBytes {
+		msg.Params = params
+	}
+	pending := c.host.track(cmp.Or(req.Lease, ctx), msg.Host, req, params)
+	text, err := c.deliver(ctx, &msg, pending)
+	if err == nil {
+		err = accept(text)
+	}
+	if err == nil && c.host.cfg.DeliverTwice {
+		_, err = c.deliver(ctx, &msg, pending)
+	}
+	if err == nil && req.Lease != nil {
+		context.AfterFunc(req.Lease, pending.end)
+	} else {
+		pending.end()
+	}
+	return err
+}
+
+// deliver queues a call and waits for its answer.
+func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) ([]byte, error) {
+	text, err := json.Marshal(msg)
+	if err != nil {
+		return nil, err
+	}
+	ack, err := c.host.js.Publish(ctx, callSubject(c.queue, methods[msg.Method].point), text)
+	if err != nil {
+		c.withdraw(msg.ID, 0) // a worker can have the call before its acknowledgement is here
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return nil, context.Cause(ctx)
+		}
+		return nil, fmt.Errorf("%w: %w", ErrBus, err)
+	}
+	var gone <-chan struct{}
+	if c.remote != nil {
+		gone = c.remote.gone
+	}
+	select {
+	case outcome := <-pending.outcome:
+		return outcome.text, outcome.err
+	case <-gone:
+		// A last result and its worker's farewell come by different subscriptions.
+		const crossing = 50 * time.Millisecond
+		select {
+		case outcome := <-pending.outcome:
+			return outcome.text, outcome.err
+		case <-time.After(crossing):
+			err = ErrMissing
+		}
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-c.host.closed:
+		return nil, fmt.Errorf("%w: the host is closed", ErrBus)
+	}
+	c.withdraw(msg.ID, ack.Sequence)
+	return nil, err
+}
+
+// withdraw cancels a call, and takes it off the queue so that no later worker runs
+// it out of order. If either fails, the call's deadline still holds.
+func (c *Client) withdraw(id string, seq uint64) {
+	_ = c.host.conn.Publish(cancelSubject(c.queue), []byte(id))
+	if seq != 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), rollCallWait)
+		defer cancel()
+		_ = c.host.stream.DeleteMsg(ctx, seq)
+	}
+}

@@ -1,0 +1,289 @@
+package enginebus
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const (
+	// The host sends itself an echo every echoEvery, along the heartbeats' way. A
+	// worker is gone when missedEchoes have come back since its last heartbeat. While
+	// the bus is in trouble none come back, so nobody is blamed for that.
+	echoEvery    = heartbeatEvery / 2
+	missedEchoes = 6
+	// rollCallWait is how long a worker gets to answer a roll call.
+	rollCallWait = time.Second
+	openTimeout  = 10 * time.Second
+
+	maxPlugins = 256
+	maxWorkers = 1024
+)
+
+// roster knows the remote plugins, and which of their workers are alive.
+type roster struct {
+	host *Host
+	sub  *nats.Subscription
+
+	mu      sync.Mutex
+	plugins map[string]*remote
+	// registrations counts the workers that have joined, of any plugin.
+	registrations int
+	// changed is closed, and replaced, at each heartbeat.
+	changed chan struct{}
+}
+
+type remote struct {
+	// client is replaced at each registration.
+	client  *Client
+	workers map[string]*presence
+	// gone is closed when the last of those workers goes.
+	gone chan struct{}
+}
+
+type presence struct {
+	draining bool
+	echoes   int
+	heard    time.Time
+}
+
+func startRoster(h *Host) (r *roster, err error) {
+	r = &roster{host: h, plugins: map[string]*remote{}, changed: make(chan struct{})}
+	if r.sub, err = h.conn.Subscribe(workerSubject("*"), r.receive); err != nil {
+		return nil, err
+	}
+	go func() {
+		for ticks := time.Tick(echoEvery); ; {
+			select {
+			case <-ticks:
+				if h.conn.IsConnected() { // echoes that waited in a buffer would all arrive at once
+					_ = h.conn.Publish(workerSubject("@"+h.cfg.Name), nil)
+				}
+			case <-h.closed:
+				return
+			}
+		}
+	}()
+	return r, h.conn.Publish(rollCallSubject, nil)
+}
+
+func (r *roster) stop() { _ = r.sub.Unsubscribe() } // fails only if it is gone already
+
+func (r *roster) receive(msg *nats.Msg) {
+	id := strings.TrimPrefix(msg.Subject, workerSubject(""))
+	switch {
+	case id == "@"+r.host.cfg.Name:
+		r.age()
+	case strings.HasPrefix(id, "@"): // another host's echo
+	default:
+		err := r.hear(id, msg.Data)
+		if !errors.Is(err, ErrBus) { // the worker's next heartbeat tries again
+			r.host.respond(msg, welcome{time.Now().UnixMilli()}, err)
+		}
+	}
+}
+
+func (r *roster) age() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, p := range r.plugins {
+		for name, w := range p.workers {
+			if w.echoes++; w.echoes >= missedEchoes {
+				p.drop(name)
+			}
+		}
+	}
+}
+
+func (p *remote) drop(worker string) {
+	if _, present := p.workers[worker]; present {
+		if delete(p.workers, worker); len(p.workers) == 0 {
+			close(p.gone)
+		}
+	}
+}
+
+// hear takes a heartbeat, and returns why its worker is refused.
+func (r *roster) hear(id string, text []byte) error {
+	switch {
+	case len(text) > maxHeartbeatBytes:
+		return fmt.Errorf("a heartbeat may have at most %d bytes", maxHeartbeatBytes)
+	case id == engine.LegacyID || slices.Contains(r.host.cfg.Reserved, id):
+		return fmt.Errorf("the id %q is reserved for a built-in plugin", id)
+	case gjson.GetBytes(text, "worker").Str == "" || gjson.GetBytes(text, "info.id").Str != id:
+		// Anyone can have a reply sent here, so what is not plainly the plugin's changes nothing.
+		return errors.New(`a heartbeat needs a "worker", and an "info.id" that is the end of its subject`)
+	}
+	beat := heartbeat{declaration: declaration{Slot: engine.SlotContextEngine}}
+	var problem error
+	switch err := json.Unmarshal(text, &beat); {
+	case err != nil:
+		problem = fmt.Errorf("invalid registration: %w", err)
+	case r.refresh(id, &beat):
+		return nil
+	case beat.Version != ProtocolVersion:
+		problem = fmt.Errorf("the worker speaks protocol version %d, and this host speaks %d", beat.Version, ProtocolVersion)
+	case beat.Error != "":
+		problem = fmt.Errorf("it could not be created: %s", beat.Error)
+	default:
+		problem = beat.validate()
+	}
+	if err := CheckID(id); err != nil {
+		return err
+	}
+	if err := r.makeRoom(id, &beat); err != nil {
+		return err
+	}
+	if problem == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), openTimeout)
+		defer cancel()
+		if err := r.host.openQueue(ctx, id, beat.Methods); err != nil {
+			r.host.cfg.Logger.Warn("could not open a plugin's queue", "plugin", id, "error", err)
+			return ErrBus
+		}
+	}
+	r.register(id, &beat, problem)
+	return problem
+}
+
+// refresh reports whether the heartbeat needs nothing more: its worker is known, or leaving.
+func (r *roster) refresh(id string, beat *heartbeat) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.plugins[id]
+	if p == nil || p.workers[beat.Worker] == nil {
+		return beat.State != ""
+	}
+	*p.workers[beat.Worker] = presence{draining: beat.State != "", heard: time.Now()}
+	if beat.State == stateGone {
+		p.drop(beat.Worker)
+	}
+	r.notify()
+	return true
+}
+
+// makeRoom refuses a worker of another plugin than the one that has the id.
+func (r *roster) makeRoom(id string, beat *heartbeat) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.plugins[id]
+	if p == nil && len(r.plugins) >= maxPlugins {
+		maps.DeleteFunc(r.plugins, func(_ string, p *remote) bool { return len(p.workers) == 0 })
+	}
+	switch {
+	case p == nil && len(r.plugins) >= maxPlugins:
+		return fmt.Errorf("the host already has the limit of %d plugins", maxPlugins)
+	case p == nil || len(p.workers) == 0:
+		return nil
+	case len(p.workers) >= maxWorkers:
+		return fmt.Errorf("the plugin already has the limit of %d workers", maxWorkers)
+	case p.client.Info().Name != beat.Info.Name || p.client.Slot() != beat.Slot:
+		return fmt.Errorf("the id %q belongs to the running plugin %q", id, p.client.Info().Name)
+	}
+	return nil
+}
+
+func (r *roster) register(id string, beat *heartbeat, problem error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.plugins[id]
+	switch {
+	case p == nil || len(p.workers) == 0:
+		p = &remote{workers: map[string]*presence{}, gone: make(chan struct{})}
+	case problem != nil:
+		return // one bad worker does not displace good ones
+	}
+	r.registrations++
+	r.plugins[id] = p
+	p.client = &Client{declared: beat.declaration, host: r.host, queue: id, remote: p, registration: r.registrations, problem: problem}
+	if problem == nil {
+		p.workers[beat.Worker] = &presence{heard: time.Now()}
+		r.host.cfg.Logger.Info("a worker has registered", "plugin", id, "version", beat.Info.Version, "workers", len(p.workers))
+	}
+	r.notify()
+}
+
+// notify wakes those who wait for a heartbeat. The caller holds mu.
+func (r *roster) notify() {
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// await returns once done, which is called with mu held, is true, or ctx ends.
+func (r *roster) await(ctx context.Context, done func() bool) {
+	for ctx.Err() == nil {
+		r.mu.Lock()
+		finished, changed := done(), r.changed
+		r.mu.Unlock()
+		if finished {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// rollCall drops the plugin's workers that do not answer at once, and reports whether
+// it has lost any since it had these. The bus must be known to work.
+func (r *roster) rollCall(ctx context.Context, p *remote, had []string) (lost bool) {
+	start := time.Now()
+	silent := func(name string) bool { return p.workers[name] != nil && p.workers[name].heard.Before(start) }
+	waiting, cancel := context.WithTimeout(ctx, rollCallWait)
+	defer cancel()
+	_ = r.host.conn.Publish(rollCallSubject, nil) // if it is lost, heartbeats come anyway
+	r.await(waiting, func() bool { return !slices.ContainsFunc(had, silent) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, name := range had {
+		if silent(name) && ctx.Err() == nil {
+			p.drop(name)
+		}
+		lost = lost || p.workers[name] == nil
+	}
+	return lost
+}
+
+// workers returns the names of a plugin's workers, and how many of them take calls.
+func (r *roster) workers(p *remote) (names []string, ready int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name, w := range p.workers {
+		if names = append(names, name); !w.draining {
+			ready++
+		}
+	}
+	return names, ready
+}
+
+// Remote returns the plugin that last registered under id, or nil.
+func (h *Host) Remote(id string) *Client {
+	h.roster.mu.Lock()
+	defer h.roster.mu.Unlock()
+	return cmp.Or(h.roster.plugins[id], &remote{}).client
+}
+
+// AwaitRemote returns once a plugin has registered under id, or ctx ends.
+func (h *Host) AwaitRemote(ctx context.Context, id string) {
+	h.roster.await(ctx, func() bool { return h.roster.plugins[id] != nil })
+}
+
+// RemoteIDs returns the ids that [Host.Remote] knows.
+func (h *Host) RemoteIDs() []string {
+	h.roster.mu.Lock()
+	defer h.roster.mu.Unlock()
+	return slices.Sorted(maps.Keys(h.roster.plugins))
+}

@@ -1,0 +1,196 @@
+package enginebus
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const (
+	defaultURL          = "nats://127.0.0.1:4222"
+	defaultDrainTimeout = 30 * time.Second
+	reconnectWait       = 250 * time.Millisecond
+)
+
+// Config says how a worker reaches the bus. The zero value suits a gateway on this
+// machine with its defaults, and one that has started the worker itself.
+type Config struct {
+	// URL may hold the plugin's credentials, as nats://id:secret@host:port. It
+	// defaults to the variable PIPELINE_BUS_URL, and then to nats://127.0.0.1:4222.
+	URL string
+	// Options are added to the connection's, such as for TLS.
+	Options []nats.Option
+	// DrainTimeout is how long running calls get when the worker stops. Zero means 30 s.
+	DrainTimeout time.Duration
+	// Logger is slog's default if nil.
+	Logger *slog.Logger
+}
+
+// Serve runs e as a worker until ctx ends, and then lets its running calls finish.
+// It waits for a bus that is not there yet, and reconnects to one that goes. Any
+// number of processes can serve one engine, and each call goes to one of them.
+//
+// It returns nil after a clean stop, and an error if the bus or the gateway refuses
+// the worker. Either way it has disposed of e.
+func Serve(ctx context.Context, e engine.Engine, cfg Config) error {
+	return serve(ctx, enginePlugin(e), cfg)
+}
+
+// ServeMemory is [Serve] for a memory plugin.
+func ServeMemory(ctx context.Context, m engine.Memory, cfg Config) error {
+	return serve(ctx, memoryPlugin(m), cfg)
+}
+
+// server keeps one worker registered and pulling.
+type server struct {
+	*worker
+	beat heartbeat
+	// reconnected and refused carry news from the connection's callbacks.
+	reconnected chan struct{}
+	refused     chan error
+	rollCalls   chan *nats.Msg
+}
+
+func serve(ctx context.Context, p plugin, cfg Config) (err error) {
+	logger := cmp.Or(cfg.Logger, slog.Default()).With("plugin", p.Info.ID)
+	defer func() { err = errors.Join(err, p.dispose(logger)) }()
+	if err := p.validate(); err != nil {
+		return err
+	}
+	s := &server{
+		beat:        heartbeat{Version: ProtocolVersion, Worker: rand.Text(), declaration: p.declaration},
+		reconnected: make(chan struct{}, 1), refused: make(chan error, 1), rollCalls: make(chan *nats.Msg, 1),
+	}
+	conn, err := nats.Connect(cmp.Or(cfg.URL, os.Getenv("PIPELINE_BUS_URL"), defaultURL), append(s.options(logger), cfg.Options...)...)
+	if err != nil {
+		return fmt.Errorf("connect to the bus: %w", err)
+	}
+	defer conn.Close()
+	if !conn.IsConnected() {
+		logger.Info("waiting for the bus")
+	}
+	if s.worker, err = newWorker(conn, p.Info.ID, p.handlers, logger); err != nil {
+		return err
+	}
+	if _, err = conn.Subscribe(rollCallSubject, func(msg *nats.Msg) { offer(s.rollCalls, msg) }); err == nil {
+		err = s.stay(ctx)
+	}
+	s.leave(cmp.Or(cfg.DrainTimeout, defaultDrainTimeout))
+	return err
+}
+
+func (s *server) options(logger *slog.Logger) []nats.Option {
+	id := s.beat.Info.ID
+	connected := func(*nats.Conn) { offer(s.reconnected, struct{}{}) }
+	return []nats.Option{
+		nats.Name(id), nats.CustomInboxPrefix(inboxPrefix + id),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait),
+		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				logger.Warn("lost the bus, and reconnecting", "error", err)
+			}
+		}),
+		nats.ClosedHandler(func(conn *nats.Conn) {
+			offer(s.refused, fmt.Errorf("the bus refused this worker (%w): set PIPELINE_BUS_URL to the URL that `pipeline plugins install %s` gives",
+				cmp.Or(conn.LastError(), nats.ErrConnectionClosed), id))
+		}),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				offer(s.refused, fmt.Errorf("the id %q needs its own credentials in PIPELINE_BUS_URL: %w", id, err))
+			}
+		}),
+	}
+}
+
+func offer[T any](c chan<- T, news T) {
+	select {
+	case c <- news:
+	default:
+	}
+}
+
+// stay sends heartbeats until ctx ends or the worker is refused.
+func (s *server) stay(ctx context.Context) error {
+	stale := true // whether the queue may have been made anew since the pulls began
+	for ticks := time.Tick(heartbeatEvery); ; {
+		switch welcomed, err := s.announce(ctx); {
+		case err != nil:
+			return fmt.Errorf("the gateway refused this worker: %w", err)
+		case welcomed && (stale || !s.pulling()):
+			if stale = s.pull(ctx) != nil; !stale {
+				s.logger.Info("serving")
+			}
+		}
+		select {
+		case <-ticks:
+		case <-s.rollCalls:
+		case <-s.reconnected:
+			stale = true
+		case err := <-s.refused:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// announce sends one heartbeat. No answer is no error: a gateway may come later.
+func (s *server) announce(ctx context.Context) (welcomed bool, refusal error) {
+	text, err := json.Marshal(s.beat)
+	if err != nil || !s.conn.IsConnected() {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, heartbeatEvery)
+	defer cancel()
+	reply, err := s.conn.RequestWithContext(ctx, workerSubject(s.queue), text)
+	if err != nil {
+		return false, nil //nolint:nilerr // see above
+	}
+	var w welcome
+	if err := decodeAnswer(reply.Data, &w, "time"); err != nil {
+		return false, err
+	}
+	// The way back is counted in, so that a deadline never comes here before it does there.
+	s.skew.Store(time.Now().UnixMilli() - w.Time)
+	return true, nil
+}
+
+// leave keeps up the heartbeats while the running calls finish, so that the host
+// waits for them and sends no more.
+func (s *server) leave(timeout time.Duration) {
+	say := func(state workerState) {
+		s.beat.State = state
+		text, _ := json.Marshal(s.beat) // it has been encoded before
+		_ = s.conn.Publish(workerSubject(s.queue), text)
+	}
+	say(stateDraining)
+	drained, expired := s.drain(), time.After(timeout)
+	for ticks, waiting := time.Tick(heartbeatEvery), true; waiting; {
+		select {
+		case <-ticks:
+			say(stateDraining)
+		case <-s.rollCalls:
+			say(stateDraining)
+		case <-drained:
+			waiting = false
+		case <-expired:
+			waiting = false
+		}
+	}
+	s.stop(drained)
+	say(stateGone)
+	if s.conn.IsConnected() {
+		_ = s.conn.FlushTimeout(heartbeatEvery)
+	}
+}

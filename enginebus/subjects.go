@@ -1,0 +1,33 @@
+package enginebus
+
+import (
+	"maps"
+	"slices"
+)
+
+const (
+	inboxPrefix = "_INBOX."
+	// rollCallSubject asks every worker for a heartbeat now.
+	rollCallSubject = "pipeline.rollcall"
+)
+
+func callSubject(queue, point string) string  { return "pipeline.call." + queue + "." + point }
+func consumerName(queue, point string) string { return queue + "_" + point }
+func cancelSubject(queue string) string       { return "pipeline.cancel." + queue }
+func workerSubject(id string) string          { return "pipeline.worker." + id }
+
+func hostSubject(host, queue, callID string) string {
+	return "pipeline.host." + host + "." + queue + "." + callID
+}
+
+// Permissions returns the NATS subjects that the workers of one plugin need, and
+// that let them reach no other plugin's calls.
+func Permissions(id string) (publish, subscribe []string) {
+	publish = []string{workerSubject(id), hostSubject("*", id, "*") + ".*"}
+	for _, point := range pointsOf(slices.Sorted(maps.Keys(methods))) {
+		consumer := streamName + "." + consumerName(id, point)
+		publish = append(publish, "$JS.API.CONSUMER.INFO."+consumer, "$JS.API.CONSUMER.MSG.NEXT."+consumer,
+			"$JS.ACK."+consumer+".>", "$JS.ACK.*.*."+consumer+".>")
+	}
+	return publish, []string{inboxPrefix + id + ".>", cancelSubject(id), rollCallSubject}
+}
