@@ -19,7 +19,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/testnats"
 )
 
-// scripted is an engine, and a runtime, whose every method is one function.
+// scripted is an engine, a memory plugin and a runtime whose every method is one function.
 type scripted func(ctx context.Context, params any) (any, error)
 
 func play[R any](ctx context.Context, s scripted, params any) (R, error) {
@@ -60,6 +60,29 @@ func (s scripted) AfterTurn(ctx context.Context, p engine.AfterTurnParams) (engi
 
 func (s scripted) Maintain(ctx context.Context, p engine.MaintainParams) (engine.MaintainResult, error) {
 	return play[engine.MaintainResult](ctx, s, p)
+}
+
+func (s scripted) PrepareSubagentSpawn(ctx context.Context, p engine.SubagentSpawnParams) (engine.SubagentPreparation, error) {
+	return play[engine.SubagentPreparation](ctx, s, p)
+}
+
+func (s scripted) RollbackSubagentSpawn(ctx context.Context, p engine.SubagentRollbackParams) error {
+	_, err := s(ctx, p)
+	return err
+}
+
+func (s scripted) OnSubagentEnded(ctx context.Context, p engine.SubagentEndedParams) error {
+	_, err := s(ctx, p)
+	return err
+}
+
+func (s scripted) OnSessionDeleted(ctx context.Context, p engine.SessionDeletedParams) error {
+	_, err := s(ctx, p)
+	return err
+}
+
+func (s scripted) Search(ctx context.Context, q engine.MemoryQuery) (engine.MemoryResult, error) {
+	return play[engine.MemoryResult](ctx, s, q)
 }
 
 func (s scripted) ReadTranscript(ctx context.Context, r engine.ReadRequest) (engine.Page, error) {
@@ -147,6 +170,7 @@ func crosses[P, R any](t *testing.T, method enginebus.Method, params P, result R
 }
 
 func TestEveryMethodCrossesTheBus(t *testing.T) {
+	t.Parallel()
 	two := history(2)
 	crosses(t, enginebus.Bootstrap, engine.BootstrapParams{}, engine.BootstrapResult{Bootstrapped: true, ImportedMessages: 2},
 		func(p *engine.BootstrapParams) *engine.Call { return &p.Call })
@@ -168,6 +192,7 @@ func TestEveryMethodCrossesTheBus(t *testing.T) {
 }
 
 func TestCallsThatCannotBeServedFailAtOnce(t *testing.T) {
+	t.Parallel()
 	ctx, b := start(t, struct{ engine.Engine }{scripted(func(ctx context.Context, p any) (any, error) {
 		return p.(engine.CompactParams).Runtime.ReadTranscript(ctx, engine.ReadRequest{})
 	})})
@@ -182,6 +207,7 @@ func TestCallsThatCannotBeServedFailAtOnce(t *testing.T) {
 }
 
 func TestLargeMessagesTravelInParts(t *testing.T) {
+	t.Parallel()
 	ctx, b := start(t, scripted(func(ctx context.Context, p any) (any, error) {
 		return p.(engine.CompactParams).Runtime.DelegateCompaction(ctx, p.(engine.CompactParams))
 	}))
@@ -198,6 +224,7 @@ func TestLargeMessagesTravelInParts(t *testing.T) {
 }
 
 func TestTrafficDoesNotGrowWithHistory(t *testing.T) {
+	t.Parallel()
 	entries := history(2000)
 	ctx, b := start(t, scripted(func(_ context.Context, p any) (any, error) {
 		return engine.AssembleResult{Messages: p.(engine.AssembleParams).Messages}, nil
@@ -218,6 +245,7 @@ func TestTrafficDoesNotGrowWithHistory(t *testing.T) {
 }
 
 func TestAnEngineMayChangeAndReorderItsMessages(t *testing.T) {
+	t.Parallel()
 	entries, note := history(5), engine.NewMessage(engine.RoleUser, "note")
 	ctx, b := start(t, scripted(func(_ context.Context, p any) (any, error) {
 		m := p.(engine.AssembleParams).Messages
@@ -234,6 +262,7 @@ func TestAnEngineMayChangeAndReorderItsMessages(t *testing.T) {
 }
 
 func TestFailuresBecomeErrors(t *testing.T) {
+	t.Parallel()
 	ctx, b := start(t, scripted(func(_ context.Context, p any) (any, error) {
 		compact, ok := p.(engine.CompactParams)
 		switch {
@@ -253,6 +282,7 @@ func TestFailuresBecomeErrors(t *testing.T) {
 }
 
 func TestTheEndOfACallReachesBothSides(t *testing.T) {
+	t.Parallel()
 	errGone := errors.New("the client left")
 	for name, tc := range map[string]struct {
 		end  func(bus, context.CancelCauseFunc)
@@ -291,6 +321,7 @@ func TestTheEndOfACallReachesBothSides(t *testing.T) {
 
 // The engine's deadline is rounded down, so it sees the end first.
 func TestATimeoutIsNeverTakenForTheEnginesError(t *testing.T) {
+	t.Parallel()
 	ctx, b := start(t, scripted(func(ctx context.Context, _ any) (any, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
@@ -305,6 +336,7 @@ func TestATimeoutIsNeverTakenForTheEnginesError(t *testing.T) {
 }
 
 func TestTheRuntimeEndsWithItsCall(t *testing.T) {
+	t.Parallel()
 	page, lent := engine.Page{Entries: history(2), Cursor: "next", More: true}, make(chan engine.Runtime, 1)
 	request := engine.ReadRequest{Cursor: "here", Limit: 2}
 	ctx, b := start(t, scripted(func(ctx context.Context, p any) (any, error) {

@@ -120,12 +120,7 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 	if err != nil {
 		return err
 	}
-	accept := func(text []byte) error {
-		if err := decodeAnswer(text, result, methods[req.Method].required...); err != nil {
-			return err
-		}
-		return invalid(checkResult(result))
-	}
+	accept := func(text []byte) error { return decodeResult(req.Method, text, result) }
 	if c.host == nil {
 		return c.callDirectly(ctx, req, params, accept)
 	}

@@ -74,7 +74,22 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 		return nil, err
 	}
 	h := &Host{cfg: cfg, conn: conn, js: js, closed: make(chan struct{}), calls: map[string]*pendingCall{}}
-	h.stream, err = js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+	reconnects := conn.Stats().Reconnects
+	if h.stream, err = h.openStream(ctx); err != nil {
+		return nil, err
+	}
+	if h.inbound, err = conn.Subscribe(hostSubject(cfg.Name, "*", "*")+".*", h.receive); err != nil {
+		return nil, err
+	}
+	if h.roster, err = startRoster(h); err != nil {
+		return nil, err
+	}
+	go h.keepQueues(reconnects)
+	return h, nil
+}
+
+func (h *Host) openStream(ctx context.Context) (jetstream.Stream, error) {
+	stream, err := h.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
 		Name:        streamName,
 		Description: "Turnpipe's lifecycle calls",
 		Subjects:    []string{callSubject("*", "*")},
@@ -87,11 +102,38 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 	if err != nil {
 		return nil, fmt.Errorf("open the work queue: %w", err)
 	}
-	if h.inbound, err = conn.Subscribe(hostSubject(cfg.Name, "*", "*")+".*", h.receive); err != nil {
-		return nil, err
+	return stream, nil
+}
+
+// keepQueues opens the queues again after each reconnect, since a server that has
+// restarted has lost them.
+func (h *Host) keepQueues(reconnects uint64) {
+	for ticks := time.Tick(reconnectWait); ; {
+		select {
+		case <-ticks:
+			if now := h.conn.Stats().Reconnects; now != reconnects && h.conn.IsConnected() && h.reopen() == nil {
+				reconnects = now
+			}
+		case <-h.closed:
+			return
+		}
 	}
-	h.roster, err = startRoster(h)
-	return h, err
+}
+
+func (h *Host) reopen() error {
+	ctx, cancel := context.WithTimeout(context.Background(), openTimeout)
+	defer cancel()
+	queues := h.roster.queues()
+	h.mu.Lock()
+	for _, p := range h.local {
+		queues[p.worker.queue] = p.Methods
+	}
+	h.mu.Unlock()
+	_, err := h.openStream(ctx)
+	for queue, methods := range queues {
+		err = errors.Join(err, h.openQueue(ctx, queue, methods))
+	}
+	return err
 }
 
 // Run serves e in this process, from a queue of its own, until the host closes.
@@ -117,7 +159,7 @@ func (h *Host) run(ctx context.Context, p plugin) (*Client, error) {
 		err = h.openQueue(ctx, queue, p.Methods)
 	}
 	if err == nil {
-		err = w.pull(ctx)
+		err = w.pull(ctx, openTimeout)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBus, err)

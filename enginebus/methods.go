@@ -67,6 +67,13 @@ const (
 	maxRollbackBytes = 4 << 10
 )
 
+func decodeResult(method Method, text []byte, result any) error {
+	if err := decodeAnswer(text, result, methods[method].required...); err != nil {
+		return err
+	}
+	return invalid(checkResult(result))
+}
+
 // checkResult refuses values that the result's types let through.
 func checkResult(result any) error {
 	switch r := result.(type) {

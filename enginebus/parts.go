@@ -41,12 +41,15 @@ func send(conn *nats.Conn, subject, reply string, data []byte) error {
 type joiner struct {
 	limit, held int
 	unfinished  map[string][]byte
+	// overrun is final, or a later part could complete a message that lacks one.
+	overrun bool
 }
 
 // add returns the whole message once msg completes it.
 func (j *joiner) add(msg *nats.Msg) (whole []byte, complete bool, err error) {
 	id := msg.Header.Get(partsHeader)
-	if j.held+len(id)+len(msg.Data) > j.limit {
+	if j.overrun || j.held+len(id)+len(msg.Data) > j.limit {
+		j.overrun, j.unfinished = true, nil
 		return nil, false, fmt.Errorf("the message is larger than the limit of %d bytes", j.limit)
 	}
 	earlier, started := j.unfinished[id]

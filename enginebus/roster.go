@@ -43,6 +43,8 @@ type roster struct {
 	registrations int
 	// changed is closed, and replaced, at each heartbeat.
 	changed chan struct{}
+	// aged is when an echo last counted.
+	aged time.Time
 }
 
 type remote struct {
@@ -68,7 +70,7 @@ func startRoster(h *Host) (r *roster, err error) {
 		for ticks := time.Tick(echoEvery); ; {
 			select {
 			case <-ticks:
-				if h.conn.IsConnected() { // echoes that waited in a buffer would all arrive at once
+				if h.conn.IsConnected() {
 					_ = h.conn.Publish(workerSubject("@"+h.cfg.Name), nil)
 				}
 			case <-h.closed:
@@ -98,6 +100,10 @@ func (r *roster) receive(msg *nats.Msg) {
 func (r *roster) age() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if time.Since(r.aged) < echoEvery/2 {
+		return // echoes that a stalled bus held back come at once, and may overtake the heartbeats
+	}
+	r.aged = time.Now()
 	for _, p := range r.plugins {
 		for name, w := range p.workers {
 			if w.echoes++; w.echoes >= missedEchoes {
@@ -127,8 +133,10 @@ func (r *roster) hear(id string, text []byte) error {
 		return errors.New(`a heartbeat needs a "worker", and an "info.id" that is the end of its subject`)
 	}
 	beat := heartbeat{declaration: declaration{Slot: engine.SlotContextEngine}}
+	err := json.Unmarshal(text, &beat)
+	beat.Info.ID = id // of two members with that name, the decoder takes the other
 	var problem error
-	switch err := json.Unmarshal(text, &beat); {
+	switch err = cmp.Or(err, oneOf("state", beat.State, "", stateDraining, stateGone)); {
 	case err != nil:
 		problem = fmt.Errorf("invalid registration: %w", err)
 	case r.refresh(id, &beat):
@@ -255,6 +263,19 @@ func (r *roster) rollCall(ctx context.Context, p *remote, had []string) (lost bo
 		lost = lost || p.workers[name] == nil
 	}
 	return lost
+}
+
+// queues returns the methods of each plugin that has workers, by id.
+func (r *roster) queues() map[string][]Method {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	queues := map[string][]Method{}
+	for id, p := range r.plugins {
+		if len(p.workers) > 0 {
+			queues[id] = p.client.declared.Methods
+		}
+	}
+	return queues
 }
 
 // workers returns the names of a plugin's workers, and how many of them take calls.

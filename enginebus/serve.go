@@ -64,8 +64,8 @@ type server struct {
 func serve(ctx context.Context, p plugin, cfg Config) (err error) {
 	logger := cmp.Or(cfg.Logger, slog.Default()).With("plugin", p.Info.ID)
 	defer func() { err = errors.Join(err, p.dispose(logger)) }()
-	if err := p.validate(); err != nil {
-		return err
+	if err := CheckID(p.Info.ID); err != nil {
+		return fmt.Errorf("invalid registration: %w", err)
 	}
 	s := &server{
 		beat:        heartbeat{Version: ProtocolVersion, Worker: rand.Text(), declaration: p.declaration},
@@ -76,11 +76,15 @@ func serve(ctx context.Context, p plugin, cfg Config) (err error) {
 		return fmt.Errorf("connect to the bus: %w", err)
 	}
 	defer conn.Close()
-	if !conn.IsConnected() {
-		logger.Info("waiting for the bus")
-	}
 	if s.worker, err = newWorker(conn, p.Info.ID, p.handlers, logger); err != nil {
 		return err
+	}
+	if err := p.validate(); err != nil {
+		_, _ = s.announce(ctx) // so that a gateway, if there is one, shows its operator the cause
+		return err
+	}
+	if !conn.IsConnected() {
+		logger.Info("waiting for the bus")
 	}
 	if _, err = conn.Subscribe(rollCallSubject, func(msg *nats.Msg) { offer(s.rollCalls, msg) }); err == nil {
 		err = s.stay(ctx)
@@ -128,7 +132,8 @@ func (s *server) stay(ctx context.Context) error {
 		case err != nil:
 			return fmt.Errorf("the gateway refused this worker: %w", err)
 		case welcomed && (stale || !s.pulling()):
-			if stale = s.pull(ctx) != nil; !stale {
+			// A request that a lost connection swallows must not hold up the heartbeats.
+			if stale = s.pull(ctx, heartbeatEvery) != nil; !stale {
 				s.logger.Info("serving")
 			}
 		}

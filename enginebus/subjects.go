@@ -27,7 +27,9 @@ func Permissions(id string) (publish, subscribe []string) {
 	for _, point := range pointsOf(slices.Sorted(maps.Keys(methods))) {
 		consumer := streamName + "." + consumerName(id, point)
 		publish = append(publish, "$JS.API.CONSUMER.INFO."+consumer, "$JS.API.CONSUMER.MSG.NEXT."+consumer,
-			"$JS.ACK."+consumer+".>", "$JS.ACK.*.*."+consumer+".>")
+			// The two forms of an acknowledgement differ in length. With a bare ">", each
+			// would match the other form for any consumer, and an acknowledgement can pull.
+			"$JS.ACK."+consumer+".*.*.*.*.*", "$JS.ACK.*.*."+consumer+".*.*.*.*.>")
 	}
 	return publish, []string{inboxPrefix + id + ".>", cancelSubject(id), rollCallSubject}
 }

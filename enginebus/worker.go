@@ -66,8 +66,9 @@ func newWorker(conn *nats.Conn, queue string, handlers map[Method]handler, logge
 	return w, err
 }
 
-// pull starts to take calls, in place of any earlier pulls.
-func (w *worker) pull(ctx context.Context) error {
+// pull starts to take calls, in place of any earlier pulls. The timeout is for each
+// of its requests.
+func (w *worker) pull(ctx context.Context, timeout time.Duration) error {
 	js, err := jetstream.New(w.conn)
 	if err != nil {
 		return err
@@ -77,7 +78,9 @@ func (w *worker) pull(ctx context.Context) error {
 	}
 	w.pulls = nil
 	for _, point := range pointsOf(methodsOf(w.handlers)) {
-		consumer, err := js.Consumer(ctx, streamName, consumerName(w.queue, point))
+		asking, cancel := context.WithTimeout(ctx, timeout)
+		consumer, err := js.Consumer(asking, streamName, consumerName(w.queue, point))
+		cancel()
 		if err != nil {
 			return fmt.Errorf("open the queue %s: %w", callSubject(w.queue, point), err)
 		}
@@ -108,7 +111,11 @@ func (w *worker) drain() <-chan struct{} {
 	var closed []<-chan struct{}
 	for _, pull := range w.pulls {
 		closed = append(closed, pull.Closed())
-		pull.Drain()
+		if w.conn.IsConnected() {
+			pull.Drain()
+		} else {
+			pull.Stop() // a drain would wait for the server
+		}
 	}
 	finished := make(chan struct{})
 	go func() {
