@@ -1,0 +1,66 @@
+// Package enginetest checks in a Go test that an engine keeps the contract. It
+// makes the checks of `pipeline engines check`, with no gateway, bus or model:
+//
+//	func TestConformance(t *testing.T) {
+//		enginetest.Run(t, func(t *testing.T) engine.Engine {
+//			e, err := open(filepath.Join(t.TempDir(), "engine.db"))
+//			if err != nil {
+//				t.Fatal(err)
+//			}
+//			return e
+//		})
+//	}
+//
+// Parameters and results are encoded and checked as they are on the bus. Some
+// checks call the engine from two goroutines, so run the test with -race.
+package enginetest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/conformance"
+)
+
+const disposeTimeout = 10 * time.Second
+
+// Run makes each check in a subtest, named for its rule, on a new engine from
+// factory. A check of a hook that the engine lacks is skipped. An engine that is an
+// [engine.Disposer] is disposed of before the clean-ups that factory registered.
+func Run(t *testing.T, factory func(t *testing.T) engine.Engine) {
+	t.Helper()
+	for _, c := range conformance.Cases(engine.SlotContextEngine) {
+		t.Run(c.Rule+" "+c.Name, func(t *testing.T) {
+			e := factory(t)
+			t.Cleanup(func() { dispose(t, e) })
+			switch check := c.Run(t.Context(), enginebus.Direct(e)); check.Status {
+			case conformance.Failed:
+				t.Error(check.Detail)
+			case conformance.Skipped:
+				t.Skip(check.Detail)
+			}
+		})
+	}
+}
+
+func dispose(t *testing.T, e engine.Engine) {
+	disposer, ok := e.(engine.Disposer)
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), disposeTimeout)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- disposer.Dispose(ctx) }()
+	select {
+	case err := <-done:
+		if err != nil {
+			t.Errorf("dispose failed: %v", err)
+		}
+	case <-ctx.Done():
+		t.Errorf("dispose did not return within %s", disposeTimeout)
+	}
+}
