@@ -160,7 +160,7 @@ func (s *server) announce(ctx context.Context) (welcomed bool, refusal error) {
 	defer cancel()
 	reply, err := s.conn.RequestWithContext(ctx, workerSubject(s.queue), text)
 	if err != nil {
-		return false, nil //nolint:nilerr // see above
+		return false, nil
 	}
 	var w welcome
 	if err := decodeAnswer(reply.Data, &w, "time"); err != nil {

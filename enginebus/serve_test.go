@@ -58,7 +58,7 @@ func TestServeWaitsForABusAndThenForAHost(t *testing.T) {
 	r.serveWith(answers("a"), enginebus.Config{Options: []nats.Option{
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { failed <- err }),
 	}})
-	<-failed
+	require.Error(t, <-failed)
 	beats, err := r.conn.SubscribeSync("pipeline.worker.scripted")
 	require.NoError(t, err)
 	r.server.Mend()
@@ -172,7 +172,7 @@ func TestAnIdleWorkerStopsAtOnceWithoutItsBus(t *testing.T) {
 	}})
 	require.NoError(t, r.ask(r.client("scripted", 1), enginebus.Request{}).err)
 	worker.Cut()
-	<-lost
+	require.Error(t, <-lost)
 	start := time.Now()
 	worker.interrupt()
 	assert.NoError(t, worker.wait())
