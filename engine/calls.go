@@ -44,7 +44,7 @@ type AssembleParams struct {
 	// slice is the engine's to change.
 	Messages []Entry `json:"-"`
 	// TokenBudget is what is left once the system prompt, the tools and the
-	// current turn are counted.
+	// current turn are counted. A SystemPromptAddition comes out of it too.
 	TokenBudget    int      `json:"tokenBudget"`
 	AvailableTools []string `json:"availableTools,omitempty"`
 	Model          string   `json:"model,omitempty"`
@@ -68,7 +68,7 @@ type AssembleResult struct {
 type PromptAuthority string
 
 const (
-	// AuthorityAssembled, the default, trusts the estimate of the result.
+	// AuthorityAssembled is the default. It trusts the estimate of the result.
 	AuthorityAssembled PromptAuthority = "assembled"
 	// AuthorityPreassembly also counts the whole context, and keeps the precheck
 	// on for an engine that owns compaction.
@@ -209,7 +209,7 @@ type MaintainResult struct {
 }
 
 // SessionDeletedParams are the arguments of [Forgetter.OnSessionDeleted]. The call
-// has no session key, and its runtime reaches nothing.
+// has no session key. Like a rollback and the end of a child, it has no use of its runtime.
 type SessionDeletedParams struct {
 	Call
 }

@@ -5,7 +5,8 @@ package engine
 type Call struct {
 	// SessionID is unique across tenants and never reused.
 	SessionID string `json:"sessionId"`
-	// CallID is the same for each delivery of one call.
+	// CallID is for logs. A redelivery keeps it, but a call that the host makes again
+	// has a new one, so it cannot stand in for an advancement key.
 	CallID string `json:"-"`
 	// Runtime is what the host lends with the call.
 	Runtime Runtime `json:"-"`

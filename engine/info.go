@@ -50,7 +50,7 @@ func DurableTurns() TranscriptSemantics {
 type MaintenanceMode string
 
 const (
-	// Foreground, the default, makes the reply wait.
+	// Foreground is the default. It makes the reply wait.
 	Foreground MaintenanceMode = "foreground"
 	// Background runs it beside the session's other calls, under a lease.
 	Background MaintenanceMode = "background"

@@ -28,6 +28,10 @@ func frameOf(all ...Data) Frame {
 
 // everyEvent sets every field of every event type.
 func everyEvent() Frame {
+	when := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	hello := engine.Entry{ID: "e1", Message: engine.NewMessage(engine.RoleUser, "hello"), Tokens: 6}
+	notice := Notice{ID: "n", Engine: "e", Method: "onSessionDeleted", Params: `{"sessionId":"s"}`, Failures: 1}
+	origin := Origin{Key: "key", SessionID: "s", Depth: 1, Frame: 2, Length: 1}
 	message := engine.NewMessage(engine.RoleUser, "a <b> & é")
 	entry := engine.Entry{ID: "e1", Message: message, Tokens: 9, Pinned: true}
 	return frameOf(
@@ -57,6 +61,22 @@ func everyEvent() Frame {
 		&EngineAdvanced{Engine: "legacy", Through: 1, Bootstrapped: true, Timings: []Timing{{Point: "ingest", Micros: 2}}},
 		&LeaseAccepted{Engine: "legacy", Purpose: "maintain", Holder: "node", Expires: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)},
 		&LeaseReleased{Lease: "l", Expired: true},
+		&LeaseRenewed{Lease: "l", Expires: when},
+		&EngineAdvanced{Engine: "e", Through: 1, Excused: true},
+		&EngineFailed{Engine: "e", Operation: "commitTurn", Cause: "boom", Quarantined: true, Owed: true, Notice: "n"},
+		&Succeeded{Engine: "e", SessionID: "next"},
+		&Rewritten{Engine: "e", Entries: map[string]engine.Entry{"e0": hello}},
+		&NoticeOwed{Notice: notice},
+		&NoticeSettled{Notice: "n", Dropped: "why"},
+		&Deleted{Notices: []Notice{notice}},
+		&SubagentPrepared{ChildID: "c", ChildKey: "child", Mode: engine.Fork, Origin: origin, Engine: "e", Rollback: "token", Expires: when},
+		&SubagentStarted{ChildID: "c"},
+		&SubagentEnded{ChildID: "c", Reason: engine.EndSwept},
+		&Created{Key: "child", Origin: &origin},
+		&Detached{Inheritance: Inheritance{Entries: []engine.Entry{hello}, Summary: hello, Covers: 1}},
+		&Admitted{Holder: "node", Entries: []engine.Entry{hello}, Heartbeat: true},
+		&Committed{Length: 1, Owes: "e", Heartbeat: true, Idle: true},
+		&Planned{Purpose: PurposeEngine, Degraded: "why", Projection: engine.Projection{Mode: engine.ProjectThreadBootstrap, Epoch: "1", Fingerprint: "f"}},
 	)
 }
 
@@ -73,7 +93,8 @@ func TestFormat1IsReadAndWritten(t *testing.T) {
 	for _, e := range frame.Events {
 		covered = append(covered, e.Type())
 	}
-	assert.ElementsMatch(t, slices.Collect(maps.Keys(types)), covered)
+	slices.Sort(covered)
+	assert.Equal(t, slices.Sorted(maps.Keys(types)), slices.Compact(covered))
 
 	var want bytes.Buffer
 	require.NoError(t, json.Compact(&want, fixture))

@@ -45,13 +45,20 @@ type Planned struct {
 	ImagesDropped int `json:"imagesDropped,omitempty"`
 	// AssembleMicros is how long the engine took.
 	AssembleMicros int64 `json:"assembleMicros,omitempty"`
+	// Degraded says why legacy stood in for the selected engine.
+	Degraded   string            `json:"degraded,omitempty"`
+	Projection engine.Projection `json:"projection,omitzero"`
 }
 
 // Purpose says what a model call is for. It is empty for a step of a turn.
 type Purpose string
 
-// PurposeSummary is a call of the built-in summariser.
-const PurposeSummary Purpose = "summary"
+const (
+	// PurposeSummary is a call of the built-in summariser.
+	PurposeSummary Purpose = "summary"
+	// PurposeEngine is a call that an engine made through its runtime.
+	PurposeEngine Purpose = "engine"
+)
 
 // Part is a run of a prompt's messages, given in one of three ways.
 type Part struct {

@@ -1,16 +1,14 @@
 package events
 
-import (
-	"time"
-
-	"github.com/turnpipe/turnpipe/engine"
-)
+import "github.com/turnpipe/turnpipe/engine"
 
 // Created starts a session. The event's id is the session's id.
 type Created struct {
 	data
 	Key    string `json:"key"`
 	Tenant string `json:"tenant,omitempty"`
+	// Origin is set for a session that was started from another.
+	Origin *Origin `json:"origin,omitempty"`
 }
 
 // Claimed takes the session, under a new epoch, to make the calls it owes.
@@ -47,6 +45,8 @@ type Deleted struct {
 	// Retired holds a [Retirement] for each keyed request that the subject has
 	// seen, so that a late retry revives nothing.
 	Retired []string `json:"retired,omitempty"`
+	// Notices are all that engines are still owed.
+	Notices []Notice `json:"notices,omitempty"`
 }
 
 // Retirement is all that a tombstone keeps of a keyed request.
@@ -89,37 +89,11 @@ type CommandAnswered struct {
 	Answer  string `json:"answer"`
 }
 
-// EngineAdvanced notes that an engine has had every call owed to it for the
-// session's first Through commits. Losing the note only repeats those calls.
-type EngineAdvanced struct {
+// Rewritten puts new entries in the place of others on the current branch. The
+// entries after them keep their ids, and the originals stay in the log.
+type Rewritten struct {
 	data
-	Engine  string `json:"engine"`
-	Through int    `json:"through"`
-	// Bootstrapped says that the engine caught up by itself instead.
-	Bootstrapped bool     `json:"bootstrapped,omitempty"`
-	Timings      []Timing `json:"timings,omitempty"`
-}
-
-// Timing says how long the calls to one lifecycle point took.
-type Timing struct {
-	Point  string `json:"point"`
-	Micros int64  `json:"micros"`
-}
-
-// LeaseAccepted lends the session to work that runs beside its turns. The
-// event's id is the lease's id.
-type LeaseAccepted struct {
-	data
-	Engine  string    `json:"engine"`
-	Purpose string    `json:"purpose"`
-	Holder  string    `json:"holder"`
-	Expires time.Time `json:"expires"`
-}
-
-// LeaseReleased ends a lease. Nothing is written under it afterwards.
-type LeaseReleased struct {
-	data
-	Lease string `json:"lease"`
-	// Expired says that the holder did not release it.
-	Expired bool `json:"expired,omitempty"`
+	Engine string `json:"engine"`
+	// Entries maps the id of each original to its replacement.
+	Entries map[string]engine.Entry `json:"entries"`
 }

@@ -14,6 +14,8 @@ type Admitted struct {
 	// Replaces is how many unanswered entries of the open turn give way to Entries.
 	Replaces int            `json:"replaces,omitempty"`
 	Entries  []engine.Entry `json:"entries"`
+	// Heartbeat marks a turn that a timer began, not a person.
+	Heartbeat bool `json:"heartbeat,omitempty"`
 }
 
 // StepFailed ends a step that got no reply. A turn that has never had one ends
@@ -46,6 +48,10 @@ type Committed struct {
 	Reason CommitReason `json:"reason,omitempty"`
 	// Owes is the engine that is owed this turn's follow-up calls.
 	Owes string `json:"owes"`
+	// Heartbeat is as in [Admitted]. Idle says that such a turn did nothing: its
+	// entries are in the transcript, and excluded from every context.
+	Heartbeat bool `json:"heartbeat,omitempty"`
+	Idle      bool `json:"idle,omitempty"`
 }
 
 // CommitReason says why a turn was accepted. It is empty when the model gave its

@@ -2,16 +2,32 @@ package handlers
 
 import (
 	"context"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
 )
 
-// afterTurn tells the engine that a turn of that many entries is over.
-func (d *delivery) afterTurn(ctx context.Context, entries int) error {
+// afterTurn tells the engine that a turn is over, and offers it maintenance.
+func (d *delivery) afterTurn(ctx context.Context, turn committedTurn) error {
 	messages := d.context()
 	params := engine.AfterTurnParams{
-		Call: d.about(), PrePromptMessageCount: max(0, len(messages.Entries)-entries), TokenBudget: d.historyBudget(),
+		Call: d.about(enginebus.AfterTurn), PrePromptMessageCount: len(messages.Entries),
+		TokenBudget: d.historyBudget(), IsHeartbeat: turn.IsHeartbeat,
 	}
-	return d.offer(ctx, enginebus.AfterTurn, params, messages, &engine.AfterTurnResult{})
+	// The context lacks an idle heartbeat's entries, and those that a summary covers.
+	if start := len(messages.Entries) - len(turn.Messages); start < 0 {
+		params.PrePromptMessageCount = 0
+	} else if slices.ContainsFunc(messages.Entries[start:], func(e engine.Entry) bool { return e.ID == turn.Terminal.EntryID }) {
+		params.PrePromptMessageCount = start
+	}
+	var result engine.AfterTurnResult
+	err := d.offer(ctx, enginebus.AfterTurn, params, messages, &result)
+	if err == nil {
+		_, err = d.maintain(ctx)
+	}
+	if err == nil && result.QueueCompaction {
+		d.p.report(d.session, "queue a compaction", d.queueOwnCompaction(ctx))
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -13,7 +14,7 @@ import (
 // Assembly is the history for a host that builds the rest of its prompt itself.
 type Assembly struct {
 	engine.AssembleResult
-	Engine string
+	Served
 	// Trimmed counts the messages that did not fit and that no summary covers.
 	Trimmed int
 }
@@ -26,19 +27,26 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 		return Assembly{}, err
 	}
 	defer v.leave()
-	e, exists := p.resolve(), false
-	a := Assembly{Engine: e.id()}
+	e, err := v.resolve(ctx, "", false)
+	if err != nil {
+		return Assembly{}, err
+	}
+	var reading hold
 	err = v.refresh(ctx)
-	if v.read(func(state *projections.Session) { exists = state.Exists() }); err != nil || !exists {
-		return a, err
+	if v.read(func(state *projections.Session) { reading.sessionID = state.ID }); err != nil || reading.sessionID == "" {
+		return Assembly{Served: e.served()}, err
 	}
-	if err := v.catchUp(ctx, e); err != nil {
-		return a, err
-	}
-	if params.TokenBudget == 0 {
-		params.TokenBudget = p.limits(params.Model).PromptLimit(0)
-	}
-	result, err := v.lend(e, hold{}).assemble(ctx, params)
+	params.TokenBudget = cmp.Or(params.TokenBudget, p.limits(params.Model).PromptLimit(0))
+	var result engine.AssembleResult
+	err = p.withFallback(&e, func() (err error) {
+		if err = v.catchUp(ctx, e); err == nil {
+			rt := v.lend(e, reading)
+			rt.model = cmp.Or(params.Model, rt.model)
+			result, err = rt.assemble(ctx, params)
+		}
+		return err
+	})
+	a := Assembly{Served: e.served()}
 	if err != nil {
 		return a, err
 	}
@@ -50,7 +58,9 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 }
 
 func (rt *runtime) assemble(ctx context.Context, params engine.AssembleParams) (result engine.AssembleResult, err error) {
-	params.Call = rt.about()
+	if params.Call = rt.about(enginebus.Assemble); !rt.engine.accepts(engine.ParamPrompt) {
+		params.Prompt = ""
+	}
 	err = rt.call(ctx, enginebus.Assemble, params, rt.context(), &result)
 	return result, err
 }

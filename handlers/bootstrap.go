@@ -8,28 +8,37 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// maxBacklog is the most commits that an engine which can bootstrap is sent one
-// by one.
-const maxBacklog = 256
+// An engine reads the transcript for itself instead of being sent more than
+// maxBacklog commits, or one that has failed maxFailures times.
+const (
+	maxBacklog  = 256
+	maxFailures = 3
+)
 
-// bootstrap lets the engine read the transcript for itself, and returns how many
-// commits that spares. Those after the first told are still sent if they are few
-// and extend what it can read, which then ends before them: nothing comes twice.
-func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, told int) (through int, err error) {
+// bootstrap lets the engine read the transcript for itself if it has to, and returns
+// how many commits it then needs nothing of. At a first meeting the owed commits are
+// still sent, and what the engine can read ends before them: nothing comes twice.
+func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, progress projections.Progress) (through int, err error) {
+	owed, can := commits[progress.Through:], d.engine.Has(enginebus.Bootstrap)
+	stuck := progress.Failures >= maxFailures || can && len(owed) > maxBacklog
+	if progress.Met && !stuck {
+		return progress.Through, nil
+	}
 	through = len(commits)
 	d.read(func(state *projections.Session) {
-		if owed := commits[told:]; len(owed) > 0 && len(owed) <= maxBacklog {
-			if first := owed[0].Nodes[0]; first.Parent == nil || state.OnPath(first.Parent) {
-				through, d.fence = told, first.Position
+		if len(owed) > 0 && !stuck {
+			if first := owed[0].Nodes[0]; !can || first.Parent == nil || state.OnPath(first.Parent) {
+				through, d.fence = progress.Through, first.Position
 			}
 		}
 	})
-	err = d.offer(ctx, enginebus.Bootstrap, engine.BootstrapParams{Call: d.about()}, nil, &engine.BootstrapResult{})
-	if err == nil {
-		err = d.maintain(ctx)
+	params := engine.BootstrapParams{Call: d.about(enginebus.Bootstrap)}
+	if err := d.offer(ctx, enginebus.Bootstrap, params, nil, &engine.BootstrapResult{}); err != nil {
+		return 0, err
 	}
-	if d.fence = -1; err == nil {
-		d.advance(through, true)
+	if d.advance(through, true); can {
+		_, err = d.maintain(ctx)
 	}
+	d.setFence(unfenced)
 	return through, err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -15,7 +16,7 @@ import (
 // Answer is what has come of a chat request so far.
 type Answer struct {
 	turn.Report
-	Engine string
+	Served
 	// Replayed says that the reply is the one stored under the request's key.
 	Replayed bool
 	Timing   Timing
@@ -44,16 +45,23 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 		return a, err
 	}
 	defer v.leave()
-	e := p.resolve()
-	a.Timing.Queue, a.Engine = time.Since(start), e.id()
+	a.Timing.Queue = time.Since(start)
 	if command := req.Command(); command != nil {
-		return a, v.runCommand(ctx, e, req, command, a)
+		return a, v.runCommand(ctx, req, command, a)
 	}
+	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Messages[len(req.Chat.Messages)-1].Role == engine.RoleToolResult)
+	if err != nil {
+		return a, err
+	}
+	a.Served = e.served()
 	// A step that keeps losing the race for its first write claims before it assembles.
 	const optimisticAttempts = 2
 	for attempt := range maxConflicts {
-		run := &stepRun{session: v.session, engine: e, req: req, relay: relay, answer: a, claimFirst: attempt >= optimisticAttempts}
+		run := &stepRun{visit: v, engine: &e, req: req, relay: relay, answer: a, claimFirst: attempt >= optimisticAttempts}
 		if err = run.run(ctx); !errors.Is(err, errOvertaken) {
+			if err == nil {
+				v.awaitMaintenance(ctx, e)
+			}
 			return a, err
 		}
 	}
@@ -78,7 +86,8 @@ func (s *session) replay(version uint64, model string, a *Answer) error {
 	a.Replayed = true
 	s.read(func(state *projections.Session) {
 		if prompt := state.TurnPrompt(version); prompt != nil && prompt.Turn == a.TurnID {
-			a.Engine, a.Trimmed, a.ImagesDropped = prompt.Plan.Engine, prompt.Plan.Trimmed, prompt.Plan.ImagesDropped
+			plan := prompt.Plan
+			a.Served, a.Trimmed, a.ImagesDropped = Served{plan.Engine, plan.Degraded}, plan.Trimmed, plan.ImagesDropped
 		}
 	})
 	return nil

@@ -10,7 +10,9 @@ import (
 )
 
 // runCommand answers /compact, /new or /reset.
-func (v *visit) runCommand(ctx context.Context, e serving, req turn.Request, command *turn.Command, a *Answer) error {
+func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.Command, a *Answer) error {
+	owed := v.p.owedEngine(ctx)
+	a.Served = owed.served()
 	var stored uint64
 	var batch []events.Event
 	exists := false
@@ -31,16 +33,16 @@ func (v *visit) runCommand(ctx context.Context, e serving, req turn.Request, com
 
 	outcome := "Started a new conversation. The log keeps the earlier one."
 	if !command.Reset {
-		err := unlessStored(func(state *projections.Session) []events.Event { return turn.Abandon(state, v.p.env, e.selected) })
+		err := unlessStored(func(state *projections.Session) []events.Event { return turn.Abandon(state, v.p.env, owed.Owed) })
 		if outcome = "There is nothing to compact yet."; err == nil && stored == 0 && exists {
-			outcome, err = v.compactCommand(ctx, e, Compaction{Focus: command.Focus, Model: req.Chat.Model}, a)
+			outcome, err = v.compactCommand(ctx, Compaction{Focus: command.Focus, Model: req.Chat.Model}, a)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	err := unlessStored(func(state *projections.Session) []events.Event {
-		return command.Answer(state, v.p.env, outcome, e.selected)
+		return command.Answer(state, v.p.env, outcome, owed.Owed)
 	})
 	switch {
 	case err != nil:
@@ -52,9 +54,10 @@ func (v *visit) runCommand(ctx context.Context, e serving, req turn.Request, com
 	return nil
 }
 
-func (v *visit) compactCommand(ctx context.Context, e serving, c Compaction, a *Answer) (outcome string, err error) {
+func (v *visit) compactCommand(ctx context.Context, c Compaction, a *Answer) (outcome string, err error) {
 	defer spend(&a.Timing.Compact)()
-	result, err := v.compactOnRequest(ctx, e, c, false)
+	result, served, err := v.compactNow(ctx, c, false)
+	a.Served = served
 	switch a.Compacted = result.Compacted; {
 	case !result.OK:
 		return fmt.Sprintf("The compaction failed, and the history is intact: %s.", result.Reason), err

@@ -21,13 +21,13 @@ func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engi
 		return "", err
 	}
 	defer v.leave()
-	e := p.resolve()
+	e := p.owedEngine(ctx)
 	err = v.settle(ctx, func(state *projections.Session) ([]events.Event, error) {
 		receipt, err := v.receipt(ctx, t.Key)
 		if err != nil {
 			return nil, err
 		}
-		batch, err := t.Commit(state, p.env, receipt, e.selected)
+		batch, err := t.Commit(state, p.env, receipt, e.Owed)
 		if status = engine.Duplicate; len(batch) > 0 {
 			status = engine.Committed
 			if !e.stateless() { // its calls need a claim, which costs nothing here
@@ -36,6 +36,9 @@ func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engi
 		}
 		return batch, err
 	})
+	if err == nil {
+		v.awaitMaintenance(ctx, e)
+	}
 	return status, err
 }
 
@@ -52,13 +55,13 @@ func describeCommit(sessionID string, c projections.Commit) committedTurn {
 	return committedTurn{
 		AdvancementKey: turn.AdvancementKey(sessionID, c),
 		Admission:      anchor(c.Nodes[0]), Terminal: anchor(c.Nodes[len(c.Nodes)-1]),
-		Messages: projections.Entries(c.Nodes),
+		Messages: projections.Entries(c.Nodes), IsHeartbeat: c.Heartbeat,
 	}
 }
 
 // commitTurn tells the engine of an accepted turn. "Duplicate" is as good an
 // answer as "committed": any call can arrive twice.
 func (d *delivery) commitTurn(ctx context.Context, params committedTurn) error {
-	params.Call = d.about()
+	params.Call = d.about(enginebus.CommitTurn)
 	return d.offer(ctx, enginebus.CommitTurn, params, nil, &engine.CommitTurnResult{})
 }

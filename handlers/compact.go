@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
@@ -23,61 +24,128 @@ type Compaction struct {
 
 // Compact compacts a session on request. Turns go on meanwhile if the engine is
 // legacy: its summary covers a fixed range, and is dropped if that range is left.
-func (p *Pipeline) Compact(ctx context.Context, name turn.Name, c Compaction) (engine.CompactResult, error) {
+func (p *Pipeline) Compact(ctx context.Context, name turn.Name, c Compaction) (engine.CompactResult, Served, error) {
 	v, err := p.enter(ctx, name)
 	if err != nil {
-		return engine.CompactResult{}, err
+		return engine.CompactResult{}, Served{}, err
 	}
 	defer v.leave()
-	if err := v.refresh(ctx); err != nil {
-		return engine.CompactResult{}, err
-	}
-	e := p.resolve()
-	return v.compactOnRequest(ctx, e, c, e.stateless())
+	return v.compactNow(ctx, c, true)
 }
 
-// compactOnRequest runs under a lease. The caller has the floor, and gives it up
-// for the length of the work if yield is set.
-func (v *visit) compactOnRequest(ctx context.Context, e serving, c Compaction, yield bool) (engine.CompactResult, error) {
-	if err := v.catchUp(ctx, e); err != nil {
-		return engine.CompactResult{}, err
-	}
-	lease, err := v.lease(ctx, e.id(), "compact", v.p.callTimeout(enginebus.Compact)+v.p.callTimeout(enginebus.Maintain))
+func (v *visit) compactNow(ctx context.Context, c Compaction, mayYield bool) (engine.CompactResult, Served, error) {
+	e, l, err := v.acceptCompaction(ctx, engine.OperationManualCompact)
 	if err != nil {
-		return engine.CompactResult{}, err
+		return engine.CompactResult{}, Served{}, err
 	}
-	if yield {
-		v.yield()
-	}
-	rt := v.lend(e, lease)
-	rt.model = cmp.Or(c.Model, rt.model)
-	result, err := rt.compact(ctx, engine.CompactParams{
-		TokenBudget: cmp.Or(c.TokenBudget, rt.historyBudget()), CurrentTokenCount: engine.TotalTokens(rt.context().Entries),
-		CompactionTarget: engine.TargetThreshold, Force: true, CustomInstructions: c.Focus,
-	}, false)
-	if errors.Is(err, engine.ErrLeaseEnded) {
-		result, err = engine.CompactResult{OK: true, Reason: turn.ErrStale.Error()}, nil
-	}
-	return result, cmp.Or(err, v.release(ctx, lease.lease))
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(l.ctx, func() { cancel(engine.ErrLeaseEnded) })()
+	result, err := v.compactUnder(ctx, l, &e, c, engine.CompactParams{CompactionTarget: engine.TargetThreshold, Force: true}, mayYield)
+	return result, e.served(), err
 }
 
-// compact has the engine compact, or the built-in summariser, and records the outcome.
-func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, err error) {
-	if params.Call = rt.about(); byHost {
-		result, err = rt.DelegateCompaction(ctx, params)
+// QueueCompaction accepts a compaction, and returns the lease that it will run
+// under. That is released once the compaction and the maintenance after it are done.
+func (p *Pipeline) QueueCompaction(ctx context.Context, name turn.Name, c Compaction) (lease string, served Served, err error) {
+	return p.queueCompaction(ctx, name, c, engine.OperationManualCompact)
+}
+
+// queueOwnCompaction is for an engine that has asked for one. One at a time is enough.
+func (rt *runtime) queueOwnCompaction(ctx context.Context) (err error) {
+	queued := false
+	rt.read(func(state *projections.Session) {
+		queued = slices.ContainsFunc(state.Leases, func(l projections.Lease) bool { return l.Purpose == purposeCompact })
+	})
+	if !queued {
+		_, _, err = rt.p.queueCompaction(ctx, turn.Name{Tenant: rt.tenant, Key: rt.key}, Compaction{}, "")
+	}
+	return err
+}
+
+func (p *Pipeline) queueCompaction(ctx context.Context, name turn.Name, c Compaction, operation engine.Operation) (string, Served, error) {
+	v, err := p.join(name)
+	if err != nil {
+		return "", Served{}, err
+	}
+	e, l, err := v.acceptCompaction(ctx, operation)
+	if err != nil {
+		v.leave()
+		return "", Served{}, err
+	}
+	served := e.served()
+	p.background.Go(func() {
+		defer v.leave()
+		if v.wait(l.ctx) != nil {
+			l.release()
+			return
+		}
+		params := engine.CompactParams{CompactionTarget: engine.TargetBudget, Force: operation == engine.OperationManualCompact}
+		_, err := v.compactUnder(l.ctx, l, &e, c, params, true)
+		p.report(v.session, "compact a session", err)
+	})
+	return l.id, served, nil
+}
+
+func (v *visit) acceptCompaction(ctx context.Context, operation engine.Operation) (e serving, l *lease, err error) {
+	if err = v.find(ctx); err == nil {
+		e, err = v.resolve(ctx, operation, false)
+	}
+	if err == nil {
+		l, err = v.lease(ctx, e.ID(), purposeCompact)
+	}
+	return e, l, err
+}
+
+// compactUnder compacts, and sees to the lease's release. The caller has the floor,
+// which it loses if mayYield is set and the engine needs no order.
+func (v *visit) compactUnder(ctx context.Context, l *lease, e *serving, c Compaction, params engine.CompactParams, mayYield bool) (result engine.CompactResult, err error) {
+	var maintained <-chan struct{}
+	defer func() { l.releaseAfter(maintained) }()
+	err = v.p.withFallback(e, func() (err error) {
+		if err := v.catchUp(ctx, *e); err != nil {
+			return err
+		}
+		if mayYield && e.stateless() {
+			v.yield()
+		}
+		rt := v.lend(*e, l.hold())
+		rt.model = cmp.Or(c.Model, rt.model)
+		params.TokenBudget, params.CustomInstructions = cmp.Or(c.TokenBudget, rt.historyBudget()), c.Focus
+		params.CurrentTokenCount = engine.TotalTokens(rt.context().Entries)
+		result, maintained, err = rt.compact(ctx, params, false)
+		return err
+	})
+	if errors.Is(err, engine.ErrLeaseEnded) {
+		return engine.CompactResult{Reason: "the session was deleted, or the compaction's lease ended, before it was done"}, nil
+	}
+	return result, err
+}
+
+// compact has the engine compact, or the built-in summariser, records the outcome,
+// and offers maintenance. Maintained is as in [delivery.maintain].
+func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, maintained <-chan struct{}, err error) {
+	if params.Call = rt.about(enginebus.Compact); byHost {
+		result, err = rt.summarise(ctx, params)
 	} else {
 		err = rt.call(ctx, enginebus.Compact, params, nil, &result)
 	}
 	if err != nil {
-		return result, err
+		return result, nil, err
 	}
 	err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) ([]events.Event, error) {
-		return turn.RecordCompaction(state, rt.p.env, rt.engine.id(), result)
+		return turn.RecordCompaction(state, rt.p.env, rt.engine.ID(), result)
 	})
-	if err == nil && result.Compacted {
-		err = (&delivery{runtime: rt}).maintain(ctx)
+	if errors.Is(err, turn.ErrInvalidResult) {
+		err = rt.blame(ctx, enginebus.Compact, err)
 	}
-	return result, err
+	// An engine that was asked under a lease may have left the work for its maintenance.
+	if err == nil && (result.Compacted || result.OK && rt.hold.lease != nil && rt.engine.maintainsInBackground()) {
+		var failed error
+		maintained, failed = (&delivery{runtime: rt}).maintain(ctx)
+		rt.p.report(rt.session, "maintain a session", failed)
+	}
+	return result, maintained, err
 }
 
 // historyBudget is the room that history would have in a prompt like the last one.

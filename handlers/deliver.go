@@ -1,7 +1,10 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,15 +15,18 @@ import (
 
 // progress returns how far the engine has followed the session, by the log and
 // the notes that are not in it yet. The caller holds mu.
-func (s *session) progress(engineID string) projections.Progress {
-	for _, note := range slices.Backward(s.notes) {
-		if advanced, ok := note.Data.(*events.EngineAdvanced); ok && advanced.Engine == engineID {
-			return projections.Progress{Through: max(advanced.Through, s.state.Engines[engineID].Through), Met: true}
+func (s *session) progress(e serving) projections.Progress {
+	progress := s.state.Progress(e.ID())
+	if e.stateless() { // there is no gap to fill in an engine that keeps nothing
+		progress = projections.Progress{Through: len(s.state.Commits), Met: true}
+		if s.state.Owed[e.ID()] == progress.Through && progress.Through > 0 {
+			progress.Through--
 		}
 	}
-	progress, known := s.state.Engines[engineID]
-	if !known {
-		progress.Through = len(s.state.Commits)
+	for _, note := range s.notes {
+		if advanced, ok := note.Data.(*events.EngineAdvanced); ok && advanced.Engine == e.ID() {
+			progress = projections.Progress{Through: max(advanced.Through, progress.Through), Met: true}
+		}
 	}
 	return progress
 }
@@ -28,15 +34,15 @@ func (s *session) progress(engineID string) projections.Progress {
 // behind reports whether the engine is owed any call before it assembles. The
 // caller holds mu.
 func (s *session) behind(e serving) bool {
-	progress := s.progress(e.id())
-	return progress.Through < len(s.state.Commits) || !progress.Met && e.Has(enginebus.Bootstrap)
+	progress := s.progress(e)
+	return progress.Through < len(s.state.Commits) || !progress.Met
 }
 
 // owesAsHolder returns the claim under which this process can make the calls that
 // the engine is owed, if there are any.
 func (s *session) owesAsHolder(e serving) (claim hold, owed bool) {
 	s.read(func(state *projections.Session) {
-		claim = claimOn(state)
+		claim = claimOn(state.ID, state.Epoch)
 		owed = s.current && state.Damage == "" && state.Exists() && s.behind(e) &&
 			(e.stateless() || state.Holder == s.p.env.Holder)
 	})
@@ -45,56 +51,87 @@ func (s *session) owesAsHolder(e serving) (claim hold, owed bool) {
 
 // catchUp makes the calls that the engine is owed, claiming the session if it has
 // to. The caller has the floor.
-func (s *session) catchUp(ctx context.Context, e serving) error {
+func (s *session) catchUp(ctx context.Context, e serving) (err error) {
 	claim, held := s.owesAsHolder(e)
-	behind := held
-	s.read(func(*projections.Session) { behind = s.behind(e) })
-	if !behind {
+	behind := false
+	if s.read(func(state *projections.Session) { behind = state.Exists() && s.behind(e) }); !behind {
 		return nil
 	}
 	if !held {
-		var err error
 		if claim, err = s.claim(ctx); err != nil {
 			return err
 		}
 	}
-	return s.deliver(ctx, e, claim)
+	return s.deliver(ctx, e, claim, "")
 }
 
-// deliver makes the calls that the engine is owed, in order. The caller has the
-// floor. What has been delivered is noted commit by commit, so a failure repeats
-// the calls of one commit at most.
-func (s *session) deliver(ctx context.Context, e serving, claim hold) error {
-	d := &delivery{runtime: s.lend(e, claim)}
-	var progress projections.Progress
-	var commits []projections.Commit
-	s.read(func(state *projections.Session) { progress, commits = s.progress(e.id()), state.Commits })
-
-	if e.Has(enginebus.Bootstrap) && (!progress.Met || len(commits)-progress.Through > maxBacklog) {
-		var err error
-		if progress.Through, err = d.bootstrap(ctx, commits, progress.Through); err != nil {
-			return err
+// creditors returns the engines that are owed calls, and can take them now.
+func (s *session) creditors() (ready []serving) {
+	s.read(func(state *projections.Session) {
+		if !s.current || state.Damage != "" {
+			return
 		}
-	}
-	for i := progress.Through; i < len(commits); i++ {
-		var turn committedTurn
-		s.read(func(*projections.Session) { turn = describeCommit(d.sessionID, commits[i]) })
-		err := d.ingest(ctx, turn.Messages)
-		if err == nil {
-			err = d.commitTurn(ctx, turn)
+		ids := slices.Collect(maps.Keys(state.Owed))
+		for _, notice := range state.Notices {
+			ids = append(ids, notice.Engine)
 		}
-		// These two see the session as it is now, so once is enough for a backlog.
-		if err == nil && i == len(commits)-1 {
-			if err = d.afterTurn(ctx, len(turn.Messages)); err == nil {
-				err = d.maintain(ctx)
+		slices.Sort(ids)
+		for _, id := range slices.Compact(ids) {
+			if choice, ok := s.p.cfg.Engines.Ready(id); ok && (len(state.Notices) > 0 || s.behind(serving{choice})) {
+				ready = append(ready, serving{choice})
 			}
 		}
-		if err != nil {
-			return err
+	})
+	return ready
+}
+
+// payAll makes every owed call that can be made. The caller has the floor.
+func (s *session) payAll(ctx context.Context) error {
+	var errs []error
+	for _, e := range s.creditors() {
+		var err error
+		owed := false
+		if s.read(func(state *projections.Session) { _, owed = state.Owed[e.ID()] }); owed {
+			err = s.catchUp(ctx, e)
 		}
-		d.advance(i+1, false)
+		if err == nil {
+			err = s.deliverNotices(ctx, e)
+		}
+		errs = append(errs, err)
 	}
-	return nil
+	return errors.Join(errs...)
+}
+
+// deliver makes the calls that the engine is owed for commits, in order. The caller
+// has the floor. What has been delivered is noted commit by commit, so a failure
+// repeats the calls of one commit at most.
+func (s *session) deliver(ctx context.Context, e serving, claim hold, model string) error {
+	d := &delivery{runtime: s.lend(e, claim)}
+	d.model = cmp.Or(model, d.model)
+	var progress projections.Progress
+	var commits []projections.Commit
+	s.read(func(state *projections.Session) { progress, commits = s.progress(e), state.Commits })
+
+	next, err := d.bootstrap(ctx, commits, progress)
+	for ; err == nil && next < len(commits); next++ {
+		var turn committedTurn
+		s.read(func(*projections.Session) { turn = describeCommit(claim.sessionID, commits[next]) })
+		if err = d.ingest(ctx, turn); err == nil {
+			err = d.commitTurn(ctx, turn)
+		}
+		if err != nil {
+			break
+		}
+		// This sees the session as it is now, so once is enough for a backlog. If the
+		// engine fails in it, that is no reason to send the commit again.
+		if next == len(commits)-1 {
+			err = d.afterTurn(ctx, turn)
+		}
+		if _, engines := errors.AsType[*engineFailure](err); err == nil || engines {
+			d.advance(next+1, false)
+		}
+	}
+	return err
 }
 
 // delivery is a run of owed calls, and how long they took.
@@ -121,10 +158,10 @@ func (d *delivery) offer(ctx context.Context, method enginebus.Method, params an
 // advance notes that the engine needs nothing more of the first commits. The note
 // takes the place of an earlier one, so a backlog leaves one.
 func (d *delivery) advance(through int, bootstrapped bool) {
-	advanced := &events.EngineAdvanced{Engine: d.engine.id(), Through: through, Bootstrapped: bootstrapped, Timings: d.timings}
+	advanced := &events.EngineAdvanced{Engine: d.engine.ID(), Through: through, Bootstrapped: bootstrapped, Timings: d.timings}
 	d.timings = nil
 	d.read(func(state *projections.Session) {
-		if state.ID != d.sessionID {
+		if state.ID != d.hold.sessionID {
 			return
 		}
 		d.notes = slices.DeleteFunc(d.notes, func(note events.Event) bool {

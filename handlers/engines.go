@@ -4,60 +4,121 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
+// Served names the engine that served a request.
+type Served struct {
+	Engine string
+	// Degraded says why legacy stood in, if it did.
+	Degraded string
+}
+
 // serving is the engine that serves an operation.
-type serving struct {
-	*enginebus.Client
-	// selected is the engine in the slot.
-	selected string
-}
+type serving struct{ registry.Choice }
 
-// resolve is the one rule that picks the engine, for every operation.
-func (p *Pipeline) resolve() serving {
-	return serving{Client: p.cfg.Engine, selected: p.cfg.Engine.Info().ID}
-}
+func (e serving) served() Served { return Served{e.ID(), e.Degraded} }
 
-func (e serving) id() string { return e.Info().ID }
+func (e serving) forStep() turn.Engine {
+	return turn.Engine{ID: e.ID(), Selected: e.Owed, OwnsCompaction: e.Info().OwnsCompaction, Degraded: e.Degraded}
+}
 
 // stateless says that calls change nothing in the engine, so they need neither a
 // claim nor their place in the session's order.
-func (e serving) stateless() bool { return e.id() == engine.LegacyID }
+func (e serving) stateless() bool { return e.ID() == engine.LegacyID }
 
-// Engine describes the selected engine.
-func (p *Pipeline) Engine() engine.Info { return p.resolve().Info() }
-
-// call makes one lifecycle call, with rt as its runtime.
-func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) error {
-	timeout := rt.p.callTimeout(method)
-	callCtx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s", timeout))
-	defer cancel()
-	req := enginebus.Request{Method: method, SessionID: rt.sessionID, Params: params, Context: messages, Runtime: rt}
-	var err error
-	if assembled, ok := result.(*engine.AssembleResult); ok {
-		*assembled, err = rt.engine.Assemble(callCtx, req)
-	} else {
-		err = rt.engine.Call(callCtx, req, result)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case errors.Is(err, enginebus.ErrBus):
-		return unavailable(err)
-	}
-	return unavailable(fmt.Errorf("the context engine %q failed in %s: %w", rt.engine.id(), method, err))
+func (e serving) accepts(param engine.HostParam) bool {
+	accepted := e.Info().AcceptedHostParams
+	return accepted == nil || slices.Contains(accepted, param)
 }
 
-// callTimeout gives a compaction time to report that its summariser ran out of time.
-func (p *Pipeline) callTimeout(method enginebus.Method) time.Duration {
-	if method == enginebus.Compact {
-		return p.cfg.Settings.CompactTimeout + p.cfg.Settings.CallTimeout
+// resolve picks the engine for an operation, and checks what it requires of the
+// backend for that. One that continues the open turn stays with that turn's engine.
+func (v *visit) resolve(ctx context.Context, operation engine.Operation, continues bool) (serving, error) {
+	began, err := v.turnEngine(ctx, continues)
+	if err != nil {
+		return serving{}, err
 	}
-	return p.cfg.Settings.CallTimeout
+	choice, err := v.p.cfg.Engines.Resolve(ctx, began)
+	if q := choice.Quarantined; q != nil {
+		v.mu.Lock()
+		v.notes = append(v.notes, v.p.env.Event(&events.EngineFailed{Engine: q.Engine, Operation: q.Operation, Cause: q.Cause, Quarantined: true}))
+		v.mu.Unlock()
+	}
+	if err != nil {
+		return serving{}, unavailable(err)
+	}
+	return serving{choice}, v.p.checkRequirements(choice.Info(), operation)
+}
+
+// turnEngine returns the engine of the open turn's latest prompt, if that is wanted.
+func (s *session) turnEngine(ctx context.Context, wanted bool) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.current {
+		if err := s.sync(ctx); err != nil {
+			return "", err
+		}
+	}
+	if last := s.state.TurnPrompt(s.state.Version); wanted && last != nil && last.Turn == s.state.Turn.ID {
+		return last.Plan.Engine, nil
+	}
+	return "", nil
+}
+
+// owedEngine is [visit.resolve] for an operation that makes no call itself, and so
+// cannot fail for want of an engine.
+func (p *Pipeline) owedEngine(ctx context.Context) serving {
+	choice, _ := p.cfg.Engines.Resolve(ctx, "")
+	return serving{choice}
+}
+
+// checkRequirements fails closed: an engine that would misbehave on this backend
+// must not be replaced by legacy without its user knowing.
+func (p *Pipeline) checkRequirements(info engine.Info, operation engine.Operation) error {
+	required := info.HostRequirements[operation]
+	missing := slices.DeleteFunc(slices.Clone(required.RequiredCapabilities), func(c engine.Capability) bool {
+		return slices.Contains(p.cfg.Model.Capabilities(), c)
+	})
+	if len(missing) == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("the context engine %q needs %q for %s, which the backend %s does not have.", info.ID, missing, operation, p.cfg.Model.Name())
+	if required.UnsupportedMessage != "" {
+		message += " " + required.UnsupportedMessage
+	}
+	return turn.Refuse(turn.CodeUnsupported, "", "%s", message)
+}
+
+// engineFailure is a failed call that legacy can stand in for.
+type engineFailure struct{ reason string } //nolint:errname // it reads better at the places that ask for it
+
+func (f *engineFailure) Error() string { return f.reason }
+
+// withFallback calls do, and if the engine fails in it, puts legacy in e and calls do again.
+func (p *Pipeline) withFallback(e *serving, do func() error) error {
+	err := do()
+	failure, failed := errors.AsType[*engineFailure](err)
+	if !failed {
+		return err
+	}
+	choice, err := p.cfg.Engines.StandIn(e.Choice, failure.reason)
+	if err != nil {
+		return unavailable(err)
+	}
+	*e = serving{choice}
+	return do()
+}
+
+// DrainEngine returns once this process holds no lease for the engine, or ctx ends.
+// Then it cancels the work of those that are left.
+func (p *Pipeline) DrainEngine(ctx context.Context, id string) {
+	ofEngine := func(l *lease) bool { return l.engine == id }
+	p.leases.await(ctx, ofEngine)
+	p.leases.cancel(context.WithoutCancel(ctx), ofEngine)
 }

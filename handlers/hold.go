@@ -6,24 +6,34 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// hold is the right to write to a session for an engine: a claim, which lasts
-// until the next one, or a lease. The zero value is the right to read.
+// hold is the right to act on a session for an engine: a claim, which lasts until
+// the next one, or a lease. With neither it is the right to read, and to log what
+// leaves the transcript as it is.
 type hold struct {
 	sessionID string
 	epoch     uint64
-	lease     string
+	lease     *lease
+	claimed   bool
 }
 
-func claimOn(state *projections.Session) hold { return hold{sessionID: state.ID, epoch: state.Epoch} }
+func claimOn(sessionID string, epoch uint64) hold {
+	return hold{sessionID: sessionID, epoch: epoch, claimed: true}
+}
+
+func (h hold) readOnly() bool { return !h.claimed && h.lease == nil }
 
 func (h hold) validIn(state *projections.Session) bool {
-	if h.lease != "" {
-		return state.Holds(h.lease)
+	switch {
+	case state.ID != h.sessionID:
+		return false
+	case h.lease != nil:
+		return state.Holds(h.lease.id, time.Now())
 	}
-	return state.Exists() && h == claimOn(state)
+	return !h.claimed || state.Epoch == h.epoch
 }
 
 // writeUnder is [session.write], unless the hold has ended.
@@ -36,41 +46,16 @@ func (s *session) writeUnder(ctx context.Context, h hold, decide decision) error
 	})
 }
 
+var errDeleted = turn.Refuse(turn.CodeNotFound, "key", "the session has just been deleted")
+
 // claim takes the session under a new epoch. The caller has the floor.
 func (s *session) claim(ctx context.Context) (h hold, err error) {
 	err = s.writeIdle(ctx, func(state *projections.Session) ([]events.Event, error) {
 		if !state.Exists() {
-			return nil, notFound(s.name)
+			return nil, errDeleted
 		}
-		h = hold{sessionID: state.ID, epoch: state.Epoch + 1}
+		h = claimOn(state.ID, state.Epoch+1)
 		return []events.Event{s.p.env.Event(&events.Claimed{Holder: s.p.env.Holder})}, nil
 	})
 	return h, err
-}
-
-// lease lends the session to work that may run beside its turns. The caller has
-// the floor, and must release the lease.
-func (s *session) lease(ctx context.Context, engineID, purpose string, term time.Duration) (h hold, err error) {
-	env := s.p.env
-	err = s.writeIdle(ctx, func(state *projections.Session) ([]events.Event, error) {
-		if !state.Exists() {
-			return nil, notFound(s.name)
-		}
-		accepted := env.Event(&events.LeaseAccepted{
-			Engine: engineID, Purpose: purpose, Holder: env.Holder, Expires: env.Now().Add(term).UTC().Truncate(time.Millisecond),
-		})
-		h = hold{sessionID: state.ID, lease: accepted.ID}
-		return []events.Event{accepted}, nil
-	})
-	return h, err
-}
-
-// release ends a lease, if nobody else has. If the write fails, the lease expires.
-func (s *session) release(ctx context.Context, lease string) error {
-	return s.write(context.WithoutCancel(ctx), func(state *projections.Session) ([]events.Event, error) {
-		if !state.Holds(lease) {
-			return nil, nil
-		}
-		return []events.Event{s.p.env.Event(&events.LeaseReleased{Lease: lease})}, nil
-	})
 }

@@ -8,13 +8,13 @@ import (
 )
 
 // ingest hands the engine a turn's entries: in one call if it takes that.
-func (d *delivery) ingest(ctx context.Context, entries []engine.Entry) error {
+func (d *delivery) ingest(ctx context.Context, turn committedTurn) error {
 	if d.engine.Has(enginebus.IngestBatch) {
-		params := engine.IngestBatchParams{Call: d.about(), Messages: entries}
+		params := engine.IngestBatchParams{Call: d.about(enginebus.IngestBatch), Messages: turn.Messages, IsHeartbeat: turn.IsHeartbeat}
 		return d.offer(ctx, enginebus.IngestBatch, params, nil, &engine.IngestBatchResult{})
 	}
-	for _, entry := range entries {
-		params := engine.IngestParams{Call: d.about(), Message: entry}
+	for _, entry := range turn.Messages {
+		params := engine.IngestParams{Call: d.about(enginebus.Ingest), Message: entry, IsHeartbeat: turn.IsHeartbeat}
 		if err := d.offer(ctx, enginebus.Ingest, params, nil, &engine.IngestResult{}); err != nil {
 			return err
 		}

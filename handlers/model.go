@@ -1,13 +1,18 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 // modelReply is a model's answer in the engine's terms.
@@ -32,4 +37,48 @@ func (p *Pipeline) complete(ctx context.Context, req provider.Request) (modelRep
 		}
 	}
 	return reply, nil
+}
+
+// callModel makes a call that is no step of a turn, and logs it like one. Plan gives
+// its body and the events that record it, of which the last is the prompt's.
+func (rt *runtime) callModel(ctx context.Context, plan func(*projections.Session) ([]byte, []events.Event, error)) (modelReply, error) {
+	var body []byte
+	var prompt string
+	err := rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
+		if body, batch, err = plan(state); err == nil {
+			prompt = batch[len(batch)-1].ID
+		}
+		return batch, err
+	})
+	if err != nil {
+		return modelReply{}, err
+	}
+	reply, err := rt.p.complete(ctx, provider.Request{Body: body})
+	var outcome events.Data = &events.Replied{Prompt: prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
+	if failure, failed := errors.AsType[*provider.Error](err); failed {
+		outcome = turn.FailureEvent(prompt, failure)
+	} else if err != nil {
+		return reply, err
+	}
+	return reply, cmp.Or(rt.record(ctx, rt.hold, outcome), err)
+}
+
+// Complete implements [engine.Runtime]. An engine spends the operator's credentials
+// only on models that the operator or the session has named.
+func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ engine.Completion, err error) {
+	req.Model = cmp.Or(req.Model, rt.summaryModel())
+	if _, listed := rt.p.settings().Models[req.Model]; !listed && req.Model != rt.model && req.Model != rt.summaryModel() {
+		return engine.Completion{}, fmt.Errorf("the model %.80q is not the session's, the summary model, or one under models in the config file", req.Model)
+	}
+	defer rt.serving(&err)()
+	reply, err := rt.callModel(ctx, func(state *projections.Session) ([]byte, []events.Event, error) {
+		return turn.PlanCompletion(state, rt.p.env, rt.engine.ID(), req)
+	})
+	if _, failed := errors.AsType[*provider.Error](err); failed {
+		err = fmt.Errorf("%w: %w", engine.ErrModelFailed, err)
+	}
+	return engine.Completion{
+		Text: reply.Message.Text(), Model: req.Model, StopReason: reply.finishReason,
+		Usage: engine.Usage{InputTokens: reply.Usage.Input, OutputTokens: reply.Usage.Output},
+	}, err
 }

@@ -17,8 +17,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oklog/ulid/v2"
 
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
@@ -30,12 +30,11 @@ var ErrUnavailable = errors.New("the gateway cannot serve this now")
 // Config holds a pipeline's parts.
 type Config struct {
 	// Holder names this process in claims and leases. It is never reused.
-	Holder string
-	Log    *store.Log
-	Views  *projections.DB
-	Model  *provider.Client
-	// Engine is the selected engine.
-	Engine   *enginebus.Client
+	Holder   string
+	Log      *store.Log
+	Views    *projections.DB
+	Model    *provider.Client
+	Engines  *registry.Registry
 	Settings Settings
 	Logger   *slog.Logger
 }
@@ -44,13 +43,15 @@ type Config struct {
 type Pipeline struct {
 	cfg      Config
 	env      turn.Env
+	current  atomic.Pointer[Settings]
 	sessions *cache
+	leases   leases
 	// windows holds what providers' refusals have shown, until the process ends.
 	windows *lru.Cache[string, int]
 	// startSeq is where the log ended when the pipeline started.
 	startSeq uint64
-	// writeErrors keeps a full disk from filling the operator's log too.
-	writeErrors repeats
+	// These keep a full disk from filling the operator's log too.
+	writeErrors, workErrors repeats
 
 	// ctx bounds the work that outlives its request, and background counts it.
 	ctx        context.Context
@@ -71,6 +72,7 @@ func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
 		sessions: newCache(cfg.Settings.CacheBytes),
 		startSeq: end,
 	}
+	p.Reconfigure(cfg.Settings)
 	p.windows, _ = lru.New[string, int](maxLearnedWindows) // fails only for a size below 1
 	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.background.Go(p.project)
@@ -87,9 +89,11 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 	return p.cfg.Views.Await(ctx, p.startSeq)
 }
 
-// Close cancels the background work and waits for it. Requests must have ended.
-// What is left owed is in the log, for the next process.
-func (p *Pipeline) Close() {
+// Close waits for the leases that are held until ctx ends, and then cancels all
+// background work. Requests must have ended. What is left owed is in the log, for
+// the next process.
+func (p *Pipeline) Close(ctx context.Context) {
+	p.leases.await(ctx, func(*lease) bool { return true })
 	p.stop()
 	p.background.Wait()
 }
@@ -106,6 +110,13 @@ func (p *Pipeline) every(interval time.Duration, what string, do func() error) {
 		case <-p.ctx.Done():
 			return
 		}
+	}
+}
+
+// report logs why background work has failed. An engine's failure has been logged already.
+func (p *Pipeline) report(s *session, what string, err error) {
+	if _, engines := errors.AsType[*engineFailure](err); !engines && p.ctx.Err() == nil && p.workErrors.isNews(err) {
+		p.cfg.Logger.Warn("could not "+what+" yet", "subject", s.subject, "error", err)
 	}
 }
 

@@ -12,46 +12,68 @@ import (
 // visit is one request's stay in a session.
 type visit struct {
 	*session
+	name     turn.Name
 	hasFloor bool
 }
 
 // enter waits for the session's earlier requests, in order. The caller must leave.
 func (p *Pipeline) enter(ctx context.Context, name turn.Name) (*visit, error) {
-	v := &visit{session: p.open(name)}
-	if limit := p.cfg.Settings.MaxWaiting; int(v.requests.Add(1)) > limit+1 {
+	v, err := p.join(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.wait(ctx); err != nil {
+		v.leave()
+		return nil, err
+	}
+	return v, nil
+}
+
+// join takes a place among the session's requests. The caller must leave.
+func (p *Pipeline) join(name turn.Name) (*visit, error) {
+	v := &visit{session: p.open(name.Subject()), name: name}
+	if limit := p.settings().MaxWaiting; int(v.requests.Add(1)) > limit+1 {
 		v.leave()
 		return nil, turn.Refuse(turn.CodeBusy, "", "this session already has the limit of %d requests waiting (max-waiting)", limit)
 	}
+	return v, nil
+}
+
+func (v *visit) wait(ctx context.Context) error {
 	select {
 	case v.floor <- struct{}{}: // a channel serves its senders first come, first served
 		v.hasFloor = true
-		return v, nil
+		return nil
 	case <-ctx.Done():
-		v.leave()
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 
-// yield lets the next request in. Calls that the engine is owed come first, but
-// this request does not wait for them.
+// find brings the session up to date, and refuses one that does not exist.
+func (v *visit) find(ctx context.Context) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := v.sync(ctx); err != nil || v.state.Exists() {
+		return err
+	}
+	return notFound(v.name)
+}
+
+// yield lets the next request in. Calls that engines are owed come first, but this
+// request does not wait for them.
 func (v *visit) yield() {
 	if !v.hasFloor {
 		return
 	}
-	v.hasFloor = false
-	p, engine := v.p, v.p.resolve()
-	claim, owed := v.owesAsHolder(engine)
-	if !owed {
+	if v.hasFloor = false; len(v.creditors()) == 0 {
 		<-v.floor
 		return
 	}
-	s := p.open(v.name)
+	p, s := v.p, v.p.open(v.subject)
 	p.background.Go(func() {
 		defer s.close()
 		defer func() { <-s.floor }()
-		if err := s.deliver(p.ctx, engine, claim); err != nil && p.ctx.Err() == nil {
-			p.cfg.Logger.Warn("could not tell the engine of a turn yet", "session", s.name.Key, "engine", engine.id(), "error", err)
-		}
+		p.report(s, "make the calls that a session owes", s.payAll(p.ctx))
 	})
 }
 

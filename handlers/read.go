@@ -14,7 +14,7 @@ import (
 // must be quick, and keep nothing that can change. It is not called for a damaged
 // session, whose transcript may not be whole.
 func (p *Pipeline) View(ctx context.Context, name turn.Name, look func(*projections.Session) error) error {
-	s := p.open(name)
+	s := p.open(name.Subject())
 	defer s.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -22,7 +22,7 @@ func (p *Pipeline) View(ctx context.Context, name turn.Name, look func(*projecti
 		return err
 	}
 	if !s.state.Exists() {
-		return notFound(s.name)
+		return notFound(name)
 	}
 	return look(&s.state)
 }
@@ -109,23 +109,38 @@ func (p *Pipeline) Prompt(ctx context.Context, name turn.Name, id string) ([]byt
 	if err == nil {
 		_, err = p.head(ctx, name)
 	}
-	var then projections.Session
-	for err == nil && then.Version < prompt.Version {
-		var records []events.Record
-		if records, err = p.cfg.Views.Records(name.Subject(), then.Version, loadBytes); len(records) == 0 {
-			return nil, unavailable(errors.Join(err, errors.New("the projections lack the prompt's frame")))
-		}
-		for i := 0; err == nil && i < len(records) && then.Version < prompt.Version; i++ {
-			err = then.Apply(records[i])
-		}
+	if err != nil {
+		return nil, err
 	}
+	then, err := p.asOf(name.Subject(), prompt.Version)
 	switch {
 	case err != nil:
 		return nil, err
 	case !then.Exists(): // deleted meanwhile
 		return nil, notFound(name)
 	}
-	return turn.Reproduce(&then, prompt.Plan)
+	return turn.Reproduce(then, prompt.Plan)
+}
+
+// asOf folds a session again, through the frame with that version, which the
+// projections must have. The result does not exist if the session has since been deleted.
+func (p *Pipeline) asOf(subject string, version uint64) (*projections.Session, error) {
+	then := &projections.Session{}
+	head, err := p.cfg.Views.Head(subject)
+	if err != nil || head.Base >= version {
+		return then, unavailable(err)
+	}
+	err = p.inherit(then, head)
+	for err == nil && then.Version < version {
+		var records []events.Record
+		if records, err = p.cfg.Views.Records(subject, then.Version, loadBytes); len(records) == 0 {
+			return nil, unavailable(errors.Join(err, errors.New("the projections lack a frame")))
+		}
+		for i := 0; err == nil && i < len(records) && then.Version < version; i++ {
+			err = then.Apply(records[i])
+		}
+	}
+	return then, err
 }
 
 func notFound(name turn.Name) error {

@@ -1,41 +1,60 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
-	"strings"
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-const (
-	// A page of the transcript ends at either bound.
-	maxPageEntries = 1000
-	maxPageBytes   = 256 << 10
-	// A cursor is this prefix and the id of the last entry read.
-	cursorPrefix = "1."
-)
+const unfenced = math.MaxInt
+
+var errReadOnly = errors.New("this call may only read: the host calls compact and maintain for changes")
 
 // runtime is what an engine is lent for the calls of one operation.
 type runtime struct {
 	*session
-	engine    serving
-	sessionID string
-	hold      hold
+	engine      serving
+	hold        hold
+	tenant, key string
 	// model is the model that the session is talking to, if that is known.
 	model string
-	// fence, unless negative, is how many of the transcript's entries can be read.
+	// background marks maintenance that no reply waits for, and notice is the id of
+	// the notice being delivered.
+	background bool
+	notice     string
+
+	// fence is how many of the transcript's entries can be read, and base is the
+	// default base of a rewrite. The session's mu guards both.
 	fence int
+	base  string
+
+	// busy counts the engine's requests that wait for someone else, and troubled says
+	// that one of this call's has failed. A call that fails then is not the engine's fault.
+	busy     atomic.Int32
+	troubled atomic.Bool
+
+	// delegated is the latest delegated compaction, which led to the context delegatedFor.
+	delegating   sync.Mutex
+	delegated    engine.CompactResult
+	delegatedFor string
 }
 
 var _ engine.Runtime = (*runtime)(nil)
 
 // lend returns a runtime for the session as it is. The caller does not hold mu.
 func (s *session) lend(e serving, h hold) *runtime {
-	rt := &runtime{session: s, engine: e, hold: h, fence: -1}
+	rt := &runtime{session: s, engine: e, hold: h, fence: unfenced}
 	s.read(func(state *projections.Session) {
-		rt.sessionID = state.ID
+		rt.tenant, rt.key = state.Tenant, state.Key
 		if prompt := state.TurnPrompt(state.Version); prompt != nil {
 			rt.model = prompt.Plan.Model
 		}
@@ -43,8 +62,26 @@ func (s *session) lend(e serving, h hold) *runtime {
 	return rt
 }
 
-func (rt *runtime) about() engine.Call {
-	return engine.Call{SessionID: rt.sessionID, SessionKey: rt.name.Key}
+func (rt *runtime) setFence(entries int) {
+	rt.read(func(*projections.Session) { rt.fence = entries })
+}
+
+func (rt *runtime) beginCall() {
+	rt.troubled.Store(false)
+	rt.read(func(state *projections.Session) { rt.base = turn.Cursor(state, len(state.Path)) })
+}
+
+// serving marks a request as waiting for someone else, until its result is called.
+func (rt *runtime) serving(err *error) (done func()) {
+	rt.busy.Add(1)
+	return func() {
+		for _, notTheEngines := range []error{engine.ErrModelFailed, engine.ErrLeaseEnded, ErrUnavailable, context.Canceled, context.DeadlineExceeded} {
+			if errors.Is(*err, notTheEngines) {
+				rt.troubled.Store(true)
+			}
+		}
+		rt.busy.Add(-1)
+	}
 }
 
 // context returns what engines assemble from. A worker that served the turn
@@ -61,33 +98,33 @@ func (rt *runtime) context() (c *enginebus.Context) {
 
 // ReadTranscript implements [engine.Runtime].
 func (rt *runtime) ReadTranscript(_ context.Context, req engine.ReadRequest) (page engine.Page, err error) {
+	defer rt.serving(&err)()
 	rt.read(func(state *projections.Session) {
-		// The first assemble of a session comes before the write that creates it.
-		if state.Exists() && state.ID != rt.sessionID || rt.hold != (hold{}) && !rt.hold.validIn(state) {
-			err = engine.ErrLeaseEnded
-			return
+		if err = engine.ErrLeaseEnded; rt.hold.validIn(state) {
+			page, err = turn.ReadPage(state, rt.fence, req), nil
 		}
-		page = readPage(state, rt.fence, req)
 	})
 	return page, err
 }
 
-func readPage(state *projections.Session, fence int, req engine.ReadRequest) engine.Page {
-	page, path := engine.Page{Entries: []engine.Entry{}, Cursor: cursorPrefix}, state.Path
-	if fence >= 0 {
-		path = path[:min(fence, len(path))]
+// RewriteTranscriptEntries implements [engine.Runtime].
+func (rt *runtime) RewriteTranscriptEntries(ctx context.Context, req engine.RewriteRequest) (result engine.MaintainResult, err error) {
+	if rt.hold.readOnly() {
+		return result, errReadOnly
 	}
-	if id := strings.TrimPrefix(req.Cursor, cursorPrefix); id != "" {
-		last := state.Node(id)
-		if page.Reset = !state.OnPath(last); !page.Reset {
-			page.Cursor, path = req.Cursor, path[min(last.Position+1, len(path)):]
+	defer rt.serving(&err)()
+	var rewrites int
+	err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
+		rewrites = len(state.Rewrites)
+		batch, result, err = turn.Rewrite(state, rt.p.env, rt.engine.ID(), engine.RewriteRequest{
+			Replacements: req.Replacements, Base: cmp.Or(req.Base, rt.base),
+		})
+		return batch, err
+	})
+	rt.read(func(state *projections.Session) {
+		if err == nil && len(state.Rewrites) == rewrites+1 { // its own rewrite is no news to the engine
+			rt.base = turn.Cursor(state, len(state.Path))
 		}
-	}
-	limit := lowest(maxPageEntries, max(0, req.Limit))
-	for room := maxPageBytes; len(path) > 0 && len(page.Entries) < limit && room > 0; path = path[1:] {
-		page.Entries, page.Cursor = append(page.Entries, path[0].Entry), cursorPrefix+path[0].ID
-		room -= path[0].Size()
-	}
-	page.More = len(path) > 0
-	return page
+	})
+	return result, err
 }

@@ -28,7 +28,6 @@ const (
 // out by losing its race, and a read has to [session.sync] first.
 type session struct {
 	p       *Pipeline
-	name    turn.Name
 	subject string
 
 	// users and idleBytes are the cache's.
@@ -37,8 +36,9 @@ type session struct {
 	// one and those waiting.
 	floor    chan struct{}
 	requests atomic.Int32
-	// likely belongs to whoever has the floor.
-	likely likelyBytes
+	// likely and retryAt belong to whoever has the floor.
+	likely  likelyBytes
+	retryAt time.Time
 
 	// mu guards what follows. It is held across a write to the log, but never
 	// across a call to an engine or a model.
@@ -48,6 +48,8 @@ type session struct {
 	current bool
 	// notes are events that are not worth a write of their own.
 	notes []events.Event
+	// maintaining holds the background maintenance that is running, by engine.
+	maintaining map[string]*maintenance
 }
 
 // likelyBytes is a guess at the largest body that a model takes. It stays with the
@@ -57,11 +59,10 @@ type likelyBytes struct {
 	bytes int
 }
 
-// open returns the named session, which the caller must close.
-func (p *Pipeline) open(name turn.Name) *session {
-	subject := name.Subject()
+// open returns the subject's session, which the caller must close.
+func (p *Pipeline) open(subject string) *session {
 	return p.sessions.get(subject, func() *session {
-		return &session{p: p, name: name, subject: subject, floor: make(chan struct{}, 1)}
+		return &session{p: p, subject: subject, floor: make(chan struct{}, 1)}
 	})
 }
 
@@ -100,7 +101,12 @@ func (s *session) write(ctx context.Context, decide decision) error {
 		if err != nil || len(batch) == 0 {
 			return err
 		}
-		record, err := s.state.NextFrame(slices.Concat(s.notes, batch)).Encode(s.subject)
+		if s.state.Exists() {
+			batch = slices.Concat(s.notes, batch)
+		} else {
+			batch = slices.Concat(batch, s.notes) // it begins by creating the session
+		}
+		record, err := s.state.NextFrame(batch).Encode(s.subject)
 		if err != nil {
 			return err
 		}
@@ -111,6 +117,16 @@ func (s *session) write(ctx context.Context, decide decision) error {
 		}
 	}
 	return turn.Refuse(turn.CodeBusy, "", "other gateways won %d races in a row for this session: try again", maxConflicts)
+}
+
+// record writes events that depend on nothing in the state.
+func (s *session) record(ctx context.Context, h hold, all ...events.Data) error {
+	return s.writeUnder(ctx, h, func(*projections.Session) (batch []events.Event, _ error) {
+		for _, data := range all {
+			batch = append(batch, s.p.env.Event(data))
+		}
+		return batch, nil
+	})
 }
 
 // appended takes the outcome of an append. The state comes from decoding the
@@ -155,6 +171,9 @@ func (s *session) load(ctx context.Context, end uint64) error {
 		return err
 	}
 	head, err := views.Head(s.subject)
+	if err == nil && head.ID != s.state.ID {
+		err = s.p.inherit(&s.state, head)
+	}
 	for err == nil && s.state.Version < head.Version {
 		var records []events.Record
 		records, err = views.Records(s.subject, s.state.Version, loadBytes)

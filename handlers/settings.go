@@ -19,19 +19,28 @@ type Settings struct {
 	MaxWaiting int
 	// CacheBytes bounds the memory of the sessions that no request is using.
 	CacheBytes int
-	// CallTimeout bounds a lifecycle call, and CompactTimeout the summariser.
-	CallTimeout, CompactTimeout time.Duration
+	// CallTimeout bounds most lifecycle calls. MaintainTimeout bounds bootstrap and
+	// foreground maintenance, and CompactTimeout the summariser and background work.
+	CallTimeout, MaintainTimeout, CompactTimeout time.Duration
+	// LeaseTerm is how long a lease lasts unless its holder renews it.
+	LeaseTerm time.Duration
 	// TurnIdleTimeout is how long a tool loop waits for its results.
 	TurnIdleTimeout time.Duration
 	// IdleFlush is how long a session's notes wait for a frame to ride on.
 	IdleFlush time.Duration
 }
 
+// Reconfigure changes the settings for the work that starts from now on. CacheBytes
+// stays as it was.
+func (p *Pipeline) Reconfigure(s Settings) { p.current.Store(&s) }
+
+func (p *Pipeline) settings() *Settings { return p.current.Load() }
+
 // limits returns a model's configured limits, lowered to what it has been seen to take.
 func (p *Pipeline) limits(model string) turn.Limits {
-	limits, listed := p.cfg.Settings.Models[model]
+	limits, listed := p.settings().Models[model]
 	if !listed {
-		limits = p.cfg.Settings.Limits
+		limits = p.settings().Limits
 	}
 	learned, _ := p.windows.Get(model)
 	limits.Window = lowest(limits.Window, learned)

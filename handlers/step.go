@@ -19,8 +19,8 @@ var errOvertaken = errors.New("the session changed before the step was admitted"
 // stepRun drives one [turn.Step]: it writes what the machine returns, does what it
 // asks, and feeds the outcome back.
 type stepRun struct {
-	*session
-	engine serving
+	*visit
+	engine *serving
 	req    turn.Request
 	relay  Relay
 	answer *Answer
@@ -85,10 +85,9 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		if r.likely.model == r.req.Chat.Model {
 			limits.LikelyBytes = r.likely.bytes
 		}
-		r.step = turn.NewStep(r.p.env, r.req, limits, turn.Engine{
-			ID: r.engine.id(), Selected: r.engine.selected, OwnsCompaction: r.engine.Info().OwnsCompaction,
-			Behind: r.claimFirst || r.behind(r.engine) && !r.engine.stateless(),
-		})
+		e := r.engine.forStep()
+		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(*r.engine)
+		r.step = turn.NewStep(r.p.env, r.req, limits, e)
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
 		return out.Events, nil
 	})
@@ -100,19 +99,28 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 func (r *stepRun) advance(ctx context.Context, in input) (turn.Action, error) {
 	defer spend(&r.answer.Timing.Log)()
 	var out turn.Output
+	var contextID string
 	// The end of a step is recorded even if its client has gone.
 	err := r.write(context.WithoutCancel(ctx), func(state *projections.Session) ([]events.Event, error) {
-		switch claimed := r.claim != (hold{}); {
+		switch claimed := r.claim.claimed; {
 		case !claimed && basisOf(state) != r.basis:
 			return nil, errOvertaken
 		case claimed && state.Step.ID != r.step.Report.StepID:
 			return nil, turn.Refuse(turn.CodeBusy, "", "another gateway took this session over before the reply was durable: try again")
 		case out.Next == nil:
-			out = in(state)
+			out, contextID = in(state), state.ContextID
+		case state.ContextID != contextID && isCallModel(out.Next):
+			// The plan names entries by their places, which another gateway has just changed.
+			out = r.step.Fail(state, turn.Refuse(turn.CodeBusy, "", "the session changed while its prompt was planned: try again"))
 		}
 		return out.Events, nil
 	})
 	return r.applied(out, err)
+}
+
+func isCallModel(a turn.Action) bool {
+	_, is := a.(turn.CallModel)
+	return is
 }
 
 func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
@@ -120,10 +128,10 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 		return nil, err
 	}
 	report := r.step.Report
-	if len(out.Events) > 0 && r.claim == (hold{}) {
-		r.claim = hold{sessionID: report.SessionID, epoch: r.basis.epoch + 1}
+	if len(out.Events) > 0 && !r.claim.claimed {
+		r.claim = claimOn(report.SessionID, r.basis.epoch+1)
 	}
-	if _, replay := out.Next.(turn.Replay); replay || r.claim != (hold{}) {
+	if _, replay := out.Next.(turn.Replay); replay || r.claim.claimed {
 		r.answer.Report = report
 	}
 	r.written = out.Events
@@ -141,7 +149,7 @@ func (r *stepRun) finish(ctx context.Context, failure error) error {
 		return nil
 	}
 	// A refusal that wrote nothing may have been judged on a state that is out of date.
-	if _, refused := errors.AsType[*turn.Refusal](failure); refused && r.claim == (hold{}) {
+	if _, refused := errors.AsType[*turn.Refusal](failure); refused && !r.claim.claimed {
 		if err := r.refresh(ctx); err != nil {
 			return err
 		}
@@ -158,30 +166,47 @@ func (r *stepRun) fail(err error) input {
 	return func(state *projections.Session) turn.Output { return r.step.Fail(state, err) }
 }
 
-// lend returns the step's runtime. A step may assemble before its session exists.
-func (r *stepRun) lend(h hold) *runtime {
-	return &runtime{session: r.session, engine: r.engine, sessionID: r.step.Report.SessionID, hold: h, model: r.req.Chat.Model, fence: -1}
+// withEngine is [Pipeline.withFallback], and tells the machine and the client of the engine that served.
+func (r *stepRun) withEngine(h hold, do func(*runtime) error) error {
+	served := r.engine.ID()
+	err := r.p.withFallback(r.engine, func() error {
+		rt := r.lend(*r.engine, h)
+		rt.model = r.req.Chat.Model
+		return do(rt)
+	})
+	if r.answer.Served = r.engine.served(); r.engine.ID() != served {
+		r.step.Use(r.engine.forStep())
+	}
+	return err
 }
 
 func (r *stepRun) assemble(ctx context.Context, action turn.Assemble) input {
 	defer spend(&r.answer.Timing.Assemble)()
-	if claim, owed := r.owesAsHolder(r.engine); owed {
-		if err := r.deliver(ctx, r.engine, claim); err != nil {
-			return r.fail(err)
+	var result engine.AssembleResult
+	var took time.Duration
+	err := r.withEngine(hold{sessionID: r.step.Report.SessionID}, func(rt *runtime) (err error) {
+		if claim, owed := r.owesAsHolder(rt.engine); owed {
+			if err := r.deliver(ctx, rt.engine, claim, rt.model); err != nil {
+				return err
+			}
 		}
-	}
-	start := time.Now()
-	result, err := r.lend(hold{}).assemble(ctx, action.Params)
+		defer spend(&took)()
+		result, err = rt.assemble(ctx, action.Params)
+		return err
+	})
 	if err != nil {
 		return r.fail(err)
 	}
-	took := time.Since(start)
 	return func(state *projections.Session) turn.Output { return r.step.Assembled(state, result, took) }
 }
 
 func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 	defer spend(&r.answer.Timing.Compact)()
-	result, err := r.lend(r.claim).compact(ctx, action.Params, action.ByHost)
+	var result engine.CompactResult
+	err := r.withEngine(r.claim, func(rt *runtime) (err error) {
+		result, _, err = rt.compact(ctx, action.Params, action.ByHost)
+		return err
+	})
 	if err != nil && !errors.Is(err, engine.ErrLeaseEnded) { // advance reports a claim that is lost
 		return r.fail(err)
 	}

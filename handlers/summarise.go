@@ -18,14 +18,30 @@ import (
 // has only one usually takes any name.
 const unnamedModel = "default"
 
-// DelegateCompaction implements [engine.Runtime]. A summariser that fails is not
-// the engine's fault, so that is a result and not an error.
-func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
-	if rt.hold == (hold{}) {
-		return engine.CompactResult{}, errors.New("assemble may only read: the host calls compact when a result is over budget")
+// DelegateCompaction implements [engine.Runtime]. A call that arrives twice, or
+// that a second worker takes over, gets the summary that it has already made.
+func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.CompactParams) (result engine.CompactResult, err error) {
+	if rt.hold.readOnly() {
+		return result, errReadOnly
 	}
-	settings := rt.p.cfg.Settings
-	model := cmp.Or(settings.SummaryModel, rt.model, unnamedModel)
+	defer rt.serving(&err)()
+	rt.delegating.Lock()
+	defer rt.delegating.Unlock()
+	if rt.delegated.Compacted && rt.delegatedFor == rt.context().ID {
+		return rt.delegated, nil
+	}
+	if result, err = rt.summarise(ctx, params); err == nil && !result.OK {
+		rt.troubled.Store(true)
+	}
+	rt.delegated, rt.delegatedFor = result, rt.context().ID
+	return result, err
+}
+
+// summarise runs the built-in summariser. One that fails is not the engine's fault,
+// so that is a result and not an error.
+func (rt *runtime) summarise(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
+	settings := rt.p.settings()
+	model := rt.summaryModel()
 	job := legacy.Job{
 		Budget: cmp.Or(max(0, params.TokenBudget), rt.historyBudget()), KeepRecent: rt.p.limits(rt.model).KeepRecent,
 		Force: params.Force, Guidance: settings.SummaryGuidance, Focus: params.CustomInstructions,
@@ -46,7 +62,7 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 		// What was summarised before a cancellation is kept, so that a retry gets further.
 		err = rt.writeUnder(context.WithoutCancel(ctx), rt.hold, func(state *projections.Session) (_ []events.Event, err error) {
 			var event events.Event
-			event, described, err = basis.Record(state, rt.p.env, rt.engine.id(), summary)
+			event, described, err = basis.Record(state, rt.p.env, rt.engine.ID(), summary)
 			return []events.Event{event}, err
 		})
 	}
@@ -56,7 +72,7 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 	case ctx.Err() != nil:
 		return engine.CompactResult{}, context.Cause(ctx)
 	case errors.Is(err, engine.ErrLeaseEnded):
-		return engine.CompactResult{Reason: err.Error()}, nil
+		return engine.CompactResult{}, err
 	case errors.Is(err, legacy.ErrNothingToDo), errors.Is(err, turn.ErrStale):
 		return engine.CompactResult{OK: true, Reason: err.Error()}, nil
 	case bounded.Err() != nil:
@@ -64,41 +80,26 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 	case model == unnamedModel:
 		err = fmt.Errorf("%w (the session names no model: set summary-model, or give one with the request)", err)
 	}
-	rt.p.cfg.Logger.Warn("could not summarise", "session", rt.name.Key, "model", model, "error", err)
+	rt.p.cfg.Logger.Warn("could not summarise", "session", rt.key, "model", model, "error", err)
 	return engine.CompactResult{Reason: err.Error()}, nil
 }
 
-// ask makes one call to the summary model, and logs it like any other.
+func (rt *runtime) summaryModel() string {
+	return cmp.Or(rt.p.settings().SummaryModel, rt.model, unnamedModel)
+}
+
+// ask makes one call to the summary model.
 func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (string, error) {
-	var body []byte
-	var prompt string
-	err := rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, _ error) {
-		body, batch = turn.PlanSummary(state, rt.p.env, rt.engine.id(), model, q)
-		prompt = batch[len(batch)-1].ID
-		return batch, nil
+	reply, err := rt.callModel(ctx, func(state *projections.Session) ([]byte, []events.Event, error) {
+		body, batch := turn.PlanSummary(state, rt.p.env, rt.engine.ID(), model, q)
+		return body, batch, nil
 	})
-	if err != nil {
-		return "", err
+	switch failure, failed := errors.AsType[*provider.Error](err); {
+	case failed && (failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge):
+		rt.p.learnWindow(model, failure.Limit)
+		return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
+	case err == nil && (reply.finishReason == "length" || reply.finishReason == "content_filter"):
+		return "", fmt.Errorf("the summary model's reply was cut off (%s)", reply.finishReason)
 	}
-	reply, err := rt.p.complete(ctx, provider.Request{Body: body})
-	var outcome events.Data
-	failure, failed := errors.AsType[*provider.Error](err)
-	switch {
-	case failed:
-		outcome = turn.FailureEvent(prompt, failure)
-		if failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge {
-			rt.p.learnWindow(model, failure.Limit)
-			err = fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
-		}
-	case err != nil:
-		return "", err
-	default:
-		outcome = &events.Replied{Prompt: prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
-		if reply.finishReason == "length" || reply.finishReason == "content_filter" {
-			err = fmt.Errorf("the summary model's reply was cut off (%s)", reply.finishReason)
-		}
-	}
-	return reply.Message.Text(), cmp.Or(rt.writeUnder(ctx, rt.hold, func(*projections.Session) ([]events.Event, error) {
-		return []events.Event{rt.p.env.Event(outcome)}, nil
-	}), err)
+	return reply.Message.Text(), err
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -16,24 +17,24 @@ const (
 	sweepEvery  = 500 * time.Millisecond
 	sweepBatch  = 2048
 	maxSweeping = 64
+	// retryAfter is how long a session is left alone after its work has failed.
+	retryAfter = 5 * time.Second
 )
 
 // sweep finishes what no request will: the steps, leases and owed calls of a
-// process that died, tool loops that a client walked away from, and notes.
+// process that died, tool loops that a client walked away from, sub-agents past their
+// time, and notes.
 func (p *Pipeline) sweep() {
 	if p.cfg.Views.Await(p.ctx, p.startSeq) != nil {
 		return
 	}
-	var errs repeats
 	after, sweeping := "", make(chan struct{}, maxSweeping)
 	p.every(sweepEvery, "look for unfinished work", func() error {
 		heads, err := p.cfg.Views.Unsettled(after, sweepBatch)
-		after = ""
+		if after = ""; len(heads) == sweepBatch {
+			after = heads[sweepBatch-1].Subject
+		}
 		for _, head := range heads {
-			name := turn.Name{Tenant: head.Tenant, Key: head.Key}
-			if len(heads) == sweepBatch {
-				after = name.Subject()
-			}
 			if !p.due(&head) {
 				continue
 			}
@@ -44,9 +45,7 @@ func (p *Pipeline) sweep() {
 			}
 			p.background.Go(func() {
 				defer func() { <-sweeping }()
-				if err := p.tidy(name); err != nil && errs.isNews(err) && p.ctx.Err() == nil {
-					p.cfg.Logger.Warn("could not finish a session's work yet", "session", name.Key, "error", err)
-				}
+				p.tidy(head.Subject)
 			})
 		}
 		return err
@@ -56,45 +55,94 @@ func (p *Pipeline) sweep() {
 // due reports whether an unsettled session may have something to finish now. One
 // with a running step is looked at only to see whether anyone has its floor.
 func (p *Pipeline) due(head *projections.Head) bool {
-	quiet := time.Since(head.Updated) > p.cfg.Settings.IdleFlush || head.Holder != "" && !p.alive(head.Holder)
-	_, owed := head.Owed[p.resolve().id()]
-	return quiet && (owed || head.Step.ID != "") || p.idle(head) || slices.ContainsFunc(head.Leases, p.lapsed)
+	ready := func(id string) bool {
+		_, ready := p.cfg.Engines.Ready(id)
+		return ready
+	}
+	owed := false
+	for id := range head.Owed {
+		owed = owed || ready(id) || p.excusable(id)
+	}
+	quiet := time.Since(head.Updated) > p.settings().IdleFlush || head.Holder != "" && !p.alive(head.Holder)
+	return quiet && (owed || head.Step.ID != "") || p.idle(head) ||
+		slices.ContainsFunc(head.Leases, p.lapsed) || slices.ContainsFunc(head.Children, expired) ||
+		slices.ContainsFunc(head.Notices, func(n events.Notice) bool { return hopeless(n) != "" || ready(n.Engine) })
 }
 
 func (p *Pipeline) alive(holder string) bool { return holder == p.env.Holder }
 
 func (p *Pipeline) idle(head *projections.Head) bool {
-	return head.Turn.ID != "" && head.Step.ID == "" && time.Since(head.Turn.Active) > p.cfg.Settings.TurnIdleTimeout
+	return head.Turn.ID != "" && head.Step.ID == "" && time.Since(head.Turn.Active) > p.settings().TurnIdleTimeout
 }
 
 func (p *Pipeline) lapsed(lease projections.Lease) bool {
 	return !p.alive(lease.Holder) || time.Now().After(lease.Expires)
 }
 
+// excusable is true of an engine that may never come back for what it is owed.
+func (p *Pipeline) excusable(id string) bool {
+	_, ready := p.cfg.Engines.Ready(id)
+	return !ready && id != p.cfg.Engines.Selected(engine.SlotContextEngine)
+}
+
 // tidy settles one session, unless a request is at it.
-func (p *Pipeline) tidy(name turn.Name) error {
-	s := p.open(name)
+func (p *Pipeline) tidy(subject string) {
+	s := p.open(subject)
 	defer s.close()
 	select {
 	case s.floor <- struct{}{}:
 		defer func() { <-s.floor }()
 	default:
-		return nil
+		return
 	}
-	e := p.resolve()
-	err := s.writeIdle(p.ctx, func(state *projections.Session) (batch []events.Event, _ error) {
+	if time.Now().Before(s.retryAt) {
+		return
+	}
+	err := s.refresh(p.ctx)
+	if err == nil {
+		err = s.writeIdle(p.ctx, s.overdue())
+	}
+	if err == nil {
+		err = errors.Join(s.payAll(p.ctx), s.saveNotes(p.ctx))
+	}
+	// A quarantine is a wait of its own, and its end should not be followed by another.
+	if p.report(s, "finish a session's work", err); err != nil && len(s.creditors()) > 0 {
+		s.retryAt = time.Now().Add(retryAfter)
+	}
+}
+
+// overdue returns the decision that ends whatever has run out of time.
+func (s *session) overdue() decision {
+	p, owed, idle := s.p, "", false
+	if s.read(func(state *projections.Session) { idle = p.idle(&state.Head) }); idle {
+		owed = p.owedEngine(p.ctx).Owed
+	}
+	return func(state *projections.Session) (batch []events.Event, _ error) {
 		for _, lease := range state.Leases {
 			if p.lapsed(lease) {
 				batch = append(batch, p.env.Event(&events.LeaseReleased{Lease: lease.ID, Expired: true}))
 			}
 		}
-		if p.idle(&state.Head) {
-			batch = append(batch, turn.Abandon(state, p.env, e.selected)...)
+		for _, child := range state.Children {
+			if expired(child) {
+				batch = append(batch, p.endChild(state, child, engine.EndSwept)...)
+			}
+		}
+		for _, notice := range state.Notices {
+			if why := hopeless(notice); why != "" {
+				p.cfg.Logger.Error("gave up a call that an engine was owed", "engine", notice.Engine, "operation", notice.Method, "reason", why)
+				batch = append(batch, p.env.Event(&events.NoticeSettled{Notice: notice.ID, Dropped: why}))
+			}
+		}
+		for id, through := range state.Owed {
+			// A later commit has made a call to legacy for this one pointless.
+			if p.excusable(id) || id == engine.LegacyID && through < state.Turns {
+				batch = append(batch, p.env.Event(&events.EngineAdvanced{Engine: id, Through: through, Excused: true}))
+			}
+		}
+		if idle && p.idle(&state.Head) {
+			batch = append(batch, turn.Abandon(state, p.env, owed)...)
 		}
 		return batch, nil
-	})
-	if err != nil {
-		return err
 	}
-	return errors.Join(s.catchUp(p.ctx, e), s.saveNotes(p.ctx))
 }

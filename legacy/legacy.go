@@ -15,7 +15,9 @@ type Engine struct{}
 
 // Info implements [engine.Engine].
 func (Engine) Info() engine.Info {
-	return engine.Info{ID: engine.LegacyID, Name: "Legacy", TranscriptSemantics: engine.DurableTurns()}
+	return engine.Info{
+		ID: engine.LegacyID, Name: "Legacy", TranscriptSemantics: engine.DurableTurns(), AcceptedHostParams: []engine.HostParam{},
+	}
 }
 
 // Ingest does nothing: the host's transcript is all the state there is.

@@ -34,6 +34,8 @@ type change struct {
 	head Head
 	// wiped says that all that was known of the session before is void.
 	wiped bool
+	// created says that the session is new to the list of sessions.
+	created bool
 	// records holds the frames that end with head.Version.
 	records  []events.Record
 	receipts map[string]Receipt
@@ -69,7 +71,7 @@ func (db *DB) Apply(r events.Record) error {
 	next := change{receipts: map[string]Receipt{}}
 	var readErr error
 	damage := head.fold(r, func(frame events.Frame, e events.Event) error {
-		next.wiped = frame.IsTombstone()
+		next.wiped, next.created = frame.IsTombstone(), !head.Exists() || next.created
 		key, update := receiptUpdate(&head, frame, e)
 		if key == "" {
 			return nil
@@ -117,7 +119,7 @@ func (db *DB) add(r events.Record, next change) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if c := db.open.sessions[r.Subject]; c != nil && !next.wiped {
-		c.head, c.records = next.head, append(c.records, next.records...)
+		c.head, c.records, c.created = next.head, append(c.records, next.records...), c.created || next.created
 		maps.Copy(c.receipts, next.receipts)
 	} else {
 		db.open.sessions[r.Subject] = &next
@@ -182,7 +184,7 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 	for i, r := range c.records {
 		errs = append(errs, tx.Bucket(recordsBucket).Put(recordKey(r.Subject, first+uint64(i)), encodeRecord(r)))
 	}
-	if c.head.Exists() && (c.wiped || first <= c.head.Base+1) {
+	if c.head.Exists() && c.created {
 		errs = append(errs, tx.Bucket(orderBucket).Put([]byte(c.head.ID), subject))
 	}
 	if c.head.Unsettled() {

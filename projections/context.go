@@ -67,6 +67,36 @@ func (s *Session) pin(e events.Event, d *events.Pinned) error {
 	return nil
 }
 
+// rewrite hangs each replacement from its original's parent, and moves the rest of
+// the branch onto it. The original stays in the tree, as the end of a branch.
+func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
+	first := len(s.Path)
+	for id, entry := range d.Entries {
+		old := s.nodes[id]
+		if !s.OnPath(old) {
+			return fmt.Errorf("the entry %q is not in the transcript", id)
+		}
+		if err := s.checkNewID(entry.ID); err != nil {
+			return err
+		}
+		entry.Pinned = old.Pinned
+		node := &Node{Entry: entry, Print: old.Print, Position: old.Position, Rewritten: true, Idle: old.Idle}
+		s.nodes[entry.ID], s.Path[old.Position], first = node, node, min(first, old.Position)
+		for i := range s.compactions {
+			if s.compactions[i].through == old {
+				s.compactions[i].through = node
+			}
+		}
+	}
+	branch := slices.Concat(s.Path, s.Open.Nodes)
+	for i := max(1, first); i < len(branch); i++ {
+		branch[i].Parent = branch[i-1]
+	}
+	s.Rewrites = append(s.Rewrites, first)
+	s.rebuildContext(e)
+	return nil
+}
+
 // rebuildContext makes a new slice, since callers may hold the old one. A pin
 // holds its whole tool round.
 func (s *Session) rebuildContext(cause events.Event) {
@@ -81,7 +111,7 @@ func (s *Session) rebuildContext(cause events.Event) {
 			pinned = pinned || s.Path[end].Pinned
 		}
 		for _, n := range s.Path[start:end] {
-			if pinned || n.Position >= covers {
+			if (pinned || n.Position >= covers) && !n.Idle {
 				s.Context = append(s.Context, n.Entry)
 				s.Context[len(s.Context)-1].Pinned = pinned
 			}

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/turnpipe/turnpipe/events"
@@ -22,6 +21,7 @@ var ErrDamaged = errors.New("the session's log is damaged")
 // Head is what can be known of a session without its transcript. A copy is not
 // affected by later changes to the original.
 type Head struct {
+	Subject string `json:"subject"`
 	// Version, Epoch, Hash and Seq describe the last frame.
 	Version uint64 `json:"version"`
 	Epoch   uint64 `json:"epoch"`
@@ -38,6 +38,10 @@ type Head struct {
 	Tenant  string    `json:"tenant,omitempty"`
 	Created time.Time `json:"created,omitzero"`
 	Updated time.Time `json:"updated,omitzero"`
+	// Origin is as in [events.Created]. Detached, if set, is the frame that holds a
+	// fork's own copy of what it began with.
+	Origin   *events.Origin `json:"origin,omitempty"`
+	Detached uint64         `json:"detached,omitempty"`
 
 	// Length counts the transcript's entries, and Turns the commits on any branch.
 	Length      int `json:"length,omitempty"`
@@ -53,6 +57,10 @@ type Head struct {
 	Leases []Lease  `json:"leases,omitempty"`
 	// Owed maps an engine to the number of the last commit it has yet to hear of.
 	Owed map[string]int `json:"owed,omitempty"`
+	// Notices outlast the session.
+	Notices []events.Notice `json:"notices,omitempty"`
+	// Children holds the sub-agents that have not ended.
+	Children []Child `json:"children,omitempty"`
 }
 
 // TurnHead describes the open turn. Its ID is empty if there is none.
@@ -61,8 +69,9 @@ type TurnHead struct {
 	// Key is the idempotency key of the turn's first request.
 	Key string `json:"key,omitempty"`
 	// Replied says that an assistant message of the turn is durable.
-	Replied bool      `json:"replied,omitempty"`
-	Active  time.Time `json:"active"`
+	Replied   bool      `json:"replied,omitempty"`
+	Heartbeat bool      `json:"heartbeat,omitempty"`
+	Active    time.Time `json:"active"`
 }
 
 // StepHead describes the running step. Its ID is empty if there is none.
@@ -72,24 +81,8 @@ type StepHead struct {
 	Holder string `json:"holder"`
 }
 
-// Lease is a lease that has been accepted and not released.
-type Lease struct {
-	ID string `json:"id"`
-	events.LeaseAccepted
-}
-
 // Exists reports whether the log holds a session that has not been deleted.
 func (h *Head) Exists() bool { return h.ID != "" }
-
-// Unsettled reports whether the session has work that someone has to finish.
-func (h *Head) Unsettled() bool {
-	return h.Damage == "" && (h.Turn.ID != "" || len(h.Leases) > 0 || len(h.Owed) > 0)
-}
-
-// Holds reports whether the lease with that id is still held.
-func (h *Head) Holds(lease string) bool {
-	return slices.ContainsFunc(h.Leases, func(l Lease) bool { return l.ID == lease })
-}
 
 // Err returns the session's damage as an error that matches [ErrDamaged].
 func (h *Head) Err() error {
@@ -115,7 +108,7 @@ func (h *Head) NextFrame(batch []events.Event) events.Frame {
 // still as it was before that event. A record that cannot be applied damages the
 // session and changes nothing else, and from then on only a tombstone is accepted.
 func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) error) error {
-	h.Seq = r.Seq
+	h.Subject, h.Seq = r.Subject, r.Seq
 	before := *h
 	frame, err := r.Decode()
 	switch {
@@ -154,6 +147,8 @@ func (h *Head) check(frame events.Frame, e events.Event) error {
 			return errors.New("it is not alone in its frame")
 		}
 		return nil
+	case *events.NoticeSettled, *events.EngineFailed:
+		return nil
 	case *events.Created:
 		if h.Exists() {
 			return errors.New("the session exists already")
@@ -182,19 +177,24 @@ func (h *Head) check(frame events.Frame, e events.Event) error {
 }
 
 func (h *Head) apply(frame events.Frame, e events.Event) {
+	if h.applyWork(e) {
+		return // bookkeeping is not activity
+	}
 	switch d := e.Data.(type) {
 	case *events.Created:
 		h.ID, h.Key, h.Tenant, h.Created = e.ID, d.Key, d.Tenant, e.Time()
+		if h.Origin = d.Origin; d.Origin != nil {
+			h.Length = d.Origin.Length
+		}
+	case *events.Detached:
+		h.Detached = frame.Version
 	case *events.Deleted:
-		*h = Head{Seq: h.Seq, Base: frame.Version}
+		*h = Head{Subject: h.Subject, Seq: h.Seq, Base: frame.Version, Notices: d.Notices}
 	case *events.Branched:
 		h.Length = d.Length
-	case *events.Claimed:
-		h.Holder = d.Holder
-		return // bookkeeping is not activity
 	case *events.Admitted:
 		if h.Holder = d.Holder; h.Turn.ID == "" {
-			h.Turn = TurnHead{ID: e.ID, Key: d.Key}
+			h.Turn = TurnHead{ID: e.ID, Key: d.Key, Heartbeat: d.Heartbeat}
 		}
 		h.Step, h.Turn.Active = StepHead{ID: e.ID, Key: d.Key, Holder: d.Holder}, e.Time()
 	case *events.StepFailed:
@@ -212,23 +212,8 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 		owed := map[string]int{}
 		maps.Copy(owed, h.Owed)
 		owed[d.Owes], h.Owed = h.Turns, owed
-	case *events.EngineAdvanced:
-		if h.Owed[d.Engine] <= d.Through {
-			h.Owed = maps.Clone(h.Owed)
-			if delete(h.Owed, d.Engine); len(h.Owed) == 0 {
-				h.Owed = nil // as it is when read from the file
-			}
-		}
-		return
 	case *events.Compacted:
 		h.Compactions++
-	case *events.LeaseAccepted:
-		h.Leases = append(slices.Clip(h.Leases), Lease{ID: e.ID, LeaseAccepted: *d})
-	case *events.LeaseReleased:
-		h.Leases = slices.DeleteFunc(slices.Clone(h.Leases), func(l Lease) bool { return l.ID == d.Lease })
-		if len(h.Leases) == 0 {
-			h.Leases = nil
-		}
 	}
 	h.Updated = e.Time()
 }

@@ -33,6 +33,10 @@ type Session struct {
 	Prompts []Prompt
 	// LastPrompt holds the messages of the latest turn prompt.
 	LastPrompt []*engine.Entry
+	// Rewrites holds, for each rewrite, the position of the first entry it replaced.
+	Rewrites []int
+	// Subagents lists every child that was ever prepared, in order.
+	Subagents []Child
 	// Gauge is the latest measure of how the model counts.
 	Gauge Gauge
 	// Retired and Used hold an [events.Retirement] for each keyed request: those
@@ -42,6 +46,7 @@ type Session struct {
 	// Bytes is about how much memory the session takes.
 	Bytes int
 
+	inheritance events.Inheritance
 	nodes       map[string]*Node
 	literals    map[string]*Literal
 	compactions []compaction
@@ -50,10 +55,13 @@ type Session struct {
 // Node is an entry in its place in the tree of all branches.
 type Node struct {
 	engine.Entry
+	// Print is of the message as its client knows it, before any rewrite.
 	Print  transcript.Fingerprint
 	Parent *Node
 	// Position is the entry's index on its branch.
 	Position int
+	// Rewritten marks a replacement, and Idle an entry of an idle heartbeat.
+	Rewritten, Idle bool
 }
 
 // OpenTurn is a turn that has been admitted and not yet accepted.
@@ -72,16 +80,9 @@ type OpenTurn struct {
 type Commit struct {
 	Turn string
 	// Key is the client's advancement key, if it gave one.
-	Key   string
-	Nodes []*Node
-}
-
-// Progress is how far an engine has followed a session.
-type Progress struct {
-	// Through is how many of the commits it need not be told of.
-	Through int
-	// Met is false while it has only been owed calls.
-	Met bool
+	Key       string
+	Nodes     []*Node
+	Heartbeat bool
 }
 
 // Apply folds the log's next record into the session. After an error, which
@@ -123,8 +124,9 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 	case *events.Created:
 		s.nodes, s.literals, s.Engines = map[string]*Node{}, map[string]*Literal{}, map[string]Progress{}
 		s.ContextID = e.ID
+		return s.inherit(e, d.Origin)
 	case *events.Deleted:
-		*s = Session{Head: s.Head, Retired: make(map[string]bool, len(d.Retired))}
+		*s = Session{Head: s.Head, inheritance: s.inheritance, Retired: make(map[string]bool, len(d.Retired))}
 		for _, retirement := range d.Retired {
 			s.Retired[retirement] = true
 		}
@@ -155,8 +157,11 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 		return s.modelFailed(d)
 	case *events.CommandAnswered:
 		s.use(d.Key, d.Digest)
-	case *events.EngineAdvanced:
-		s.Engines[d.Engine] = Progress{Through: max(s.Engines[d.Engine].Through, d.Through), Met: true}
+	case *events.Rewritten:
+		return s.rewrite(e, d)
+	default:
+		s.trackEngines(e)
+		s.trackSubagents(e)
 	}
 	return nil
 }
@@ -219,12 +224,17 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 	if len(turn) == 0 || len(s.Path)+len(turn) != d.Length {
 		return errors.New("the turn is empty or does not give the stated length")
 	}
-	if _, known := s.Engines[d.Owes]; !known {
-		s.Engines[d.Owes] = Progress{Through: len(s.Commits)}
-	}
+	s.Engines[d.Owes] = s.Progress(d.Owes)
 	s.use(d.Key, d.Digest)
-	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn})
-	s.Path, s.Context, s.Open = append(s.Path, turn...), append(s.Context, Entries(turn)...), OpenTurn{}
+	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn, Heartbeat: d.Heartbeat})
+	s.Path, s.Open = append(s.Path, turn...), OpenTurn{}
+	if !d.Idle {
+		s.Context = append(s.Context, Entries(turn)...)
+		return nil
+	}
+	for _, n := range turn {
+		n.Idle, n.Tokens, n.Extra = true, 0, n.Extra.With("excludeFromContext", "true")
+	}
 	return nil
 }
 

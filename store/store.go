@@ -46,6 +46,13 @@ type Config struct {
 	Room func(bytes int) error
 }
 
+func (c Config) room(bytes int) error {
+	if c.Room == nil {
+		return nil
+	}
+	return c.Room(bytes)
+}
+
 // Log holds every session's records. It is safe for concurrent use.
 type Log struct {
 	js     jetstream.JetStream
@@ -73,11 +80,8 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 	if err != nil {
 		return nil, fmt.Errorf("open the store of large bodies: %w", err)
 	}
-	if cfg.Room == nil {
-		cfg.Room = func(int) error { return nil }
-	}
 	id := stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano)
-	return &Log{js: js, stream: stream, bodies: bodies, id: id, room: cfg.Room}, nil
+	return &Log{js: js, stream: stream, bodies: bodies, id: id, room: cfg.room}, nil
 }
 
 // Writable returns why an append would fail now, or nil.

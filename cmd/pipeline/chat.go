@@ -120,6 +120,9 @@ func (c *chat) say(ctx context.Context, text string) error {
 		return err
 	}
 	defer resp.Body.Close()
+	if degraded := resp.Header.Get("X-Context-Degraded"); degraded != "" {
+		fmt.Fprintf(c.notices, "(legacy stood in: %s)\n", oneLine(degraded))
+	}
 	if trimmed := resp.Header.Get("X-Context-Trimmed"); trimmed != "" {
 		fmt.Fprintf(c.notices, "(%s earlier messages did not fit, and have not been summarised)\n", oneLine(trimmed))
 	}

@@ -22,7 +22,7 @@ func main() {
 
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
-		serveCommand(), chatCommand(), sessionsCommand(), versionCommand())
+		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	return root
 }

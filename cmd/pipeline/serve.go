@@ -8,8 +8,10 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -24,13 +26,10 @@ func serveCommand() *cobra.Command {
 
 Each flag is also a variable (--context-window is PIPELINE_CONTEXT_WINDOW) and a key
 of the config file. Secrets have no flag: set PIPELINE_UPSTREAM_KEY for the upstream,
-and PIPELINE_TOKEN for the token that clients must send.`,
+and PIPELINE_TOKEN for the token that clients must send. SIGHUP reloads the file.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := node.LoadConfig(cmd.Flags(), os.Getenv)
-			if err != nil {
-				return err
-			}
-			return serve(cmd.Context(), cfg, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			load := func() (node.Config, error) { return node.LoadConfig(cmd.Flags(), os.Getenv) }
+			return serve(cmd.Context(), load, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -38,8 +37,16 @@ and PIPELINE_TOKEN for the token that clients must send.`,
 	return cmd
 }
 
-func serve(ctx context.Context, cfg node.Config, stdout, stderr io.Writer) error {
-	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: cfg.LogLevel}))
+func serve(ctx context.Context, load func() (node.Config, error), stdout, stderr io.Writer) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	cfg, err := load()
+	if err != nil {
+		return err
+	}
+	var level slog.LevelVar
+	level.Set(cfg.LogLevel)
+	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: &level}))
 	n, err := node.Start(ctx, cfg, logger)
 	if err != nil {
 		return err
@@ -49,9 +56,26 @@ func serve(ctx context.Context, cfg node.Config, stdout, stderr io.Writer) error
 	if err := n.Model.Probe(ctx); err != nil && ctx.Err() == nil {
 		logger.Warn(err.Error())
 	}
-	<-ctx.Done()
-	logger.Info("stopping")
-	return n.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			logger.Info("stopping")
+			return n.Stop()
+		case <-hangups:
+		}
+		var needRestart []string
+		if cfg, err = load(); err == nil {
+			needRestart, err = n.Reload(ctx, cfg)
+		}
+		if err != nil {
+			logger.Error("the configuration was not reloaded, and stays as it was", "error", err)
+			continue
+		}
+		logger.Info("reloaded the configuration")
+		if level.Set(cfg.LogLevel); len(needRestart) > 0 {
+			logger.Warn("some changed settings take effect only at a restart", "settings", strings.Join(needRestart, " "))
+		}
+	}
 }
 
 func greeting(n *node.Node, cfg node.Config) string {
@@ -74,5 +98,5 @@ func greeting(n *node.Node, cfg node.Config) string {
 
 %s
   curl %[1]s/v1/chat/completions%[7]s -H 'X-Session-Key: demo' -H 'Content-Type: application/json' -d '%s'
-`, n.URL, n.Model.Name(), cfg.Engine, n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`))
+`, n.URL, n.Model.Name(), n.Engines.Selected(engine.SlotContextEngine), n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`))
 }

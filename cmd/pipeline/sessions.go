@@ -59,9 +59,17 @@ func (c *client) compactCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "compact KEY [FOCUS...]", Short: "Summarise a session's older messages now"}
 	focus := cmd.Flags().String("focus", "", "what the summary should attend to")
 	model := cmd.Flags().String("model", "", "the session's model (default: that of its last turn)")
+	background := cmd.Flags().Bool("background", false, "queue it, and do not wait")
 	cmd.Args = func(cmd *cobra.Command, args []string) error { return takes(max(1, len(args)))(cmd, args) }
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		params := map[string]string{"focus": strings.TrimSpace(*focus + " " + strings.Join(args[1:], " ")), "model": *model}
+		params := map[string]any{"focus": strings.TrimSpace(*focus + " " + strings.Join(args[1:], " ")), "model": *model, "background": *background}
+		if *background {
+			accepted, err := call[map[string]string](cmd.Context(), c, http.MethodPost, sessionPath(args[0], "/compact"), params)
+			if err != nil {
+				return err
+			}
+			return c.print(cmd, accepted, []any{"Accepted. The session shows the lease " + accepted["lease"] + " until it is done."})
+		}
 		result, err := call[engine.CompactResult](cmd.Context(), c, http.MethodPost, sessionPath(args[0], "/compact"), params)
 		outcome := "Compacted " + args[0] + "."
 		switch {

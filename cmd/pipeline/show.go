@@ -58,7 +58,13 @@ func sessionRows(s gateway.Session) [][]any {
 		rows = append(rows, []any{"context", fmt.Sprintf("%d tokens in %d messages", s.Context.Tokens, s.Context.Messages)})
 	}
 	for _, lease := range s.Leases {
-		rows = append(rows, []any{"lease", lease.Purpose + " by " + lease.Engine})
+		rows = append(rows, []any{"lease", lease.ID + " for " + lease.Purpose + " by " + lease.Engine})
+	}
+	if s.ParentKey != "" {
+		rows = append(rows, []any{"parent", s.ParentKey})
+	}
+	for _, child := range s.Subagents {
+		rows = append(rows, []any{"sub-agent", child.ChildSessionKey + " (" + child.State + ")"})
 	}
 	return rows
 }

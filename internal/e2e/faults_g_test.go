@@ -89,6 +89,10 @@ func (e stallingEngine) Assemble(ctx context.Context, p engine.AssembleParams) (
 	return e.Engine.Assemble(ctx, p)
 }
 
+func (stallingEngine) CommitTurn(context.Context, engine.CommitTurnParams) (engine.CommitTurnResult, error) {
+	return engine.CommitTurnResult{Status: engine.Committed}, nil
+}
+
 func TestFaultG_AHungSessionDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	summary, assemble := newLatch(), newLatch()

@@ -2,12 +2,21 @@ package e2e
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
 
@@ -19,6 +28,9 @@ type recorder struct {
 	mu    sync.Mutex
 	calls []recorded
 	hooks map[string]hook
+	// answered holds each call's result by its id, and repeats counts the calls that came again.
+	answered map[string]any
+	repeats  int
 }
 
 // recorded is one call. Params is the method's parameter struct.
@@ -34,14 +46,72 @@ type hook func(ctx context.Context, call recorded, result any) error
 func newRecorder() *recorder {
 	return &recorder{
 		info:  engine.Info{ID: "rec", Name: "Recorder", TranscriptSemantics: engine.DurableTurns()},
-		hooks: map[string]hook{},
+		hooks: map[string]hook{}, answered: map[string]any{},
 	}
 }
 
-// serve starts a gateway that has e selected.
+// contract runs a test of a rule as it is, and again with every call delivered twice.
+func contract(t *testing.T, test func(t *testing.T)) {
+	t.Parallel()
+	for _, delivery := range []string{"once", "twice"} {
+		t.Run(delivery, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+func deliversTwice(t *testing.T) bool { return strings.Contains(t.Name(), "/twice") }
+
+// start is [tn.Start] for a test under [contract].
+func start(t *testing.T, options tn.Options) *tn.Gateway {
+	t.Helper()
+	options.Flags = append([]string{"--idle-flush=10ms", fmt.Sprint("--deliver-twice=", deliversTwice(t))}, options.Flags...)
+	if options.Model.Respond == nil {
+		options.Model.Respond = okOrTool
+	}
+	return tn.Start(t, options)
+}
+
+// serve starts a gateway that has e built in and selected.
 func serve(t *testing.T, e engine.Engine, flags ...string) *tn.Gateway {
 	t.Helper()
-	return tn.Start(t, tn.Options{Engines: []engine.Engine{e}, Flags: append(flags, "--idle-flush=10ms", "--engine", e.Info().ID)})
+	return start(t, tn.Options{Engines: []engine.Engine{e}, Flags: append(flags, "--engine", e.Info().ID)})
+}
+
+// connect runs e as a remote worker, until stop or the test's end.
+func connect(g *tn.Gateway, e engine.Engine, url string) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done, before := make(chan error, 1), status(g, e.Info().ID).Get("workers").Int()
+	go func() {
+		done <- enginebus.Serve(ctx, e, enginebus.Config{URL: url, DrainTimeout: 100 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
+	}()
+	stop = sync.OnceValue(func() error {
+		cancel()
+		return <-done
+	})
+	g.T.Cleanup(func() { _ = stop() })
+	g.Eventually("the worker has registered or given up", func() bool {
+		return len(done) > 0 || status(g, e.Info().ID).Get("workers").Int() > before
+	})
+	return stop
+}
+
+func status(g *tn.Gateway, id string) gjson.Result {
+	return fetch(g, "/api/v1/plugins").OK().Get(`data.#(id=="` + id + `")`)
+}
+
+func manage(g *tn.Gateway, path string) tn.Response {
+	return g.Do(http.MethodPost, "/api/v1/"+path, nil)
+}
+
+func selectEngine(g *tn.Gateway, id string) tn.Response {
+	return g.Do(http.MethodPut, "/api/v1/slots/contextEngine", tn.Object{"id": id})
+}
+
+// servedBy returns a reply's engine, and why if that is not the selected one.
+func servedBy(reply tn.Response) string {
+	return strings.TrimSpace(reply.Header.Get("X-Context-Engine") + " " + reply.Header.Get("X-Context-Degraded"))
 }
 
 func (r *recorder) on(method string, h hook) {
@@ -76,14 +146,25 @@ func paramsOf[P any](r *recorder) (all []P) {
 	return all
 }
 
+// record answers a call that comes again as it did the first time, and lists it once.
 func record[R any](ctx context.Context, r *recorder, call recorded, result R) (R, error) {
 	r.mu.Lock()
+	if earlier, repeated := r.answered[call.CallID]; repeated {
+		defer r.mu.Unlock()
+		r.repeats++
+		return earlier.(R), nil
+	}
 	r.calls = append(r.calls, call)
 	h := r.hooks[call.Method]
 	r.mu.Unlock()
 	var err error
 	if h != nil {
 		err = h(ctx, call, &result)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		r.answered[call.CallID] = result
 	}
 	return result, err
 }
@@ -123,6 +204,47 @@ func (r *recorder) AfterTurn(ctx context.Context, p engine.AfterTurnParams) (eng
 func (r *recorder) Maintain(ctx context.Context, p engine.MaintainParams) (engine.MaintainResult, error) {
 	return record(ctx, r, recorded{"maintain", p.Call, p}, engine.MaintainResult{})
 }
+
+func (r *recorder) PrepareSubagentSpawn(ctx context.Context, p engine.SubagentSpawnParams) (engine.SubagentPreparation, error) {
+	return record(ctx, r, recorded{"prepareSubagentSpawn", p.Call, p}, engine.SubagentPreparation{Rollback: "undo " + p.ChildSessionKey})
+}
+
+func (r *recorder) RollbackSubagentSpawn(ctx context.Context, p engine.SubagentRollbackParams) error {
+	_, err := record(ctx, r, recorded{"rollbackSubagentSpawn", p.Call, p}, 0)
+	return err
+}
+
+func (r *recorder) OnSubagentEnded(ctx context.Context, p engine.SubagentEndedParams) error {
+	_, err := record(ctx, r, recorded{"onSubagentEnded", p.Call, p}, 0)
+	return err
+}
+
+func (r *recorder) OnSessionDeleted(ctx context.Context, p engine.SessionDeletedParams) error {
+	_, err := record(ctx, r, recorded{"onSessionDeleted", p.Call, p}, 0)
+	return err
+}
+
+func (r *recorder) Dispose(ctx context.Context) error {
+	_, err := record(ctx, r, recorded{Method: "dispose", Call: engine.Call{CallID: rand.Text()}}, 0)
+	return err
+}
+
+// await returns the calls of a method once there are that many.
+func (r *recorder) await(g *tn.Gateway, method string, n int) []recorded {
+	g.T.Helper()
+	g.Eventually(fmt.Sprint("the engine has had ", n, " of ", method), func() bool { return len(r.seen(method)) >= n })
+	return r.seen(method)
+}
+
+// holding is a hook that waits at a latch.
+func holding(l *latch) hook {
+	return func(ctx context.Context, _ recorded, _ any) error {
+		l.wait(ctx)
+		return ctx.Err()
+	}
+}
+
+func failing(context.Context, recorded, any) error { return errors.New("boom") }
 
 // batcher is a recorder that takes a turn's entries in one call.
 type batcher struct{ *recorder }

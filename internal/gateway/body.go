@@ -26,9 +26,9 @@ const (
 func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	tooLarge := func() error {
 		return refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
-			"the request is larger than the limit of %d bytes (max-request-bytes)", g.Limits.RequestBytes)
+			"the request is larger than the limit of %d bytes (max-request-bytes)", g.limits.Load().RequestBytes)
 	}
-	if r.ContentLength > int64(g.Limits.RequestBytes) {
+	if r.ContentLength > int64(g.limits.Load().RequestBytes) {
 		return nil, tooLarge()
 	}
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
@@ -37,7 +37,7 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(g.Limits.RequestBytes)))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(g.limits.Load().RequestBytes)))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge()
 	}
@@ -45,8 +45,8 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 		return nil, invalid("body", "the body could not be read: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if openai.Depth(body) > g.Limits.JSONDepth {
-		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", g.Limits.JSONDepth)
+	if openai.Depth(body) > g.limits.Load().JSONDepth {
+		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", g.limits.Load().JSONDepth)
 	}
 	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
 }

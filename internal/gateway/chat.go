@@ -30,7 +30,7 @@ func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !named {
-		if err := openai.CheckMessageCount(parsed.Get("messages"), g.Limits.Messages); err != nil {
+		if err := openai.CheckMessageCount(parsed.Get("messages"), g.limits.Load().Messages); err != nil {
 			return err
 		}
 		return g.forward(w, r, "chat/completions", body)
@@ -63,7 +63,16 @@ func (g *Gateway) chatRequest(r *http.Request, name turn.Name, body engine.JSON)
 			return req, err
 		}
 	}
-	chat, err := openai.ParseRequest(body, g.Limits.Messages)
+	switch flag := cmp.Or(r.Header.Get("X-Heartbeat"), string(body.Get("isHeartbeat"))); flag {
+	case "true", "false", "null", "":
+		req.Heartbeat = flag == "true"
+	default:
+		return req, invalid("isHeartbeat", "isHeartbeat and X-Heartbeat must be true or false")
+	}
+	if body.Get("isHeartbeat") != "" {
+		body = body.With("isHeartbeat", "")
+	}
+	chat, err := openai.ParseRequest(body, g.limits.Load().Messages)
 	if err != nil {
 		return req, err
 	}
@@ -96,13 +105,24 @@ func (g *Gateway) streamChat(w http.ResponseWriter, r *http.Request, req turn.Re
 	return g.endWith(stream, r, err)
 }
 
+// setServedHeaders keeps an engine's error, which may be any text, to plain ASCII.
+func setServedHeaders(h http.Header, served handlers.Served) {
+	if served.Engine != "" {
+		h.Set("X-Context-Engine", served.Engine)
+	}
+	if served.Degraded != "" {
+		quoted := strconv.QuoteToASCII(served.Degraded)
+		h.Set("X-Context-Degraded", strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
+	}
+}
+
 func setAnswerHeaders(h http.Header, a *handlers.Answer) {
 	set := func(name, value string, when bool) {
 		if when {
 			h.Set(name, value)
 		}
 	}
-	set("X-Context-Engine", a.Engine, a.Engine != "")
+	setServedHeaders(h, a.Served)
 	set("X-Turn-Id", a.TurnID, a.TurnID != "")
 	set("X-Context-Trimmed", strconv.Itoa(a.Trimmed), a.Trimmed > 0)
 	set("X-Context-Images-Dropped", strconv.Itoa(a.ImagesDropped), a.ImagesDropped > 0)

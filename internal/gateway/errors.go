@@ -44,6 +44,8 @@ var refusalStatus = map[turn.Code]int{
 	turn.CodeNotFound:        http.StatusNotFound,
 	turn.CodeHistoryMismatch: http.StatusConflict,
 	turn.CodeKeyConflict:     http.StatusConflict,
+	turn.CodeConflict:        http.StatusConflict,
+	turn.CodeUnsupported:     http.StatusUnprocessableEntity,
 	turn.CodeDeleted:         http.StatusGone,
 	turn.CodeTooLarge:        http.StatusRequestEntityTooLarge,
 	turn.CodeBusy:            http.StatusTooManyRequests,

@@ -9,10 +9,14 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/registry"
 )
 
 // Limits bound what a client may send.
@@ -23,17 +27,25 @@ type Limits struct {
 // Config holds a gateway's parts.
 type Config struct {
 	Pipeline *handlers.Pipeline
+	Engines  *registry.Registry
+	// BusAddress returns where a client that reached the gateway at that host reaches the bus.
+	BusAddress func(httpHost string) string
+	// DrainTimeout is how long an uninstall waits for the plugin's leases.
+	DrainTimeout time.Duration
 	// Model takes the requests that name no session.
 	Model *provider.Client
 	// Token, if set, is the bearer token that clients must send.
-	Token  string
-	Limits Limits
-	Logger *slog.Logger
+	Token   string
+	Limits  Limits
+	Metrics *prometheus.Registry
+	Logger  *slog.Logger
 }
 
 // Gateway is an [http.Handler].
 type Gateway struct {
 	Config
+	limits  atomic.Pointer[Limits]
+	checks  chan struct{}
 	mux     *http.ServeMux
 	metrics *metrics
 	// tails bounds the live tails, and draining ends them.
@@ -50,7 +62,9 @@ type methods map[string]handler
 
 // New returns a gateway.
 func New(cfg Config) *Gateway {
-	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(), tails: make(chan struct{}, maxTails)}
+	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics)}
+	g.tails, g.checks = make(chan struct{}, maxTails), make(chan struct{}, maxChecks)
+	g.SetLimits(cfg.Limits)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for pattern, m := range map[string]methods{
 		"/v1/chat/completions":         {"POST": g.chat},
@@ -69,8 +83,22 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions/{key}/compact":      {"POST": g.inSession(g.compact)},
 		"/api/v1/sessions/{key}/assemble":     {"POST": g.inSession(g.assemble)},
 		"/api/v1/sessions/{key}/turns":        {"POST": g.inSession(g.commitTurn)},
-		"/api/v1/engines":                     {"GET": g.listEngines},
-		"/metrics":                            {"GET": g.metrics.serve},
+
+		"/api/v1/sessions/{key}/subagents":               {"GET": g.inSession(g.listSubagents), "POST": g.inSession(g.prepareSubagent)},
+		"/api/v1/sessions/{key}/subagents/{id}/start":    {"POST": g.inSession(g.startSubagent)},
+		"/api/v1/sessions/{key}/subagents/{id}/rollback": {"POST": g.inSession(g.rollBackSubagent)},
+		"/api/v1/sessions/{key}/subagents/{id}/end":      {"POST": g.inSession(g.endSubagent)},
+
+		"/api/v1/engines":              {"GET": g.listEngines},
+		"/api/v1/engines/{id}/release": {"POST": g.changePlugin(g.Engines.Release)},
+		"/api/v1/engines/{id}/check":   {"POST": g.check},
+		"/api/v1/slots":                {"GET": g.showSlots},
+		"/api/v1/slots/{slot}":         {"PUT": g.selectPlugin},
+		"/api/v1/plugins":              {"GET": g.listPlugins, "POST": g.install},
+		"/api/v1/plugins/{id}":         {"DELETE": g.changePlugin(g.uninstall)},
+		"/api/v1/plugins/{id}/enable":  {"POST": g.changePlugin(g.enable)},
+		"/api/v1/plugins/{id}/disable": {"POST": g.changePlugin(g.disable)},
+		"/metrics":                     {"GET": g.metrics.serve},
 	} {
 		g.route(pattern, g.guarded(m.serve))
 	}
@@ -108,6 +136,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	g.mux.ServeHTTP(w, liftPathKey(r))
 }
+
+// SetLimits changes the limits for later requests.
+func (g *Gateway) SetLimits(limits Limits) { g.limits.Store(&limits) }
 
 // Drain ends the live tails, and makes the gateway report that it is not ready.
 func (g *Gateway) Drain() { g.drain() }

@@ -31,6 +31,7 @@ func (g *Gateway) compact(w http.ResponseWriter, r *http.Request, name turn.Name
 		CustomInstructions string `json:"customInstructions"`
 		Model              string `json:"model"`
 		TokenBudget        *int   `json:"tokenBudget"`
+		Background         bool   `json:"background"`
 	}
 	if err := g.readParams(w, r, &params); err != nil {
 		return err
@@ -39,10 +40,16 @@ func (g *Gateway) compact(w http.ResponseWriter, r *http.Request, name turn.Name
 	if err != nil {
 		return err
 	}
-	result, err := g.Pipeline.Compact(r.Context(), name, handlers.Compaction{
-		Focus: cmp.Or(params.Focus, params.CustomInstructions), Model: params.Model, TokenBudget: budget,
-	})
-	if err != nil {
+	c := handlers.Compaction{Focus: cmp.Or(params.Focus, params.CustomInstructions), Model: params.Model, TokenBudget: budget}
+	if params.Background {
+		lease, served, err := g.Pipeline.QueueCompaction(r.Context(), name, c)
+		if setServedHeaders(w.Header(), served); err == nil {
+			send(w, http.StatusAccepted, []byte(`{"status":"accepted","lease":`+engine.JSONString(lease)+`}`))
+		}
+		return err
+	}
+	result, served, err := g.Pipeline.Compact(r.Context(), name, c)
+	if setServedHeaders(w.Header(), served); err != nil {
 		return err
 	}
 	return sendJSON(w, result)
@@ -83,7 +90,7 @@ func (g *Gateway) assemble(w http.ResponseWriter, r *http.Request, name turn.Nam
 		}
 		result.Messages = messages
 	}
-	w.Header().Set("X-Context-Engine", a.Engine)
+	setServedHeaders(w.Header(), a.Served)
 	return sendJSON(w, result)
 }
 
@@ -91,6 +98,7 @@ func (g *Gateway) commitTurn(w http.ResponseWriter, r *http.Request, name turn.N
 	var params struct {
 		AdvancementKey string      `json:"advancementKey"`
 		Messages       engine.JSON `json:"messages"`
+		IsHeartbeat    bool        `json:"isHeartbeat"`
 	}
 	if err := g.readParams(w, r, &params); err != nil {
 		return err
@@ -98,11 +106,11 @@ func (g *Gateway) commitTurn(w http.ResponseWriter, r *http.Request, name turn.N
 	if err := g.checkKey("advancement key", "advancementKey", params.AdvancementKey); err != nil {
 		return err
 	}
-	messages, fieldErr := openai.ParseEither(params.Messages, g.Limits.Messages)
+	messages, fieldErr := openai.ParseEither(params.Messages, g.limits.Load().Messages)
 	if fieldErr != nil {
 		return fieldErr
 	}
-	status, err := g.Pipeline.CommitTurn(r.Context(), turn.HostTurn{Name: name, Key: params.AdvancementKey, Messages: messages})
+	status, err := g.Pipeline.CommitTurn(r.Context(), turn.HostTurn{Name: name, Key: params.AdvancementKey, Messages: messages, Heartbeat: params.IsHeartbeat})
 	if err != nil {
 		return err
 	}

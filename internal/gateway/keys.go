@@ -62,8 +62,8 @@ func (g *Gateway) checkKey(what, param, key string) error {
 	switch {
 	case key == "":
 		return invalid(param, "the %s (%s) is missing or empty", what, param)
-	case len(key) > g.Limits.KeyBytes:
-		return invalid(param, "the %s has %d bytes, and the limit is %d (max-key-bytes)", what, len(key), g.Limits.KeyBytes)
+	case len(key) > g.limits.Load().KeyBytes:
+		return invalid(param, "the %s has %d bytes, and the limit is %d (max-key-bytes)", what, len(key), g.limits.Load().KeyBytes)
 	case !utf8.ValidString(key):
 		return invalid(param, "the %s is not valid UTF-8", what)
 	}

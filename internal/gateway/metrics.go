@@ -18,8 +18,7 @@ type metrics struct {
 	overhead                         prometheus.Histogram
 }
 
-func newMetrics() *metrics {
-	registry := prometheus.NewRegistry()
+func newMetrics(registry *prometheus.Registry) *metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Namespace: "pipeline", Name: name, Help: help}, labels)

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 )
 
@@ -29,6 +30,18 @@ func readPaging(r *http.Request) (cursor string, limit int, err error) {
 		}
 	}
 	return query.Get("cursor"), min(limit, maxPageLimit), nil
+}
+
+// pageOf returns up to limit items after the one whose id is the cursor.
+func pageOf[T any](items []T, idOf func(T) string, cursor string, limit int) (page []T, next string, err error) {
+	start := 1 + slices.IndexFunc(items, func(item T) bool { return idOf(item) == cursor })
+	if start == 0 && cursor != "" {
+		return nil, "", badCursor()
+	}
+	if page = items[start:]; len(page) > limit {
+		return page[:limit], idOf(page[limit-1]), nil
+	}
+	return page, "", nil
 }
 
 func badCursor() error {

@@ -3,9 +3,9 @@ package gateway
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"time"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -16,10 +16,12 @@ type Prompt struct {
 	ID     string    `json:"id"`
 	Time   time.Time `json:"time"`
 	TurnID string    `json:"turnId,omitempty"`
-	// Purpose is turn or summary.
-	Purpose string `json:"purpose"`
-	Engine  string `json:"engine"`
-	Model   string `json:"model"`
+	// Purpose is turn, summary or engine.
+	Purpose    string            `json:"purpose"`
+	Engine     string            `json:"engine"`
+	Model      string            `json:"model"`
+	Degraded   string            `json:"degraded,omitempty"`
+	Projection engine.Projection `json:"contextProjection,omitzero"`
 	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
@@ -37,7 +39,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 	plan := p.Plan
 	described := Prompt{
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(plan.Purpose), "turn"),
-		Engine: plan.Engine, Model: plan.Model, Status: "unanswered",
+		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, Status: "unanswered",
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped,
 	}
@@ -56,18 +58,12 @@ func (g *Gateway) listPrompts(w http.ResponseWriter, r *http.Request, name turn.
 	}
 	page := newPage[Prompt]()
 	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
-		start := 1 + slices.IndexFunc(state.Prompts, func(p projections.Prompt) bool { return p.ID == cursor })
-		if start == 0 && cursor != "" {
-			return badCursor()
-		}
-		prompts := state.Prompts[start:]
-		if len(prompts) > limit {
-			prompts, page.Next = prompts[:limit], prompts[limit-1].ID
-		}
+		prompts, next, err := pageOf(state.Prompts, func(p projections.Prompt) string { return p.ID }, cursor, limit)
 		for i := range prompts {
 			page.Data = append(page.Data, describePrompt(&prompts[i]))
 		}
-		return nil
+		page.Next = next
+		return err
 	})
 	if err != nil {
 		return err

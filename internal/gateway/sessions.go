@@ -27,6 +27,9 @@ type Session struct {
 	Billed      events.Usage        `json:"billedTokens"`
 	OpenTurnID  string              `json:"openTurnId,omitempty"`
 	Leases      []projections.Lease `json:"leases"`
+	// Subagents holds the children that have not ended.
+	Subagents []Subagent `json:"subagents"`
+	ParentKey string     `json:"parentKey,omitempty"`
 	// Context is left out of lists, which do not load transcripts.
 	Context *Context `json:"context,omitempty"`
 }
@@ -48,7 +51,10 @@ func describeSession(h *projections.Head) Session {
 	s := Session{
 		Key: h.Key, SessionID: h.ID, CreatedAt: h.Created, UpdatedAt: h.Updated, State: "idle", Damage: h.Damage,
 		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed,
-		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...),
+		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...), Subagents: describeChildren(h.Children...),
+	}
+	if h.Origin != nil {
+		s.ParentKey = h.Origin.Key
 	}
 	switch {
 	case h.Damage != "":

@@ -14,9 +14,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -27,13 +29,19 @@ type Config struct {
 	Data              string
 	Sync              string
 	Token             string
-	Engine            string
+	MaxResultBytes    int
+	DeliverTwice      bool
 	LogLevel          slog.Level
 	ShutdownTimeout   time.Duration
 
 	Upstream provider.Config
 	Pipeline handlers.Settings
 	Limits   gateway.Limits
+	Engines  registry.Settings
+	Commands map[string]Command
+
+	// values holds each setting as text, to tell what a reload has changed.
+	values map[string]string
 }
 
 // The values of the sync setting.
@@ -64,7 +72,12 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.StringVar(&c.BusListen, "bus-listen", "127.0.0.1:4222", "`address` where engines reach the embedded NATS")
 	s.StringVar(&c.Data, "data", "", "state `folder` (default: turnpipe in the user's state folder)")
 	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of an OpenAI-compatible API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
-	s.StringVar(&c.Engine, "engine", engine.LegacyID, "`id` of the context engine")
+	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
+	s.StringVar(&c.Engines.Memory, "memory", "", "`id` of the memory plugin")
+	s.Var(count(&c.Engines.Generation, 0, 0, maxSize), "generation", "number of this configuration: the slots of a lower one are ignored")
+	s.BoolVar(&c.Engines.Strict, "engine-strict", false, "fail a turn where legacy would stand in for a broken engine")
+	s.Var(optionalDuration(&c.Engines.Cooldown), "engine-cooldown", "how long a quarantine lasts, or off for until it is lifted")
+	s.BoolVar(&c.DeliverTwice, "deliver-twice", false, "make every call to an engine twice, to test it")
 
 	c.Pipeline.Limits = turn.Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
 	modelSettings(s, &c.Pipeline.Limits)
@@ -73,16 +86,19 @@ func (c *Config) settings() *pflag.FlagSet {
 
 	s.Var(duration(&c.Upstream.IdleTimeout, 10*time.Minute), "upstream-timeout", "longest silence from the upstream")
 	s.Var(duration(&c.Pipeline.CallTimeout, 10*time.Second), "engine-timeout", "deadline of a call to an engine")
-	s.Var(duration(&c.Pipeline.CompactTimeout, 5*time.Minute), "compact-timeout", "deadline of a compaction")
+	s.Var(duration(&c.Pipeline.MaintainTimeout, 30*time.Second), "maintain-timeout", "deadline of bootstrap and of foreground maintenance")
+	s.Var(duration(&c.Pipeline.CompactTimeout, 5*time.Minute), "compact-timeout", "deadline of a compaction and of background maintenance")
+	s.Var(duration(&c.Pipeline.LeaseTerm, time.Minute), "lease-term", "how long a lease outlasts its last renewal")
 	s.Var(duration(&c.Pipeline.TurnIdleTimeout, time.Hour), "turn-idle-timeout", "how long a tool loop waits for its results")
 	s.Var(duration(&c.Pipeline.IdleFlush, 2*time.Second), "idle-flush", "how long a session's bookkeeping waits to ride on its next write")
-	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long running requests get to finish at a stop")
+	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long requests, then leases, then plugins get to finish at a stop")
 
 	s.Var(size(&c.Limits.RequestBytes, 32<<20, 128<<20), "max-request-bytes", "largest request")
 	s.Var(count(&c.Limits.JSONDepth, 200, 8, 1000), "max-json-depth", "most levels of JSON in a request")
 	s.Var(count(&c.Limits.Messages, 100_000, 1, maxCount), "max-messages", "most messages in a request")
 	s.Var(count(&c.Limits.KeyBytes, 512, 1, 64<<10), "max-key-bytes", "longest session, idempotency or advancement key")
 	s.Var(count(&c.Pipeline.MaxWaiting, 64, 0, maxCount), "max-waiting", "most requests that wait for one session")
+	s.Var(size(&c.MaxResultBytes, 32<<20, 128<<20), "max-result-bytes", "largest result of an engine")
 	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions")
 	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
 	s.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
@@ -124,15 +140,26 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	if err == nil {
 		c.Data, err = dataFolder(c.Data, getenv)
 	}
-	c.Token = strings.TrimSpace(c.Token)
-	return c, cmp.Or(err, c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
+	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
+	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
+	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
 }
 
 func set(setting *pflag.Flag, source, value string) error {
 	if err := setting.Value.Set(value); err != nil {
+		if setting.Value.Type() == "bool" {
+			err = errors.New("it must be true or false")
+		}
 		return fmt.Errorf("%s is %q: %w", source, value, err)
 	}
 	setting.Changed = true
+	return nil
+}
+
+func checkSlot(name, id string) error {
+	if err := enginebus.CheckID(id); id != "" && err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
 	return nil
 }
 

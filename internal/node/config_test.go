@@ -37,7 +37,7 @@ models:
 `, map[string]string{"PIPELINE_ENGINE": "env", "PIPELINE_SUMMARY_MODEL": "env", "PIPELINE_TOKEN": "secret\n"},
 		"--engine=flag", "--keep-recent-tokens=7", "--listen=0.0.0.0:80")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"flag", "env", "file", "secret"}, []string{c.Engine, c.Pipeline.SummaryModel, c.Pipeline.SummaryGuidance, c.Token})
+	assert.Equal(t, []string{"flag", "env", "file", "secret"}, []string{c.Engines.Engine, c.Pipeline.SummaryModel, c.Pipeline.SummaryGuidance, c.Token})
 	assert.Equal(t, filepath.Join(filepath.Dir(c.File), "state"), c.Data)
 	small := turn.Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 7, MaxBytes: 1e6, Threshold: turn.Threshold{Off: true}}
 	assert.Equal(t, map[string]turn.Limits{

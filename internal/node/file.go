@@ -94,9 +94,12 @@ func likelyCause(text []byte) string {
 func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet) error {
 	var models *yaml.Node
 	err := eachMember(root, "the file", foldKey, func(key, value *yaml.Node) error {
-		if foldKey(key.Value) == "models" {
+		switch foldKey(key.Value) {
+		case "models":
 			models = value
 			return nil
+		case "plugins":
+			return c.readCommands(value)
 		}
 		return applySetting(settings, key, value)
 	})

@@ -1,9 +1,6 @@
 package node
 
 import (
-	"cmp"
-	"crypto/rand"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,10 +26,7 @@ const (
 // embedded is the NATS server inside this process.
 type embedded struct {
 	*server.Server
-	// secret is the password of this process's own connections.
-	secret string
-	// token is the gateway's, which outside clients of the bus need too.
-	token string
+	access *access
 }
 
 func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error) {
@@ -49,17 +43,18 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 		return nil, err
 	}
 
-	e := &embedded{secret: rand.Text(), token: cfg.Token}
+	e := &embedded{access: newAccess(cfg.Token)}
 	e.Server, err = server.NewServer(&server.Options{
 		ServerName: "pipeline", Host: address.IP.String(), Port: address.Port, NoSigs: true,
 		JetStream: true, StoreDir: cfg.Data, DisableJetStreamBanner: true, JetStreamMaxStore: unlimitedStore,
 		SyncAlways: cfg.Sync == syncAlways, SyncInterval: time.Second,
 		Accounts:                   []*server.Account{server.NewAccount(logAccount), server.NewAccount(busAccount)},
-		CustomClientAuthentication: e,
+		CustomClientAuthentication: e.access, AuthTimeout: authTimeout.Seconds(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("set up the embedded NATS: %w", err)
 	}
+	e.access.server = e.Server
 	log := &natsLogger{logger: logger, data: data, fatal: make(chan error, 1)}
 	e.SetLoggerV2(log, false, false, false)
 	e.Start()
@@ -92,26 +87,8 @@ func (e *embedded) stop() error {
 
 // connect returns a connection to an account that uses no socket.
 func (e *embedded) connect(account string) (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(e), nats.UserInfo(account, e.secret), nats.MaxReconnects(-1))
+	return nats.Connect("", nats.InProcessServer(e), nats.UserInfo(account, e.access.secret), nats.MaxReconnects(-1))
 }
-
-// Check implements [server.Authentication].
-func (e *embedded) Check(client server.ClientAuthentication) bool {
-	opts, name := client.GetOpts(), busAccount
-	switch {
-	case equal(opts.Password, e.secret):
-		name = opts.Username
-	case e.token != "" && !equal(cmp.Or(opts.Token, opts.Password), e.token):
-		return false
-	}
-	account, err := e.LookupAccount(name)
-	if err == nil {
-		client.RegisterUser(&server.User{Username: name, Account: account})
-	}
-	return err == nil
-}
-
-func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
 // natsLogger passes on what the server has to warn of.
 type natsLogger struct {

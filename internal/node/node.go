@@ -17,14 +17,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/provider"
-	"github.com/turnpipe/turnpipe/legacy"
+	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -40,21 +39,28 @@ type Node struct {
 	// URL is where the node's clients on this machine reach it.
 	URL string
 	// Model is the upstream.
-	Model *provider.Client
+	Model   *provider.Client
+	Engines *registry.Registry
 
-	cfg    Config
-	logger *slog.Logger
-	folder *folder
-	nats   *embedded
+	cfg      Config
+	logger   *slog.Logger
+	folder   *folder
+	nats     *embedded
+	pipeline *handlers.Pipeline
+	gateway  *gateway.Gateway
+	commands *commands
+	// mu guards wanted, which holds the commands of the latest configuration.
+	mu     sync.Mutex
+	wanted map[string]Command
 	// stops undoes each step of the start, and is run in reverse.
 	stops []func() error
 }
 
-// Start starts a node that has legacy and the given engines built in.
-func Start(ctx context.Context, cfg Config, logger *slog.Logger, engines ...engine.Engine) (*Node, error) {
+// Start starts a node that has legacy and the given plugins built in.
+func Start(ctx context.Context, cfg Config, logger *slog.Logger, builtins ...registry.Builtin) (*Node, error) {
 	go tokens.Text("warm") // the tokenizer takes a tenth of a second to load
-	n := &Node{cfg: cfg, logger: logger}
-	if err := n.start(ctx, append(engines, legacy.Engine{})); err != nil {
+	n := &Node{cfg: cfg, logger: logger, wanted: cfg.Commands}
+	if err := n.start(ctx, builtins); err != nil {
 		_ = n.Stop() // the first error is the one to report
 		return nil, err
 	}
@@ -83,11 +89,7 @@ func infallibly(stop func()) func() error {
 	}
 }
 
-func (n *Node) start(ctx context.Context, engines []engine.Engine) (err error) {
-	selected := slices.IndexFunc(engines, func(e engine.Engine) bool { return e.Info().ID == n.cfg.Engine })
-	if selected < 0 {
-		return fmt.Errorf("there is no engine with the id %q", n.cfg.Engine)
-	}
+func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err error) {
 	if n.Model, err = provider.New(n.cfg.Upstream); err != nil {
 		return err
 	}
@@ -109,21 +111,29 @@ func (n *Node) start(ctx context.Context, engines []engine.Engine) (err error) {
 	}
 	n.onStop(n.nats.stop)
 
+	metrics := prometheus.NewRegistry()
 	cfg := handlers.Config{Holder: rand.Text()[:12], Model: n.Model, Settings: n.cfg.Pipeline, Logger: n.logger}
-	if cfg.Log, cfg.Views, err = n.openStorage(ctx); err != nil {
+	plugins := registry.Config{Builtins: builtins, Metrics: metrics, Logger: n.logger}
+	if cfg.Log, cfg.Views, plugins.Control, err = n.openStorage(ctx); err != nil {
 		return err
 	}
-	if cfg.Engine, err = n.runEngine(ctx, cfg.Holder, engines[selected]); err != nil {
+	if err := n.startPlugins(ctx, cfg.Holder, plugins); err != nil {
 		return err
 	}
-	pipeline, err := handlers.Start(ctx, cfg)
-	if err != nil {
+	cfg.Engines = n.Engines
+	if n.pipeline, err = handlers.Start(ctx, cfg); err != nil {
 		return err
 	}
-	n.onStop(infallibly(pipeline.Close))
-	n.serve(listener, gateway.New(gateway.Config{
-		Pipeline: pipeline, Model: n.Model, Token: n.cfg.Token, Limits: n.cfg.Limits, Logger: n.logger,
+	n.onStop(infallibly(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), n.cfg.ShutdownTimeout)
+		defer cancel()
+		n.pipeline.Close(ctx)
 	}))
+	n.gateway = gateway.New(gateway.Config{
+		Pipeline: n.pipeline, Engines: n.Engines, BusAddress: n.busAddress, DrainTimeout: n.cfg.ShutdownTimeout,
+		Model: n.Model, Token: n.cfg.Token, Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
+	})
+	n.serve(listener, n.gateway)
 	return nil
 }
 
@@ -135,41 +145,30 @@ func (n *Node) connect(account string) (*nats.Conn, error) {
 	return conn, err
 }
 
-func (n *Node) openStorage(ctx context.Context) (*store.Log, *projections.DB, error) {
+func (n *Node) openStorage(ctx context.Context) (log *store.Log, views *projections.DB, control *store.Control, err error) {
 	conn, err := n.connect(logAccount)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
+	cfg := store.Config{Room: n.folder.room}
+	var end uint64
 	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		control, err = store.OpenControl(ctx, js, cfg)
 	}
-	log, err := store.Open(ctx, js, store.Config{Room: n.folder.room})
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		log, err = store.Open(ctx, js, cfg)
 	}
-	end, err := log.End(ctx)
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		end, err = log.End(ctx)
 	}
-	views, err := projections.Open(filepath.Join(n.cfg.Data, "projections"), log.ID(), end)
+	if err == nil {
+		views, err = projections.Open(filepath.Join(n.cfg.Data, "projections"), log.ID(), end)
+	}
 	if err == nil {
 		n.onStop(views.Close)
 	}
-	return log, views, err
-}
-
-func (n *Node) runEngine(ctx context.Context, holder string, e engine.Engine) (*enginebus.Client, error) {
-	conn, err := n.connect(busAccount)
-	if err != nil {
-		return nil, err
-	}
-	host, err := enginebus.NewHost(ctx, conn, enginebus.HostConfig{Name: holder, Logger: n.logger})
-	if err != nil {
-		return nil, err
-	}
-	n.onStop(host.Close)
-	return host.Run(ctx, e)
+	return log, views, control, err
 }
 
 func (n *Node) serve(listener net.Listener, g *gateway.Gateway) {

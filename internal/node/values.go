@@ -81,13 +81,25 @@ func size(target *int, initial, most int) pflag.Value {
 
 func duration(target *time.Duration, initial time.Duration) pflag.Value {
 	*target = initial
+	return value[time.Duration]{target, "duration", parseDuration, time.Duration.String}
+}
+
+// optionalDuration is 0 when it is off, as it is at first.
+func optionalDuration(target *time.Duration) pflag.Value {
 	return value[time.Duration]{target, "duration", func(text string) (time.Duration, error) {
-		d, err := time.ParseDuration(text)
-		if err != nil || d <= 0 {
-			return 0, errors.New("it must be a length of time with its unit, such as 30s, 5m or 1h")
+		if text == "off" || text == "0" || text == "0s" {
+			return 0, nil
 		}
-		return d, nil
+		return parseDuration(text)
 	}, time.Duration.String}
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < time.Millisecond {
+		return 0, errors.New("it must be a length of time with its unit, such as 30s, 5m or 1h")
+	}
+	return d, nil
 }
 
 // choice defaults to the first of its choices.

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/turnpipe/turnpipe/engine"
 )
 
 const (
@@ -86,6 +88,14 @@ func New(cfg Config) (*Client, error) {
 
 // Name identifies the upstream in logs and errors. It holds no credentials.
 func (c *Client) Name() string { return c.name }
+
+// Capabilities lists what the host can do for an engine with this backend. An API
+// keeps no thread of its own.
+func (c *Client) Capabilities() []engine.Capability {
+	return []engine.Capability{
+		engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete,
+	}
+}
 
 // Close releases idle connections. Calls in flight are not affected.
 func (c *Client) Close() {

@@ -4,6 +4,7 @@ package testnode
 import (
 	"bytes"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 )
 
@@ -20,8 +22,9 @@ type Options struct {
 	// Flags are those of pipeline serve, and Env its variables.
 	Flags []string
 	Env   map[string]string
-	// Engines are built in beside legacy.
-	Engines []engine.Engine
+	// Engines and Builtins are built in beside legacy.
+	Engines  []engine.Engine
+	Builtins []registry.Builtin
 }
 
 // Gateway is a node in the test's process, with a strict model behind it.
@@ -54,18 +57,26 @@ func Start(t testing.TB, options Options) *Gateway {
 func (g *Gateway) Restart(flags ...string) {
 	g.T.Helper()
 	g.Stop()
-	set := node.Flags()
-	for _, args := range [][]string{
-		{"--listen=127.0.0.1:0", "--bus-listen=127.0.0.1:0", "--shutdown-timeout=100ms", "--data", g.Data, "--upstream", g.Model.URL},
-		g.options.Flags, flags,
-	} {
-		require.NoError(g.T, set.Parse(args))
+	builtins := slices.Clone(g.options.Builtins)
+	for _, e := range g.options.Engines {
+		builtins = append(builtins, registry.Builtin{ID: e.Info().ID, Engine: func() (engine.Engine, error) { return e, nil }})
 	}
-	cfg, err := node.LoadConfig(set, func(name string) string { return g.options.Env[name] })
-	require.NoError(g.T, err)
-	g.Node, err = node.Start(g.T.Context(), cfg, slog.New(slog.NewTextHandler(&g.log, nil)), g.options.Engines...)
+	cfg := g.Config(flags...)
+	var err error
+	g.Node, err = node.Start(g.T.Context(), cfg, slog.New(slog.NewTextHandler(&g.log, nil)), builtins...)
 	require.NoError(g.T, err)
 	g.URL, g.Token = g.Node.URL, cfg.Token
+}
+
+// Config returns the first start's configuration, with flags added.
+func (g *Gateway) Config(flags ...string) node.Config {
+	g.T.Helper()
+	set := node.Flags()
+	defaults := []string{"--listen=127.0.0.1:0", "--bus-listen=127.0.0.1:0", "--shutdown-timeout=100ms", "--data", g.Data, "--upstream", g.Model.URL}
+	require.NoError(g.T, set.Parse(slices.Concat(defaults, g.options.Flags, flags)))
+	cfg, err := node.LoadConfig(set, func(name string) string { return g.options.Env[name] })
+	require.NoError(g.T, err)
+	return cfg
 }
 
 // Stop stops the node, if it is running.

@@ -38,6 +38,12 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 		stored[i] = n.Print
 	}
 	fit, err := align(stored, messages, st.req.History)
+	if len(s.Rewrites) > 0 && (err != nil || fit.keep < len(seen)) {
+		// A client that has read the transcript back knows the rewritten entries instead.
+		if refit, refitErr := align(currentPrints(seen), messages, st.req.History); refitErr == nil && (err != nil || refit.keep > fit.keep) {
+			fit, err = refit, nil
+		}
+	}
 	if err != nil {
 		return admission{}, err
 	}
@@ -52,7 +58,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 		return admission{}, err
 	}
 
-	a := admission{admitted: &events.Admitted{Holder: st.env.Holder, Key: st.req.Key, Digest: st.digest}}
+	a := admission{admitted: &events.Admitted{Holder: st.env.Holder, Key: st.req.Key, Digest: st.digest, Heartbeat: st.req.Heartbeat}}
 	length := fit.keep
 	switch {
 	case fit.keep < len(seen):
@@ -81,6 +87,16 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	}
 	a.admitted.Entries = st.env.entries(fresh[start:]...)
 	return a, nil
+}
+
+func currentPrints(nodes []*projections.Node) []transcript.Fingerprint {
+	prints := make([]transcript.Fingerprint, len(nodes))
+	for i, n := range nodes {
+		if prints[i] = n.Print; n.Rewritten {
+			prints[i] = transcript.FingerprintOf(n.Message)
+		}
+	}
+	return prints
 }
 
 // continueTurn merges new messages with the tool results of a step that failed.

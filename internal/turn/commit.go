@@ -3,6 +3,7 @@ package turn
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
@@ -16,14 +17,25 @@ func accept(s *projections.Session, replaces int, entries []engine.Entry, reason
 		Key: s.Turn.Key, Replaces: replaces, Entries: entries,
 		Length: len(s.Path) + len(kept) + len(entries), Reason: reason, Owes: owes,
 	}
+	var messages []engine.Message
+	for _, e := range append(projections.Entries(kept), entries...) {
+		messages = append(messages, e.Message)
+	}
 	if c.Key != "" {
-		var messages []engine.Message
-		for _, e := range append(projections.Entries(kept), entries...) {
-			messages = append(messages, e.Message)
-		}
 		c.Digest = Digest(messages)
 	}
+	c.Heartbeat, c.Idle = s.Turn.Heartbeat, s.Turn.Heartbeat && didNothing(messages)
 	return c
+}
+
+// didNothing is true of a turn that called no tool, and whose reply is blank or one
+// of the words that agents are told to give when there is nothing to do.
+func didNothing(turn []engine.Message) bool {
+	return !slices.ContainsFunc(turn, func(m engine.Message) bool {
+		word := strings.Trim(m.Text(), " \t\r\n*_`.!")
+		return m.Role == engine.RoleToolResult ||
+			m.Role == engine.RoleAssistant && (len(m.ToolCalls()) > 0 || word != "" && word != "HEARTBEAT_OK" && word != "NO_REPLY")
+	})
 }
 
 // Abandon accepts the open turn, if there is one, up to its last durable entry.
@@ -53,11 +65,11 @@ func Reset(s *projections.Session, env Env, owes string) []events.Event {
 	return append(Abandon(s, env, owes), env.Event(&events.Branched{Reason: events.BranchReset}))
 }
 
-// Delete returns the session's tombstone.
+// Delete returns the session's tombstone, which keeps what engines are owed.
 func Delete(s *projections.Session, env Env) []events.Event {
 	retired := slices.AppendSeq(slices.Clone(s.Used), maps.Keys(s.Retired))
 	slices.Sort(retired)
-	return []events.Event{env.Event(&events.Deleted{Retired: slices.Compact(retired)})}
+	return []events.Event{env.Event(&events.Deleted{Retired: slices.Compact(retired), Notices: env.lastNotices(s)})}
 }
 
 // HostTurn is a finished turn from a host that calls the model itself.
@@ -65,6 +77,8 @@ type HostTurn struct {
 	Name     Name
 	Key      string
 	Messages []engine.Message
+	// Heartbeat is as in [Request].
+	Heartbeat bool
 }
 
 // Commit returns the events that accept t, given the receipt of its key. It
@@ -80,6 +94,7 @@ func (t HostTurn) Commit(s *projections.Session, env Env, receipt projections.Re
 	return slices.Concat(env.create(s, t.Name), Abandon(s, env, owes), []events.Event{env.Event(&events.Committed{
 		Key: t.Key, Digest: digest, Entries: env.entries(t.Messages...),
 		Length: len(s.Path) + len(s.Open.Nodes) + len(t.Messages), Reason: events.CommitHost, Owes: owes,
+		Heartbeat: t.Heartbeat, Idle: t.Heartbeat && didNothing(t.Messages),
 	})}), nil
 }
 

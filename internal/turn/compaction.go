@@ -39,6 +39,9 @@ func SummaryJob(s *projections.Session, job legacy.Job) (legacy.Job, Basis) {
 // summarised by someone else, while it was being written.
 var ErrStale = errors.New("the session changed while its summary was written, so the summary was dropped")
 
+// ErrInvalidResult marks an engine's result that does not fit the session.
+var ErrInvalidResult = errors.New("invalid result")
+
 // Record returns the event that puts a summary in force, and describes it.
 func (b Basis) Record(s *projections.Session, env Env, engineID string, summary legacy.Summary) (events.Event, *engine.Compaction, error) {
 	through := b.nodes[summary.Covers-1]
@@ -49,12 +52,28 @@ func (b Basis) Record(s *projections.Session, env Env, engineID string, summary 
 	return event, described, nil
 }
 
-// RecordCompaction returns the events for an engine's own compaction. There are
-// none if it names no summary, or the one in force.
+// RecordCompaction returns the events for the result of an engine's compact.
 func RecordCompaction(s *projections.Session, env Env, engineID string, result engine.CompactResult) ([]events.Event, error) {
 	if !result.OK || !result.Compacted {
 		return []events.Event{env.Event(&events.CompactionSkipped{Engine: engineID, Failed: !result.OK, Reason: brief(result.Reason)})}, nil
 	}
+	batch, err := recordSummary(s, env, engineID, result)
+	if r := result.Result; r != nil && r.SessionID != "" && r.SessionID != SessionIDFor(s, engineID) {
+		batch = append(batch, env.Event(&events.Succeeded{Engine: engineID, SessionID: r.SessionID}))
+	}
+	return batch, err
+}
+
+// SessionIDFor returns the id that an engine knows the session by.
+func SessionIDFor(s *projections.Session, engineID string) string {
+	if successors := s.Engines[engineID].Successors; len(successors) > 0 {
+		return successors[len(successors)-1]
+	}
+	return s.ID
+}
+
+// recordSummary returns no event if the result names no summary, or the one in force.
+func recordSummary(s *projections.Session, env Env, engineID string, result engine.CompactResult) ([]events.Event, error) {
 	current, _ := s.Summary()
 	if result.Result == nil || result.Result.Summary == "" || current != nil && current.Summary == result.Result.Summary {
 		return nil, nil
@@ -62,7 +81,7 @@ func RecordCompaction(s *projections.Session, env Env, engineID string, result e
 	through := s.Leaf()
 	if id := result.Result.FirstKeptEntryID; id != "" {
 		if !s.OnPath(s.Node(id)) {
-			return nil, fmt.Errorf("invalid result: firstKeptEntryId %q is not in the transcript", brief(id))
+			return nil, fmt.Errorf("%w: firstKeptEntryId %.80q is not in the transcript", ErrInvalidResult, id)
 		}
 		through = s.Node(id).Parent
 	}

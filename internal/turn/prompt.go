@@ -23,7 +23,7 @@ type draft struct {
 // Assembled takes the engine's result, and how long it took. Whatever the result
 // is, what leaves here is valid: every path ends in [Step.send].
 func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, took time.Duration) Output {
-	d := draft{plan: &events.Planned{AssembleMicros: took.Microseconds()}}
+	d := draft{plan: &events.Planned{AssembleMicros: took.Microseconds(), Degraded: st.engine.Degraded, Projection: result.ContextProjection}}
 	if result.SystemPromptAddition != "" {
 		d.addition = tokens.Entry(engine.NewMessage(engine.RoleUser, result.SystemPromptAddition))
 	}
@@ -34,17 +34,18 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 
 	turnSize := engine.TotalTokens(d.turn)
 	size, limit := engine.TotalTokens(d.history)+d.addition.Tokens, st.budget.history(turnSize)
-	hostDecides := !st.engine.OwnsCompaction
-	if target := st.budget.target(turnSize, pinnedTokens(d.history)); hostDecides && st.compaction == nil && !st.limits.Threshold.Off && size > target {
+	estimate, checked := st.precheck(s, result, size)
+	if target := st.budget.target(turnSize, pinnedTokens(d.history)); checked && st.compaction == nil && !st.limits.Threshold.Off && estimate > target {
 		reason := engine.TargetThreshold
-		if size > limit {
+		if st.historyTokens = size; estimate > limit {
 			reason = engine.TargetBudget
 		}
-		return st.compact(target, st.budget.fixed+size+turnSize, reason, false)
+		return st.compact(target, st.budget.fixed+estimate+turnSize, reason, false)
 	}
-	if size > limit && (hostDecides || st.recovery.attempts > 0) {
+	// An engine that owns compaction may send what it likes, until the provider refuses it.
+	if size > limit && (checked || st.recovery.attempts > 0) {
 		// Trimming covers for a summariser that is down, not for an engine that will not compact.
-		if c := st.compaction; c != nil && c.OK && !c.Compacted && st.engine.ID != engine.LegacyID {
+		if c := st.compaction; c != nil && c.OK && (!c.Compacted || size >= st.historyTokens) && st.engine.ID != engine.LegacyID {
 			return st.Fail(s, Refuse(CodeOverflow, "messages",
 				"the history needs %d tokens and has room for %d, and the context engine %q did not compact it (%s). The history is intact",
 				size, limit, st.engine.ID, orNoReason(c.Reason)))
@@ -54,7 +55,22 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 		}
 		d.history, d.plan.Trimmed = trim(d.history, limit-d.addition.Tokens, max(1, min(st.limits.Window, st.budget.total*2)/16))
 	}
+	st.historyTokens = size
 	return st.send(s, d)
+}
+
+// precheck returns the size of history that the host judges a result by, given its
+// own count, and whether it judges it at all.
+func (st *Step) precheck(s *projections.Session, result engine.AssembleResult, counted int) (estimate int, checked bool) {
+	if st.engine.ID == engine.LegacyID {
+		return counted, true
+	}
+	const maxEstimate = 1 << 30
+	estimate = max(counted, min(result.EstimatedTokens, maxEstimate))
+	if result.PromptAuthority == engine.AuthorityPreassembly {
+		return max(estimate, engine.TotalTokens(s.Context)), true
+	}
+	return estimate, !st.engine.OwnsCompaction
 }
 
 func orNoReason(reason string) string {

@@ -31,6 +31,12 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
 		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt,
 	}
+	if plan.Purpose == events.PurposeEngine {
+		var err error
+		if prompt.Messages, err = s.Resolve(plan.Parts...); err != nil {
+			return nil, err
+		}
+	}
 	if quote := plan.Quote; quote != nil {
 		entries, err := s.Resolve(events.Part{Last: quote.Last, Count: quote.Count})
 		if err != nil {

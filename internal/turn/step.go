@@ -18,6 +18,8 @@ type Request struct {
 	// Key is the client's idempotency key, if it gave one.
 	Key     string
 	History HistoryMode
+	// Heartbeat marks a turn that a timer began.
+	Heartbeat bool
 }
 
 func (r Request) digest() string {
@@ -33,6 +35,8 @@ type Engine struct {
 	// Selected is the engine in the slot, which is owed the commit whoever serves.
 	Selected       string
 	OwnsCompaction bool
+	// Degraded says why legacy stands in, if it does.
+	Degraded string
 	// Behind says that the engine is owed calls before it can assemble. Those
 	// need the session claimed first.
 	Behind bool
@@ -98,7 +102,9 @@ type Step struct {
 	budget                budget
 	// compaction is the outcome of this attempt's compaction. It gets only one.
 	compaction *engine.CompactResult
-	recovery   recovery
+	// historyTokens is the size of the engine's latest result before that compaction.
+	historyTokens int
+	recovery      recovery
 }
 
 // Report describes a step to its client.
@@ -120,6 +126,14 @@ type Report struct {
 // NewStep returns a step that has yet to [Step.Start].
 func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
 	return &Step{env: env, req: req.withoutCommands(), digest: req.digest(), limits: limits, engine: e}
+}
+
+// Use changes the engine, for when it has failed. The action that it failed in can
+// then be done again.
+func (st *Step) Use(e Engine) {
+	if st.engine = e; st.compaction != nil && !st.compaction.Compacted {
+		st.compaction = nil // the new engine gets its own try
+	}
 }
 
 // Start takes the receipt of the request's key. No other step may be running.
@@ -227,7 +241,7 @@ func (st *Step) assemble() Output {
 func (st *Step) compact(budget, current int, target engine.CompactionTarget, force bool) Output {
 	return Output{Events: st.takeClaim(), Next: Compact{
 		Params: engine.CompactParams{TokenBudget: max(1, budget), CurrentTokenCount: current, CompactionTarget: target, Force: force},
-		ByHost: target == engine.TargetThreshold,
+		ByHost: target == engine.TargetThreshold && !st.engine.OwnsCompaction,
 	}}
 }
 

@@ -69,6 +69,8 @@ const (
 	CodeOverflow        Code = "context_length_exceeded"
 	CodeTooLarge        Code = "request_too_large"
 	CodeBusy            Code = "session_busy"
+	CodeConflict        Code = "conflict"
+	CodeUnsupported     Code = "unsupported_backend"
 )
 
 // Refusal is an error that the client can do something about.

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/conformance"
+	"github.com/turnpipe/turnpipe/internal/registry"
+)
+
+func enginesCommand() *cobra.Command {
+	cmd := group("engines", "Look at, select and check context engines")
+	c := newClient(cmd)
+	cmd.AddCommand(
+		c.listCommand("List the engines and their states", "/api/v1/engines"),
+		c.selectCommand(),
+		c.changePlugin("release ID", "End an engine's quarantine", http.MethodPost, "/api/v1/engines/%s/release"),
+		&cobra.Command{Use: "check ID", Short: "Check a running engine against the contract", Args: takes(1), RunE: c.check},
+	)
+	return cmd
+}
+
+func (c *client) listCommand(short, path string) *cobra.Command {
+	return &cobra.Command{Use: "list", Short: short, Args: takes(0), RunE: func(cmd *cobra.Command, _ []string) error {
+		plugins, err := listAll[registry.Status](cmd.Context(), c, path)
+		if err != nil {
+			return err
+		}
+		return c.print(cmd, plugins, statusRows(plugins.Data...)...)
+	}}
+}
+
+func statusRows(plugins ...registry.Status) [][]any {
+	rows := [][]any{{"ID", "SLOT", "SELECTED", "STATE", "SOURCE", "WORKERS", "VERSION", "NOTE"}}
+	for _, s := range plugins {
+		if s.Quarantine != nil {
+			s.Note = "failed in " + s.Quarantine.Operation + ": " + s.Quarantine.Cause
+		}
+		selected := map[bool]string{true: "yes", false: "no"}[s.Selected]
+		rows = append(rows, []any{s.ID, cmp.Or(s.Slot, "-"), selected, s.State, s.Source, s.Workers, cmp.Or(s.Version, "-"), s.Note})
+	}
+	return rows
+}
+
+func (c *client) selectCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "select ID", Short: "Put a plugin into a slot", Args: takes(1)}
+	slot := cmd.Flags().String("slot", string(engine.SlotContextEngine), "contextEngine, or memory, which the ID '' empties")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		slots, err := call[map[engine.Slot]string](cmd.Context(), c, http.MethodPut, "/api/v1/slots/"+escapeKey(*slot), map[string]string{"id": args[0]})
+		if err != nil {
+			return err
+		}
+		return c.print(cmd, slots,
+			[]any{engine.SlotContextEngine, slots[engine.SlotContextEngine]}, []any{engine.SlotMemory, cmp.Or(slots[engine.SlotMemory], "-")})
+	}
+	return cmd
+}
+
+// changePlugin returns a verb that makes one request about a plugin, and prints its status.
+func (c *client) changePlugin(use, short, method, pathFormat string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: takes(1), RunE: func(cmd *cobra.Command, args []string) error {
+		status, err := call[registry.Status](cmd.Context(), c, method, fmt.Sprintf(pathFormat, escapeKey(args[0])), nil)
+		if err != nil {
+			return err
+		}
+		return c.print(cmd, status, statusRows(status)...)
+	}}
+}
+
+func (c *client) check(cmd *cobra.Command, args []string) error {
+	report, err := call[conformance.Report](cmd.Context(), c, http.MethodPost, "/api/v1/engines/"+escapeKey(args[0])+"/check", nil)
+	if err != nil {
+		return err
+	}
+	var rows [][]any
+	failed := 0
+	for _, check := range report.Checks {
+		if rows = append(rows, []any{check.Status, check.Rule, check.Name}); check.Detail != "" {
+			rows = append(rows, []any{"", "", "  " + check.Detail})
+		}
+		if check.Status == conformance.Failed {
+			failed++
+		}
+	}
+	if err := c.print(cmd, report, rows...); err != nil || report.OK {
+		return err
+	}
+	return fmt.Errorf("%s failed %d of %d checks", args[0], failed, len(report.Checks))
+}

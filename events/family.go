@@ -1,0 +1,63 @@
+package events
+
+import (
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// Origin is the session, of the same tenant, that another was started from.
+type Origin struct {
+	Key       string `json:"key"`
+	SessionID string `json:"sessionId"`
+	// Depth counts the sessions above this one.
+	Depth int `json:"depth"`
+	// Frame, if set, makes this a fork. It begins with the transcript that its parent
+	// had after that frame, of that Length, which it shares and does not copy.
+	Frame  uint64 `json:"frame,omitempty"`
+	Length int    `json:"length,omitempty"`
+}
+
+// Inheritance is what a fork begins with.
+type Inheritance struct {
+	Entries []engine.Entry `json:"entries"`
+	// Summary stands for the first Covers entries, if that is not 0.
+	Summary engine.Entry `json:"summary,omitzero"`
+	Covers  int          `json:"covers,omitempty"`
+}
+
+// Detached gives a fork its own copy of what it shares, before its parent is deleted.
+type Detached struct {
+	data
+	Inheritance
+}
+
+// SubagentPrepared reserves a child session. It is in the parent's log, as are the
+// two events after it.
+type SubagentPrepared struct {
+	data
+	ChildID  string             `json:"childId"`
+	ChildKey string             `json:"childKey"`
+	Mode     engine.ContextMode `json:"mode"`
+	// Origin is for the child's [Created].
+	Origin Origin `json:"origin"`
+	// Engine is owed word of the child's end, and Rollback is its token.
+	Engine   string `json:"engine"`
+	Rollback string `json:"rollback,omitempty"`
+	// Expires is when the child's time to live runs out, if it has one.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// SubagentStarted says that the child session exists.
+type SubagentStarted struct {
+	data
+	ChildID string `json:"childId"`
+}
+
+// SubagentEnded ends a child. Reason is empty for one that never started, and was
+// rolled back.
+type SubagentEnded struct {
+	data
+	ChildID string           `json:"childId"`
+	Reason  engine.EndReason `json:"reason,omitempty"`
+}

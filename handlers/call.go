@@ -1,0 +1,131 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+var (
+	// describedMethods have the host fields runtimeSettings and runtimeContext.
+	describedMethods = []enginebus.Method{
+		enginebus.Bootstrap, enginebus.Assemble, enginebus.Compact, enginebus.CommitTurn, enginebus.AfterTurn, enginebus.Maintain,
+	}
+	// owedMethods are those whose failure leaves a commit owed.
+	owedMethods = []enginebus.Method{enginebus.Bootstrap, enginebus.Ingest, enginebus.IngestBatch, enginebus.CommitTurn}
+)
+
+// about returns what a call says of its session: the host fields that the engine
+// accepts and the method has, and no others.
+func (rt *runtime) about(method enginebus.Method) engine.Call {
+	e, described := rt.engine, slices.Contains(describedMethods, method)
+	call := engine.Call{
+		SessionID:   rt.knownAs(),
+		AbortSignal: method == enginebus.Compact || method == enginebus.Maintain && e.accepts(engine.ParamAbortSignal),
+	}
+	if e.accepts(engine.ParamSessionKey) {
+		call.SessionKey = rt.key
+	}
+	if described && method != enginebus.Assemble && e.accepts(engine.ParamSessionTarget) {
+		call.SessionTarget = &engine.SessionTarget{SessionID: call.SessionID, SessionKey: call.SessionKey}
+	}
+	if described && e.accepts(engine.ParamRuntimeContext) {
+		call.RuntimeContext = &engine.RuntimeContext{
+			TokenBudget: rt.historyBudget(), CurrentTokenCount: engine.TotalTokens(rt.context().Entries),
+			AllowDeferredCompactionExecution: rt.background,
+		}
+	}
+	if described && e.accepts(engine.ParamRuntimeSettings) {
+		s := &engine.RuntimeSettings{SchemaVersion: 1}
+		s.Runtime.Host, s.Runtime.Mode = "turnpipe", "normal"
+		s.Model.Requested, s.Model.Resolved = rt.model, rt.model
+		s.ContextEngineSelection.SelectedID, s.ContextEngineSelection.Source = e.Owed, "configured"
+		s.Limits.PromptTokenBudget = rt.p.limits(rt.model).PromptLimit(0)
+		call.RuntimeSettings = s
+	}
+	return call
+}
+
+// knownAs returns the id that the engine knows the session by.
+func (rt *runtime) knownAs() (id string) {
+	rt.read(func(state *projections.Session) {
+		if id = rt.hold.sessionID; state.ID == id {
+			id = turn.SessionIDFor(state, rt.engine.ID())
+		}
+	})
+	return id
+}
+
+// call makes one lifecycle call, with rt as its runtime. The error is an
+// [*engineFailure] unless the caller or the bus is to blame.
+func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) (err error) {
+	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
+		return &engineFailure{q.String()}
+	}
+	// The request's session id keys the worker's cache, which no successor id should confuse.
+	req := enginebus.Request{
+		Method: method, SessionID: rt.hold.sessionID, Params: params, Context: messages, Timeout: rt.timeout(method), Runtime: rt,
+	}
+	if rt.hold.lease != nil {
+		req.Lease = rt.hold.lease.ctx
+	}
+	// A notice can be of a deleted session, whose key another has now. So it has no runtime.
+	if notice, is := params.(engine.JSON); is {
+		req.SessionID, _ = notice.Get("sessionId").Text()
+		req.Runtime = nil
+	}
+	rt.beginCall()
+	if assembled, ok := result.(*engine.AssembleResult); ok {
+		*assembled, err = rt.engine.Assemble(ctx, req)
+	} else {
+		err = rt.engine.Call(ctx, req, result)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, enginebus.ErrBus) || rt.engine.stateless():
+		return unavailable(fmt.Errorf("%s: %w", method, err))
+	}
+	return rt.blame(ctx, method, err)
+}
+
+// blame records a failed call, and quarantines the engine unless the host or the
+// provider had let it down.
+func (rt *runtime) blame(ctx context.Context, method enginebus.Method, cause error) error {
+	excused := rt.busy.Load() > 0 || rt.troubled.Load() || method == enginebus.Assemble && errors.Is(cause, engine.ErrFence)
+	failed := &events.EngineFailed{
+		Engine: rt.engine.ID(), Operation: string(method), Cause: registry.Brief(cause), Notice: rt.notice,
+		Quarantined: !excused || errors.Is(cause, enginebus.ErrMissing),
+		Owed:        slices.Contains(owedMethods, method) && !errors.Is(cause, enginebus.ErrMissing),
+	}
+	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause)}
+	if failed.Quarantined {
+		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, string(method), cause).String()
+	} else {
+		rt.p.cfg.Logger.Warn("an engine's call failed through no fault of its own", "engine", failed.Engine, "operation", method, "cause", failed.Cause)
+	}
+	rt.p.report(rt.session, "record an engine's failure", rt.record(ctx, hold{sessionID: rt.hold.sessionID}, failed))
+	return failure
+}
+
+func (rt *runtime) timeout(method enginebus.Method) time.Duration {
+	settings := rt.p.settings()
+	switch {
+	case method == enginebus.Compact || rt.background:
+		return settings.CompactTimeout + settings.CallTimeout // time to report that its summariser ran out of time
+	case method == enginebus.Bootstrap || method == enginebus.Maintain:
+		return settings.MaintainTimeout
+	}
+	return settings.CallTimeout
+}

@@ -1,0 +1,200 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+const (
+	// maxChildren bounds a session's sub-agents that have not ended, and maxDepth
+	// the sessions above one.
+	maxChildren = 256
+	maxDepth    = 16
+	// startTimeout is how long a child may stay prepared before it is rolled back.
+	startTimeout = time.Hour
+)
+
+// Spawn describes a sub-agent.
+type Spawn struct {
+	ChildKey string
+	Mode     engine.ContextMode
+	// TTL is 0 for a child that lives until it is ended.
+	TTL time.Duration
+	// Light spares an isolated child the engine's preparation.
+	Light bool
+}
+
+// PrepareSubagent reserves a child session, and lets the engine prepare for it. A
+// fork's transcript is its parent's as of now.
+func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn Spawn) (projections.Child, error) {
+	v, err := p.enter(ctx, parent)
+	if err != nil {
+		return projections.Child{}, err
+	}
+	defer v.leave()
+	prepared, e, err := v.planChild(ctx, spawn)
+	if err != nil {
+		return projections.Child{}, err
+	}
+	reading := hold{sessionID: prepared.Origin.SessionID}
+	err = p.withFallback(&e, func() error {
+		if !e.Has(enginebus.PrepareSubagentSpawn) || spawn.Light && spawn.Mode == engine.Isolated {
+			return nil
+		}
+		if err := v.catchUp(ctx, e); err != nil {
+			return err
+		}
+		rt := v.lend(e, reading)
+		params := engine.SubagentSpawnParams{Call: rt.about(enginebus.PrepareSubagentSpawn), ContextMode: spawn.Mode, TTLMillis: spawn.TTL.Milliseconds()}
+		v.read(func(state *projections.Session) { params.Subagent = turn.DescribeChild(state, *prepared) })
+		var result engine.SubagentPreparation
+		err := rt.call(ctx, enginebus.PrepareSubagentSpawn, params, nil, &result)
+		if err == nil {
+			prepared.Rollback = result.Rollback
+		}
+		return err
+	})
+	if err == nil {
+		// Once the engine has prepared, its token has to be kept for a rollback.
+		err = v.record(context.WithoutCancel(ctx), reading, prepared)
+	}
+	if err != nil {
+		return projections.Child{}, err
+	}
+	return v.child(prepared.ChildID)
+}
+
+func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.SubagentPrepared, e serving, err error) {
+	if err := v.find(ctx); err != nil {
+		return nil, e, err
+	}
+	if e, err = v.resolve(ctx, engine.OperationSubagentSpawn, false); err != nil {
+		return nil, e, err
+	}
+	if head, err := v.p.head(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {
+		return nil, e, childKeyTaken(head.Key)
+	}
+	prepared = &events.SubagentPrepared{ChildID: v.p.env.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed}
+	if spawn.TTL > 0 {
+		prepared.Expires = expiry(spawn.TTL)
+	}
+	v.read(func(state *projections.Session) {
+		prepared.Origin = events.Origin{Key: state.Key, SessionID: state.ID, Depth: 1}
+		if state.Origin != nil {
+			prepared.Origin.Depth += state.Origin.Depth
+		}
+		if spawn.Mode == engine.Fork {
+			prepared.Origin.Frame, prepared.Origin.Length = state.Version, len(state.Path)
+		}
+		switch {
+		case slices.ContainsFunc(state.Children, func(c projections.Child) bool { return c.ChildKey == spawn.ChildKey }):
+			err = childKeyTaken(spawn.ChildKey)
+		case len(state.Children) >= maxChildren:
+			err = turn.Refuse(turn.CodeConflict, "", "the session already has the limit of %d sub-agents that have not ended", maxChildren)
+		case prepared.Origin.Depth > maxDepth:
+			err = turn.Refuse(turn.CodeConflict, "", "sub-agents may be nested at most %d deep", maxDepth)
+		}
+	})
+	return prepared, e, err
+}
+
+func childKeyTaken(key string) error {
+	return turn.Refuse(turn.CodeConflict, "childSessionKey", "another session has the key %q", key)
+}
+
+// StartSubagent creates a prepared child's session. If its key has been taken
+// meanwhile, the preparation is rolled back. Starting again changes nothing.
+func (p *Pipeline) StartSubagent(ctx context.Context, parent turn.Name, id string) (projections.Child, error) {
+	return p.changeChild(ctx, parent, id, func(v *visit, child projections.Child) error {
+		if child.Ended {
+			return turn.Refuse(turn.CodeConflict, "id", "the sub-agent has ended, or was rolled back")
+		}
+		if child.Started {
+			return nil
+		}
+		ctx := context.WithoutCancel(ctx)
+		err := v.createChild(ctx, child)
+		if _, refused := errors.AsType[*turn.Refusal](err); refused {
+			return errors.Join(err, v.end(ctx, id, ""))
+		}
+		if err != nil {
+			return err
+		}
+		return v.record(ctx, hold{sessionID: child.Origin.SessionID}, &events.SubagentStarted{ChildID: id})
+	})
+}
+
+// EndSubagent ends a child, whose session stays. With no reason it rolls back one
+// that has not started. Doing either again changes nothing.
+func (p *Pipeline) EndSubagent(ctx context.Context, parent turn.Name, id string, reason engine.EndReason) (projections.Child, error) {
+	return p.changeChild(ctx, parent, id, func(v *visit, child projections.Child) error {
+		switch {
+		case child.Started && reason == "":
+			return turn.Refuse(turn.CodeConflict, "id", "the sub-agent has started, so it can be ended but not rolled back")
+		case !child.Started && reason != "":
+			return turn.Refuse(turn.CodeConflict, "id", "the sub-agent has not started, so it can be rolled back but not ended")
+		}
+		return v.end(ctx, id, reason)
+	})
+}
+
+func (p *Pipeline) changeChild(ctx context.Context, parent turn.Name, id string, change func(*visit, projections.Child) error) (child projections.Child, err error) {
+	v, err := p.enter(ctx, parent)
+	if err != nil {
+		return child, err
+	}
+	defer v.leave()
+	if err = v.find(ctx); err == nil {
+		child, err = v.child(id)
+	}
+	if err == nil {
+		err = change(v, child)
+	}
+	if err != nil {
+		return child, err
+	}
+	return v.child(id)
+}
+
+func (s *session) child(id string) (child projections.Child, err error) {
+	err = turn.Refuse(turn.CodeNotFound, "id", "the session has no sub-agent with the id %q", id)
+	s.read(func(state *projections.Session) {
+		if found := state.Subagent(id); found != nil {
+			child, err = *found, nil
+		}
+	})
+	return child, err
+}
+
+// end ends a child, if nobody else has.
+func (s *session) end(ctx context.Context, id string, reason engine.EndReason) error {
+	return s.write(ctx, func(state *projections.Session) ([]events.Event, error) {
+		if child := state.Subagent(id); child != nil && !child.Ended {
+			return s.p.endChild(state, *child, reason), nil
+		}
+		return nil, nil
+	})
+}
+
+// endChild allows for a start that was cut off between creating the child and saying so.
+func (p *Pipeline) endChild(parent *projections.Session, child projections.Child, reason engine.EndReason) (batch []events.Event) {
+	if head, _ := p.cfg.Views.Head(events.Subject(parent.Tenant, child.ChildKey)); !child.Started && head.ID == child.ChildID {
+		child.Started, batch = true, []events.Event{p.env.Event(&events.SubagentStarted{ChildID: child.ChildID})}
+		if reason == "" {
+			reason = engine.EndReleased
+		}
+	}
+	return append(batch, turn.EndChild(parent, p.env, child, reason)...)
+}
+
+func expired(child projections.Child) bool {
+	return !child.Expires.IsZero() && time.Now().After(child.Expires) || !child.Started && time.Since(child.Prepared) > startTimeout
+}

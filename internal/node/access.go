@@ -1,0 +1,104 @@
+package node
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/registry"
+)
+
+// authTimeout is how long a worker that connects during the node's start waits to be judged.
+const authTimeout = 10 * time.Second
+
+// access decides what each connection to the embedded NATS may reach.
+type access struct {
+	server *server.Server
+	// secret is the password of this process's own connections, and the source of its
+	// commands'. Token is the gateway's.
+	secret, token string
+	// plugins is set before known is closed.
+	plugins *registry.Registry
+	known   chan struct{}
+}
+
+func newAccess(token string) *access {
+	return &access{secret: rand.Text(), token: token, known: make(chan struct{})}
+}
+
+func (a *access) open(plugins *registry.Registry) {
+	a.plugins = plugins
+	close(a.known)
+}
+
+// commandSecret is the password of a plugin that this process runs as a command.
+func (a *access) commandSecret(id string) string {
+	mac := hmac.New(sha256.New, []byte(a.secret))
+	mac.Write([]byte(id))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// Check implements [server.Authentication].
+func (a *access) Check(client server.ClientAuthentication) bool {
+	opts := client.GetOpts()
+	user, accountName := &server.User{Username: opts.Username}, opts.Username
+	if !equal(opts.Password, a.secret) {
+		// A worker that is refused twice gives up, so none is refused for being early.
+		select {
+		case <-a.known:
+		case <-time.After(authTimeout):
+			return false
+		}
+		if user.Permissions, accountName = a.permissions(opts), busAccount; user.Permissions == nil {
+			return false
+		}
+	}
+	var err error
+	if user.Account, err = a.server.LookupAccount(accountName); err == nil {
+		client.RegisterUser(user)
+	}
+	return err == nil
+}
+
+// permissions returns nil for a client that is refused.
+func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
+	id := opts.Username
+	switch {
+	case id != "" && (a.plugins.Authenticate(id, opts.Password) || equal(opts.Password, a.commandSecret(id))):
+		publish, subscribe := enginebus.Permissions(id)
+		return &server.Permissions{Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe}}
+	case a.token == "" && opts.Password != "", a.token != "" && !equal(cmp.Or(opts.Token, opts.Password), a.token):
+		return nil
+	}
+	// This client could use the whole HTTP API, so all that it is kept from is taking
+	// an id that belongs to another plugin.
+	denied := &server.SubjectPermission{}
+	for _, owned := range a.plugins.Owned() {
+		publish, _ := enginebus.Permissions(owned)
+		denied.Deny = append(denied.Deny, publish...)
+	}
+	return &server.Permissions{Publish: denied}
+}
+
+// disconnect makes a plugin's workers connect again, under the rules as they now are.
+func (a *access) disconnect(id string) {
+	const all = 1 << 20
+	list, err := a.server.Connz(&server.ConnzOptions{Account: busAccount, Username: true, Limit: all})
+	if err != nil {
+		return // the options are fixed, and valid
+	}
+	for _, c := range list.Conns {
+		if c.IP != "" && (c.AuthorizedUser == id || c.Name == id) {
+			_ = a.server.DisconnectClientByID(c.Cid) // it may have gone by itself
+		}
+	}
+}
+
+func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

@@ -1,0 +1,135 @@
+package node
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// A command that exits is started again after a pause, which doubles up to
+	// maxPause while it keeps exiting sooner than that.
+	firstPause = 100 * time.Millisecond
+	maxPause   = 30 * time.Second
+	// maxOutputLine is the most of a command's output that goes into one log line.
+	maxOutputLine = 4 << 10
+)
+
+// Command is a plugin that the node runs. Only the config file can name one.
+type Command struct {
+	Args []string
+	// Dir is its working folder, and Env is added to its environment.
+	Dir string
+	Env []string
+}
+
+// commands keeps the configured plugins running.
+type commands struct {
+	logger *slog.Logger
+	// busURL returns a plugin's URL, with its credentials.
+	busURL func(id string) string
+	// grace is how long a command gets between SIGTERM and SIGKILL.
+	grace time.Duration
+
+	mu      sync.Mutex
+	running map[string]supervised
+	all     sync.WaitGroup
+}
+
+type supervised struct {
+	Command
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+// run makes wanted the commands that are running. One that has changed starts again
+// once its old process has ended, since the two may not be able to share their files.
+func (c *commands) run(wanted map[string]Command) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, old := range c.running {
+		if command, stays := wanted[id]; !stays || !reflect.DeepEqual(command, old.Command) {
+			old.stop()
+			c.running[id] = supervised{stop: old.stop, done: old.done}
+		}
+	}
+	for id, command := range wanted {
+		old := c.running[id]
+		if old.Args != nil {
+			continue
+		}
+		ctx, stop := context.WithCancel(context.Background())
+		s := supervised{command, stop, make(chan struct{})}
+		c.running[id] = s
+		c.all.Go(func() {
+			defer close(s.done)
+			if old.done != nil {
+				<-old.done
+			}
+			c.supervise(ctx, id, command)
+		})
+	}
+}
+
+func (c *commands) stop() {
+	c.run(nil)
+	c.all.Wait()
+}
+
+func (c *commands) supervise(ctx context.Context, id string, command Command) {
+	// The signal for a parent's death is tied to the thread that started the child.
+	runtime.LockOSThread()
+	logger := c.logger.With("plugin", id)
+	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
+		started := time.Now()
+		err := c.runOnce(ctx, id, command, logger)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(started) > maxPause {
+			pause = firstPause
+		}
+		logger.Error("a plugin's command has ended, and will be started again", "error", err, "after", pause)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *commands) runOnce(ctx context.Context, id string, command Command, logger *slog.Logger) error {
+	cmd := exec.CommandContext(ctx, command.Args[0], command.Args[1:]...)
+	// The gateway's own variables hold its token and the upstream's key.
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PIPELINE_") })
+	cmd.Dir, cmd.Env = command.Dir, slices.Concat(inherited, command.Env, []string{"PIPELINE_BUS_URL=" + c.busURL(id)})
+	cmd.Cancel, cmd.WaitDelay = func() error { return signalTree(cmd.Process, syscall.SIGTERM) }, c.grace
+	isolate(cmd)
+
+	output, writer := io.Pipe()
+	defer writer.Close()
+	cmd.Stdout, cmd.Stderr = writer, writer
+	go func() {
+		for lines := bufio.NewReaderSize(output, maxOutputLine); ; {
+			line, _, err := lines.ReadLine()
+			if err != nil {
+				return
+			}
+			logger.Info("plugin output", "line", string(line))
+		}
+	}()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer func() { _ = signalTree(cmd.Process, syscall.SIGKILL) }() // whatever it has left behind
+	return cmd.Wait()
+}

@@ -1,0 +1,159 @@
+// Package registry knows the plugins: which exist, which fills each slot, and which
+// are quarantined. It holds the one rule that picks the engine for an operation.
+//
+// Installations and slots are shared, in the control log. A quarantine belongs to
+// this process.
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/legacy"
+	"github.com/turnpipe/turnpipe/store"
+)
+
+// Builtin makes a plugin that runs in this process. It has one of the two factories.
+type Builtin struct {
+	ID     string
+	Engine func() (engine.Engine, error)
+	Memory func() (engine.Memory, error)
+}
+
+// Config holds a registry's parts.
+type Config struct {
+	Host     *enginebus.Host
+	Control  *store.Control
+	Builtins []Builtin
+	// Changed is called after a change to a plugin, with its id.
+	Changed func(id string, credentials bool)
+	Metrics prometheus.Registerer
+	Logger  *slog.Logger
+}
+
+// Settings are the operator's choices.
+type Settings struct {
+	// Engine and Memory are the slots as configured, and Generation orders
+	// configurations.
+	Engine, Memory string
+	Generation     int
+	// Commands lists the plugins that the node runs as commands.
+	Commands []string
+	// Strict fails a turn where legacy would stand in for a broken engine.
+	Strict bool
+	// Cooldown, if set, ends a quarantine.
+	Cooldown time.Duration
+}
+
+// Registry is safe for concurrent use.
+type Registry struct {
+	cfg     Config
+	legacy  *enginebus.Client
+	started time.Time
+
+	quarantinesTotal, fallbacksTotal *prometheus.CounterVec
+
+	// changeMu lets one change at a time go to the control log, and guards factories.
+	changeMu sync.Mutex
+
+	mu          sync.Mutex
+	settings    Settings
+	shared      shared
+	builtins    map[string]loaded
+	quarantines map[string]Quarantine
+}
+
+// loaded is a built-in plugin, or why it could not be made.
+type loaded struct {
+	Builtin
+	client *enginebus.Client
+	err    error
+}
+
+// Start loads the built-in plugins and applies the settings.
+func Start(ctx context.Context, cfg Config, settings Settings) (r *Registry, err error) {
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{Namespace: "pipeline", Name: name, Help: help}, labels)
+	}
+	r = &Registry{
+		cfg: cfg, started: time.Now(), builtins: map[string]loaded{}, quarantines: map[string]Quarantine{},
+		quarantinesTotal: counter("engine_quarantines_total", "Quarantines.", "engine", "operation", "cause"),
+		fallbacksTotal:   counter("engine_fallbacks_total", "Operations that legacy served for another engine.", "engine"),
+	}
+	if r.legacy, err = cfg.Host.Run(ctx, legacy.Engine{}); err != nil {
+		return nil, err
+	}
+	r.builtins[engine.LegacyID] = loaded{Builtin: Builtin{ID: engine.LegacyID}, client: r.legacy}
+	for _, b := range cfg.Builtins {
+		if _, taken := r.builtins[b.ID]; taken {
+			return nil, fmt.Errorf("the id %q is taken by another built-in plugin", b.ID)
+		}
+		if err := r.load(ctx, b); err != nil {
+			return nil, err
+		}
+	}
+	return r, r.Configure(ctx, settings)
+}
+
+// load runs a factory. Only a failure of the bus is an error: the plugin's own
+// quarantines it.
+func (r *Registry) load(ctx context.Context, b Builtin) error {
+	l := loaded{Builtin: b}
+	if l.client, l.err = r.create(ctx, b); errors.Is(l.err, enginebus.ErrBus) {
+		return l.err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.builtins[b.ID] = l; l.err != nil {
+		r.quarantine(b.ID, 0, "factory", l.err)
+	}
+	return nil
+}
+
+func (r *Registry) create(ctx context.Context, b Builtin) (client *enginebus.Client, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	if b.Memory != nil {
+		m, err := b.Memory()
+		if err != nil {
+			return nil, err
+		}
+		return r.cfg.Host.RunMemory(ctx, m)
+	}
+	e, err := b.Engine()
+	if err != nil {
+		return nil, err
+	}
+	if id := e.Info().ID; id != b.ID {
+		return nil, fmt.Errorf("invalid registration: the plugin %q made an engine with the id %q", b.ID, id)
+	}
+	return r.cfg.Host.Run(ctx, e)
+}
+
+// lookup returns a plugin's client, which is nil if it has none, and why it cannot
+// be called. The caller holds mu.
+func (r *Registry) lookup(id string) (*enginebus.Client, error) {
+	if b, builtin := r.builtins[id]; builtin {
+		return b.client, b.err
+	}
+	switch c := r.cfg.Host.Remote(id); {
+	case c != nil && c.Problem() != nil:
+		return c, c.Problem()
+	case c == nil || c.Workers() == 0:
+		return c, enginebus.ErrMissing
+	default:
+		return c, nil
+	}
+}
