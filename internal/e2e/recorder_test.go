@@ -270,3 +270,17 @@ func readAll(ctx context.Context, rt engine.Runtime, cursor string, limit int) (
 	}
 	return all, err
 }
+
+func named(id string) *recorder {
+	r := newRecorder()
+	r.info.ID = id
+	return r
+}
+
+func logHas(g *tn.Gateway, text string) bool { return strings.Contains(g.Log(), text) }
+
+// awaitReleases returns once the session holds no lease.
+func awaitReleases(s tn.Session) {
+	s.T.Helper()
+	s.Eventually("the leases are released", func() bool { return len(s.State().Get("leases").Array()) == 0 })
+}
