@@ -227,6 +227,7 @@ func TestT6_AFailedTurnReachesNoEngine(t *testing.T) {
 func TestT7_OwedCallsAreMadeAfterARestartWithoutARequest(t *testing.T) {
 	contract(t, func(t *testing.T) {
 		e := newRecorder()
+		e.info.TurnMaintenanceMode = engine.Background // so that the answer does not wait for the calls
 		e.on("commitTurn", func(ctx context.Context, _ recorded, _ any) error {
 			<-ctx.Done()
 			return ctx.Err()
