@@ -110,7 +110,7 @@ func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) (
 // withdraw cancels a call, and takes it off the queue so that no later worker runs
 // it out of order. If either fails, the call's deadline still holds.
 func (c *Client) withdraw(id string, seq uint64) {
-	_ = c.host.conn.Publish(cancelSubject(c.queue), []byte(id))
+	_ = c.host.conn.Publish(CancelSubject(c.queue), []byte(id))
 	if seq != 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), rollCallWait)
 		defer cancel()

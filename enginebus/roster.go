@@ -297,6 +297,19 @@ func (h *Host) Remote(id string) *Client {
 	return cmp.Or(h.roster.plugins[id], &remote{}).client
 }
 
+// Forget drops a plugin whose workers have been cut off, without waiting for their
+// silence to show. One that can still reach the bus registers again.
+func (h *Host) Forget(id string) {
+	h.roster.mu.Lock()
+	defer h.roster.mu.Unlock()
+	if p := h.roster.plugins[id]; p != nil {
+		for name := range p.workers {
+			p.drop(name)
+		}
+		delete(h.roster.plugins, id)
+	}
+}
+
 // AwaitRemote returns once a plugin has registered under id, or ctx ends.
 func (h *Host) AwaitRemote(ctx context.Context, id string) {
 	h.roster.await(ctx, func() bool { return h.roster.plugins[id] != nil })

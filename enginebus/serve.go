@@ -95,11 +95,12 @@ func serve(ctx context.Context, p plugin, cfg Config) (err error) {
 
 func (s *server) options(logger *slog.Logger) []nats.Option {
 	id := s.beat.Info.ID
-	connected := func(*nats.Conn) { offer(s.reconnected, struct{}{}) }
 	return []nats.Option{
 		nats.Name(id), nats.CustomInboxPrefix(inboxPrefix + id),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait),
-		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
+		// The first connection calls for a heartbeat, and only later ones for new pulls.
+		nats.ConnectHandler(func(*nats.Conn) { offer(s.rollCalls, nil) }),
+		nats.ReconnectHandler(func(*nats.Conn) { offer(s.reconnected, struct{}{}) }),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil {
 				logger.Warn("lost the bus, and reconnecting", "error", err)

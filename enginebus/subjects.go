@@ -13,8 +13,10 @@ const (
 
 func callSubject(queue, point string) string  { return "pipeline.call." + queue + "." + point }
 func consumerName(queue, point string) string { return queue + "_" + point }
-func cancelSubject(queue string) string       { return "pipeline.cancel." + queue }
 func workerSubject(id string) string          { return "pipeline.worker." + id }
+
+// CancelSubject is where every worker of a plugin listens for cancellations.
+func CancelSubject(id string) string { return "pipeline.cancel." + id }
 
 func hostSubject(host, queue, callID string) string {
 	return "pipeline.host." + host + "." + queue + "." + callID
@@ -31,5 +33,5 @@ func Permissions(id string) (publish, subscribe []string) {
 			// would match the other form for any consumer, and an acknowledgement can pull.
 			"$JS.ACK."+consumer+".*.*.*.*.*", "$JS.ACK.*.*."+consumer+".*.*.*.*.>")
 	}
-	return publish, []string{inboxPrefix + id + ".>", cancelSubject(id), rollCallSubject}
+	return publish, []string{inboxPrefix + id + ".>", CancelSubject(id), rollCallSubject}
 }

@@ -62,7 +62,7 @@ func newWorker(conn *nats.Conn, queue string, handlers map[Method]handler, logge
 	w = &worker{conn: conn, queue: queue, handlers: handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
 	w.cancelled, _ = simplelru.NewLRU[string, struct{}](maxEarlyCancels, nil) // fails only on a size below 1
 	w.ctx, w.abort = context.WithCancel(context.Background())
-	w.cancels, err = conn.Subscribe(cancelSubject(queue), w.cancel)
+	w.cancels, err = conn.Subscribe(CancelSubject(queue), w.cancel)
 	return w, err
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,10 +24,15 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	os.Exit(m.Run())
+	var err error
+	if examplesDir, err = os.MkdirTemp("", "examples"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(examplesDir)
+	m.Run()
 }
 
-func program(t *testing.T, args ...string) *exec.Cmd {
+func program(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PIPELINE_") })
 	cmd.Env = append(cmd.Env, asProgram+"=1", "PIPELINE_LISTEN=127.0.0.1:0", "PIPELINE_BUS_LISTEN=127.0.0.1:0",
@@ -34,19 +40,18 @@ func program(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// process is a running pipeline serve.
+// process is a running pipeline serve, or a worker, which has no URLs.
 type process struct {
 	tn.Client
+	bus    string
 	cmd    *exec.Cmd
 	output tn.Buffer
 	exited chan struct{}
 }
 
-var listening = regexp.MustCompile(`listening on (\S+)\n`)
-
-func startServe(t *testing.T, flags ...string) *process {
+func start(t *testing.T, cmd *exec.Cmd) *process {
 	t.Helper()
-	p := &process{Client: tn.Client{T: t}, cmd: program(t, append([]string{"serve"}, flags...)...), exited: make(chan struct{})}
+	p := &process{Client: tn.Client{T: t}, cmd: cmd, exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
 	require.NoError(t, p.cmd.Start())
 	go func() {
@@ -55,19 +60,48 @@ func startServe(t *testing.T, flags ...string) *process {
 	}()
 	t.Cleanup(func() {
 		if p.stop(syscall.SIGKILL); t.Failed() {
-			t.Logf("the gateway's output:\n%s", p.output.String())
+			t.Logf("the output of %s:\n%s", filepath.Base(cmd.Path), p.output.String())
 		}
 	})
-	p.Eventually("the gateway listens", func() bool {
-		select {
-		case <-p.exited:
-			require.FailNow(t, "the gateway exited")
-		default:
-		}
-		return listening.MatchString(p.output.String())
-	})
-	p.URL = listening.FindStringSubmatch(p.output.String())[1]
 	return p
+}
+
+func startServe(t *testing.T, flags ...string) *process {
+	t.Helper()
+	return startServeWith(t, nil, flags...)
+}
+
+func startServeWith(t *testing.T, env []string, flags ...string) *process {
+	t.Helper()
+	cmd := program(t, append([]string{"serve"}, flags...)...)
+	cmd.Env = append(cmd.Env, env...)
+	p := start(t, cmd)
+	urls := p.await(`(?s)listening on (\S+)\n.*?bus +(\S+)\n`, 1)
+	p.URL, p.bus = urls[1], urls[2]
+	return p
+}
+
+// await returns the submatches of the nth match in the output, once it is there.
+func (p *process) await(pattern string, n int) []string {
+	p.T.Helper()
+	var matches [][]string
+	re := regexp.MustCompile(pattern)
+	p.Eventually("it prints "+pattern, func() bool {
+		exited := p.hasExited()
+		matches = re.FindAllStringSubmatch(p.output.String(), n)
+		require.False(p.T, exited && len(matches) < n, "it exited, and did not print %s", pattern)
+		return len(matches) == n
+	})
+	return matches[n-1]
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *process) stop(signal os.Signal) {
@@ -78,9 +112,27 @@ func (p *process) stop(signal os.Signal) {
 // run runs a verb to its end.
 func run(t *testing.T, stdin string, args ...string) (stdout, stderr string, code int) {
 	t.Helper()
+	return finish(program(t, args...), stdin)
+}
+
+func finish(cmd *exec.Cmd, stdin string) (stdout, stderr string, code int) {
 	var out, errOut strings.Builder
-	cmd := program(t, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errOut
 	_ = cmd.Run()
 	return out.String(), errOut.String(), cmd.ProcessState.ExitCode()
+}
+
+// verb runs a verb against the gateway.
+func (p *process) verb(args ...string) (stdout, stderr string, code int) {
+	cmd := program(p.T, append(args, "--server", p.URL)...)
+	cmd.Env = append(cmd.Env, "PIPELINE_TOKEN="+p.Token)
+	return finish(cmd, "")
+}
+
+// ok returns the output of a verb that has to succeed.
+func (p *process) ok(args ...string) string {
+	p.T.Helper()
+	stdout, stderr, code := p.verb(args...)
+	require.Zero(p.T, code, stdout+stderr)
+	return stdout
 }

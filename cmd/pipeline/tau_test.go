@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnpipe/turnpipe/internal/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
 
 const tauWindow = 6000
@@ -60,9 +61,9 @@ func tauModel(t *testing.T, script *sync.Map) *testmodel.Model {
 
 // driveTau plays one run as an application would: what it sends back of each
 // reply is what the official client made of it.
-func driveTau(t *testing.T, url, key string, run []gjson.Result, script *sync.Map, stream, full bool) error {
-	client := openai.NewClient(option.WithBaseURL(url+"/v1"), option.WithAPIKey("unused"), option.WithMaxRetries(0),
-		option.WithHeader("X-Session-Key", key))
+func driveTau(t *testing.T, url, key string, run []gjson.Result, script *sync.Map, stream, full bool, options ...option.RequestOption) error {
+	client := openai.NewClient(append(options, option.WithBaseURL(url+"/v1"), option.WithAPIKey("unused"), option.WithMaxRetries(0),
+		option.WithHeader("X-Session-Key", key))...)
 	params := openai.ChatCompletionNewParams{Model: "gpt-4o", User: openai.String(key)}
 	for i, m := range run {
 		if m.Get("role").Str != "assistant" {
@@ -103,6 +104,14 @@ func complete(t *testing.T, client openai.Client, params openai.ChatCompletionNe
 	return whole.Choices[0].Message, nil
 }
 
+func requireTranscript(t *testing.T, s tn.Session, run []gjson.Result) {
+	want, got := throughLastReply(run)[1:], s.Messages()
+	require.Len(t, got, len(want), s.Key)
+	for j := range want {
+		require.JSONEq(t, want[j].Raw, got[j].Raw, "%s, message %d", s.Key, j)
+	}
+}
+
 func TestRealDataTauBench(t *testing.T) {
 	runs := tauRuns(t)
 	for _, mode := range []struct{ stream, full bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
@@ -126,11 +135,7 @@ func TestRealDataTauBench(t *testing.T) {
 			compactions := 0
 			for i, run := range runs {
 				s := p.Session(fmt.Sprint("run-", i))
-				want, got := throughLastReply(run)[1:], s.Messages()
-				require.Len(t, got, len(want), s.Key)
-				for j := range want {
-					require.JSONEq(t, want[j].Raw, got[j].Raw, "%s, message %d", s.Key, j)
-				}
+				requireTranscript(t, s, run)
 				prompts := slices.DeleteFunc(s.List(s.Path("/prompts")), func(p gjson.Result) bool { return p.Get("purpose").Str != "turn" })
 				require.Len(t, prompts, len(sent[s.Key]))
 				for j, prompt := range prompts {

@@ -54,7 +54,14 @@ func Serve(ctx context.Context, cfg Config) error {
 	if cfg.URL == "" {
 		return errors.New("the bare engine needs a URL")
 	}
-	conn, err := nats.Connect(cfg.URL, nats.CustomInboxPrefix("_INBOX."+cfg.ID), nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond))
+	allowed, refuse := context.WithCancelCause(context.Background())
+	defer refuse(nil)
+	conn, err := nats.Connect(cfg.URL, nats.CustomInboxPrefix("_INBOX."+cfg.ID), nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrAuthorization) {
+				refuse(err)
+			}
+		}))
 	if err != nil {
 		return err
 	}
@@ -85,6 +92,8 @@ func Serve(ctx context.Context, cfg Config) error {
 		select {
 		case <-ticks:
 		case <-rollCalls:
+		case <-allowed.Done():
+			return fmt.Errorf("the bus refused this worker: %w", context.Cause(allowed))
 		case <-ctx.Done():
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -90,12 +91,13 @@ func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
 // disconnect makes a plugin's workers connect again, under the rules as they now are.
 func (a *access) disconnect(id string) {
 	const all = 1 << 20
-	list, err := a.server.Connz(&server.ConnzOptions{Account: busAccount, Username: true, Limit: all})
+	list, err := a.server.Connz(&server.ConnzOptions{Account: busAccount, Username: true, Subscriptions: true, Limit: all})
 	if err != nil {
 		return // the options are fixed, and valid
 	}
 	for _, c := range list.Conns {
-		if c.IP != "" && (c.AuthorizedUser == id || c.Name == id) {
+		// A worker without credentials need not name its connection, but it listens for its cancellations.
+		if c.IP != "" && (c.AuthorizedUser == id || c.Name == id || slices.Contains(c.Subs, enginebus.CancelSubject(id))) {
 			_ = a.server.DisconnectClientByID(c.Cid) // it may have gone by itself
 		}
 	}

@@ -2,7 +2,9 @@ package node
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -23,6 +25,8 @@ const (
 	maxPause   = 30 * time.Second
 	// maxOutputLine is the most of a command's output that goes into one log line.
 	maxOutputLine = 4 << 10
+	// lastOutputWait bounds the wait for output that a child outside the process group holds open.
+	lastOutputWait = time.Second
 )
 
 // Command is a plugin that the node runs. Only the config file can name one.
@@ -99,7 +103,7 @@ func (c *commands) supervise(ctx context.Context, id string, command Command) {
 		if time.Since(started) > maxPause {
 			pause = firstPause
 		}
-		logger.Error("a plugin's command has ended, and will be started again", "error", err, "after", pause)
+		logger.Error("a plugin's command is not running, and will be started again", "error", err, "after", pause)
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -108,28 +112,68 @@ func (c *commands) supervise(ctx context.Context, id string, command Command) {
 }
 
 func (c *commands) runOnce(ctx context.Context, id string, command Command, logger *slog.Logger) error {
-	cmd := exec.CommandContext(ctx, command.Args[0], command.Args[1:]...)
+	cmd := exec.Command(command.Args[0], command.Args[1:]...)
 	// The gateway's own variables hold its token and the upstream's key.
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PIPELINE_") })
 	cmd.Dir, cmd.Env = command.Dir, slices.Concat(inherited, command.Env, []string{"PIPELINE_BUS_URL=" + c.busURL(id)})
-	cmd.Cancel, cmd.WaitDelay = func() error { return signalTree(cmd.Process, syscall.SIGTERM) }, c.grace
 	isolate(cmd)
-
-	output, writer := io.Pipe()
-	defer writer.Close()
-	cmd.Stdout, cmd.Stderr = writer, writer
-	go func() {
-		for lines := bufio.NewReaderSize(output, maxOutputLine); ; {
-			line, _, err := lines.ReadLine()
-			if err != nil {
-				return
-			}
-			logger.Info("plugin output", "line", string(line))
-		}
-	}()
-	if err := cmd.Start(); err != nil {
+	// Start would blame the program for a missing folder.
+	if _, err := os.Stat(cmp.Or(command.Dir, ".")); err != nil {
 		return err
 	}
-	defer func() { _ = signalTree(cmd.Process, syscall.SIGKILL) }() // whatever it has left behind
-	return cmd.Wait()
+
+	// With a pipe of the system's, Wait does not wait for the children that have inherited it.
+	output, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd.Stdout, cmd.Stderr = writer, writer
+	err = cmd.Start()
+	if _ = writer.Close(); err != nil {
+		return err
+	}
+	var exit error
+	exited, silent := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(exited)
+		exit = cmd.Wait()
+	}()
+	go func() {
+		defer close(silent)
+		logLines(logger, output)
+	}()
+	select {
+	case <-exited:
+	case <-ctx.Done():
+		// A wrapper may exit at once, while the child that holds its output still drains.
+		_ = signalTree(cmd.Process, syscall.SIGTERM)
+		awaitAll(c.grace, exited, silent)
+	}
+	_ = signalTree(cmd.Process, syscall.SIGKILL) // whatever is left of it
+	<-exited
+	awaitAll(lastOutputWait, silent)
+	return cmp.Or(exit, errors.New("exit status 0"))
+}
+
+func logLines(logger *slog.Logger, output io.Reader) {
+	for lines := bufio.NewReaderSize(output, maxOutputLine); ; {
+		line, _, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		logger.Info("plugin output", "line", string(line))
+	}
+}
+
+// awaitAll returns when every channel is closed, or after the timeout.
+func awaitAll(timeout time.Duration, channels ...<-chan struct{}) {
+	expired := time.After(timeout)
+	for _, c := range channels {
+		select {
+		case <-c:
+		case <-expired:
+			return
+		}
+	}
 }

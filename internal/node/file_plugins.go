@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -22,7 +23,7 @@ func (c *Config) readCommands(plugins *yaml.Node) error {
 		switch c.Commands[id.Value] = command; {
 		case id.Value == engine.LegacyID:
 			return fmt.Errorf("line %d: the id legacy is reserved", id.Line)
-		case err == nil && len(command.Args) == 0:
+		case err == nil && (len(command.Args) == 0 || command.Args[0] == ""):
 			return fmt.Errorf("line %d: the plugin %q has no command", id.Line, id.Value)
 		}
 		return err
@@ -31,30 +32,66 @@ func (c *Config) readCommands(plugins *yaml.Node) error {
 
 func readCommand(members *yaml.Node, folder string) (command Command, err error) {
 	command.Dir = folder
-	err = eachMember(members, "a plugin", foldKey, func(key, value *yaml.Node) error {
+	err = eachMember(members, "a plugin", foldKey, func(key, value *yaml.Node) (err error) {
 		switch foldKey(key.Value) {
 		case "command":
-			// No shell reads it, so a string with spaces would be taken for one file's name.
-			if value.Kind == yaml.ScalarNode && !isNull(value) && !strings.ContainsAny(value.Value, " \t") {
-				command.Args = []string{value.Value}
-			} else if value.Decode(&command.Args) != nil {
-				return fmt.Errorf("line %d: command must be a list of the program and its arguments, such as [./engine, --data, state]", key.Line)
-			}
+			command.Args, err = readArgs(key, value)
 		case "dir":
-			if command.Dir = value.Value; !filepath.IsAbs(command.Dir) {
+			if command.Dir, err = readText(key, value); !filepath.IsAbs(command.Dir) {
 				command.Dir = filepath.Join(folder, command.Dir)
 			}
 		case "env":
-			return eachMember(value, "env", strings.Clone, func(name, value *yaml.Node) error {
-				if command.Env = append(command.Env, name.Value+"="+value.Value); value.Kind != yaml.ScalarNode {
-					return fmt.Errorf("line %d: %s must be a single value", name.Line, name.Value)
-				}
-				return nil
-			})
+			command.Env, err = readEnv(value)
 		default:
-			return fmt.Errorf("line %d: unknown key %q (a plugin has command, dir and env)", key.Line, key.Value)
+			err = fmt.Errorf("line %d: unknown key %q (a plugin has command, dir and env)", key.Line, key.Value)
 		}
-		return nil
+		return err
 	})
 	return command, err
+}
+
+// readArgs takes each argument as it was typed, where a decoder would drop null and ~.
+func readArgs(key, value *yaml.Node) (args []string, err error) {
+	notAList := fmt.Errorf("line %d: command must be a list of the program and its arguments, such as [./engine, --data, state]", key.Line)
+	if value.Kind != yaml.SequenceNode {
+		// No shell reads it, so a string with spaces would be taken for one file's name.
+		program, err := readText(key, value)
+		if err != nil || strings.ContainsAny(program, " \t\n") {
+			return nil, notAList
+		}
+		return []string{program}, nil
+	}
+	for _, arg := range value.Content {
+		if arg = cmp.Or(arg.Alias, arg); arg.Kind != yaml.ScalarNode {
+			return nil, notAList
+		}
+		args = append(args, arg.Value)
+	}
+	return args, nil
+}
+
+func readEnv(variables *yaml.Node) (env []string, err error) {
+	err = eachMember(variables, "env", strings.Clone, func(name, value *yaml.Node) error {
+		switch {
+		case name.Value == "" || strings.Contains(name.Value, "="):
+			return fmt.Errorf("line %d: %q is no variable's name: write NAME: value", name.Line, name.Value)
+		case name.Value == "PIPELINE_BUS_URL":
+			return fmt.Errorf("line %d: the gateway sets PIPELINE_BUS_URL itself", name.Line)
+		}
+		text, err := readText(name, value)
+		env = append(env, name.Value+"="+text)
+		return err
+	})
+	return env, err
+}
+
+// readText gives null as the empty text.
+func readText(key, value *yaml.Node) (string, error) {
+	switch {
+	case value.Kind != yaml.ScalarNode:
+		return "", fmt.Errorf("line %d: %s must be a single value", key.Line, key.Value)
+	case isNull(value):
+		return "", nil
+	}
+	return value.Value, nil
 }

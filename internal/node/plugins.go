@@ -27,8 +27,11 @@ func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Con
 	}
 	n.onStop(cfg.Host.Close)
 	cfg.Changed = func(id string, credentials bool) {
-		if n.runCommands(); credentials {
-			n.nats.access.disconnect(id)
+		if n.runCommands(); !credentials {
+			return
+		}
+		if n.nats.access.disconnect(id); !slices.Contains(n.Engines.Owned(), id) {
+			cfg.Host.Forget(id) // it was uninstalled
 		}
 	}
 	if n.Engines, err = registry.Start(ctx, cfg, n.cfg.registrySettings()); err != nil {

@@ -20,6 +20,11 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	n.pipeline.Reconfigure(cfg.Pipeline)
 	n.gateway.SetLimits(cfg.Limits)
 	n.mu.Lock()
+	for id := range cfg.Commands {
+		if _, had := n.wanted[id]; !had {
+			n.nats.access.disconnect(id) // the id now needs credentials
+		}
+	}
 	n.wanted = cfg.Commands
 	n.mu.Unlock()
 	n.runCommands()

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/openai/openai-go/v3/option"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
+	tn "github.com/turnpipe/turnpipe/internal/testnode"
+)
+
+// examplesDir lasts for the whole test run.
+var examplesDir string
+
+// buildExamples builds window in a module of its own, where the compiler keeps it
+// from the internal packages, and ledger as it is.
+var buildExamples = sync.OnceValue(func() error {
+	repository, err := filepath.Abs("../..")
+	if err != nil {
+		return err
+	}
+	source, err := os.ReadFile(filepath.Join(repository, "plugins/window/main.go"))
+	if err != nil {
+		return err
+	}
+	for name, text := range map[string]string{
+		"main.go": string(source),
+		"go.mod":  "module example.com/window\n\ngo 1.26.0\n",
+		"go.work": fmt.Sprintf("go 1.26.0\n\nuse .\nuse %q\n", repository),
+	} {
+		if err := os.WriteFile(filepath.Join(examplesDir, name), []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", "bin/", ".", "github.com/turnpipe/turnpipe/plugins/ledger")
+	build.Dir, build.Env = examplesDir, append(os.Environ(), "GOPROXY=off", "GOFLAGS=", "GOWORK="+filepath.Join(examplesDir, "go.work"))
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+})
+
+func example(t *testing.T, name string) string {
+	require.NoError(t, buildExamples())
+	return filepath.Join(examplesDir, "bin", name)
+}
+
+func launch(t *testing.T, name, busURL string) *process {
+	cmd := exec.Command(example(t, name))
+	cmd.Dir, cmd.Env = t.TempDir(), []string{"PIPELINE_BUS_URL=" + busURL}
+	return start(t, cmd)
+}
+
+// startWorker returns once an example is taking calls.
+func startWorker(t *testing.T, name, busURL string) *process {
+	t.Helper()
+	worker := launch(t, name, busURL)
+	worker.await("serving", 1)
+	return worker
+}
+
+// plugin returns a plugin's line of the list.
+func (p *process) plugin(id string) gjson.Result {
+	return p.Do(http.MethodGet, "/api/v1/plugins", nil).OK().Get(fmt.Sprintf("data.#(id==%q)", id))
+}
+
+func (p *process) awaitWorkers(id string, n int64) {
+	p.T.Helper()
+	p.Eventually(fmt.Sprintf("%s has %d workers", id, n), func() bool { return p.plugin(id).Get("workers").Int() == n })
+}
+
+func assertServedBy(t *testing.T, id string, reply tn.Response) {
+	t.Helper()
+	assert.Equal(t, id, reply.Header.Get("X-Context-Engine"))
+	assert.Empty(t, reply.Header.Get("X-Context-Degraded"))
+}
+
+func assertDegraded(t *testing.T, why string, reply tn.Response) {
+	t.Helper()
+	assert.Equal(t, "legacy", reply.Header.Get("X-Context-Engine"))
+	assert.Regexp(t, why, reply.Header.Get("X-Context-Degraded"))
+}
+
+func TestRealDataTauBenchOnAnEngineFromAnotherModule(t *testing.T) {
+	runs := tauRuns(t)
+	var script sync.Map
+	model := tauModel(t, &script)
+	p := startServe(t, "--upstream", model.URL, fmt.Sprint("--context-window=", tauWindow), "--engine=window")
+	startWorker(t, "window", p.bus)
+	startWorker(t, "window", p.bus)
+
+	var replies atomic.Int64
+	byWindow := option.WithMiddleware(func(r *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+		resp, err := next(r)
+		if err == nil {
+			replies.Add(1)
+			assertServedBy(t, "window", tn.Response{Header: resp.Header})
+		}
+		return resp, err
+	})
+	var drivers errgroup.Group
+	drivers.SetLimit(8)
+	for i, run := range runs {
+		drivers.Go(func() error { return driveTau(t, p.URL, fmt.Sprint("run-", i), run, &script, true, false, byWindow) })
+	}
+	require.NoError(t, drivers.Wait())
+	assert.Empty(t, model.Rejected())
+	var compactions int64
+	for i, run := range runs {
+		s := p.Session(fmt.Sprint("run-", i))
+		requireTranscript(t, s, run)
+		compactions += s.State().Get("compactions").Int()
+	}
+	assert.NotContains(t, p.output.String(), "quarantined")
+	t.Logf("%d requests, %d compactions", replies.Load(), compactions)
+}
