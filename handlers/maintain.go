@@ -83,7 +83,7 @@ func (s *session) runMaintenance(e serving, l *lease, m *maintenance) error {
 		})
 		switch {
 		case l.ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // whoever ended the lease knows why
 		case !rerun:
 			return err
 		case run == maxRuns:

@@ -45,7 +45,7 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 		rt.p.cfg.Engines.Quarantine(plugin, string(enginebus.Search), err)
 		return nothing, nil
 	}
-	result.Hits = append(nothing.Hits, result.Hits[:min(len(result.Hits), q.Limit)]...) //nolint:gocritic // never nil
+	result.Hits = append(nothing.Hits, result.Hits[:min(len(result.Hits), q.Limit)]...)
 	addition := tokens.Entry(engine.NewMessage(engine.RoleUser, cmp.Or(result.SystemPromptAddition, quoteHits(result.Hits))))
 	result.SystemPromptAddition = transcript.Excerpt(addition, q.TokenBudget, tokens.Message).Text()
 	return result, nil

@@ -48,7 +48,10 @@ func connectBare(g *tn.Gateway, raw map[string]string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- bareengine.Serve(ctx, bareengine.Config{URL: g.Node.BusURL(), ID: "rec", Raw: raw}) }()
-	g.T.Cleanup(func() { cancel(); <-done })
+	g.T.Cleanup(func() {
+		cancel()
+		assert.NoError(g.T, <-done)
+	})
 	g.Eventually("it has registered", func() bool { return status(g, "rec").Get("workers").Int() == 1 })
 }
 
