@@ -138,6 +138,9 @@ func (s *server) stay(ctx context.Context) error {
 				s.logger.Info("serving")
 			}
 		}
+		if len(s.refused) > 0 {
+			return <-s.refused // a forbidden heartbeat takes as long as a tick, which could win below again and again
+		}
 		select {
 		case <-ticks:
 		case <-s.rollCalls:

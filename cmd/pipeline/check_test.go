@@ -25,7 +25,7 @@ func TestCheckNamesEachFlawOfABareEngine(t *testing.T) {
 		inBackground(t, func(ctx context.Context) error {
 			return bareengine.Serve(ctx, bareengine.Config{URL: p.bus, ID: id, Flaw: test.flaw})
 		})
-		p.awaitWorkers(id, 1)
+		p.awaitOneWorker(id)
 		stdout, stderr, code := p.verb("engines", "check", id)
 		assert.Regexp(t, `(?m)^fail\w* +`+test.want, stdout)
 		assert.Regexp(t, `^pipeline: `+id+` failed \d+ of \d+ checks\n$`, stderr)
@@ -42,7 +42,7 @@ func TestCheckPassesABareEngineAndTheExamples(t *testing.T) {
 	startWorker(t, "window", p.bus)
 	startWorker(t, "ledger", p.bus)
 	for _, id := range []string{"bare", "window", "ledger"} {
-		p.awaitWorkers(id, 1)
+		p.awaitOneWorker(id)
 		assert.Regexp(t, `(?m)^pass\w* +T3 `, p.ok("engines", "check", id))
 	}
 	assert.Empty(t, p.List("/api/v1/sessions"))

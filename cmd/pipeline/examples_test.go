@@ -74,9 +74,9 @@ func (p *process) plugin(id string) gjson.Result {
 	return p.Do(http.MethodGet, "/api/v1/plugins", nil).OK().Get(fmt.Sprintf("data.#(id==%q)", id))
 }
 
-func (p *process) awaitWorkers(id string, n int64) {
+func (p *process) awaitOneWorker(id string) {
 	p.T.Helper()
-	p.Eventually(fmt.Sprintf("%s has %d workers", id, n), func() bool { return p.plugin(id).Get("workers").Int() == n })
+	p.Eventually(id+" has one worker", func() bool { return p.plugin(id).Get("workers").Int() == 1 })
 }
 
 func assertServedBy(t *testing.T, id string, reply tn.Response) {

@@ -85,7 +85,7 @@ func TestP1_InstallingCutsOffABareWorkerThatHadTheID(t *testing.T) {
 	p := startServe(t)
 	stopped := make(chan error, 1)
 	go func() { stopped <- bareengine.Serve(t.Context(), bareengine.Config{URL: p.bus, ID: "bare"}) }()
-	p.awaitWorkers("bare", 1)
+	p.awaitOneWorker("bare")
 	p.install("bare")
 	p.Eventually("it gives up", func() bool { return len(stopped) > 0 })
 	assert.ErrorIs(t, <-stopped, nats.ErrPermissionViolation)

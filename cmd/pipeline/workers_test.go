@@ -65,7 +65,7 @@ func TestQ4_KillingOneOfTwoWorkersInACallCostsNoTurn(t *testing.T) {
 	assert.Len(t, s.Texts(), 12)
 	assert.EqualValues(t, 1, s.State().Get("compactions").Int())
 	assert.Empty(t, s.Events("engine.failed"))
-	p.awaitWorkers("window", 1)
+	p.awaitOneWorker("window")
 	assert.NotContains(t, p.output.String(), "quarantined")
 }
 
@@ -142,7 +142,7 @@ func startJournal(t *testing.T, p *process) *journal {
 	inBackground(t, func(ctx context.Context) error {
 		return enginebus.Serve(ctx, j, enginebus.Config{URL: p.bus, Logger: slog.New(slog.DiscardHandler)})
 	})
-	p.awaitWorkers("journal", 1)
+	p.awaitOneWorker("journal")
 	p.ok("engines", "select", "journal")
 	s := p.Session("a")
 	s.Say("zero")

@@ -81,7 +81,9 @@ func Serve(ctx context.Context, cfg Config) error {
 	defer w.leave(stop)
 	startPulls := sync.OnceFunc(func() { w.startPulls(ctx) })
 	for ticks := time.Tick(time.Second); ; {
-		if reply, err := conn.Request("pipeline.worker."+cfg.ID, w.heartbeat(""), time.Second); err == nil {
+		asking, cancel := context.WithTimeout(allowed, time.Second)
+		reply, err := conn.RequestWithContext(asking, "pipeline.worker."+cfg.ID, w.heartbeat(""))
+		if cancel(); err == nil {
 			var welcome struct{ Time int64 }
 			if err := unwrap(reply.Data, &welcome); err != nil {
 				return fmt.Errorf("the gateway refused this worker: %w", err)
