@@ -24,6 +24,9 @@ type Inheritance struct {
 	// Summary stands for the first Covers entries, if that is not 0.
 	Summary engine.Entry `json:"summary,omitzero"`
 	Covers  int          `json:"covers,omitempty"`
+	// Originals holds, for each entry that is a rewrite, the fingerprint of the message
+	// that clients know it by.
+	Originals map[string][]byte `json:"originals,omitempty"`
 }
 
 // Detached gives a fork its own copy of what it shares, before its parent is deleted.

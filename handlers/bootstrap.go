@@ -24,6 +24,11 @@ func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, 
 	if progress.Met && !stuck {
 		return progress.Through, nil
 	}
+	if stuck && !can { // all that can be done for it is to pass over the commit that fails
+		through = min(progress.Through+1, len(commits))
+		d.advance(through, false)
+		return through, nil
+	}
 	through = len(commits)
 	d.read(func(state *projections.Session) {
 		if len(owed) > 0 && !stuck {

@@ -69,7 +69,10 @@ func (rt *runtime) knownAs() (id string) {
 // [*engineFailure] unless the caller or the bus is to blame.
 func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) (err error) {
 	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
-		return &engineFailure{q.String()}
+		return &engineFailure{reason: q.String()}
+	}
+	if rt.p.cfg.Engines.Disabled(rt.engine.ID()) {
+		return &engineFailure{reason: "the engine " + rt.engine.ID() + " is disabled", sound: true}
 	}
 	// The request's session id keys the worker's cache, which no successor id should confuse.
 	req := enginebus.Request{
@@ -103,13 +106,14 @@ func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any
 // blame records a failed call, and quarantines the engine unless the host or the
 // provider had let it down.
 func (rt *runtime) blame(ctx context.Context, method enginebus.Method, cause error) error {
-	excused := rt.busy.Load() > 0 || rt.troubled.Load() || method == enginebus.Assemble && errors.Is(cause, engine.ErrFence)
+	fenced := method == enginebus.Assemble && errors.Is(cause, engine.ErrFence)
+	excused := rt.busy.Load() > 0 || rt.troubled.Load() || fenced
 	failed := &events.EngineFailed{
 		Engine: rt.engine.ID(), Operation: string(method), Cause: registry.Brief(cause), Notice: rt.notice,
 		Quarantined: !excused || errors.Is(cause, enginebus.ErrMissing),
 		Owed:        slices.Contains(owedMethods, method) && !errors.Is(cause, enginebus.ErrMissing),
 	}
-	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause)}
+	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause), fenced}
 	if failed.Quarantined {
 		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, string(method), cause).String()
 	} else {

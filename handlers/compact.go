@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -133,9 +134,16 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 	if err != nil {
 		return result, nil, err
 	}
-	err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) ([]events.Event, error) {
-		return turn.RecordCompaction(state, rt.p.env, rt.engine.ID(), result)
-	})
+	if err = rt.checkSuccessor(result); err == nil {
+		err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) ([]events.Event, error) {
+			batch, err := turn.RecordCompaction(state, rt.p.env, rt.engine.ID(), result)
+			if errors.Is(err, turn.ErrStale) {
+				result = engine.CompactResult{Reason: err.Error()}
+				return turn.RecordCompaction(state, rt.p.env, rt.engine.ID(), result)
+			}
+			return batch, err
+		})
+	}
 	if errors.Is(err, turn.ErrInvalidResult) {
 		err = rt.blame(ctx, enginebus.Compact, err)
 	}
@@ -146,6 +154,18 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 		rt.p.report(rt.session, "maintain a session", failed)
 	}
 	return result, maintained, err
+}
+
+// checkSuccessor refuses an id that another session has.
+func (rt *runtime) checkSuccessor(result engine.CompactResult) error {
+	if result.Result == nil || result.Result.SessionID == "" || result.Result.SessionID == rt.hold.sessionID {
+		return nil
+	}
+	taken, err := rt.p.cfg.Views.Knows(result.Result.SessionID)
+	if taken {
+		return fmt.Errorf("%w: result.sessionId is another session's", turn.ErrInvalidResult)
+	}
+	return unavailable(err)
 }
 
 // historyBudget is the room that history would have in a prompt like the last one.

@@ -53,8 +53,8 @@ func (s *session) owesAsHolder(e serving) (claim hold, owed bool) {
 // to. The caller has the floor.
 func (s *session) catchUp(ctx context.Context, e serving) (err error) {
 	claim, held := s.owesAsHolder(e)
-	behind := false
-	if s.read(func(state *projections.Session) { behind = state.Exists() && s.behind(e) }); !behind {
+	behind, met := false, false
+	if s.read(func(state *projections.Session) { behind, met = state.Exists() && s.behind(e), s.progress(e).Met }); !behind {
 		return nil
 	}
 	if !held {
@@ -62,7 +62,10 @@ func (s *session) catchUp(ctx context.Context, e serving) (err error) {
 			return err
 		}
 	}
-	return s.deliver(ctx, e, claim, "")
+	if err := s.deliver(ctx, e, claim, ""); err != nil || met {
+		return err
+	}
+	return s.saveNotes(ctx) // no commit may follow, and the engine is now owed word of a deletion
 }
 
 // creditors returns the engines that are owed calls, and can take them now.

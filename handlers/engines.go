@@ -96,7 +96,11 @@ func (p *Pipeline) checkRequirements(info engine.Info, operation engine.Operatio
 }
 
 // engineFailure is a failed call that legacy can stand in for.
-type engineFailure struct{ reason string } //nolint:errname // it reads better at the places that ask for it
+type engineFailure struct { //nolint:errname // it reads better at the places that ask for it
+	reason string
+	// sound says that the engine is not broken, so strict mode has no objection.
+	sound bool
+}
 
 func (f *engineFailure) Error() string { return f.reason }
 
@@ -107,7 +111,7 @@ func (p *Pipeline) withFallback(e *serving, do func() error) error {
 	if !failed {
 		return err
 	}
-	choice, err := p.cfg.Engines.StandIn(e.Choice, failure.reason)
+	choice, err := p.cfg.Engines.StandIn(e.Choice, failure.reason, !failure.sound)
 	if err != nil {
 		return unavailable(err)
 	}

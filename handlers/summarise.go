@@ -39,7 +39,21 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 
 // summarise runs the built-in summariser. One that fails is not the engine's fault,
 // so that is a result and not an error.
-func (rt *runtime) summarise(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
+func (rt *runtime) summarise(ctx context.Context, params engine.CompactParams) (result engine.CompactResult, err error) {
+	// A turn needs its compaction, so it tries again if maintenance got in between.
+	const attempts = 3
+	for range attempts {
+		if result, err = rt.summariseOnce(ctx, params); !errors.Is(err, turn.ErrStale) {
+			return result, err
+		}
+		if !rt.hold.claimed {
+			break
+		}
+	}
+	return engine.CompactResult{OK: !rt.hold.claimed, Reason: err.Error()}, nil
+}
+
+func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
 	settings := rt.p.settings()
 	model := rt.summaryModel()
 	job := legacy.Job{
@@ -71,9 +85,9 @@ func (rt *runtime) summarise(ctx context.Context, params engine.CompactParams) (
 		return engine.CompactResult{OK: true, Compacted: true, Result: described}, nil
 	case ctx.Err() != nil:
 		return engine.CompactResult{}, context.Cause(ctx)
-	case errors.Is(err, engine.ErrLeaseEnded):
+	case errors.Is(err, engine.ErrLeaseEnded), errors.Is(err, turn.ErrStale):
 		return engine.CompactResult{}, err
-	case errors.Is(err, legacy.ErrNothingToDo), errors.Is(err, turn.ErrStale):
+	case errors.Is(err, legacy.ErrNothingToDo):
 		return engine.CompactResult{OK: true, Reason: err.Error()}, nil
 	case bounded.Err() != nil:
 		err = timeout
@@ -91,6 +105,9 @@ func (rt *runtime) summaryModel() string {
 // ask makes one call to the summary model.
 func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (string, error) {
 	reply, err := rt.callModel(ctx, func(state *projections.Session) ([]byte, []events.Event, error) {
+		if !turn.CanQuote(state, q) {
+			return nil, nil, turn.ErrStale
+		}
 		body, batch := turn.PlanSummary(state, rt.p.env, rt.engine.ID(), model, q)
 		return body, batch, nil
 	})

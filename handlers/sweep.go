@@ -135,8 +135,9 @@ func (s *session) overdue() decision {
 			}
 		}
 		for id, through := range state.Owed {
-			// A later commit has made a call to legacy for this one pointless.
-			if p.excusable(id) || id == engine.LegacyID && through < state.Turns {
+			// An engine that keeps failing waits for the next turn, and legacy needs no call
+			// for a commit that a later one has followed.
+			if p.excusable(id) || state.Engines[id].Failures > maxFailures || id == engine.LegacyID && through < state.Turns {
 				batch = append(batch, p.env.Event(&events.EngineAdvanced{Engine: id, Through: through, Excused: true}))
 			}
 		}

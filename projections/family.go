@@ -12,6 +12,14 @@ func (s *Session) Bequest() events.Inheritance {
 	if summary, covers := s.Summary(); summary != nil {
 		bequest.Summary, bequest.Covers = summary.Entry, covers
 	}
+	for _, n := range s.Path {
+		if n.Rewritten {
+			if bequest.Originals == nil {
+				bequest.Originals = map[string][]byte{}
+			}
+			bequest.Originals[n.ID] = n.Print[:]
+		}
+	}
 	return bequest
 }
 
@@ -32,6 +40,7 @@ func (s *Session) inherit(e events.Event, origin *events.Origin) error {
 	}
 	s.Path, s.Open = s.Open.Nodes, OpenTurn{}
 	for _, n := range s.Path {
+		n.Idle, n.Rewritten = n.Tokens == 0, copy(n.Print[:], from.Originals[n.ID]) > 0
 		s.Bytes += n.Size()
 	}
 	if from.Covers > 0 {

@@ -90,6 +90,18 @@ func (db *DB) List(after string, limit int) (heads []Head, err error) {
 	return heads, err
 }
 
+// Knows reports whether a session has that id.
+func (db *DB) Knows(id string) (known bool, err error) {
+	if err := db.Flush(); err != nil {
+		return false, err
+	}
+	err = db.file.View(func(tx *bolt.Tx) error {
+		known = tx.Bucket(orderBucket).Get([]byte(id)) != nil
+		return nil
+	})
+	return known, err
+}
+
 // Unsettled returns up to limit sessions that have work outstanding, in the order
 // of their subjects, from the one after the subject after.
 func (db *DB) Unsettled(after string, limit int) (heads []Head, err error) {

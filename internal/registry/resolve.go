@@ -73,9 +73,12 @@ func takesPart(c *enginebus.Client) bool {
 }
 
 // StandIn returns legacy for the rest of an operation in which a call has failed.
-func (r *Registry) StandIn(failed Choice, reason string) (Choice, error) {
+func (r *Registry) StandIn(failed Choice, reason string, broken bool) (Choice, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if !broken {
+		return r.standIn(failed.ID(), reason), nil
+	}
 	return r.standInForBroken(failed.ID(), reason)
 }
 

@@ -38,7 +38,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 		stored[i] = n.Print
 	}
 	fit, err := align(stored, messages, st.req.History)
-	if len(s.Rewrites) > 0 && (err != nil || fit.keep < len(seen)) {
+	if (err != nil || fit.keep < len(seen)) && slices.ContainsFunc(seen, func(n *projections.Node) bool { return n.Rewritten }) {
 		// A client that has read the transcript back knows the rewritten entries instead.
 		if refit, refitErr := align(currentPrints(seen), messages, st.req.History); refitErr == nil && (err != nil || refit.keep > fit.keep) {
 			fit, err = refit, nil

@@ -26,7 +26,7 @@ type Basis struct {
 // whatever is summarised, so they come off the budget.
 func SummaryJob(s *projections.Session, job legacy.Job) (legacy.Job, Basis) {
 	summary, covers := s.Summary()
-	basis := Basis{summary: summary, nodes: slices.Clip(s.Path[covers:])}
+	basis := Basis{summary: summary, nodes: slices.Clone(s.Path[covers:])}
 	if summary != nil {
 		job.Earlier = summary.Summary
 	}
@@ -35,7 +35,7 @@ func SummaryJob(s *projections.Session, job legacy.Job) (legacy.Job, Basis) {
 	return job, basis
 }
 
-// ErrStale means that a summary's entries were left on another branch, or were
+// ErrStale means that a summary's entries were rewritten, left on another branch, or
 // summarised by someone else, while it was being written.
 var ErrStale = errors.New("the session changed while its summary was written, so the summary was dropped")
 
@@ -45,7 +45,8 @@ var ErrInvalidResult = errors.New("invalid result")
 // Record returns the event that puts a summary in force, and describes it.
 func (b Basis) Record(s *projections.Session, env Env, engineID string, summary legacy.Summary) (events.Event, *engine.Compaction, error) {
 	through := b.nodes[summary.Covers-1]
-	if current, _ := s.Summary(); current != b.summary || !s.OnPath(through) {
+	left := slices.ContainsFunc(b.nodes[:summary.Covers], func(n *projections.Node) bool { return !s.OnPath(n) })
+	if current, _ := s.Summary(); current != b.summary || left {
 		return events.Event{}, nil, ErrStale
 	}
 	event, described := compaction(s, env, engineID, summary.Text, through)
@@ -58,10 +59,13 @@ func RecordCompaction(s *projections.Session, env Env, engineID string, result e
 		return []events.Event{env.Event(&events.CompactionSkipped{Engine: engineID, Failed: !result.OK, Reason: brief(result.Reason)})}, nil
 	}
 	batch, err := recordSummary(s, env, engineID, result)
+	if err != nil {
+		return nil, err
+	}
 	if r := result.Result; r != nil && r.SessionID != "" && r.SessionID != SessionIDFor(s, engineID) {
 		batch = append(batch, env.Event(&events.Succeeded{Engine: engineID, SessionID: r.SessionID}))
 	}
-	return batch, err
+	return batch, nil
 }
 
 // SessionIDFor returns the id that an engine knows the session by.
@@ -80,10 +84,14 @@ func recordSummary(s *projections.Session, env Env, engineID string, result engi
 	}
 	through := s.Leaf()
 	if id := result.Result.FirstKeptEntryID; id != "" {
-		if !s.OnPath(s.Node(id)) {
+		kept := s.Node(id)
+		if kept == nil {
 			return nil, fmt.Errorf("%w: firstKeptEntryId %.80q is not in the transcript", ErrInvalidResult, id)
 		}
-		through = s.Node(id).Parent
+		if !s.OnPath(kept) { // its own maintenance may have rewritten the entry meanwhile
+			return nil, ErrStale
+		}
+		through = kept.Parent
 	}
 	// Results stay with their call.
 	for entries := projections.Entries(s.Path); through != nil && !transcript.CanCut(entries, through.Position+1); {
@@ -117,6 +125,11 @@ func compaction(s *projections.Session, env Env, engineID, text string, through 
 		Engine: engineID, Summary: summary, Through: through.ID,
 		TokensBefore: described.TokensBefore, TokensAfter: described.TokensAfter,
 	}), described
+}
+
+// CanQuote reports whether the log can still name a question's entries as one run.
+func CanQuote(s *projections.Session, q legacy.Question) bool {
+	return !slices.ContainsFunc(q.Entries, func(e engine.Entry) bool { return !s.OnPath(s.Node(e.ID)) })
 }
 
 // PlanSummary returns the body of a call to the summary model, and the events that

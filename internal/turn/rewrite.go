@@ -20,6 +20,9 @@ func Rewrite(s *projections.Session, env Env, engineID string, req engine.Rewrit
 	if _, current := follow(s, req.Base); !current {
 		return refuse("its base is stale: the transcript has been rewritten or has branched since")
 	}
+	if s.Open.Left != nil && !s.Turn.Replied { // if that turn fails, the branch it left comes back without the rewrite
+		return refuse("its base is stale: an edit or a regenerate is under way")
+	}
 	var result engine.MaintainResult
 	rewritten, named := &events.Rewritten{Engine: engineID, Entries: map[string]engine.Entry{}}, map[string]bool{}
 	for _, r := range req.Replacements {
