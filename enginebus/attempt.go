@@ -25,19 +25,33 @@ func (c *Client) attempt(ctx context.Context, req Request, params []byte, accept
 			return ErrMissing
 		}
 	}
-	reconnects := h.conn.Stats().Reconnects
+	start, reconnects := time.Now(), h.conn.Stats().Reconnects
 	err := c.exchange(ctx, req, params, accept)
 	switch {
 	case !errors.Is(err, errOverdue) || errors.Is(err, ErrBus):
 		return err
 	case h.conn.FlushTimeout(rollCallWait) != nil || h.conn.Stats().Reconnects != reconnects:
 		return fmt.Errorf("%w: the connection was lost during the call", ErrBus)
+	case h.cfg.Replicas > 1 && !c.queueLedSince(ctx, req.Method, start):
+		return fmt.Errorf("%w: its queue changed leaders during the call", ErrBus)
 	case c.remote == nil || !h.roster.rollCall(ctx, c.remote, workers):
 		return err
 	case c.Workers() == 0:
 		return ErrMissing
 	}
 	return fmt.Errorf("%w, and %w", errWorkerLost, err)
+}
+
+// queueLedSince reports whether a method's consumer has had one leader since then.
+func (c *Client) queueLedSince(ctx context.Context, m Method, since time.Time) bool {
+	ctx, cancel := context.WithTimeout(ctx, rollCallWait)
+	defer cancel()
+	consumer, err := c.host.stream.Consumer(ctx, consumerName(c.queue, methods[m].point))
+	if err != nil {
+		return false
+	}
+	cluster := consumer.CachedInfo().Cluster
+	return cluster == nil || cluster.LeaderSince == nil || cluster.LeaderSince.Before(since)
 }
 
 func (c *Client) exchange(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {
@@ -74,7 +88,14 @@ func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) (
 	if err != nil {
 		return nil, err
 	}
-	ack, err := c.host.js.Publish(ctx, callSubject(c.queue, methods[msg.Method].point), text)
+	// A queue that is electing a leader must not use up the whole deadline.
+	const publishTimeout = 2 * time.Second
+	publishing, cancel := context.WithTimeout(ctx, publishTimeout)
+	defer cancel()
+	if c.host.cfg.Replicas <= 1 {
+		publishing = ctx
+	}
+	ack, err := c.host.js.Publish(publishing, callSubject(c.queue, methods[msg.Method].point), text)
 	if err != nil {
 		c.withdraw(msg.ID, 0) // a worker can have the call before its acknowledgement is here
 		if errors.Is(ctx.Err(), context.Canceled) {

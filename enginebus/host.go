@@ -32,6 +32,8 @@ type HostConfig struct {
 	MaxResultBytes int
 	// Reserved lists ids that no remote worker may take, beside legacy.
 	Reserved []string
+	// Replicas is the number of copies of the work queue. Zero means one.
+	Replicas int
 	// DeliverTwice makes every call arrive twice, as any call can.
 	DeliverTwice bool
 	// Logger is slog's default if nil.
@@ -89,7 +91,11 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 }
 
 func (h *Host) openStream(ctx context.Context) (jetstream.Stream, error) {
-	stream, err := h.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+	if stream, err := h.js.Stream(ctx, streamName); err == nil {
+		return stream, nil
+	}
+	stream, err := h.js.CreateStream(ctx, jetstream.StreamConfig{
+		Replicas:    h.cfg.Replicas,
 		Name:        streamName,
 		Description: "Turnpipe's lifecycle calls",
 		Subjects:    []string{callSubject("*", "*")},

@@ -98,6 +98,7 @@ func (s *server) options(logger *slog.Logger) []nats.Option {
 	return []nats.Option{
 		nats.Name(id), nats.CustomInboxPrefix(inboxPrefix + id),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait),
+		nats.PingInterval(2 * heartbeatEvery), // a server that has stalled is left for another
 		// The first connection calls for a heartbeat, and only later ones for new pulls.
 		nats.ConnectHandler(func(*nats.Conn) { offer(s.rollCalls, nil) }),
 		nats.ReconnectHandler(func(*nats.Conn) { offer(s.reconnected, struct{}{}) }),

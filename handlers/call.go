@@ -66,7 +66,7 @@ func (rt *runtime) knownAs() (id string) {
 }
 
 // call makes one lifecycle call, with rt as its runtime. The error is an
-// [*engineFailure] unless the caller or the bus is to blame.
+// [*engineFailure] unless the caller has gone or the engine is legacy.
 func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) (err error) {
 	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
 		return &engineFailure{reason: q.String()}
@@ -97,8 +97,10 @@ func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case errors.Is(err, enginebus.ErrBus) || rt.engine.stateless():
+	case rt.engine.stateless():
 		return unavailable(fmt.Errorf("%s: %w", method, err))
+	case errors.Is(err, enginebus.ErrBus): // legacy's queue is this node's own, and may well work
+		return &engineFailure{reason: fmt.Sprintf("the engine %s could not be reached for %s: %v", rt.engine.ID(), method, err)}
 	}
 	return rt.blame(ctx, method, err)
 }

@@ -70,7 +70,7 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 
 // replay fills in the answer from the frame with that version.
 func (s *session) replay(version uint64, model string, a *Answer) error {
-	records, err := s.p.cfg.Views.Records(s.subject, version-1, 0)
+	records, err := s.shard().Views.Records(s.subject, version-1, 0)
 	if err != nil {
 		return unavailable(err)
 	}

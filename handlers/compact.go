@@ -161,11 +161,14 @@ func (rt *runtime) checkSuccessor(result engine.CompactResult) error {
 	if result.Result == nil || result.Result.SessionID == "" || result.Result.SessionID == rt.hold.sessionID {
 		return nil
 	}
-	taken, err := rt.p.cfg.Views.Knows(result.Result.SessionID)
-	if taken {
-		return fmt.Errorf("%w: result.sessionId is another session's", turn.ErrInvalidResult)
+	for _, sh := range rt.p.cfg.Shards {
+		if taken, err := sh.Views.Knows(result.Result.SessionID); err != nil {
+			return unavailable(err)
+		} else if taken {
+			return fmt.Errorf("%w: result.sessionId is another session's", turn.ErrInvalidResult)
+		}
 	}
-	return unavailable(err)
+	return nil
 }
 
 // historyBudget is the room that history would have in a prompt like the last one.

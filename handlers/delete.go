@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
@@ -11,12 +12,25 @@ import (
 
 // Delete replaces a session's log with a tombstone. It works on a damaged one too.
 func (p *Pipeline) Delete(ctx context.Context, name turn.Name) error {
+	return p.deleteIf(ctx, name, func(*projections.Head) bool { return true })
+}
+
+// deleteIf does nothing to a session that is not doomed at the moment of its deletion.
+func (p *Pipeline) deleteIf(ctx context.Context, name turn.Name, doomed func(*projections.Head) bool) error {
 	v, err := p.enter(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer v.leave()
 	err = v.find(ctx)
+	if err == nil { // another gateway's step or calls come first
+		err = v.writeIdle(ctx, func(state *projections.Session) ([]events.Event, error) {
+			if !doomed(&state.Head) {
+				return nil, errSpared
+			}
+			return nil, nil
+		})
+	}
 	if err == nil {
 		err = v.saveNotes(ctx) // they may name an engine that has served the session
 	}
@@ -27,7 +41,7 @@ func (p *Pipeline) Delete(ctx context.Context, name turn.Name) error {
 		return err
 	}
 	for range maxConflicts {
-		if err = v.bury(ctx); !errors.Is(err, store.ErrConflict) {
+		if err = v.bury(ctx, doomed); !errors.Is(err, store.ErrConflict) {
 			break
 		}
 	}
@@ -38,8 +52,10 @@ func (p *Pipeline) Delete(ctx context.Context, name turn.Name) error {
 	return err
 }
 
+var errSpared = turn.Refuse(turn.CodeConflict, "key", "the session has been used since")
+
 // bury makes one attempt at a deletion.
-func (v *visit) bury(ctx context.Context) error {
+func (v *visit) bury(ctx context.Context, doomed func(*projections.Head) bool) error {
 	s := v.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,20 +64,22 @@ func (v *visit) bury(ctx context.Context) error {
 	switch {
 	case errors.Is(err, projections.ErrDamaged):
 		// The tombstone has to follow whatever the log and its readers have.
-		head, headErr := s.p.cfg.Views.Head(s.subject)
+		head, headErr := s.shard().Views.Head(s.subject)
 		frame.Version = max(frame.Version, head.Version+1)
-		if after, err = s.p.cfg.Log.SubjectEnd(ctx, s.subject); err != nil || headErr != nil {
+		if after, err = s.shard().Log.SubjectEnd(ctx, s.subject); err != nil || headErr != nil {
 			return unavailable(errors.Join(err, headErr))
 		}
 	case err != nil:
 		return err
 	case !s.state.Exists():
 		return notFound(v.name)
+	case !doomed(&s.state.Head):
+		return errSpared
 	}
 	record, err := frame.Encode(s.subject)
 	if err != nil {
 		return err
 	}
-	record.Seq, err = s.p.cfg.Log.Replace(context.WithoutCancel(ctx), record, after)
+	record.Seq, err = s.shard().Log.Replace(context.WithoutCancel(ctx), record, after)
 	return s.appended(record, err)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
@@ -60,10 +61,8 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, continu
 func (s *session) turnEngine(ctx context.Context, wanted bool) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.current {
-		if err := s.sync(ctx); err != nil {
-			return "", err
-		}
+	if err := s.approach(ctx); err != nil {
+		return "", err
 	}
 	if last := s.state.TurnPrompt(s.state.Version); wanted && last != nil && last.Turn == s.state.Turn.ID {
 		return last.Plan.Engine, nil
@@ -119,9 +118,16 @@ func (p *Pipeline) withFallback(e *serving, do func() error) error {
 	return do()
 }
 
-// DrainEngine returns once this process holds no lease for the engine, or ctx ends.
-// Then it cancels the work of those that are left.
+// DrainEngine returns once no gateway holds a lease for the engine, or ctx ends. Then
+// the work of those that are left is cancelled.
 func (p *Pipeline) DrainEngine(ctx context.Context, id string) {
+	var draining sync.WaitGroup
+	draining.Go(func() { p.cfg.Peers.Tell(ctx, askDrain, question{ID: id}) })
+	p.drainHere(ctx, id)
+	draining.Wait()
+}
+
+func (p *Pipeline) drainHere(ctx context.Context, id string) {
 	ofEngine := func(l *lease) bool { return l.engine == id }
 	p.leases.await(ctx, ofEngine)
 	p.leases.cancel(context.WithoutCancel(ctx), ofEngine)

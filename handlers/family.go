@@ -38,10 +38,7 @@ func (v *visit) bequest(ctx context.Context, origin events.Origin) (events.Inher
 	if origin.Frame == 0 {
 		return events.Inheritance{}, nil
 	}
-	if _, err := v.p.head(ctx, v.name); err != nil {
-		return events.Inheritance{}, err
-	}
-	then, err := v.p.asOf(v.subject, origin.Frame)
+	then, err := v.p.asOf(ctx, v.subject, origin.Frame)
 	if err != nil {
 		return events.Inheritance{}, err
 	}
@@ -51,12 +48,12 @@ func (v *visit) bequest(ctx context.Context, origin events.Origin) (events.Inher
 // inherit gives a fork that is about to be folded what it began with: from its
 // parent's log, or from its own if the parent has been deleted. If that is nowhere,
 // the fold finds the session damaged.
-func (p *Pipeline) inherit(state *projections.Session, head projections.Head) error {
+func (p *Pipeline) inherit(ctx context.Context, state *projections.Session, head projections.Head) error {
 	if head.Origin == nil || head.Origin.Frame == 0 {
 		return nil
 	}
 	if head.Detached == 0 {
-		parent, err := p.asOf(events.Subject(head.Tenant, head.Origin.Key), head.Origin.Frame)
+		parent, err := p.asOf(ctx, events.Subject(head.Tenant, head.Origin.Key), head.Origin.Frame)
 		if err == nil && parent.ID == head.Origin.SessionID {
 			state.Inherit(parent.Bequest())
 			return nil
@@ -64,11 +61,15 @@ func (p *Pipeline) inherit(state *projections.Session, head projections.Head) er
 		if err != nil && !errors.Is(err, projections.ErrDamaged) {
 			return err
 		}
-		if head, err = p.cfg.Views.Head(head.Subject); err != nil || head.Detached == 0 { // deleted just now
+		// The parent may have been deleted just now.
+		if err := p.shard(head.Subject).catchUp(ctx, head.Subject); err != nil {
+			return err
+		}
+		if head, err = p.shard(head.Subject).Views.Head(head.Subject); err != nil || head.Detached == 0 {
 			return err
 		}
 	}
-	records, err := p.cfg.Views.Records(head.Subject, head.Detached-1, 0)
+	records, err := p.shard(head.Subject).Views.Records(head.Subject, head.Detached-1, 0)
 	if err != nil || len(records) == 0 {
 		return err
 	}

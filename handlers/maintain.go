@@ -38,20 +38,21 @@ func (d *delivery) maintain(ctx context.Context) (done <-chan struct{}, err erro
 // startMaintenance runs under the given lease, which the caller must keep until done,
 // or else under one of its own.
 func (s *session) startMaintenance(ctx context.Context, e serving, lent *lease) (done <-chan struct{}, err error) {
-	m, running := &maintenance{done: make(chan struct{})}, false
-	s.read(func(*projections.Session) {
-		if other := s.maintaining[e.ID()]; other != nil {
-			m, running, other.rerun = other, true, true
-			return
-		}
-		if s.maintaining == nil {
-			s.maintaining = map[string]*maintenance{}
-		}
-		s.maintaining[e.ID()] = m
-	})
-	if running {
-		return m.done, nil
+	if s.mergeElsewhere(ctx, e.ID()) {
+		return nil, nil
 	}
+	m := &maintenance{done: make(chan struct{})}
+	s.mu.Lock()
+	if other := s.maintaining[e.ID()]; other != nil {
+		defer s.mu.Unlock()
+		other.rerun = true
+		return other.done, nil
+	}
+	if s.maintaining == nil {
+		s.maintaining = map[string]*maintenance{}
+	}
+	s.maintaining[e.ID()] = m
+	s.mu.Unlock()
 	l := lent
 	if lent == nil {
 		if l, err = s.lease(ctx, e.ID(), purposeMaintain); err != nil {
@@ -70,8 +71,21 @@ func (s *session) startMaintenance(ctx context.Context, e serving, lent *lease) 
 	return m.done, nil
 }
 
+// requestRerun returns nil if the engine's maintenance is not running here.
+func (s *session) requestRerun(engineID string) (m *maintenance) {
+	s.read(func(*projections.Session) {
+		if m = s.maintaining[engineID]; m != nil {
+			m.rerun = true
+		}
+	})
+	return m
+}
+
 func (s *session) runMaintenance(e serving, l *lease, m *maintenance) error {
 	for run := 1; ; run++ {
+		if run > 1 { // the turn that asked for it may have been another gateway's
+			s.p.report(s, "maintain a session", s.refresh(l.ctx))
+		}
 		rt := s.lend(e, l.hold())
 		rt.background = true
 		err := rt.call(l.ctx, enginebus.Maintain, engine.MaintainParams{Call: rt.about(enginebus.Maintain)}, nil, &engine.MaintainResult{})

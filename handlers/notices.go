@@ -15,12 +15,17 @@ import (
 // maxNoticeAge is how long a notice waits for an engine that is not there.
 const maxNoticeAge = 30 * 24 * time.Hour
 
+func noticeAge(n events.Notice) time.Duration {
+	id, _ := ulid.Parse(n.ID)
+	return time.Since(id.Timestamp())
+}
+
 // hopeless returns why a notice should be given up, if it should.
 func hopeless(n events.Notice) string {
-	switch id, _ := ulid.Parse(n.ID); {
+	switch {
 	case n.Failures >= maxFailures:
 		return "the engine failed in it three times"
-	case time.Since(id.Timestamp()) > maxNoticeAge:
+	case noticeAge(n) > maxNoticeAge:
 		return "the engine was not there for 30 days"
 	}
 	return ""

@@ -17,11 +17,11 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oklog/ulid/v2"
 
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
-	"github.com/turnpipe/turnpipe/projections"
-	"github.com/turnpipe/turnpipe/store"
 )
 
 // ErrUnavailable marks a failure of the log or the bus. The request can be sent again.
@@ -30,13 +30,15 @@ var ErrUnavailable = errors.New("the gateway cannot serve this now")
 // Config holds a pipeline's parts.
 type Config struct {
 	// Holder names this process in claims and leases. It is never reused.
-	Holder   string
-	Log      *store.Log
-	Views    *projections.DB
-	Model    *provider.Client
-	Engines  *registry.Registry
-	Settings Settings
-	Logger   *slog.Logger
+	Holder string
+	Shards []Shard
+	Peers  *peers.Peers
+	// DrainTimeout is how long another gateway's uninstall waits for the leases of this one.
+	DrainTimeout time.Duration
+	Model        *provider.Client
+	Engines      *registry.Registry
+	Settings     Settings
+	Logger       *slog.Logger
 }
 
 // Pipeline serves every session. It is safe for concurrent use.
@@ -48,8 +50,6 @@ type Pipeline struct {
 	leases   leases
 	// windows holds what providers' refusals have shown, until the process ends.
 	windows *lru.Cache[string, int]
-	// startSeq is where the log ended when the pipeline started.
-	startSeq uint64
 	// These keep a full disk from filling the operator's log too.
 	writeErrors, workErrors repeats
 
@@ -62,31 +62,47 @@ type Pipeline struct {
 // Start returns a pipeline that is following the log, and finishing the work that
 // an earlier process left.
 func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
-	end, err := cfg.Log.End(ctx)
-	if err != nil {
-		return nil, err
+	ends := make([]uint64, len(cfg.Shards))
+	for i, sh := range cfg.Shards {
+		var err error
+		if ends[i], err = sh.Log.End(ctx); err != nil {
+			return nil, err
+		}
 	}
 	p := &Pipeline{
 		cfg:      cfg,
 		env:      turn.Env{Holder: cfg.Holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
 		sessions: newCache(cfg.Settings.CacheBytes),
-		startSeq: end,
 	}
 	p.Reconfigure(cfg.Settings)
 	p.windows, _ = lru.New[string, int](maxLearnedWindows) // fails only for a size below 1
 	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	p.background.Go(p.project)
-	p.background.Go(p.flush)
-	p.background.Go(p.sweep)
+	for i, sh := range cfg.Shards {
+		p.background.Go(func() { p.project(sh) })
+		p.background.Go(func() { p.flush(sh) })
+		p.background.Go(func() {
+			if sh.Views.Await(p.ctx, ends[i]) == nil {
+				p.background.Go(func() { p.expire(sh) })
+				p.sweep(sh)
+			}
+		})
+	}
+	p.answerPeers()
 	return p, nil
 }
 
-// Ready returns why a turn could not be served at once, or nil.
+// Ready returns why a turn could not be served at once, or nil: the log takes writes,
+// and the projections get to its end before ctx does.
 func (p *Pipeline) Ready(ctx context.Context) error {
-	if err := p.cfg.Log.Writable(ctx); err != nil {
-		return err
+	for _, sh := range p.cfg.Shards {
+		if err := sh.Log.Writable(ctx); err != nil {
+			return err
+		}
+		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
+			return err
+		}
 	}
-	return p.cfg.Views.Await(ctx, p.startSeq)
+	return nil
 }
 
 // Close waits for the leases that are held until ctx ends, and then cancels all

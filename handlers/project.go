@@ -16,10 +16,10 @@ const (
 )
 
 // project applies the log to the projections, this process's own writes included.
-func (p *Pipeline) project() {
+func (p *Pipeline) project(sh Shard) {
 	p.every(followRetry, "follow the log", func() error {
-		return p.cfg.Log.Follow(p.ctx, p.cfg.Views.Applied(), func(r events.Record) error {
-			err := p.cfg.Views.Apply(r)
+		return sh.Log.Follow(p.ctx, sh.Views.Applied(), func(r events.Record) error {
+			err := sh.Views.Apply(r)
 			if errors.Is(err, projections.ErrDamaged) {
 				p.cfg.Logger.Error("a session is stopped", "subject", r.Subject, "error", err)
 				return nil
@@ -29,4 +29,4 @@ func (p *Pipeline) project() {
 	})
 }
 
-func (p *Pipeline) flush() { p.every(flushEvery, "save the projections", p.cfg.Views.Flush) }
+func (p *Pipeline) flush(sh Shard) { p.every(flushEvery, "save the projections", sh.Views.Flush) }

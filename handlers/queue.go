@@ -66,13 +66,13 @@ func (v *visit) yield() {
 		return
 	}
 	if v.hasFloor = false; len(v.creditors()) == 0 {
-		<-v.floor
+		v.passFloor()
 		return
 	}
 	p, s := v.p, v.p.open(v.subject)
 	p.background.Go(func() {
 		defer s.close()
-		defer func() { <-s.floor }()
+		defer s.passFloor()
 		p.report(s, "make the calls that a session owes", s.payAll(p.ctx))
 	})
 }
@@ -83,23 +83,68 @@ func (v *visit) leave() {
 	v.close()
 }
 
-// writeIdle is [session.write] for decisions that need no step to be running.
-// The caller has the floor, so a step that the log shows as running has lost its
-// process or its last write.
+// maxRounds bounds how many steps of other gateways one request waits through.
+const maxRounds = 1024
+
+// writeIdle is [session.write] for decisions that need nobody else at work in the
+// session. It waits for a gateway that is, and fails the step of one that has stopped.
+// The caller has the floor.
 func (s *session) writeIdle(ctx context.Context, decide decision) error {
-	for range maxConflicts {
-		interrupted := false
+	var cleared obstacle
+	for range maxRounds {
+		var found obstacle
 		err := s.write(ctx, func(state *projections.Session) ([]events.Event, error) {
-			if interrupted = state.Step.ID != ""; interrupted {
+			switch found = s.p.obstacleIn(state); {
+			case found != cleared && found != (obstacle{}):
+				s.oweNothing() // whoever waits must not be waited for
+				return nil, nil
+			case found.step != "":
 				return turn.FailStep(state, s.p.env, "the gateway that ran the step stopped before its reply was durable"), nil
 			}
+			found = obstacle{}
+			s.owe()
 			return decide(state)
 		})
-		if err != nil || !interrupted {
+		if err != nil || found == (obstacle{}) {
 			return err
+		}
+		if found != cleared {
+			if err := s.outlast(ctx, found); err != nil {
+				return err
+			}
+			cleared = found
 		}
 	}
 	return turn.Refuse(turn.CodeBusy, "", "other gateways keep claiming this session: try again")
+}
+
+// owe marks this process as one that may be making a session's owed calls, until
+// [session.passFloor]. The caller has the floor, and holds mu.
+func (s *session) owe() {
+	if s.paying == nil {
+		s.paying = make(chan struct{})
+	}
+}
+
+// paid returns a channel that is closed once this process is making no owed call.
+func (s *session) paid() (paid chan struct{}) {
+	if s.read(func(*projections.Session) { paid = s.paying }); paid == nil {
+		paid = make(chan struct{})
+		close(paid)
+	}
+	return paid
+}
+
+func (s *session) oweNothing() {
+	if s.paying != nil {
+		close(s.paying)
+		s.paying = nil
+	}
+}
+
+func (s *session) passFloor() {
+	s.read(func(*projections.Session) { s.oweNothing() })
+	<-s.floor
 }
 
 // settle is [session.writeIdle] for a request that may be answered without a

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -27,20 +28,21 @@ func (p *Pipeline) View(ctx context.Context, name turn.Name, look func(*projecti
 	return look(&s.state)
 }
 
-// Sessions returns up to limit sessions, oldest first, from the one after the
-// session with the id after.
-func (p *Pipeline) Sessions(ctx context.Context, after string, limit int) ([]projections.Head, error) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	end, err := p.cfg.Log.End(ctx)
-	if err == nil {
-		err = p.cfg.Views.Await(ctx, end)
+// Sessions returns up to limit of a tenant's sessions, oldest first, from the one
+// after the session with the id after.
+func (p *Pipeline) Sessions(ctx context.Context, tenant, after string, limit int) (heads []projections.Head, err error) {
+	for _, sh := range p.cfg.Shards {
+		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
+			return nil, err
+		}
+		some, err := sh.Views.ListTenant(tenant, after, limit)
+		if err != nil {
+			return nil, unavailable(err)
+		}
+		heads = append(heads, some...)
 	}
-	if err != nil {
-		return nil, unavailable(err)
-	}
-	heads, err := p.cfg.Views.List(after, limit)
-	return heads, unavailable(err)
+	slices.SortFunc(heads, func(a, b projections.Head) int { return strings.Compare(a.ID, b.ID) })
+	return heads[:min(limit, len(heads))], nil
 }
 
 // Frames returns the next frames of a session's log after the one with that
@@ -54,7 +56,7 @@ func (p *Pipeline) Frames(ctx context.Context, name turn.Name, after uint64, max
 	if after = max(after, head.Base); after >= head.Version {
 		return nil, false, head.Err()
 	}
-	records, err := p.cfg.Views.Records(name.Subject(), after, maxBytes)
+	records, err := p.shard(head.Subject).Views.Records(name.Subject(), after, maxBytes)
 	for i := 0; err == nil && i < len(records); i++ {
 		var frame events.Frame
 		frame, err = records[i].Decode()
@@ -66,28 +68,17 @@ func (p *Pipeline) Frames(ctx context.Context, name turn.Name, after uint64, max
 // AwaitFrame returns once the session's log has a frame after the one with that
 // version, or is damaged.
 func (p *Pipeline) AwaitFrame(ctx context.Context, name turn.Name, after uint64) error {
-	for subject := name.Subject(); ; {
-		applied := p.cfg.Views.Applied()
-		if head, err := p.cfg.Views.Head(subject); err != nil || head.Version > after || head.Damage != "" {
-			return unavailable(err)
-		}
-		if err := p.cfg.Views.Await(ctx, applied+1); err != nil {
-			return err
-		}
-	}
+	subject := name.Subject()
+	return p.shard(subject).await(ctx, subject, func(head *projections.Head) bool { return head.Version > after || head.Damage != "" })
 }
 
 // head returns a session's head, once the projections have all of its log.
 func (p *Pipeline) head(ctx context.Context, name turn.Name) (head projections.Head, err error) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	end, err := p.cfg.Log.SubjectEnd(ctx, name.Subject())
-	if err == nil {
-		err = p.cfg.Views.Await(ctx, end)
+	sh := p.shard(name.Subject())
+	if err := sh.catchUp(ctx, name.Subject()); err != nil {
+		return head, err
 	}
-	if err == nil {
-		head, err = p.cfg.Views.Head(name.Subject())
-	}
+	head, err = sh.Views.Head(name.Subject())
 	if err == nil && !head.Exists() && head.Damage == "" {
 		return head, notFound(name)
 	}
@@ -106,13 +97,10 @@ func (p *Pipeline) Prompt(ctx context.Context, name turn.Name, id string) ([]byt
 		prompt = state.Prompts[i]
 		return nil
 	})
-	if err == nil {
-		_, err = p.head(ctx, name)
-	}
 	if err != nil {
 		return nil, err
 	}
-	then, err := p.asOf(name.Subject(), prompt.Version)
+	then, err := p.asOf(ctx, name.Subject(), prompt.Version)
 	switch {
 	case err != nil:
 		return nil, err
@@ -122,18 +110,21 @@ func (p *Pipeline) Prompt(ctx context.Context, name turn.Name, id string) ([]byt
 	return turn.Reproduce(then, prompt.Plan)
 }
 
-// asOf folds a session again, through the frame with that version, which the
-// projections must have. The result does not exist if the session has since been deleted.
-func (p *Pipeline) asOf(subject string, version uint64) (*projections.Session, error) {
-	then := &projections.Session{}
-	head, err := p.cfg.Views.Head(subject)
+// asOf folds a session again, through the frame with that version. The result
+// does not exist if the session has since been deleted.
+func (p *Pipeline) asOf(ctx context.Context, subject string, version uint64) (*projections.Session, error) {
+	then, sh := &projections.Session{}, p.shard(subject)
+	if err := sh.catchUp(ctx, subject); err != nil {
+		return nil, err
+	}
+	head, err := sh.Views.Head(subject)
 	if err != nil || head.Base >= version {
 		return then, unavailable(err)
 	}
-	err = p.inherit(then, head)
+	err = p.inherit(ctx, then, head)
 	for err == nil && then.Version < version {
 		var records []events.Record
-		if records, err = p.cfg.Views.Records(subject, then.Version, loadBytes); len(records) == 0 {
+		if records, err = sh.Views.Records(subject, then.Version, loadBytes); len(records) == 0 {
 			return nil, unavailable(errors.Join(err, errors.New("the projections lack a frame")))
 		}
 		for i := 0; err == nil && i < len(records) && then.Version < version; i++ {

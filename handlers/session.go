@@ -36,6 +36,8 @@ type session struct {
 	// one and those waiting.
 	floor    chan struct{}
 	requests atomic.Int32
+	// running holds the id of the step that this process is running, if any.
+	running atomic.Value
 	// likely and retryAt belong to whoever has the floor.
 	likely  likelyBytes
 	retryAt time.Time
@@ -48,6 +50,8 @@ type session struct {
 	current bool
 	// notes are events that are not worth a write of their own.
 	notes []events.Event
+	// paying is open from when the floor's holder may claim, until it has made the calls it owes.
+	paying chan struct{}
 	// maintaining holds the background maintenance that is running, by engine.
 	maintaining map[string]*maintenance
 }
@@ -92,10 +96,8 @@ func (s *session) write(ctx context.Context, decide decision) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for range maxConflicts {
-		if !s.current || s.state.Damage != "" {
-			if err := s.sync(ctx); err != nil {
-				return err
-			}
+		if err := s.approach(ctx); err != nil {
+			return err
 		}
 		batch, err := decide(&s.state)
 		if err != nil || len(batch) == 0 {
@@ -111,7 +113,7 @@ func (s *session) write(ctx context.Context, decide decision) error {
 			return err
 		}
 		// A client that goes away must not leave the write's fate unknown.
-		record.Seq, err = s.p.cfg.Log.Append(context.WithoutCancel(ctx), record, s.state.Seq)
+		record.Seq, err = s.shard().Log.Append(context.WithoutCancel(ctx), record, s.state.Seq)
 		if err := s.appended(record, err); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
@@ -145,13 +147,28 @@ func (s *session) appended(record events.Record, err error) error {
 	return s.state.Apply(record)
 }
 
+// approach syncs if the projections show that the state is behind, which spares most
+// writes after another gateway's a lost race. The caller holds mu.
+func (s *session) approach(ctx context.Context) error {
+	if !s.current || s.state.Damage != "" {
+		return s.sync(ctx)
+	}
+	if s.shard().Views.Applied() <= s.state.Seq {
+		return nil
+	}
+	if head, err := s.shard().Views.Head(s.subject); err != nil || head.Seq <= s.state.Seq {
+		return unavailable(err)
+	}
+	return s.sync(ctx)
+}
+
 // sync brings the state up to every write that has been acknowledged to anyone.
 // The caller holds mu.
 func (s *session) sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	id := s.state.ID
-	end, err := s.p.cfg.Log.SubjectEnd(ctx, s.subject)
+	end, err := s.shard().Log.SubjectEnd(ctx, s.subject)
 	if err == nil && end != s.state.Seq {
 		err = s.load(ctx, end)
 	}
@@ -166,13 +183,13 @@ func (s *session) sync(ctx context.Context) error {
 
 // load applies what the projections have, once they have the record at end.
 func (s *session) load(ctx context.Context, end uint64) error {
-	views := s.p.cfg.Views
+	views := s.shard().Views
 	if err := views.Await(ctx, end); err != nil {
 		return err
 	}
 	head, err := views.Head(s.subject)
 	if err == nil && head.ID != s.state.ID {
-		err = s.p.inherit(&s.state, head)
+		err = s.p.inherit(ctx, &s.state, head)
 	}
 	for err == nil && s.state.Version < head.Version {
 		var records []events.Record
@@ -188,7 +205,7 @@ func (s *session) load(ctx context.Context, end uint64) error {
 		s.state.Damage, s.state.Seq = head.Damage, head.Seq
 	}
 	if s.state.Seq > end { // someone has just written, or the log has lost a frame
-		if end, err = s.p.cfg.Log.SubjectEnd(ctx, s.subject); err == nil && s.state.Seq > end {
+		if end, err = s.shard().Log.SubjectEnd(ctx, s.subject); err == nil && s.state.Seq > end {
 			s.state.Damage = fmt.Sprintf("its last frame, number %d, is missing", s.state.Version)
 		}
 	}
@@ -203,8 +220,8 @@ func (s *session) receipt(ctx context.Context, key string) (receipt projections.
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	if err = s.p.cfg.Views.Await(ctx, s.state.Seq); err == nil {
-		receipt, err = s.p.cfg.Views.Receipt(s.subject, key)
+	if err = s.shard().Views.Await(ctx, s.state.Seq); err == nil {
+		receipt, err = s.shard().Views.Receipt(s.subject, key)
 	}
 	return receipt, unavailable(err)
 }

@@ -26,6 +26,8 @@ type Settings struct {
 	LeaseTerm time.Duration
 	// TurnIdleTimeout is how long a tool loop waits for its results.
 	TurnIdleTimeout time.Duration
+	// Retention, if set, is how long an idle session is kept.
+	Retention time.Duration
 	// IdleFlush is how long a session's notes wait for a frame to ride on.
 	IdleFlush time.Duration
 }

@@ -51,6 +51,7 @@ func basisOf(state *projections.Session) basis {
 }
 
 func (r *stepRun) run(ctx context.Context) error {
+	defer r.running.Store("")
 	next, err := r.start(ctx)
 	for err == nil {
 		var in input
@@ -89,6 +90,7 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(*r.engine)
 		r.step = turn.NewStep(r.p.env, r.req, limits, e)
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
+		r.running.Store(r.step.Report.StepID)
 		return out.Events, nil
 	})
 	return r.applied(out, err)
@@ -106,7 +108,7 @@ func (r *stepRun) advance(ctx context.Context, in input) (turn.Action, error) {
 		case !claimed && basisOf(state) != r.basis:
 			return nil, errOvertaken
 		case claimed && state.Step.ID != r.step.Report.StepID:
-			return nil, turn.Refuse(turn.CodeBusy, "", "another gateway took this session over before the reply was durable: try again")
+			return nil, unavailable(errors.New("another gateway took this session over before the reply was durable"))
 		case out.Next == nil:
 			out, contextID = in(state), state.ContextID
 		case state.ContextID != contextID && isCallModel(out.Next):

@@ -186,7 +186,8 @@ func (s *session) end(ctx context.Context, id string, reason engine.EndReason) e
 
 // endChild allows for a start that was cut off between creating the child and saying so.
 func (p *Pipeline) endChild(parent *projections.Session, child projections.Child, reason engine.EndReason) (batch []events.Event) {
-	if head, _ := p.cfg.Views.Head(events.Subject(parent.Tenant, child.ChildKey)); !child.Started && head.ID == child.ChildID {
+	subject := events.Subject(parent.Tenant, child.ChildKey)
+	if head, _ := p.shard(subject).Views.Head(subject); !child.Started && head.ID == child.ChildID {
 		child.Started, batch = true, []events.Event{p.env.Event(&events.SubagentStarted{ChildID: child.ChildID})}
 		if reason == "" {
 			reason = engine.EndReleased

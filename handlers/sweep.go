@@ -24,18 +24,15 @@ const (
 // sweep finishes what no request will: the steps, leases and owed calls of a
 // process that died, tool loops that a client walked away from, sub-agents past their
 // time, and notes.
-func (p *Pipeline) sweep() {
-	if p.cfg.Views.Await(p.ctx, p.startSeq) != nil {
-		return
-	}
+func (p *Pipeline) sweep(sh Shard) {
 	after, sweeping := "", make(chan struct{}, maxSweeping)
 	p.every(sweepEvery, "look for unfinished work", func() error {
-		heads, err := p.cfg.Views.Unsettled(after, sweepBatch)
+		heads, err := sh.Views.Unsettled(after, sweepBatch)
 		if after = ""; len(heads) == sweepBatch {
 			after = heads[sweepBatch-1].Subject
 		}
 		for _, head := range heads {
-			if !p.due(&head) {
+			if !p.inCharge(&head) || !p.due(&head) {
 				continue
 			}
 			select {
@@ -52,6 +49,15 @@ func (p *Pipeline) sweep() {
 	})
 }
 
+// inCharge gives each session one sweeper: the gateway that claimed it last, which has
+// its notes, or another if that is gone. Two that disagree only race for its log.
+func (p *Pipeline) inCharge(head *projections.Head) bool {
+	if head.Holder != "" && p.alive(head.Holder) {
+		return head.Holder == p.env.Holder
+	}
+	return p.cfg.Peers.Mine(head.Subject)
+}
+
 // due reports whether an unsettled session may have something to finish now. One
 // with a running step is looked at only to see whether anyone has its floor.
 func (p *Pipeline) due(head *projections.Head) bool {
@@ -66,10 +72,12 @@ func (p *Pipeline) due(head *projections.Head) bool {
 	quiet := time.Since(head.Updated) > p.settings().IdleFlush || head.Holder != "" && !p.alive(head.Holder)
 	return quiet && (owed || head.Step.ID != "") || p.idle(head) ||
 		slices.ContainsFunc(head.Leases, p.lapsed) || slices.ContainsFunc(head.Children, expired) ||
-		slices.ContainsFunc(head.Notices, func(n events.Notice) bool { return hopeless(n) != "" || ready(n.Engine) })
+		slices.ContainsFunc(head.Notices, func(n events.Notice) bool {
+			return hopeless(n) != "" || ready(n.Engine) && noticeAge(n) > p.settings().IdleFlush
+		})
 }
 
-func (p *Pipeline) alive(holder string) bool { return holder == p.env.Holder }
+func (p *Pipeline) alive(holder string) bool { return p.cfg.Peers.Alive(holder) }
 
 func (p *Pipeline) idle(head *projections.Head) bool {
 	return head.Turn.ID != "" && head.Step.ID == "" && time.Since(head.Turn.Active) > p.settings().TurnIdleTimeout
@@ -91,7 +99,7 @@ func (p *Pipeline) tidy(subject string) {
 	defer s.close()
 	select {
 	case s.floor <- struct{}{}:
-		defer func() { <-s.floor }()
+		defer s.passFloor()
 	default:
 		return
 	}
@@ -114,12 +122,17 @@ func (p *Pipeline) tidy(subject string) {
 // overdue returns the decision that ends whatever has run out of time.
 func (s *session) overdue() decision {
 	p, owed, idle := s.p, "", false
-	if s.read(func(state *projections.Session) { idle = p.idle(&state.Head) }); idle {
+	var leases []projections.Lease
+	if s.read(func(state *projections.Session) { idle, leases = p.idle(&state.Head), state.Leases }); idle {
 		owed = p.owedEngine(p.ctx).Owed
+	}
+	abandoned := map[string]bool{}
+	for _, lease := range leases {
+		abandoned[lease.ID] = p.abandoned(p.ctx, lease)
 	}
 	return func(state *projections.Session) (batch []events.Event, _ error) {
 		for _, lease := range state.Leases {
-			if p.lapsed(lease) {
+			if abandoned[lease.ID] && p.lapsed(lease) {
 				batch = append(batch, p.env.Event(&events.LeaseReleased{Lease: lease.ID, Expired: true}))
 			}
 		}

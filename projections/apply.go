@@ -185,7 +185,8 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 		errs = append(errs, tx.Bucket(recordsBucket).Put(recordKey(r.Subject, first+uint64(i)), encodeRecord(r)))
 	}
 	if c.head.Exists() && c.created {
-		errs = append(errs, tx.Bucket(orderBucket).Put([]byte(c.head.ID), subject))
+		errs = append(errs, tx.Bucket(orderBucket).Put([]byte(c.head.ID), subject),
+			tx.Bucket(tenantsBucket).Put([]byte(tenantPrefix(c.head.Tenant)+c.head.ID), subject))
 	}
 	if c.head.Unsettled() {
 		errs = append(errs, tx.Bucket(unsettledBucket).Put(subject, nil))
@@ -198,7 +199,7 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 func wipe(tx *bolt.Tx, subject []byte) error {
 	old, err := storedHead(tx, subject)
 	if err == nil && old.Exists() {
-		err = tx.Bucket(orderBucket).Delete([]byte(old.ID))
+		err = errors.Join(tx.Bucket(orderBucket).Delete([]byte(old.ID)), tx.Bucket(tenantsBucket).Delete([]byte(tenantPrefix(old.Tenant)+old.ID)))
 	}
 	for _, name := range [][]byte{recordsBucket, receiptsBucket} {
 		cursor := tx.Bucket(name).Cursor()

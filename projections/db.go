@@ -17,7 +17,7 @@ import (
 
 // schema changes whenever the buckets' contents do. A file with another schema
 // is rebuilt, so it needs no migration.
-const schema = "1"
+const schema = "2"
 
 var (
 	metaBucket      = []byte("meta")      // the two keys below
@@ -25,6 +25,7 @@ var (
 	recordsBucket   = []byte("records")   // subject, version: the record
 	receiptsBucket  = []byte("receipts")  // subject, hash of the key: Receipt
 	orderBucket     = []byte("order")     // session id: subject
+	tenantsBucket   = []byte("tenants")   // hash of the tenant, session id: subject
 	unsettledBucket = []byte("unsettled") // subject: nothing
 
 	sourceKey     = []byte("source")
@@ -88,7 +89,7 @@ func openFile(path, source string, end uint64) (db *DB, err error) {
 		return db, err
 	}
 	return db, db.file.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, unsettledBucket} {
+		for _, name := range [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket} {
 			if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 				return err
 			}

@@ -90,6 +90,22 @@ func (db *DB) List(after string, limit int) (heads []Head, err error) {
 	return heads, err
 }
 
+// ListTenant is [DB.List] for one tenant's sessions.
+func (db *DB) ListTenant(tenant, after string, limit int) (heads []Head, err error) {
+	prefix := tenantPrefix(tenant)
+	err = db.scan(tenantsBucket, prefix+after, limit, func(tx *bolt.Tx, key, subject []byte) error {
+		if !bytes.HasPrefix(key, []byte(prefix)) {
+			return nil
+		}
+		head, err := storedHead(tx, subject)
+		heads = append(heads, head)
+		return err
+	})
+	return heads, err
+}
+
+func tenantPrefix(tenant string) string { return events.HashStrings(tenant) }
+
 // Knows reports whether a session has that id.
 func (db *DB) Knows(id string) (known bool, err error) {
 	if err := db.Flush(); err != nil {

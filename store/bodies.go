@@ -15,7 +15,7 @@ import (
 // allow direct gets. A replica that lagged would then report a body as missing,
 // and its session would be taken for damaged.
 func openBodies(ctx context.Context, js jetstream.JetStream, cfg Config) (jetstream.ObjectStore, error) {
-	_, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+	_, err := openStream(ctx, js, jetstream.StreamConfig{
 		Name:        "OBJ_" + bodyBucket,
 		Description: "Turnpipe's frames that are too large for a message",
 		Subjects:    []string{"$O." + bodyBucket + ".C.>", "$O." + bodyBucket + ".M.>"},

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -21,12 +20,12 @@ const (
 type Control struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
-	room   func(bytes int) error
+	cfg    Config
 }
 
 // OpenControl creates the control log, or opens the one that is there.
 func OpenControl(ctx context.Context, js jetstream.JetStream, cfg Config) (*Control, error) {
-	stream, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+	stream, err := openStream(ctx, js, jetstream.StreamConfig{
 		Name:        controlStream,
 		Description: "Turnpipe's plugins and slots",
 		Subjects:    []string{controlSubject},
@@ -37,16 +36,13 @@ func OpenControl(ctx context.Context, js jetstream.JetStream, cfg Config) (*Cont
 	if err != nil {
 		return nil, fmt.Errorf("open the control log: %w", err)
 	}
-	return &Control{js: js, stream: stream, room: cfg.room}, nil
+	return &Control{js: js, stream: stream, cfg: cfg}, nil
 }
 
 // Last returns the latest record and its sequence, which is 0 if there is none.
 func (c *Control) Last(ctx context.Context) (record []byte, seq uint64, err error) {
-	last, err := c.stream.GetLastMsgForSubject(ctx, controlSubject)
-	switch {
-	case errors.Is(err, jetstream.ErrMsgNotFound):
-		return nil, 0, nil
-	case err != nil:
+	last, err := lastOf(ctx, c.cfg, c.stream, controlSubject)
+	if err != nil {
 		return nil, 0, fmt.Errorf("read the control log: %w", err)
 	}
 	return last.Data, last.Sequence, nil
@@ -54,7 +50,7 @@ func (c *Control) Last(ctx context.Context) (record []byte, seq uint64, err erro
 
 // Append stores a record after the one at sequence after, or returns [ErrConflict].
 func (c *Control) Append(ctx context.Context, record []byte, after uint64) (uint64, error) {
-	if err := c.room(len(record)); err != nil {
+	if err := c.cfg.room(len(record)); err != nil {
 		return 0, err
 	}
 	ack, err := c.js.Publish(ctx, controlSubject, record, jetstream.WithExpectLastSequencePerSubject(after))

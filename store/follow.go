@@ -3,48 +3,128 @@ package store
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/events"
 )
 
-// followBufferBytes bounds what is read ahead of the caller.
-const followBufferBytes = 8 << 20
+const (
+	// followBufferBytes bounds what is read ahead of the caller.
+	followBufferBytes = 8 << 20
+	followExpiry      = 2 * time.Second
+
+	// When the consumer has been silent for idlePoll, the leader is asked for the next
+	// record, and while that finds some, again after busyPoll.
+	idlePoll = 250 * time.Millisecond
+	busyPoll = 2 * time.Millisecond
+)
+
+// stored is a record without its large body.
+type stored struct {
+	events.Record
+	header nats.Header
+}
 
 // Follow calls apply for each record after sequence after, in order, and then
 // for each new one. It returns the first error, which is the context's once that
 // ends.
+//
+// Records come from a consumer. In a cluster that lives on one node, and takes many
+// seconds to replace when that dies, so meanwhile they are read one by one.
 func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record) error) error {
-	consumer, err := l.js.OrderedConsumer(ctx, streamName, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq:   after + 1,
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var position atomic.Uint64
+	position.Store(after)
+	feed := make(chan stored)
+	go func() {
+		for ctx.Err() == nil {
+			l.consume(ctx, position.Load(), feed)
+			select {
+			case <-time.After(idlePoll):
+			case <-ctx.Done():
+			}
+		}
+	}()
+
+	for poll, lastFound := time.NewTimer(idlePoll), (time.Time{}); ; {
+		var next stored
+		wait := idlePoll
+		select {
+		case next = <-feed:
+		case <-poll.C:
+			if next = l.poll(ctx, position.Load()); next.Seq != 0 {
+				wait, lastFound = 0, time.Now()
+			} else if time.Since(lastFound) < idlePoll {
+				wait = busyPoll
+			}
+		case <-ctx.Done():
+			return fmt.Errorf("follow the log: %w", ctx.Err())
+		}
+		if next.Seq > position.Load() {
+			record, err := l.withBody(ctx, next)
+			if err == nil {
+				err = apply(record)
+			}
+			if err != nil {
+				return err
+			}
+			position.Store(next.Seq)
+		}
+		poll.Reset(wait)
+	}
+}
+
+// consume feeds records until something fails. Its caller starts it again, and polls meanwhile.
+func (l *Log) consume(ctx context.Context, after uint64, feed chan<- stored) {
+	creating, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	consumer, err := l.js.OrderedConsumer(creating, l.name, jetstream.OrderedConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1, InactiveThreshold: time.Minute, MaxResetAttempts: 1,
 	})
 	if err != nil {
-		return fmt.Errorf("follow the log: %w", err)
+		return
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(followBufferBytes))
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(followBufferBytes), jetstream.PullExpiry(followExpiry), jetstream.PullHeartbeat(followExpiry/2))
 	if err != nil {
-		return fmt.Errorf("follow the log: %w", err)
+		return
 	}
 	defer messages.Stop()
 	for {
 		msg, err := messages.Next(jetstream.NextContext(ctx))
 		if err != nil {
-			return fmt.Errorf("follow the log: %w", err)
+			return
 		}
 		meta, err := msg.Metadata()
 		if err != nil {
-			return fmt.Errorf("follow the log: %w", err)
+			return
 		}
-		record := events.Record{Subject: msg.Subject(), Seq: meta.Sequence.Stream, Data: msg.Data()}
-		if name := msg.Headers().Get(bodyHeader); name != "" {
-			if record.Body, err = l.body(ctx, name); err != nil {
-				return err
-			}
-		}
-		if err := apply(record); err != nil {
-			return err
+		select {
+		case feed <- stored{events.Record{Subject: msg.Subject(), Seq: meta.Sequence.Stream, Data: msg.Data()}, msg.Headers()}:
+		case <-ctx.Done():
+			return
 		}
 	}
+}
+
+// poll returns the record after that sequence, or one with no sequence if it cannot.
+func (l *Log) poll(ctx context.Context, after uint64) stored {
+	ctx, cancel := context.WithTimeout(ctx, idlePoll*2)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(events.AllSubjects))
+	if err != nil {
+		return stored{}
+	}
+	return stored{events.Record{Subject: msg.Subject, Seq: msg.Sequence, Data: msg.Data}, msg.Header}
+}
+
+func (l *Log) withBody(ctx context.Context, s stored) (record events.Record, err error) {
+	if name := s.header.Get(bodyHeader); name != "" {
+		s.Body, err = l.body(ctx, name)
+	}
+	return s.Record, err
 }

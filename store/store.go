@@ -24,17 +24,14 @@ const (
 	// bodyHeader names a record's large body.
 	bodyHeader = "Pipeline-Body"
 
-	// An append whose fate is unknown is tried appendAttempts times in all.
-	appendAttempts = 8
-	appendTimeout  = 10 * time.Second
-	firstPause     = 2 * time.Millisecond
-
-	errCodeWrongSequence jetstream.ErrorCode = 10071
-	errCodeInFlight      jetstream.ErrorCode = 10164
+	errCodeOverlap jetstream.ErrorCode = 10065
 )
 
 // ErrConflict means that the subject has a record that the writer has not seen.
 var ErrConflict = errors.New("the session's log has moved on")
+
+// ErrShards means that the log exists with another number of shards.
+var ErrShards = errors.New("the log was created with another number of shards")
 
 // Config says how the log is kept.
 type Config struct {
@@ -44,6 +41,11 @@ type Config struct {
 	// stored. A JetStream server that runs out of disk stops answering writes
 	// until it restarts, so it is better never asked.
 	Room func(bytes int) error
+	// Available, if set, is asked before each request, so that one which cannot succeed
+	// fails at once.
+	Available func() error
+	// The log is split over Shards streams, if that is above 1, and Shard is this one's index.
+	Shard, Shards int
 }
 
 func (c Config) room(bytes int) error {
@@ -53,26 +55,31 @@ func (c Config) room(bytes int) error {
 	return c.Room(bytes)
 }
 
-// Log holds every session's records. It is safe for concurrent use.
+// Log holds the records of one shard's sessions. It is safe for concurrent use.
 type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	bodies jetstream.ObjectStore
 	id     string
-	room   func(bytes int) error
+	name   string
+	cfg    Config
 }
 
 // Open creates the log, or opens the one that is there.
 func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error) {
 	// Direct gets stay off: on a replicated stream they can miss the caller's own write.
-	stream, err := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name:        streamName,
+	name, subjects := cfg.layout()
+	stream, err := openStream(ctx, js, jetstream.StreamConfig{
+		Name:        name,
 		Description: "Turnpipe's session logs",
-		Subjects:    []string{events.AllSubjects},
+		Subjects:    subjects,
 		Storage:     jetstream.FileStorage,
 		Replicas:    cfg.Replicas,
 		AllowRollup: true,
 	})
+	if hasCode(err, errCodeOverlap) {
+		return nil, ErrShards
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
 	}
@@ -81,7 +88,7 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 		return nil, fmt.Errorf("open the store of large bodies: %w", err)
 	}
 	id := stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano)
-	return &Log{js: js, stream: stream, bodies: bodies, id: id, room: cfg.room}, nil
+	return &Log{js: js, stream: stream, bodies: bodies, id: id, name: name, cfg: cfg}, nil
 }
 
 // Writable returns why an append would fail now, or nil.
@@ -89,7 +96,7 @@ func (l *Log) Writable(ctx context.Context) error {
 	if _, err := l.End(ctx); err != nil {
 		return err
 	}
-	return l.room(1)
+	return l.cfg.room(1)
 }
 
 // ID tells this log from any other, and from a restored copy of itself.
@@ -99,7 +106,7 @@ func (l *Log) ID() string { return l.id }
 // new subject, and returns r's sequence once it is durable. After an error other
 // than [ErrConflict], r may or may not be stored.
 func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
-	if err := l.room(len(r.Data) + len(r.Body)); err != nil {
+	if err := l.cfg.room(len(r.Data) + len(r.Body)); err != nil {
 		return 0, err
 	}
 	return l.publish(ctx, r, after, nats.Header{})
@@ -128,36 +135,36 @@ func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header
 		}
 	}
 	msg := &nats.Msg{Subject: r.Subject, Header: header, Data: r.Data}
+	var seq uint64
 	unsure := false // whether an earlier attempt may have been stored
-	for attempt := 1; ; attempt++ {
-		if err := l.room(0); err != nil {
-			return 0, err
+	err := l.cfg.retry(ctx, func(ctx context.Context) error {
+		if err := l.cfg.room(0); err != nil {
+			return err
 		}
-		attemptCtx, cancel := context.WithTimeout(ctx, appendTimeout)
-		ack, err := l.js.PublishMsg(attemptCtx, msg, jetstream.WithExpectLastSequencePerSubject(after))
-		cancel()
-		switch {
-		case err == nil:
-			return ack.Sequence, nil
-		case hasCode(err, errCodeWrongSequence) && unsure:
-			return l.find(ctx, r, after)
-		case hasCode(err, errCodeWrongSequence):
-			return 0, ErrConflict
-		case errors.Is(err, context.DeadlineExceeded):
-			unsure = true
-		case !hasCode(err, errCodeInFlight):
-			return 0, fmt.Errorf("append to the log: %w", err)
+		ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithRetryAttempts(0))
+		if unsure = unsure || errors.Is(err, context.DeadlineExceeded); err == nil {
+			seq = ack.Sequence
 		}
-		if attempt == appendAttempts || ctx.Err() != nil {
-			return 0, fmt.Errorf("append to the log: %w", err)
-		}
-		time.Sleep(firstPause << attempt)
+		return err
+	})
+	switch {
+	case hasCode(err, errCodeWrongSequence) && unsure:
+		return l.find(ctx, r, after)
+	case hasCode(err, errCodeWrongSequence):
+		return 0, ErrConflict
+	case err != nil:
+		return 0, fmt.Errorf("append to the log: %w", err)
 	}
+	return seq, nil
 }
 
 // find tells a lost race from a lost acknowledgement.
 func (l *Log) find(ctx context.Context, r events.Record, after uint64) (uint64, error) {
-	next, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(r.Subject))
+	var next *jetstream.RawStreamMsg
+	err := l.cfg.retry(ctx, func(ctx context.Context) (err error) {
+		next, err = l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(r.Subject))
+		return err
+	})
 	switch {
 	case err == nil && bytes.Equal(next.Data, r.Data):
 		return next.Sequence, nil
@@ -170,20 +177,24 @@ func (l *Log) find(ctx context.Context, r events.Record, after uint64) (uint64, 
 // SubjectEnd returns the sequence of the subject's last record, or 0. It sees
 // every append that was acknowledged before the call.
 func (l *Log) SubjectEnd(ctx context.Context, subject string) (uint64, error) {
-	last, err := l.stream.GetLastMsgForSubject(ctx, subject)
-	switch {
-	case errors.Is(err, jetstream.ErrMsgNotFound):
-		return 0, nil
-	case err != nil:
+	last, err := lastOf(ctx, l.cfg, l.stream, subject)
+	if err != nil {
 		return 0, fmt.Errorf("read the end of the log: %w", err)
 	}
 	return last.Sequence, nil
 }
 
+// lastOf returns an empty message if the subject has none.
+func lastOf(ctx context.Context, cfg Config, stream jetstream.Stream, subject string) (last *jetstream.RawStreamMsg, err error) {
+	err = cfg.retry(ctx, func(ctx context.Context) (err error) {
+		last, err = stream.GetLastMsgForSubject(ctx, subject)
+		return err
+	})
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return &jetstream.RawStreamMsg{}, nil
+	}
+	return last, err
+}
+
 // End is [Log.SubjectEnd] over all subjects.
 func (l *Log) End(ctx context.Context) (uint64, error) { return l.SubjectEnd(ctx, events.AllSubjects) }
-
-func hasCode(err error, code jetstream.ErrorCode) bool {
-	apiErr, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && apiErr.ErrorCode == code
-}

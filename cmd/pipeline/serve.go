@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -49,9 +50,15 @@ func serve(ctx context.Context, load func() (node.Config, error), stdout, stderr
 	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: &level}))
 	n, err := node.Start(ctx, cfg, logger)
 	if err != nil {
+		if errors.Is(err, context.Canceled) { // it was stopped while it waited for its cluster
+			return nil
+		}
 		return err
 	}
 	fmt.Fprint(stdout, greeting(n, cfg))
+	if warning := n.SyncWarning(ctx); warning != "" {
+		logger.Warn(warning)
+	}
 	// An upstream may well start after its gateway, so this is no reason to stop.
 	if err := n.Model.Probe(ctx); err != nil && ctx.Err() == nil {
 		logger.Warn(err.Error())

@@ -20,9 +20,9 @@ const module = "github.com/turnpipe/turnpipe/"
 var layers = [][]string{
 	{"engine"},
 	{"events", "engine/transcript", "engine/tokens"},
-	{"store", "projections", "legacy", "internal/provider", "internal/openai"},
+	{"store", "projections", "legacy", "internal/provider", "internal/openai", "internal/peers"},
 	{"enginebus", "internal/turn"},
-	{"internal/registry", "internal/conformance"},
+	{"internal/registry", "internal/conformance", "internal/archive"},
 	{"handlers", "plugins/*"},
 	{"internal/gateway", "engine/enginetest"},
 	{"internal/node"},

@@ -15,8 +15,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/store"
 )
 
 // Limits bound what a client may send.
@@ -28,7 +30,13 @@ type Limits struct {
 type Config struct {
 	Pipeline *handlers.Pipeline
 	Engines  *registry.Registry
-	// BusAddress returns where a client that reached the gateway at that host reaches the bus.
+	Shards   []handlers.Shard
+	Control  *store.Control
+	Peers    *peers.Peers
+	// SyncWarning says why the log may not survive a power cut, or is empty.
+	SyncWarning func(context.Context) string
+	// BusAddress returns where a client that reached the gateway at that host reaches the
+	// bus. It is nil on an external NATS, whose users are not the gateway's to issue.
 	BusAddress func(httpHost string) string
 	// DrainTimeout is how long an uninstall waits for the plugin's leases.
 	DrainTimeout time.Duration
@@ -100,6 +108,9 @@ func New(cfg Config) *Gateway {
 		"/api/v1/plugins/{id}/disable": {"POST": g.changePlugin(g.disable)},
 		"/metrics":                     {"GET": g.metrics.serve},
 	} {
+		g.route(pattern, g.guarded(m.serve))
+	}
+	for pattern, m := range g.adminRoutes() {
 		g.route(pattern, g.guarded(m.serve))
 	}
 	g.route("/healthz", methods{"GET": health}.serve)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/conformance"
 	"github.com/turnpipe/turnpipe/internal/registry"
 )
@@ -79,6 +80,10 @@ func (g *Gateway) install(w http.ResponseWriter, r *http.Request) error {
 	id, err := g.readID(w, r)
 	if err != nil {
 		return err
+	}
+	if g.BusAddress == nil {
+		publish, subscribe := enginebus.Permissions(id)
+		return refuse(http.StatusConflict, "conflict", "", "an external NATS has its own users: give it one that may publish to %q and subscribe to %q", publish, subscribe)
 	}
 	password, err := g.Engines.Install(r.Context(), id)
 	if err != nil {

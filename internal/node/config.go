@@ -34,6 +34,7 @@ type Config struct {
 	LogLevel          slog.Level
 	ShutdownTimeout   time.Duration
 
+	Cluster  Cluster
 	Upstream provider.Config
 	Pipeline handlers.Settings
 	Limits   gateway.Limits
@@ -103,6 +104,9 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
 	s.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
 
+	s.Var(optionalDuration(&c.Pipeline.Retention), "retention", "how long an idle session is kept, or off for until it is deleted")
+	c.Cluster.settings(s)
+
 	// Secrets have no flag, since other users can read a command line.
 	for name, secret := range map[string]*string{"token": &c.Token, "upstream-key": &c.Upstream.Key} {
 		s.StringVar(secret, name, "", "")
@@ -142,6 +146,7 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	}
 	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
 	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
+	err = cmp.Or(err, c.Cluster.check())
 	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
 }
 

@@ -151,6 +151,12 @@ func applySetting(settings *pflag.FlagSet, key, value *yaml.Node) error {
 	switch {
 	case setting == nil:
 		return fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists the keys)", key.Line, key.Value)
+	case setting.Name == "peers" && value.Kind == yaml.SequenceNode:
+		var peers []string
+		if err := value.Decode(&peers); err != nil || setting.Changed {
+			return err
+		}
+		return set(setting, "peers", strings.Join(peers, ","))
 	case value.Kind != yaml.ScalarNode:
 		return fmt.Errorf("line %d: %s must be a single value, not a list or a mapping", key.Line, key.Value)
 	case setting.Changed || isNull(value):

@@ -1,11 +1,14 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -15,8 +18,9 @@ import (
 // The log and the bus are separate NATS accounts, so no permission that an engine
 // is given can reach a conversation. Their names are those of folders on disk.
 const (
-	logAccount = "LOG"
-	busAccount = "BUS"
+	logAccount    = "LOG"
+	busAccount    = "BUS"
+	systemAccount = "SYS"
 
 	natsStartTimeout = time.Minute
 	// The server would otherwise stop at three quarters of what was free at its start.
@@ -43,18 +47,46 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 		return nil, err
 	}
 
-	e := &embedded{access: newAccess(cfg.Token)}
-	e.Server, err = server.NewServer(&server.Options{
-		ServerName: "pipeline", Host: address.IP.String(), Port: address.Port, NoSigs: true,
-		JetStream: true, StoreDir: cfg.Data, DisableJetStreamBanner: true, JetStreamMaxStore: unlimitedStore,
+	opts := &server.Options{
+		ServerName: "pipeline", Host: address.IP.String(), Port: address.Port, StoreDir: cfg.Data,
 		SyncAlways: cfg.Sync == syncAlways, SyncInterval: time.Second,
-		Accounts:                   []*server.Account{server.NewAccount(logAccount), server.NewAccount(busAccount)},
-		CustomClientAuthentication: e.access, AuthTimeout: authTimeout.Seconds(),
-	})
-	if err != nil {
+	}
+	if cfg.Cluster.embedded() {
+		if err := cfg.Cluster.join(opts); err != nil {
+			return nil, err
+		}
+	}
+	if err := cfg.secureBus(opts); err != nil {
+		return nil, err
+	}
+	return runNATS(opts, newAccess(cfg.Token), data, logger)
+}
+
+// startPrivateNATS starts a server that only this process can reach, for the queues of
+// the built-in plugins. So legacy's calls cross no network, and wait for no election.
+func startPrivateNATS(data *folder, logger *slog.Logger) (*embedded, error) {
+	opts := &server.Options{ServerName: "private", DontListen: true, StoreDir: filepath.Join(data.dir, "private")}
+	return runNATS(opts, newAccess(""), data, logger)
+}
+
+// accounts must have JetStream before the server starts, or a cluster's streams would find no owner.
+const accounts = `
+accounts { ` + logAccount + ` { jetstream: enabled }, ` + busAccount + ` { jetstream: enabled }, ` + systemAccount + ` {} }
+system_account: ` + systemAccount
+
+func runNATS(opts *server.Options, access *access, data *folder, logger *slog.Logger) (e *embedded, err error) {
+	var parsed server.Options
+	if err := parsed.ProcessConfigString(accounts); err != nil {
+		return nil, err
+	}
+	opts.Accounts, opts.SystemAccount = parsed.Accounts, parsed.SystemAccount
+	opts.NoSigs, opts.JetStream, opts.DisableJetStreamBanner, opts.JetStreamMaxStore = true, true, true, unlimitedStore
+	opts.CustomClientAuthentication, opts.AuthTimeout = access, authTimeout.Seconds()
+	e = &embedded{access: access}
+	if e.Server, err = server.NewServer(opts); err != nil {
 		return nil, fmt.Errorf("set up the embedded NATS: %w", err)
 	}
-	e.access.server = e.Server
+	access.server = e.Server
 	log := &natsLogger{logger: logger, data: data, fatal: make(chan error, 1)}
 	e.SetLoggerV2(log, false, false, false)
 	e.Start()
@@ -63,13 +95,6 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 	default:
 		if !e.ReadyForConnections(natsStartTimeout) {
 			err = errors.New("it did not become ready")
-		}
-	}
-	for _, name := range []string{logAccount, busAccount} {
-		if account, lookupErr := e.LookupAccount(name); err == nil {
-			if err = lookupErr; err == nil {
-				err = account.EnableJetStream(nil, nil)
-			}
 		}
 	}
 	if err != nil {
@@ -95,6 +120,7 @@ type natsLogger struct {
 	logger *slog.Logger
 	data   *folder
 	fatal  chan error
+	said   sync.Map
 }
 
 func (l *natsLogger) Fatalf(format string, args ...any) {
@@ -111,11 +137,23 @@ func (l *natsLogger) Errorf(format string, args ...any) {
 	if _, cause, critical := strings.Cut(message, "critical write error: "); critical {
 		l.data.broken.Store(&cause)
 	}
-	l.logger.Error("nats", "message", message)
+	l.log(slog.LevelError, format, message)
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {
-	l.logger.Warn("nats", "message", fmt.Sprintf(format, args...))
+	l.log(slog.LevelWarn, format, fmt.Sprintf(format, args...))
+}
+
+// log passes each kind of message on at most once in repeatAfter. While a peer is
+// down, the server says so several times a second.
+func (l *natsLogger) log(level slog.Level, kind, message string) {
+	const repeatAfter = 30 * time.Second
+	if _, recent := l.said.LoadOrStore(kind, true); recent {
+		level = slog.LevelDebug
+	} else {
+		time.AfterFunc(repeatAfter, func() { l.said.Delete(kind) })
+	}
+	l.logger.Log(context.Background(), level, "nats", "message", message)
 }
 
 func (l *natsLogger) Noticef(format string, args ...any) {

@@ -3,35 +3,27 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
-	"path/filepath"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
-	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
-)
-
-const (
-	headerTimeout  = 30 * time.Second
-	idleTimeout    = 5 * time.Minute
-	maxHeaderBytes = 256 << 10
 )
 
 // Node is a gateway that is serving.
@@ -42,13 +34,19 @@ type Node struct {
 	Model   *provider.Client
 	Engines *registry.Registry
 
-	cfg      Config
-	logger   *slog.Logger
-	folder   *folder
+	cfg    Config
+	logger *slog.Logger
+	folder *folder
+	// nats is nil with an external NATS.
 	nats     *embedded
+	peers    *peers.Peers
+	control  *store.Control
+	shards   []handlers.Shard
 	pipeline *handlers.Pipeline
-	gateway  *gateway.Gateway
 	commands *commands
+	// gateway is nil until the node can serve, and starting says why.
+	gateway  atomic.Pointer[gateway.Gateway]
+	starting atomic.Value
 	// mu guards wanted, which holds the commands of the latest configuration.
 	mu     sync.Mutex
 	wanted map[string]Command
@@ -56,7 +54,8 @@ type Node struct {
 	stops []func() error
 }
 
-// Start starts a node that has legacy and the given plugins built in.
+// Start starts a node that has legacy and the given plugins built in. In a cluster it
+// returns once that has a quorum, or ctx ends.
 func Start(ctx context.Context, cfg Config, logger *slog.Logger, builtins ...registry.Builtin) (*Node, error) {
 	go tokens.Text("warm") // the tokenizer takes a tenth of a second to load
 	n := &Node{cfg: cfg, logger: logger, wanted: cfg.Commands}
@@ -68,7 +67,12 @@ func Start(ctx context.Context, cfg Config, logger *slog.Logger, builtins ...reg
 }
 
 // BusURL is where engines reach the node.
-func (n *Node) BusURL() string { return "nats://" + localAddress(n.nats.Addr()) }
+func (n *Node) BusURL() string {
+	if n.nats == nil {
+		return withoutCredentials(cmp.Or(n.cfg.Cluster.NATSBusURL, n.cfg.Cluster.NATSURL))
+	}
+	return "nats://" + localAddress(n.nats.Addr())
+}
 
 // Stop lets running requests finish, up to the shutdown timeout, and closes everything.
 func (n *Node) Stop() error {
@@ -106,108 +110,81 @@ func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err erro
 	if err := n.folder.room(1); err != nil {
 		return err
 	}
-	if n.nats, err = startNATS(n.cfg, n.folder, n.logger); err != nil {
+	if err := n.folder.checkKind(&n.cfg.Cluster); err != nil {
 		return err
 	}
-	n.onStop(n.nats.stop)
+	// A single node is ready in a moment, so its first clients just wait in the backlog.
+	serve := sync.OnceValue(func() func() error { return n.serve(listener) })
+	if !n.cfg.Cluster.alone() {
+		n.onStop(serve())
+	}
+	g, err := n.assemble(ctx, builtins)
+	if err != nil {
+		return err
+	}
+	n.gateway.Store(g)
+	n.onStop(serve())
+	return nil
+}
 
-	metrics := prometheus.NewRegistry()
-	cfg := handlers.Config{Holder: rand.Text()[:12], Model: n.Model, Settings: n.cfg.Pipeline, Logger: n.logger}
-	plugins := registry.Config{Builtins: builtins, Metrics: metrics, Logger: n.logger}
-	if cfg.Log, cfg.Views, plugins.Control, err = n.openStorage(ctx); err != nil {
-		return err
+// assemble starts everything behind the gateway.
+func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *gateway.Gateway, err error) {
+	if !n.cfg.Cluster.external() {
+		if n.nats, err = startNATS(n.cfg, n.folder, n.logger); err != nil {
+			return nil, err
+		}
+		n.onStop(n.nats.stop)
 	}
-	if err := n.startPlugins(ctx, cfg.Holder, plugins); err != nil {
-		return err
+	conn, err := n.connect(logAccount)
+	if err != nil {
+		return nil, err
 	}
-	cfg.Engines = n.Engines
-	if n.pipeline, err = handlers.Start(ctx, cfg); err != nil {
+	holder, cluster, metrics := rand.Text()[:12], &n.cfg.Cluster, prometheus.NewRegistry()
+	if n.peers, err = peers.Join(conn, peers.Config{Holder: holder, Name: cluster.Name, Alone: cluster.alone(), Quorum: cluster.quorum()}); err != nil {
+		return nil, err
+	}
+	n.onStop(infallibly(n.peers.Leave))
+	if err := n.openStorage(ctx, conn); err != nil {
+		return nil, err
+	}
+	err = n.startPlugins(ctx, holder, registry.Config{Builtins: builtins, Control: n.control, Peers: n.peers, Metrics: metrics, Logger: n.logger})
+	if err != nil {
+		return nil, err
+	}
+	n.peers.Describe(n.describe)
+	err = n.persist(ctx, func(ctx context.Context) (err error) {
+		n.pipeline, err = handlers.Start(ctx, handlers.Config{
+			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Model: n.Model,
+			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Logger: n.logger,
+		})
 		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	n.onStop(infallibly(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), n.cfg.ShutdownTimeout)
 		defer cancel()
 		n.pipeline.Close(ctx)
 	}))
-	n.gateway = gateway.New(gateway.Config{
-		Pipeline: n.pipeline, Engines: n.Engines, BusAddress: n.busAddress, DrainTimeout: n.cfg.ShutdownTimeout,
-		Model: n.Model, Token: n.cfg.Token, Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
-	})
-	n.serve(listener, n.gateway)
-	return nil
+	return n.newGateway(metrics), nil
 }
 
-func (n *Node) connect(account string) (*nats.Conn, error) {
-	conn, err := n.nats.connect(account)
+// describe gives this node's status to its peers.
+func (n *Node) describe() engine.JSON {
+	text, _ := json.Marshal(map[string]any{"quarantines": n.Engines.Quarantines()}) // it holds nothing that can fail
+	status, _ := engine.ParseJSON(text)
+	return status
+}
+
+func (n *Node) connect(account string) (conn *nats.Conn, err error) {
+	if n.nats == nil {
+		conn, err = n.connectExternal(account)
+	} else {
+		conn, err = n.nats.connect(account)
+	}
 	if err == nil {
 		n.onStop(infallibly(conn.Close))
 	}
 	return conn, err
-}
-
-func (n *Node) openStorage(ctx context.Context) (log *store.Log, views *projections.DB, control *store.Control, err error) {
-	conn, err := n.connect(logAccount)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	cfg := store.Config{Room: n.folder.room}
-	var end uint64
-	js, err := jetstream.New(conn)
-	if err == nil {
-		control, err = store.OpenControl(ctx, js, cfg)
-	}
-	if err == nil {
-		log, err = store.Open(ctx, js, cfg)
-	}
-	if err == nil {
-		end, err = log.End(ctx)
-	}
-	if err == nil {
-		views, err = projections.Open(filepath.Join(n.cfg.Data, "projections"), log.ID(), end)
-	}
-	if err == nil {
-		n.onStop(views.Close)
-	}
-	return log, views, control, err
-}
-
-func (n *Node) serve(listener net.Listener, g *gateway.Gateway) {
-	// running is read-locked by each request: closing a server does not wait for its handlers.
-	var running sync.RWMutex
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !running.TryRLock() {
-				panic(http.ErrAbortHandler)
-			}
-			defer running.RUnlock()
-			g.ServeHTTP(w, r)
-		}),
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelWarn),
-	}
-	n.URL = "http://" + localAddress(listener.Addr())
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			n.logger.Error("the gateway has stopped listening", "error", err)
-		}
-	}()
-	n.onStop(func() error {
-		g.Drain()
-		ctx, cancel := context.WithTimeout(context.Background(), n.cfg.ShutdownTimeout)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			n.logger.Warn("cancelled the requests that outlasted shutdown-timeout")
-		}
-		err := server.Close()
-		running.Lock()
-		return err
-	})
-}
-
-// localAddress turns an address that listens everywhere into one that can be dialled.
-func localAddress(addr net.Addr) string {
-	if tcp := addr.(*net.TCPAddr); tcp.IP.IsUnspecified() {
-		return fmt.Sprintf("127.0.0.1:%d", tcp.Port)
-	}
-	return addr.String()
 }

@@ -7,43 +7,125 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/registry"
 )
 
+// refreshEvery is how often a gateway looks for changes to the plugins that it was not told of.
+const refreshEvery = time.Second
+
 // startPlugins opens the bus, loads the built-in plugins and starts the commands.
-func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Config) error {
-	conn, err := n.connect(busAccount)
-	if err != nil {
+func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Config) (err error) {
+	if cfg.Host, cfg.Local, err = n.openBus(ctx, holder, cfg.Builtins); err != nil {
 		return err
 	}
-	host := enginebus.HostConfig{Name: holder, MaxResultBytes: n.cfg.MaxResultBytes, DeliverTwice: n.cfg.DeliverTwice, Logger: n.logger}
-	for _, b := range cfg.Builtins {
-		host.Reserved = append(host.Reserved, b.ID)
-	}
-	if cfg.Host, err = enginebus.NewHost(ctx, conn, host); err != nil {
-		return err
-	}
-	n.onStop(cfg.Host.Close)
+	n.commands = &commands{logger: n.logger, grace: n.cfg.ShutdownTimeout, running: map[string]supervised{}, busURL: n.commandURL}
+	n.onStop(infallibly(n.commands.stop))
+	var started atomic.Bool
 	cfg.Changed = func(id string, credentials bool) {
+		if !started.Load() {
+			return
+		}
 		if n.runCommands(); !credentials {
 			return
 		}
-		if n.nats.access.disconnect(id); !slices.Contains(n.Engines.Owned(), id) {
+		if n.disconnect(id); !slices.Contains(n.Engines.Owned(), id) {
 			cfg.Host.Forget(id) // it was uninstalled
 		}
 	}
-	if n.Engines, err = registry.Start(ctx, cfg, n.cfg.registrySettings()); err != nil {
+	if n.Engines, err = registry.Start(ctx, cfg); err != nil {
 		return err
 	}
-	n.nats.access.open(n.Engines)
-	n.commands = &commands{logger: n.logger, grace: n.cfg.ShutdownTimeout, running: map[string]supervised{}, busURL: func(id string) string {
-		return (&url.URL{Scheme: "nats", Host: localAddress(n.nats.Addr()), User: url.UserPassword(id, n.nats.access.commandSecret(id))}).String()
-	}}
-	n.onStop(infallibly(n.commands.stop))
+	if err := n.persist(ctx, func(ctx context.Context) error { return n.Engines.Configure(ctx, n.cfg.registrySettings()) }); err != nil {
+		return err
+	}
+	if n.nats != nil {
+		n.nats.access.open(n.Engines)
+	}
+	started.Store(true)
 	n.runCommands()
+	if !n.cfg.Cluster.alone() {
+		n.keepRefreshing()
+	}
 	return nil
+}
+
+// openBus returns the host for remote workers, and the one for built-in plugins.
+func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.Builtin) (remote, local *enginebus.Host, err error) {
+	conn, err := n.connect(busAccount)
+	if err != nil {
+		return nil, nil, err
+	}
+	cfg := enginebus.HostConfig{
+		Name: holder, Replicas: n.replicas(conn), MaxResultBytes: n.cfg.MaxResultBytes, DeliverTwice: n.cfg.DeliverTwice, Logger: n.logger,
+	}
+	for _, b := range builtins {
+		cfg.Reserved = append(cfg.Reserved, b.ID)
+	}
+	err = n.persist(ctx, func(ctx context.Context) (err error) {
+		remote, err = enginebus.NewHost(ctx, conn, cfg)
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	if n.onStop(remote.Close); n.cfg.Cluster.alone() {
+		return remote, remote, nil
+	}
+	private, err := startPrivateNATS(n.folder, n.logger)
+	if err != nil {
+		return nil, nil, err
+	}
+	n.onStop(private.stop)
+	if conn, err = private.connect(busAccount); err != nil {
+		return nil, nil, err
+	}
+	n.onStop(infallibly(conn.Close))
+	cfg.Replicas = 1
+	if local, err = enginebus.NewHost(ctx, conn, cfg); err == nil {
+		n.onStop(local.Close)
+	}
+	return remote, local, err
+}
+
+func (n *Node) keepRefreshing() {
+	ctx, stop := context.WithCancel(context.Background())
+	var refreshing sync.WaitGroup
+	refreshing.Go(func() {
+		for ticks := time.Tick(refreshEvery); ctx.Err() == nil; {
+			select {
+			case <-ticks:
+				attempt, cancel := context.WithTimeout(ctx, refreshEvery)
+				_ = n.Engines.Refresh(attempt) // readiness reports a log that cannot be read
+				cancel()
+			case <-ctx.Done():
+			}
+		}
+	})
+	n.onStop(infallibly(func() {
+		stop()
+		refreshing.Wait()
+	}))
+}
+
+// commandURL has the command's credentials, if they are this node's to give.
+func (n *Node) commandURL(id string) string {
+	if n.nats == nil {
+		return n.BusURL()
+	}
+	bus, _ := url.Parse(n.BusURL())
+	bus.User = url.UserPassword(id, n.nats.access.commandSecret(id))
+	return bus.String()
+}
+
+func (n *Node) disconnect(id string) {
+	if n.nats != nil {
+		n.nats.access.disconnect(id)
+	}
 }
 
 func (c *Config) registrySettings() registry.Settings {

@@ -9,6 +9,8 @@ import (
 var fixedSettings = []string{
 	"listen", "bus-listen", "data", "sync", "token", "upstream", "upstream-key", "upstream-timeout",
 	"cache-bytes", "shutdown-timeout", "max-result-bytes", "deliver-twice",
+	"name", "cluster-listen", "cluster-advertise", "peers", "cluster-secret", "cluster-tls-cert", "cluster-tls-key", "cluster-tls-ca", "log-shards",
+	"nats-url", "nats-creds", "nats-bus-url", "nats-bus-creds", "nats-monitor-url", "nats-tls-cert", "nats-tls-key", "nats-tls-ca", "nats-replicas",
 }
 
 // Reload applies a configuration to the running node, and returns the settings that
@@ -18,11 +20,11 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 		return nil, err
 	}
 	n.pipeline.Reconfigure(cfg.Pipeline)
-	n.gateway.SetLimits(cfg.Limits)
+	n.gateway.Load().SetLimits(cfg.Limits)
 	n.mu.Lock()
 	for id := range cfg.Commands {
 		if _, had := n.wanted[id]; !had {
-			n.nats.access.disconnect(id) // the id now needs credentials
+			n.disconnect(id) // the id now needs credentials
 		}
 	}
 	n.wanted = cfg.Commands

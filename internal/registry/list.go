@@ -23,6 +23,8 @@ type Status struct {
 	Source     string      `json:"source"`
 	Workers    int         `json:"workers"`
 	Quarantine *Quarantine `json:"quarantine,omitempty"`
+	// Elsewhere holds its quarantines on other gateways, by their names.
+	Elsewhere map[string]Quarantine `json:"quarantinedElsewhere,omitempty"`
 	// Note is anything else that keeps it from serving.
 	Note string `json:"note,omitempty"`
 }
@@ -74,6 +76,7 @@ func (r *Registry) slotOf(id string) engine.Slot {
 func (r *Registry) status(id string) Status {
 	client, err := r.lookup(id)
 	s := Status{Info: engine.Info{ID: id}, State: "ready", Source: "unmanaged", Quarantine: r.quarantineOf(id, client)}
+	s.Elsewhere = r.quarantinesElsewhere(id)
 	if client != nil {
 		s.Info, s.Slot, s.Workers = client.Info(), client.Slot(), client.Workers()
 	}

@@ -38,7 +38,7 @@ func (r *Registry) Install(ctx context.Context, id string) (secret string, err e
 		return "", turn.Refuse(turn.CodeInvalid, "id", "%v", err)
 	}
 	secret = rand.Text()
-	return secret, r.changePlugin(ctx, "install", id, true, func(state *shared) error {
+	return secret, r.changePlugin(ctx, "install", id, func(state *shared) error {
 		if _, builtin := r.builtins[id]; builtin {
 			return turn.Refuse(turn.CodeConflict, "id", "the id %q is reserved for a built-in plugin", id)
 		}
@@ -51,7 +51,7 @@ func (r *Registry) Install(ctx context.Context, id string) (secret string, err e
 // Enable lets a plugin serve, or stops that. Its slot stays as it is.
 func (r *Registry) Enable(ctx context.Context, id string, enabled bool) error {
 	verb := map[bool]string{true: "enable", false: "disable"}[enabled]
-	return r.changePlugin(ctx, verb, id, false, func(state *shared) error {
+	return r.changePlugin(ctx, verb, id, func(state *shared) error {
 		if err := r.checkRemovable(id); err != nil {
 			return err
 		}
@@ -77,7 +77,8 @@ func (r *Registry) Uninstall(ctx context.Context, id string, drain func()) error
 		return err
 	}
 	drain()
-	return r.changePlugin(context.WithoutCancel(ctx), "uninstall", id, true, func(state *shared) error {
+	defer r.cfg.Changed(id, true) // one without credentials is cut off too
+	return r.changePlugin(context.WithoutCancel(ctx), "uninstall", id, func(state *shared) error {
 		delete(state.Plugins, id)
 		if _, builtin := r.builtins[id]; builtin || slices.Contains(r.settings.Commands, id) {
 			state.Plugins[id] = plugin{Disabled: true}
@@ -87,8 +88,8 @@ func (r *Registry) Uninstall(ctx context.Context, id string, drain func()) error
 	})
 }
 
-func (r *Registry) changePlugin(ctx context.Context, verb, id string, credentials bool, edit func(*shared) error) error {
-	err := r.change(ctx, verb+" "+id, func(state *shared) error {
+func (r *Registry) changePlugin(ctx context.Context, verb, id string, edit func(*shared) error) error {
+	return r.change(ctx, verb+" "+id, func(state *shared) error {
 		before := len(state.Plugins)
 		err := edit(state)
 		if err == nil && len(state.Plugins) > max(before, maxInstalled) {
@@ -96,10 +97,6 @@ func (r *Registry) changePlugin(ctx context.Context, verb, id string, credential
 		}
 		return err
 	})
-	if err == nil {
-		r.cfg.Changed(id, credentials)
-	}
-	return err
 }
 
 func (r *Registry) checkRemovable(id string) error {

@@ -101,8 +101,14 @@ func registrationOf(c *enginebus.Client) int {
 	return c.Registration()
 }
 
-// Release ends a quarantine. A built-in plugin whose factory failed is made again.
+// Release ends a quarantine, on every gateway. A built-in plugin whose factory failed
+// is made again.
 func (r *Registry) Release(ctx context.Context, id string) error {
+	r.tell(ctx, tellRelease, id)
+	return r.releaseHere(ctx, id)
+}
+
+func (r *Registry) releaseHere(ctx context.Context, id string) error {
 	r.changeMu.Lock()
 	defer r.changeMu.Unlock()
 	r.mu.Lock()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -31,10 +32,12 @@ type Builtin struct {
 
 // Config holds a registry's parts.
 type Config struct {
-	Host     *enginebus.Host
-	Control  *store.Control
-	Builtins []Builtin
-	// Changed is called after a change to a plugin, with its id.
+	// Host reaches remote workers, and Local the built-in plugins. They may be one.
+	Host, Local *enginebus.Host
+	Peers       *peers.Peers
+	Control     *store.Control
+	Builtins    []Builtin
+	// Changed is called after a change to a plugin, here or on another gateway.
 	Changed func(id string, credentials bool)
 	Metrics prometheus.Registerer
 	Logger  *slog.Logger
@@ -56,18 +59,19 @@ type Settings struct {
 
 // Registry is safe for concurrent use.
 type Registry struct {
-	cfg     Config
-	legacy  *enginebus.Client
-	started time.Time
+	cfg    Config
+	legacy *enginebus.Client
 
 	quarantinesTotal, fallbacksTotal *prometheus.CounterVec
 
 	// changeMu lets one change at a time go to the control log, and guards factories.
 	changeMu sync.Mutex
 
-	mu          sync.Mutex
-	settings    Settings
-	shared      shared
+	mu       sync.Mutex
+	settings Settings
+	shared   shared
+	// changed is when this gateway last saw the shared state change, or started.
+	changed     time.Time
 	builtins    map[string]loaded
 	quarantines map[string]Quarantine
 }
@@ -79,17 +83,17 @@ type loaded struct {
 	err    error
 }
 
-// Start loads the built-in plugins and applies the settings.
-func Start(ctx context.Context, cfg Config, settings Settings) (r *Registry, err error) {
+// Start loads the built-in plugins. [Registry.Configure] must come next.
+func Start(ctx context.Context, cfg Config) (r *Registry, err error) {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{Namespace: "pipeline", Name: name, Help: help}, labels)
 	}
 	r = &Registry{
-		cfg: cfg, started: time.Now(), builtins: map[string]loaded{}, quarantines: map[string]Quarantine{},
+		cfg: cfg, builtins: map[string]loaded{}, quarantines: map[string]Quarantine{},
 		quarantinesTotal: counter("engine_quarantines_total", "Quarantines.", "engine", "operation", "cause"),
 		fallbacksTotal:   counter("engine_fallbacks_total", "Operations that legacy served for another engine.", "engine"),
 	}
-	if r.legacy, err = cfg.Host.Run(ctx, legacy.Engine{}); err != nil {
+	if r.legacy, err = cfg.Local.Run(ctx, legacy.Engine{}); err != nil {
 		return nil, err
 	}
 	r.builtins[engine.LegacyID] = loaded{Builtin: Builtin{ID: engine.LegacyID}, client: r.legacy}
@@ -101,7 +105,8 @@ func Start(ctx context.Context, cfg Config, settings Settings) (r *Registry, err
 			return nil, err
 		}
 	}
-	return r, r.Configure(ctx, settings)
+	r.answerPeers()
+	return r, nil
 }
 
 // load runs a factory. Only a failure of the bus is an error: the plugin's own
@@ -130,7 +135,7 @@ func (r *Registry) create(ctx context.Context, b Builtin) (client *enginebus.Cli
 		if err != nil {
 			return nil, err
 		}
-		return r.cfg.Host.RunMemory(ctx, m)
+		return r.cfg.Local.RunMemory(ctx, m)
 	}
 	e, err := b.Engine()
 	if err != nil {
@@ -139,7 +144,7 @@ func (r *Registry) create(ctx context.Context, b Builtin) (client *enginebus.Cli
 	if id := e.Info().ID; id != b.ID {
 		return nil, fmt.Errorf("invalid registration: the plugin %q made an engine with the id %q", b.ID, id)
 	}
-	return r.cfg.Host.Run(ctx, e)
+	return r.cfg.Local.Run(ctx, e)
 }
 
 // lookup returns a plugin's client, which is nil if it has none, and why it cannot

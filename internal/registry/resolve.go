@@ -11,8 +11,8 @@ import (
 	"github.com/turnpipe/turnpipe/enginebus"
 )
 
-// startGrace is how long after its start a gateway waits for the selected plugin's
-// workers to reconnect, before it calls that plugin missing.
+// startGrace is how long after its start, or a change to the plugins, a gateway waits
+// for the selected plugin's first worker, before it calls that plugin missing.
 const startGrace = 3 * time.Second
 
 // ErrStrict is the error where legacy would have stood in, but for the strict setting.
@@ -111,13 +111,10 @@ func (r *Registry) usable(id string, slot engine.Slot) (client *enginebus.Client
 }
 
 func (r *Registry) awaitStart(ctx context.Context, id string) {
-	deadline := r.started.Add(startGrace)
-	if time.Now().After(deadline) {
-		return
-	}
 	r.mu.Lock()
 	_, builtin := r.builtins[id]
-	expected := !builtin && !r.shared.Plugins[id].Disabled
+	deadline := r.changed.Add(startGrace)
+	expected := !builtin && !r.shared.Plugins[id].Disabled && time.Now().Before(deadline)
 	r.mu.Unlock()
 	if expected {
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)

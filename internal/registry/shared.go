@@ -1,10 +1,13 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -43,6 +46,20 @@ var errUnchanged = errors.New("nothing has changed")
 
 // change applies edit to the latest shared state. Edit is called with mu held.
 func (r *Registry) change(ctx context.Context, what string, edit func(*shared) error) error {
+	err := r.changeHere(ctx, what, edit)
+	if err == nil {
+		r.tell(ctx, tellRefresh, "")
+	}
+	return err
+}
+
+// Refresh takes up what other gateways have changed. They say when they have, so
+// this is for when that was lost.
+func (r *Registry) Refresh(ctx context.Context) error {
+	return r.changeHere(ctx, "", func(*shared) error { return errUnchanged })
+}
+
+func (r *Registry) changeHere(ctx context.Context, what string, edit func(*shared) error) error {
 	r.changeMu.Lock()
 	defer r.changeMu.Unlock()
 	for range maxConflicts {
@@ -63,12 +80,31 @@ func (r *Registry) change(ctx context.Context, what string, edit func(*shared) e
 		if err != nil && !errors.Is(err, errUnchanged) {
 			return err
 		}
-		r.mu.Lock()
-		r.shared = state
-		r.mu.Unlock()
+		r.adopt(state)
 		return nil
 	}
 	return errors.New("other gateways keep changing the plugins: try again")
+}
+
+// adopt puts a state in force, and reports each plugin that it changes.
+func (r *Registry) adopt(state shared) {
+	r.mu.Lock()
+	old := r.shared
+	if r.shared = state; r.changed.IsZero() || !old.Time.Equal(state.Time) {
+		r.changed = time.Now()
+	}
+	r.mu.Unlock()
+	if old.Plugins == nil { // the start
+		return
+	}
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(old.Plugins)), maps.Keys(state.Plugins))
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		before, after := old.Plugins[id], state.Plugins[id]
+		if credentials := !bytes.Equal(before.Secret, after.Secret); credentials || before.Disabled != after.Disabled {
+			r.cfg.Changed(id, credentials)
+		}
+	}
 }
 
 func (r *Registry) readShared(ctx context.Context) (state shared, seq uint64, err error) {
