@@ -16,6 +16,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oklog/ulid/v2"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/peers"
@@ -38,6 +39,7 @@ type Config struct {
 	Model        *provider.Client
 	Engines      *registry.Registry
 	Settings     Settings
+	Metrics      prometheus.Registerer
 	Logger       *slog.Logger
 }
 
@@ -48,6 +50,7 @@ type Pipeline struct {
 	current  atomic.Pointer[Settings]
 	sessions *cache
 	leases   leases
+	metrics  *metrics
 	// windows holds what providers' refusals have shown, until the process ends.
 	windows *lru.Cache[string, int]
 	// These keep a full disk from filling the operator's log too.
@@ -74,6 +77,7 @@ func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
 		env:      turn.Env{Holder: cfg.Holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
 		sessions: newCache(cfg.Settings.CacheBytes),
 	}
+	p.metrics = newMetrics(p)
 	p.Reconfigure(cfg.Settings)
 	p.windows, _ = lru.New[string, int](maxLearnedWindows) // fails only for a size below 1
 	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -143,8 +143,10 @@ func (s *session) appended(record events.Record, err error) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	s.notes = nil
-	return s.state.Apply(record)
+	compactions := s.state.Compactions
+	s.notes, err = nil, s.state.Apply(record)
+	s.p.metrics.compactions.Add(float64(max(0, s.state.Compactions-compactions)))
+	return err
 }
 
 // approach syncs if the projections show that the state is behind, which spares most

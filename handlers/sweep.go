@@ -3,6 +3,7 @@ package handlers
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -25,11 +26,19 @@ const (
 // process that died, tool loops that a client walked away from, sub-agents past their
 // time, and notes.
 func (p *Pipeline) sweep(sh Shard) {
+	owed := &backlog{this: map[string]time.Time{}}
+	age := p.metrics.backlogAge.WithLabelValues(strconv.Itoa(slices.Index(p.cfg.Shards, sh)))
 	after, sweeping := "", make(chan struct{}, maxSweeping)
 	p.every(sweepEvery, "look for unfinished work", func() error {
 		heads, err := sh.Views.Unsettled(after, sweepBatch)
 		if after = ""; len(heads) == sweepBatch {
 			after = heads[sweepBatch-1].Subject
+		}
+		for i := range heads {
+			owed.see(p, &heads[i])
+		}
+		if after == "" {
+			age.Set(owed.endRound().Seconds())
 		}
 		for _, head := range heads {
 			if !p.inCharge(&head) || !p.due(&head) {

@@ -155,7 +155,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.pipeline, err = handlers.Start(ctx, handlers.Config{
 			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Model: n.Model,
-			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Logger: n.logger,
+			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger,
 		})
 		return err
 	})

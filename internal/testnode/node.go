@@ -3,7 +3,9 @@ package testnode
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -42,13 +44,24 @@ type Gateway struct {
 // Start serves a gateway on loopback until the test ends.
 func Start(t testing.TB, options Options) *Gateway {
 	t.Helper()
-	g := &Gateway{Client: Client{T: t}, Data: t.TempDir(), Model: testmodel.Start(t, options.Model), options: options}
+	if os.Getenv(clusterVariable) != "" {
+		return StartCluster(t, options)[0]
+	}
+	if path := os.Getenv(serverVariable); path != "" {
+		options.Flags = slices.Concat(options.Flags, startServer(t, path))
+	}
+	g := newGateway(t, options, testmodel.Start(t, options.Model))
+	g.Restart()
+	return g
+}
+
+func newGateway(t testing.TB, options Options, model *testmodel.Model) *Gateway {
+	g := &Gateway{Client: Client{T: t}, Data: t.TempDir(), Model: model, options: options}
 	t.Cleanup(func() {
 		if g.Stop(); t.Failed() {
 			t.Logf("the gateway's log:\n%s", g.Log())
 		}
 	})
-	g.Restart()
 	return g
 }
 
@@ -57,15 +70,24 @@ func Start(t testing.TB, options Options) *Gateway {
 func (g *Gateway) Restart(flags ...string) {
 	g.T.Helper()
 	g.Stop()
+	require.NoError(g.T, g.starter(flags...)())
+}
+
+// starter returns what starts the node, which any goroutine may call.
+func (g *Gateway) starter(flags ...string) func() error {
 	builtins := slices.Clone(g.options.Builtins)
 	for _, e := range g.options.Engines {
 		builtins = append(builtins, registry.Builtin{ID: e.Info().ID, Engine: func() (engine.Engine, error) { return e, nil }})
 	}
 	cfg := g.Config(flags...)
-	var err error
-	g.Node, err = node.Start(g.T.Context(), cfg, slog.New(slog.NewTextHandler(&g.log, nil)), builtins...)
-	require.NoError(g.T, err)
-	g.URL, g.Token = g.Node.URL, cfg.Token
+	return func() (err error) {
+		ctx, cancel := context.WithTimeout(g.T.Context(), patience)
+		defer cancel()
+		if g.Node, err = node.Start(ctx, cfg, slog.New(slog.NewTextHandler(&g.log, nil)), builtins...); err == nil {
+			g.URL, g.Token = g.Node.URL, cfg.Token
+		}
+		return err
+	}
 }
 
 // Config returns the first start's configuration, with flags added.
