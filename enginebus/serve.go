@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,7 +31,9 @@ type Config struct {
 	// URL may hold the plugin's credentials, as nats://id:secret@host:port. It
 	// defaults to the variable PIPELINE_BUS_URL, and then to nats://127.0.0.1:4222.
 	URL string
-	// Options are added to the connection's, such as for TLS.
+	// Options are added to the connection's. TLS needs none: the variable PIPELINE_BUS_CA
+	// names a file of the authorities to trust, and PIPELINE_BUS_TLS_NAME the name to
+	// expect in the certificate, if that is not the URL's host.
 	Options []nats.Option
 	// DrainTimeout is how long running calls get when the worker stops. Zero means 30 s.
 	DrainTimeout time.Duration
@@ -71,7 +76,7 @@ func serve(ctx context.Context, p plugin, cfg Config) (err error) {
 		beat:        heartbeat{Version: ProtocolVersion, Worker: rand.Text(), declaration: p.declaration},
 		reconnected: make(chan struct{}, 1), refused: make(chan error, 1), rollCalls: make(chan *nats.Msg, 1),
 	}
-	conn, err := nats.Connect(cmp.Or(cfg.URL, os.Getenv("PIPELINE_BUS_URL"), defaultURL), append(s.options(logger), cfg.Options...)...)
+	conn, err := nats.Connect(cmp.Or(cfg.URL, os.Getenv("PIPELINE_BUS_URL"), defaultURL), slices.Concat(s.options(logger), tlsOptions(), cfg.Options)...)
 	if err != nil {
 		return fmt.Errorf("connect to the bus: %w", err)
 	}
@@ -95,6 +100,7 @@ func serve(ctx context.Context, p plugin, cfg Config) (err error) {
 
 func (s *server) options(logger *slog.Logger) []nats.Option {
 	id := s.beat.Info.ID
+	var warnOnce sync.Once
 	return []nats.Option{
 		nats.Name(id), nats.CustomInboxPrefix(inboxPrefix + id),
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait),
@@ -107,6 +113,11 @@ func (s *server) options(logger *slog.Logger) []nats.Option {
 				logger.Warn("lost the bus, and reconnecting", "error", err)
 			}
 		}),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+				warnOnce.Do(func() { logger.Warn("cannot trust the bus's certificate: check PIPELINE_BUS_CA", "error", err) })
+			}
+		}),
 		nats.ClosedHandler(func(conn *nats.Conn) {
 			offer(s.refused, fmt.Errorf("the bus refused this worker (%w): set PIPELINE_BUS_URL to the URL that `pipeline plugins install %s` gives",
 				cmp.Or(conn.LastError(), nats.ErrConnectionClosed), id))
@@ -117,6 +128,16 @@ func (s *server) options(logger *slog.Logger) []nats.Option {
 			}
 		}),
 	}
+}
+
+func tlsOptions() (options []nats.Option) {
+	if name := os.Getenv("PIPELINE_BUS_TLS_NAME"); name != "" {
+		options = append(options, nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12, ServerName: name}))
+	}
+	if file := os.Getenv("PIPELINE_BUS_CA"); file != "" {
+		options = append(options, nats.RootCAs(file))
+	}
+	return options
 }
 
 func offer[T any](c chan<- T, news T) {

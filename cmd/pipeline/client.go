@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -19,32 +22,58 @@ import (
 )
 
 const (
-	defaultServer = "http://127.0.0.1:8787"
+	defaultServer = "127.0.0.1:8787"
 	maxErrorBytes = 64 << 10
 )
 
 // client reaches a gateway for the verbs other than serve.
 type client struct {
-	server string
-	asJSON bool
+	server, ca, tenant string
+	asJSON             bool
+	// http is made at the first request, when the flags have been read.
+	http func() (*http.Client, error)
 }
 
 // newClient adds the flags that every such verb has.
 func newClient(cmd *cobra.Command) *client {
 	c := &client{}
+	c.http = sync.OnceValues(c.trusting)
 	cmd.PersistentFlags().StringVar(&c.server, "server", cmp.Or(os.Getenv("PIPELINE_SERVER"), defaultServer),
 		"the gateway's `URL` (PIPELINE_SERVER), with its token in PIPELINE_TOKEN")
+	cmd.PersistentFlags().StringVar(&c.ca, "ca", os.Getenv("PIPELINE_CA"), "`file` of the authorities to trust for HTTPS (PIPELINE_CA)")
+	cmd.PersistentFlags().StringVar(&c.tenant, "tenant", "", "the `tenant` to act in, with an admin token (default: the token's own)")
 	cmd.PersistentFlags().BoolVar(&c.asJSON, "json", false, "print JSON")
 	return c
+}
+
+// trusting returns a client that trusts the authorities of --ca, or else the system's.
+func (c *client) trusting() (*http.Client, error) {
+	if c.ca == "" {
+		return http.DefaultClient, nil
+	}
+	pem, err := os.ReadFile(c.ca)
+	if err != nil {
+		return nil, fmt.Errorf("--ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("--ca: %s holds no certificate", c.ca)
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}
+	return &http.Client{Transport: transport}, nil
 }
 
 // url takes the server with or without its scheme, or with the /v1 that OpenAI's clients want.
 func (c *client) url(path string) string {
 	base := strings.TrimSuffix(strings.TrimRight(c.server, "/"), "/v1")
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
+	switch {
+	case strings.Contains(base, "://"):
+		return base + path
+	case c.ca != "":
+		return "https://" + base + path
 	}
-	return base + path
+	return "http://" + base + path
 }
 
 func escapeKey(key string) string { return strings.ReplaceAll(url.PathEscape(key), ".", "%2E") }
@@ -68,7 +97,20 @@ func (c *client) send(ctx context.Context, method, path string, body any) (*http
 	if token := strings.TrimSpace(os.Getenv("PIPELINE_TOKEN")); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	resp, err := http.DefaultClient.Do(req)
+	if c.tenant != "" {
+		if err := gateway.CheckTenant(c.tenant); err != nil {
+			return nil, fmt.Errorf("--tenant: %w", err)
+		}
+		req.Header.Set("X-Tenant", c.tenant)
+	}
+	sender, err := c.http()
+	if err != nil {
+		return nil, err
+	}
+	resp, err := sender.Do(req)
+	if untrusted, is := errors.AsType[*tls.CertificateVerificationError](err); is {
+		return nil, fmt.Errorf("cannot trust the gateway at %s (%w): check --ca and --server", c.url(""), untrusted.Err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach a gateway at %s (%w): start one with `pipeline serve`, or set --server", c.url(""), errors.Unwrap(err))
 	}

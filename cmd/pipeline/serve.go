@@ -93,7 +93,7 @@ func greeting(n *node.Node, cfg node.Config) string {
 			invitation = "Try it, with a model's name for MODEL:"
 		}
 	}
-	if cfg.Token != "" {
+	if cfg.Token != "" || len(cfg.Tokens) > 0 {
 		authorization = ` -H "Authorization: Bearer $PIPELINE_TOKEN"`
 	}
 	body := fmt.Sprintf(`{"model":%s,"messages":[{"role":"user","content":"Hello"}]}`, engine.JSONString(model))

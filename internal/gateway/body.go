@@ -37,7 +37,16 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(g.limits.Load().RequestBytes)))
+	var source io.Reader = http.MaxBytesReader(w, r.Body, int64(g.limits.Load().RequestBytes))
+	if r.ContentLength < 0 {
+		source = meteredReader{source, g, r}
+	} else if err := g.holdBytes(r, int(r.ContentLength)); err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(source)
+	if full, refused := errors.AsType[*apiError](err); refused {
+		return nil, full
+	}
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge()
 	}

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	maxTails = 256
+	eventsRoute = "/api/v1/sessions/{key}/events"
+	maxTails    = 256
 	// A quiet tail sends a comment every keepAlive, so that proxies leave it open.
 	keepAlive = 15 * time.Second
 )
@@ -52,13 +53,12 @@ func (g *Gateway) listEvents(w http.ResponseWriter, r *http.Request, name turn.N
 	case err != nil:
 		return badCursor()
 	}
-	follow, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("follow"), "false"))
-	if err != nil {
+	if _, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("follow"), "false")); err != nil {
 		return invalid("follow", "follow must be true or false")
 	}
-	if follow || strings.HasPrefix(r.Header.Get("Accept"), "text/event-stream") {
+	if wantsTail(r) {
 		stream := &eventStream{w: w}
-		return g.endWith(stream, r, g.tail(r.Context(), stream, name, after))
+		return g.endWith(stream, r, g.tail(r, stream, name, after))
 	}
 
 	frames, more, err := g.Pipeline.Frames(r.Context(), name, after, maxPageBytes)
@@ -75,20 +75,28 @@ func (g *Gateway) listEvents(w http.ResponseWriter, r *http.Request, name turn.N
 	return sendJSON(w, page)
 }
 
-// tail streams the log from after a frame, until the client or the gateway goes.
-func (g *Gateway) tail(ctx context.Context, stream *eventStream, name turn.Name, after uint64) error {
+func wantsTail(r *http.Request) bool {
+	follow, _ := strconv.ParseBool(r.URL.Query().Get("follow"))
+	return follow || strings.HasPrefix(r.Header.Get("Accept"), "text/event-stream")
+}
+
+// tail streams the log from after a frame, until the client, its token or the gateway goes.
+func (g *Gateway) tail(r *http.Request, stream *eventStream, name turn.Name, after uint64) error {
 	select {
 	case g.tails <- struct{}{}:
 		defer func() { <-g.tails }()
 	default:
 		return refuse(http.StatusTooManyRequests, "too_many_tails", "", "the gateway already has the limit of %d live tails", maxTails)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(g.draining, cancel)()
 
 	for ctx.Err() == nil {
 		frames, _, err := g.Pipeline.Frames(ctx, name, after, maxPageBytes)
+		if token, known := g.authenticate(r); !known || !token.admin && token.tenant != name.Tenant {
+			return unknownToken()
+		}
 		lines := []byte(":\n\n")
 		for i := 0; err == nil && i < len(frames); i++ {
 			lines, err = appendFrame(lines, frames[i])

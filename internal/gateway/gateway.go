@@ -24,6 +24,8 @@ import (
 // Limits bound what a client may send.
 type Limits struct {
 	RequestBytes, JSONDepth, Messages, KeyBytes int
+	// Requests and InflightBytes bound all the requests in flight, and their bodies.
+	Requests, InflightBytes int
 }
 
 // Config holds a gateway's parts.
@@ -38,12 +40,14 @@ type Config struct {
 	// BusAddress returns where a client that reached the gateway at that host reaches the
 	// bus. It is nil on an external NATS, whose users are not the gateway's to issue.
 	BusAddress func(httpHost string) string
+	// BusTLS is whether the bus needs TLS.
+	BusTLS bool
 	// DrainTimeout is how long an uninstall waits for the plugin's leases.
 	DrainTimeout time.Duration
 	// Model takes the requests that name no session.
 	Model *provider.Client
-	// Token, if set, is the bearer token that clients must send.
-	Token   string
+	// Tokens, if there are any, are those of which a client must send one.
+	Tokens  []Token
 	Limits  Limits
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
@@ -56,6 +60,9 @@ type Gateway struct {
 	checks  chan struct{}
 	mux     *http.ServeMux
 	metrics *metrics
+	// grants is nil while no token is needed.
+	grants              atomic.Pointer[[]grant]
+	requests, bodyBytes gauge
 	// tails bounds the live tails, and draining ends them.
 	tails    chan struct{}
 	draining context.Context
@@ -73,6 +80,7 @@ func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics)}
 	g.tails, g.checks = make(chan struct{}, maxTails), make(chan struct{}, maxChecks)
 	g.SetLimits(cfg.Limits)
+	g.SetTokens(cfg.Tokens)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for pattern, m := range map[string]methods{
 		"/v1/chat/completions":         {"POST": g.chat},
@@ -83,7 +91,7 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions":                    {"GET": g.listSessions},
 		"/api/v1/sessions/{key}":              {"GET": g.inSession(g.showSession), "DELETE": g.inSession(g.deleteSession)},
 		"/api/v1/sessions/{key}/messages":     {"GET": g.inSession(g.listMessages)},
-		"/api/v1/sessions/{key}/events":       {"GET": g.inSession(g.listEvents)},
+		eventsRoute:                           {"GET": g.inSession(g.listEvents)},
 		"/api/v1/sessions/{key}/prompts":      {"GET": g.inSession(g.listPrompts)},
 		"/api/v1/sessions/{key}/prompts/{id}": {"GET": g.inSession(g.showPrompt)},
 		"/api/v1/sessions/{key}/pins/{id}":    {"PUT": g.inSession(g.pin), "DELETE": g.inSession(g.pin)},
@@ -97,7 +105,11 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions/{key}/subagents/{id}/rollback": {"POST": g.inSession(g.rollBackSubagent)},
 		"/api/v1/sessions/{key}/subagents/{id}/end":      {"POST": g.inSession(g.endSubagent)},
 
-		"/api/v1/engines":              {"GET": g.listEngines},
+		"/api/v1/engines": {"GET": g.listEngines},
+	} {
+		g.route(pattern, g.guarded(m.serve))
+	}
+	forAdmins := map[string]methods{
 		"/api/v1/engines/{id}/release": {"POST": g.changePlugin(g.Engines.Release)},
 		"/api/v1/engines/{id}/check":   {"POST": g.check},
 		"/api/v1/slots":                {"GET": g.showSlots},
@@ -107,11 +119,10 @@ func New(cfg Config) *Gateway {
 		"/api/v1/plugins/{id}/enable":  {"POST": g.changePlugin(g.enable)},
 		"/api/v1/plugins/{id}/disable": {"POST": g.changePlugin(g.disable)},
 		"/metrics":                     {"GET": g.metrics.serve},
-	} {
-		g.route(pattern, g.guarded(m.serve))
 	}
-	for pattern, m := range g.adminRoutes() {
-		g.route(pattern, g.guarded(m.serve))
+	maps.Copy(forAdmins, g.adminRoutes())
+	for pattern, m := range forAdmins {
+		g.route(pattern, g.guarded(adminOnly(m.serve)))
 	}
 	g.route("/healthz", methods{"GET": health}.serve)
 	g.route("/readyz", methods{"GET": g.ready}.serve)

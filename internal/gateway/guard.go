@@ -1,31 +1,64 @@
 package gateway
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
+	"context"
 	"net"
 	"net/http"
 	"net/netip"
 	"strings"
 )
 
-// guarded keeps out other origins' pages, and callers without the token.
+const codeForbidden = "forbidden"
+
+// caller is who a guarded request comes from. Only its handler's goroutine may use it.
+type caller struct {
+	admin bool
+	// tenant is the one that the request acts in.
+	tenant string
+	// heldBytes is its part of the bytes in flight.
+	heldBytes int
+}
+
+type callerKey struct{}
+
+func callerOf(r *http.Request) *caller { return r.Context().Value(callerKey{}).(*caller) }
+
+// guarded keeps out other origins' pages and callers without a token, and then bounds the rest.
 func (g *Gateway) guarded(h handler) handler {
-	origins := http.NewCrossOriginProtection()
+	origins, h := http.NewCrossOriginProtection(), g.bounded(h)
 	return func(w http.ResponseWriter, r *http.Request) error {
 		// The check lets every GET through, and ours read conversations.
 		asPost := *r
 		asPost.Method = http.MethodPost
+		token, known := g.authenticate(r)
 		switch {
 		case origins.Check(&asPost) != nil:
 			return refuse(http.StatusForbidden, "cross_origin", "Origin", "a web page on another origin may not call this gateway")
-		case g.Token == "" && !isLocalName(r.Host):
+		case !g.NeedsToken() && !isLocalName(r.Host):
 			return refuse(http.StatusForbidden, "unknown_host", "Host",
 				"without a token the gateway answers only to localhost and IP addresses, not to %q: set PIPELINE_TOKEN", r.Host)
-		case g.Token != "" && !hasToken(r, g.Token):
+		case !known:
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			return refuse(http.StatusUnauthorized, "invalid_api_key", "Authorization",
-				"send the gateway's token as the API key, in the header Authorization: Bearer <token>")
+			return unknownToken()
+		}
+		tenant, err := token.tenantFor(r)
+		if err != nil {
+			return err
+		}
+		return h(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, &caller{admin: token.admin, tenant: tenant})))
+	}
+}
+
+func unknownToken() error {
+	return refuse(http.StatusUnauthorized, "invalid_api_key", "Authorization",
+		"send the gateway's token as the API key, in the header Authorization: Bearer <token>")
+}
+
+// adminOnly goes inside [Gateway.guarded].
+func adminOnly(h handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if !callerOf(r).admin {
+			return refuse(http.StatusForbidden, codeForbidden, "Authorization", "this route needs a token with the admin scope")
 		}
 		return h(w, r)
 	}
@@ -41,10 +74,4 @@ func isLocalName(hostPort string) bool {
 	host = strings.TrimSuffix(strings.ToLower(host), ".")
 	_, err = netip.ParseAddr(host)
 	return err == nil || host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost")
-}
-
-func hasToken(r *http.Request, token string) bool {
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	a, b := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(token))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }

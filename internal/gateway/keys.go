@@ -38,7 +38,7 @@ func (g *Gateway) inSession(h func(http.ResponseWriter, *http.Request, turn.Name
 		if err := g.checkKey("session key", "key", key); err != nil {
 			return err
 		}
-		return h(w, r, turn.Name{Key: key})
+		return h(w, r, turn.Name{Tenant: callerOf(r).tenant, Key: key})
 	}
 }
 
@@ -52,7 +52,7 @@ func (g *Gateway) chatSession(r *http.Request) (name turn.Name, named bool, err 
 	case 0:
 		return name, false, nil
 	case 1:
-		return turn.Name{Key: keys[0]}, true, g.checkKey("session key", "X-Session-Key", keys[0])
+		return turn.Name{Tenant: callerOf(r).tenant, Key: keys[0]}, true, g.checkKey("session key", "X-Session-Key", keys[0])
 	}
 	return name, false, invalid("X-Session-Key", "the request's headers and path name different sessions: give one key")
 }

@@ -27,8 +27,14 @@ func (g *Gateway) listPlugins(w http.ResponseWriter, _ *http.Request) error {
 	return sendJSON(w, Page[registry.Status]{Data: g.Engines.List()})
 }
 
-func (g *Gateway) listEngines(w http.ResponseWriter, _ *http.Request) error {
+func (g *Gateway) listEngines(w http.ResponseWriter, r *http.Request) error {
 	engines := slices.DeleteFunc(g.Engines.List(), func(s registry.Status) bool { return s.Slot == engine.SlotMemory })
+	if !callerOf(r).admin {
+		// An engine's error may quote any tenant's session.
+		for i := range engines {
+			engines[i].Quarantine, engines[i].Elsewhere, engines[i].Note = nil, nil, ""
+		}
+	}
 	return sendJSON(w, Page[registry.Status]{Data: engines})
 }
 
@@ -90,6 +96,9 @@ func (g *Gateway) install(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	bus := url.URL{Scheme: "nats", Host: g.BusAddress(r.Host), User: url.UserPassword(id, password)}
+	if g.BusTLS {
+		bus.Scheme = "tls"
+	}
 	w.Header().Set("Cache-Control", "no-store")
 	return sendJSON(w, Installation{ID: id, Password: password, BusURL: bus.String()})
 }

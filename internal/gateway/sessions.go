@@ -93,7 +93,7 @@ func (g *Gateway) listSessions(w http.ResponseWriter, r *http.Request) error {
 	if _, err := ulid.ParseStrict(cursor); cursor != "" && err != nil {
 		return badCursor()
 	}
-	heads, err := g.Pipeline.Sessions(r.Context(), "", cursor, limit+1)
+	heads, err := g.Pipeline.Sessions(r.Context(), callerOf(r).tenant, cursor, limit+1)
 	if err != nil {
 		return err
 	}

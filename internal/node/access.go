@@ -8,6 +8,7 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -23,15 +24,26 @@ const authTimeout = 10 * time.Second
 type access struct {
 	server *server.Server
 	// secret is the password of this process's own connections, and the source of its
-	// commands'. Token is the gateway's.
-	secret, token string
+	// commands'.
+	secret string
+	// token is the gateway's, and is empty while anyone may connect.
+	token atomic.Value
 	// plugins is set before known is closed.
 	plugins *registry.Registry
 	known   chan struct{}
 }
 
 func newAccess(token string) *access {
-	return &access{secret: rand.Text(), token: token, known: make(chan struct{})}
+	a := &access{secret: rand.Text(), known: make(chan struct{})}
+	a.token.Store(token)
+	return a
+}
+
+// shut leaves a bus that was open to anyone to the plugins that have credentials.
+func (a *access) shut() {
+	if a.token.CompareAndSwap("", rand.Text()) {
+		a.disconnectIf(func(*server.ConnInfo) bool { return true })
+	}
 }
 
 func (a *access) open(plugins *registry.Registry) {
@@ -70,12 +82,12 @@ func (a *access) Check(client server.ClientAuthentication) bool {
 
 // permissions returns nil for a client that is refused.
 func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
-	id := opts.Username
+	id, token := opts.Username, a.token.Load().(string)
 	switch {
 	case id != "" && (a.plugins.Authenticate(id, opts.Password) || equal(opts.Password, a.commandSecret(id))):
 		publish, subscribe := enginebus.Permissions(id)
 		return &server.Permissions{Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe}}
-	case a.token == "" && opts.Password != "", a.token != "" && !equal(cmp.Or(opts.Token, opts.Password), a.token):
+	case token == "" && opts.Password != "", token != "" && !equal(cmp.Or(opts.Token, opts.Password), token):
 		return nil
 	}
 	// This client could use the whole HTTP API, so all that it is kept from is taking
@@ -90,14 +102,21 @@ func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
 
 // disconnect makes a plugin's workers connect again, under the rules as they now are.
 func (a *access) disconnect(id string) {
+	a.disconnectIf(func(c *server.ConnInfo) bool {
+		// A worker without credentials need not name its connection, but it listens for its cancellations.
+		return c.AuthorizedUser == id || c.Name == id || slices.Contains(c.Subs, enginebus.CancelSubject(id))
+	})
+}
+
+// disconnectIf spares this process's own connections.
+func (a *access) disconnectIf(matches func(*server.ConnInfo) bool) {
 	const all = 1 << 20
 	list, err := a.server.Connz(&server.ConnzOptions{Account: busAccount, Username: true, Subscriptions: true, Limit: all})
 	if err != nil {
 		return // the options are fixed, and valid
 	}
 	for _, c := range list.Conns {
-		// A worker without credentials need not name its connection, but it listens for its cancellations.
-		if c.IP != "" && (c.AuthorizedUser == id || c.Name == id || slices.Contains(c.Subs, enginebus.CancelSubject(id))) {
+		if c.IP != "" && matches(c) {
 			_ = a.server.DisconnectClientByID(c.Cid) // it may have gone by itself
 		}
 	}

@@ -34,6 +34,10 @@ type Config struct {
 	LogLevel          slog.Level
 	ShutdownTimeout   time.Duration
 
+	// Tokens are the file's, and leave out Token.
+	Tokens      []gateway.Token
+	TLS, BusTLS tlsFiles
+
 	Cluster  Cluster
 	Upstream provider.Config
 	Pipeline handlers.Settings
@@ -41,6 +45,9 @@ type Config struct {
 	Engines  registry.Settings
 	Commands map[string]Command
 
+	// httpCert and busCert are nil without TLS. Each command's Env begins with busEnv.
+	httpCert, busCert *certificate
+	busEnv            []string
 	// values holds each setting as text, to tell what a reload has changed.
 	values map[string]string
 }
@@ -71,6 +78,9 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.StringVar(&c.File, "config", "", "YAML or JSON `file` with any of these settings")
 	s.StringVar(&c.Listen, "listen", "127.0.0.1:8787", "HTTP `address`")
 	s.StringVar(&c.BusListen, "bus-listen", "127.0.0.1:4222", "`address` where engines reach the embedded NATS")
+	s.StringVar(&c.TLS.Cert, "tls-cert", "", "certificate `file` for HTTPS")
+	s.StringVar(&c.TLS.Key, "tls-key", "", "its key `file`")
+	c.BusTLS.settings(s, "bus-", "the bus")
 	s.StringVar(&c.Data, "data", "", "state `folder` (default: turnpipe in the user's state folder)")
 	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of an OpenAI-compatible API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
 	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
@@ -99,6 +109,8 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(count(&c.Limits.Messages, 100_000, 1, maxCount), "max-messages", "most messages in a request")
 	s.Var(count(&c.Limits.KeyBytes, 512, 1, 64<<10), "max-key-bytes", "longest session, idempotency or advancement key")
 	s.Var(count(&c.Pipeline.MaxWaiting, 64, 0, maxCount), "max-waiting", "most requests that wait for one session")
+	s.Var(count(&c.Limits.Requests, 4096, 1, maxCount), "max-requests", "most requests in flight")
+	s.Var(size(&c.Limits.InflightBytes, 256<<20, maxSize), "max-inflight-bytes", "most bytes of request bodies in flight")
 	s.Var(size(&c.MaxResultBytes, 32<<20, 128<<20), "max-result-bytes", "largest result of an engine")
 	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions")
 	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
@@ -139,14 +151,14 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	})
 	err := cmp.Or(errs...)
 	if err == nil && c.File != "" {
-		err = c.readFile(settings)
+		err = c.readFile(settings, getenv)
 	}
 	if err == nil {
 		c.Data, err = dataFolder(c.Data, getenv)
 	}
 	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
 	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
-	err = cmp.Or(err, c.Cluster.check())
+	err = cmp.Or(err, c.Cluster.check(), c.loadCertificates())
 	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
 }
 
@@ -191,7 +203,7 @@ func (c *Config) checkAddress(name, address string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s is %q: it must be a host and a port, such as 127.0.0.1:8787", name, address)
-	case c.Token == "" && host != "localhost" && !net.ParseIP(host).IsLoopback():
+	case len(c.allTokens()) == 0 && host != "localhost" && !net.ParseIP(host).IsLoopback():
 		return errors.New(name + " is " + address + ", which other machines can reach, so a token is needed: set PIPELINE_TOKEN")
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -18,18 +19,32 @@ import (
 
 const maxFileBytes = 1 << 20
 
+// namesFile matches the settings whose paths, in the file, are relative to it.
+var namesFile = regexp.MustCompile(`(tls-(cert|key|ca)|-creds)$`)
+
 // readFile fills in the settings that no flag or variable has set.
-func (c *Config) readFile(settings *pflag.FlagSet) error {
+func (c *Config) readFile(settings *pflag.FlagSet, getenv func(string) string) error {
 	path, dataGiven := c.File, settings.Changed("data")
+	var files []*pflag.Flag
+	settings.VisitAll(func(f *pflag.Flag) {
+		if !f.Changed && namesFile.MatchString(f.Name) {
+			files = append(files, f)
+		}
+	})
 	root, err := parseFile(path)
 	if err == nil {
-		err = c.applyFile(root, settings)
+		err = c.applyFile(root, settings, getenv)
 	}
 	if err != nil {
 		return fmt.Errorf("config file %s: %w", path, err)
 	}
 	if !dataGiven && c.Data != "" && !filepath.IsAbs(c.Data) && !strings.HasPrefix(c.Data, "~/") {
 		c.Data = filepath.Join(filepath.Dir(path), c.Data)
+	}
+	for _, f := range files {
+		if file := f.Value.String(); file != "" && !filepath.IsAbs(file) {
+			_ = f.Value.Set(filepath.Join(filepath.Dir(path), file)) // it takes any text
+		}
 	}
 	return nil
 }
@@ -65,6 +80,8 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return root, nil
+		case err != nil && strings.Contains(err.Error(), "unknown anchor"): // the parser would quote what may be a token
+			return nil, errors.New("a value starts with * and names no anchor: put it in quotes")
 		case err != nil:
 			return nil, fmt.Errorf("it is neither YAML nor JSON: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text))
 		case isNull(document.Content[0]):
@@ -91,18 +108,24 @@ func likelyCause(text []byte) string {
 	return ""
 }
 
-func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet) error {
-	var models *yaml.Node
+func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func(string) string) error {
+	var models, tokens *yaml.Node
 	err := eachMember(root, "the file", foldKey, func(key, value *yaml.Node) error {
 		switch foldKey(key.Value) {
 		case "models":
 			models = value
+			return nil
+		case "tokens":
+			tokens = value
 			return nil
 		case "plugins":
 			return c.readCommands(value)
 		}
 		return applySetting(settings, key, value)
 	})
+	if err == nil && tokens != nil {
+		err = c.readTokens(tokens, getenv) // once token is known, which none may repeat
+	}
 	if err != nil || models == nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,10 +25,10 @@ const (
 func (n *Node) newGateway(metrics *prometheus.Registry) *gateway.Gateway {
 	cfg := gateway.Config{
 		Pipeline: n.pipeline, Engines: n.Engines, Shards: n.shards, Control: n.control, Peers: n.peers, SyncWarning: n.SyncWarning,
-		DrainTimeout: n.cfg.ShutdownTimeout, Model: n.Model, Token: n.cfg.Token, Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
+		DrainTimeout: n.cfg.ShutdownTimeout, Model: n.Model, Tokens: n.cfg.allTokens(), Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
 	}
 	if n.nats != nil {
-		cfg.BusAddress = n.busAddress
+		cfg.BusAddress, cfg.BusTLS = n.certifiedBusAddress, n.cfg.busCert != nil
 	}
 	return gateway.New(cfg)
 }
@@ -54,6 +55,10 @@ func (n *Node) serve(listener net.Listener) (stop func() error) {
 		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelWarn),
 	}
 	n.URL = "http://" + localAddress(listener.Addr())
+	if n.cfg.httpCert != nil {
+		// HTTP/2 is not offered: there a write's deadline would also end a stream that is only quiet.
+		n.URL, listener = "https://"+localAddress(listener.Addr()), tls.NewListener(listener, n.cfg.httpCert.serverConfig())
+	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			n.logger.Error("the gateway has stopped listening", "error", err)

@@ -7,7 +7,7 @@ import (
 
 // fixedSettings are read only at a start.
 var fixedSettings = []string{
-	"listen", "bus-listen", "data", "sync", "token", "upstream", "upstream-key", "upstream-timeout",
+	"listen", "bus-listen", "bus-tls-ca", "data", "sync", "token", "upstream", "upstream-key", "upstream-timeout",
 	"cache-bytes", "shutdown-timeout", "max-result-bytes", "deliver-twice",
 	"name", "cluster-listen", "cluster-advertise", "peers", "cluster-secret", "cluster-tls-cert", "cluster-tls-key", "cluster-tls-ca", "log-shards",
 	"nats-url", "nats-creds", "nats-bus-url", "nats-bus-creds", "nats-monitor-url", "nats-tls-cert", "nats-tls-key", "nats-tls-ca", "nats-replicas",
@@ -21,6 +21,7 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	}
 	n.pipeline.Reconfigure(cfg.Pipeline)
 	n.gateway.Load().SetLimits(cfg.Limits)
+	needRestart = n.reloadSecurity(&cfg)
 	n.mu.Lock()
 	for id := range cfg.Commands {
 		if _, had := n.wanted[id]; !had {
@@ -30,5 +31,27 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	n.wanted = cfg.Commands
 	n.mu.Unlock()
 	n.runCommands()
-	return slices.DeleteFunc(slices.Clone(fixedSettings), func(name string) bool { return cfg.values[name] == n.cfg.values[name] }), nil
+	changed := slices.DeleteFunc(slices.Clone(fixedSettings), func(name string) bool { return cfg.values[name] == n.cfg.values[name] })
+	return append(changed, needRestart...), nil
+}
+
+// reloadSecurity applies the tokens and certificates. It never opens what was closed.
+func (n *Node) reloadSecurity(cfg *Config) (needRestart []string) {
+	g := n.gateway.Load()
+	cfg.Token = n.cfg.Token
+	cfg.setBusEnv(n.cfg.busEnv)
+	tokens := cfg.allTokens()
+	if g.SetTokens(tokens); len(tokens) == 0 && g.NeedsToken() {
+		needRestart = append(needRestart, "tokens")
+	}
+	if n.nats != nil && len(tokens) > 0 {
+		n.nats.access.shut()
+	}
+	if !n.cfg.httpCert.renew(cfg.httpCert) {
+		needRestart = append(needRestart, "tls-cert")
+	}
+	if !n.cfg.busCert.renew(cfg.busCert) {
+		needRestart = append(needRestart, "bus-tls-cert")
+	}
+	return needRestart
 }

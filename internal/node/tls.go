@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"github.com/spf13/pflag"
 )
@@ -54,4 +55,35 @@ func (f tlsFiles) mutual(prefix string) (*tls.Config, error) {
 	}
 	config.ClientCAs, config.ClientAuth = config.RootCAs, tls.RequireAndVerifyClientCert
 	return config, nil
+}
+
+// certificate is a listener's, which a reload can renew.
+type certificate struct {
+	atomic.Pointer[tls.Certificate]
+}
+
+// certificate returns nil if no file is set.
+func (f tlsFiles) certificate(prefix string) (*certificate, error) {
+	if f != (tlsFiles{}) && (f.Cert == "" || f.Key == "") {
+		return nil, fmt.Errorf("TLS needs both %stls-cert and %[1]stls-key", prefix)
+	}
+	config, err := f.load(prefix)
+	if config == nil {
+		return nil, err
+	}
+	c := &certificate{}
+	c.Store(&config.Certificates[0])
+	return c, nil
+}
+
+func (c *certificate) serverConfig() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.Load(), nil }}
+}
+
+// renew reports false if TLS was turned on or off, which needs a restart.
+func (c *certificate) renew(next *certificate) bool {
+	if c != nil && next != nil {
+		c.Store(next.Load())
+	}
+	return (c == nil) == (next == nil)
 }
