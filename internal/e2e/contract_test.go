@@ -267,6 +267,9 @@ func TestS8_LegacyRunsOnTheBusAndAddsNothing(t *testing.T) {
 	assert.True(t, s.Post("/compact", nil).OK().Get("compacted").Bool())
 	assert.True(t, g.Model.Calls()[2].Summary)
 
+	if !tn.Alone() {
+		return
+	}
 	for point := range strings.FieldsSeq("assemble ingest after-turn assemble ingest after-turn compact") {
 		msg, err := calls.NextMsgWithContext(t.Context())
 		require.NoError(t, err)

@@ -55,9 +55,10 @@ func TestP2_OnlyDeclaredHostFieldsReachTheWire(t *testing.T) {
 			e := newRecorder()
 			e.info.AcceptedHostParams = accepted
 			g := start(t, tn.Options{
-				Engines: []engine.Engine{e}, Flags: []string{"--engine=rec"},
+				Flags: []string{"--engine=rec"},
 				Model: testmodel.Config{Key: "sk-secret"}, Env: map[string]string{"PIPELINE_UPSTREAM_KEY": "sk-secret", "PIPELINE_TOKEN": "tok-secret"},
 			})
+			connect(g, e, strings.Replace(g.Node.BusURL(), "//", "//"+g.Token+"@", 1))
 			bus, err := nats.Connect(g.Node.BusURL(), nats.Token(g.Token))
 			require.NoError(t, err)
 			t.Cleanup(bus.Close)

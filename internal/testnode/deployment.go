@@ -27,6 +27,10 @@ const (
 	serverVariable  = "TURNPIPE_TEST_NATS_SERVER"
 )
 
+// Alone reports whether [Start] gives a single node. Only then are the calls to built-in
+// engines on the bus that others can reach.
+func Alone() bool { return os.Getenv(clusterVariable) == "" && os.Getenv(serverVariable) == "" }
+
 // StartCluster serves three nodes of one cluster, with one model behind them.
 func StartCluster(t testing.TB, options Options) []*Gateway {
 	t.Helper()
@@ -41,6 +45,9 @@ func StartCluster(t testing.TB, options Options) []*Gateway {
 			fmt.Sprint("--name=n", i), "--cluster-listen=" + address, "--peers=" + strings.Join(addresses, ","),
 		})
 		g := newGateway(t, own, model)
+		if i > 0 {
+			g.log = nodes[0].log
+		}
 		nodes, starts = append(nodes, g), append(starts, g.starter())
 	}
 	errs := make([]error, len(starts))

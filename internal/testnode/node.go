@@ -38,7 +38,8 @@ type Gateway struct {
 	Data string
 
 	options Options
-	log     Buffer
+	// log is shared by the nodes of a cluster.
+	log *Buffer
 }
 
 // Start serves a gateway on loopback until the test ends.
@@ -56,7 +57,7 @@ func Start(t testing.TB, options Options) *Gateway {
 }
 
 func newGateway(t testing.TB, options Options, model *testmodel.Model) *Gateway {
-	g := &Gateway{Client: Client{T: t}, Data: t.TempDir(), Model: model, options: options}
+	g := &Gateway{Client: Client{T: t}, Data: t.TempDir(), Model: model, options: options, log: &Buffer{}}
 	t.Cleanup(func() {
 		if g.Stop(); t.Failed() {
 			t.Logf("the gateway's log:\n%s", g.Log())
@@ -83,7 +84,7 @@ func (g *Gateway) starter(flags ...string) func() error {
 	return func() (err error) {
 		ctx, cancel := context.WithTimeout(g.T.Context(), patience)
 		defer cancel()
-		if g.Node, err = node.Start(ctx, cfg, slog.New(slog.NewTextHandler(&g.log, nil)), builtins...); err == nil {
+		if g.Node, err = node.Start(ctx, cfg, slog.New(slog.NewTextHandler(g.log, nil)), builtins...); err == nil {
 			g.URL, g.Token = g.Node.URL, cfg.Token
 		}
 		return err
