@@ -15,7 +15,7 @@ import (
 
 // secureBus sets up the listener that engines connect to. It must be called on the copy
 // of the configuration that the bus then takes its token from.
-func (c *Config) secureBus(opts *server.Options) error {
+func (c *Config) secureBus(opts *server.Options) error { //nolint:unparam // its files were read with the configuration
 	if c.Token == "" && len(c.Tokens) > 0 {
 		c.Token = rand.Text() // nobody has it, so only plugins' own credentials are left
 	}
