@@ -69,7 +69,7 @@ func (rt *runtime) knownAs() (id string) {
 // [*engineFailure] unless the caller has gone or the engine is legacy.
 func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) (err error) {
 	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
-		return &engineFailure{reason: q.String()}
+		return &engineFailure{reason: q.Reason(rt.tenant)}
 	}
 	if rt.p.cfg.Engines.Disabled(rt.engine.ID()) {
 		return &engineFailure{reason: "the engine " + rt.engine.ID() + " is disabled", sound: true}
@@ -117,7 +117,7 @@ func (rt *runtime) blame(ctx context.Context, method enginebus.Method, cause err
 	}
 	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause), fenced}
 	if failed.Quarantined {
-		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, string(method), cause).String()
+		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, rt.tenant, string(method), cause).Reason(rt.tenant)
 	} else {
 		rt.p.cfg.Logger.Warn("an engine's call failed through no fault of its own", "engine", failed.Engine, "operation", method, "cause", failed.Cause)
 	}

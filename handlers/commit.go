@@ -21,7 +21,7 @@ func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engi
 		return "", err
 	}
 	defer v.leave()
-	e := p.owedEngine(ctx)
+	e := p.owedEngine(ctx, t.Name.Tenant)
 	err = v.settle(ctx, func(state *projections.Session) ([]events.Event, error) {
 		receipt, err := v.receipt(ctx, t.Key)
 		if err != nil {

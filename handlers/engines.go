@@ -45,7 +45,7 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, continu
 	if err != nil {
 		return serving{}, err
 	}
-	choice, err := v.p.cfg.Engines.Resolve(ctx, began)
+	choice, err := v.p.cfg.Engines.Resolve(ctx, v.name.Tenant, began)
 	if q := choice.Quarantined; q != nil {
 		v.mu.Lock()
 		v.notes = append(v.notes, v.p.env.Event(&events.EngineFailed{Engine: q.Engine, Operation: q.Operation, Cause: q.Cause, Quarantined: true}))
@@ -72,8 +72,8 @@ func (s *session) turnEngine(ctx context.Context, wanted bool) (string, error) {
 
 // owedEngine is [visit.resolve] for an operation that makes no call itself, and so
 // cannot fail for want of an engine.
-func (p *Pipeline) owedEngine(ctx context.Context) serving {
-	choice, _ := p.cfg.Engines.Resolve(ctx, "")
+func (p *Pipeline) owedEngine(ctx context.Context, tenant string) serving {
+	choice, _ := p.cfg.Engines.Resolve(ctx, tenant, "")
 	return serving{choice}
 }
 

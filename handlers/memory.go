@@ -42,7 +42,7 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 	case ctx.Err() != nil || errors.Is(err, enginebus.ErrBus):
 		return nothing, unavailable(err)
 	default:
-		rt.p.cfg.Engines.Quarantine(plugin, string(enginebus.Search), err)
+		rt.p.cfg.Engines.Quarantine(plugin, rt.tenant, string(enginebus.Search), err)
 		return nothing, nil
 	}
 	result.Hits = append(nothing.Hits, result.Hits[:min(len(result.Hits), q.Limit)]...)

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -177,10 +178,15 @@ func (s *session) sync(ctx context.Context) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	if s.current = true; s.state.ID != id {
+	if s.state.ID != id {
 		s.notes = nil
 	}
-	return s.state.Err()
+	// That finding is made afresh each time, so that a wrong one cannot last.
+	if s.state.Seq > end {
+		err = s.checkEnd(ctx)
+	}
+	s.current = err == nil
+	return cmp.Or(err, s.state.Err())
 }
 
 // load applies what the projections have, once they have the record at end.
@@ -206,10 +212,19 @@ func (s *session) load(ctx context.Context, end uint64) error {
 	if head.Damage != "" && s.state.Version <= head.Version {
 		s.state.Damage, s.state.Seq = head.Damage, head.Seq
 	}
-	if s.state.Seq > end { // someone has just written, or the log has lost a frame
-		if end, err = s.shard().Log.SubjectEnd(ctx, s.subject); err == nil && s.state.Seq > end {
-			s.state.Damage = fmt.Sprintf("its last frame, number %d, is missing", s.state.Version)
-		}
+	return nil
+}
+
+// checkEnd is for a state that is ahead of what the log has just called its end. In a
+// cluster that is usually a replica that applied a frame before its leader did.
+func (s *session) checkEnd(ctx context.Context) error {
+	lost, err := s.shard().Log.Lost(ctx, s.subject, s.state.Seq)
+	if !lost {
+		return unavailable(err)
+	}
+	err = fmt.Errorf("%w: its last frame, number %d, is missing", projections.ErrDamaged, s.state.Version)
+	if s.p.workErrors.isNews(err) {
+		s.p.cfg.Logger.Error("a session is stopped", "subject", s.subject, "error", err)
 	}
 	return err
 }

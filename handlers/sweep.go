@@ -133,7 +133,7 @@ func (s *session) overdue() decision {
 	p, owed, idle := s.p, "", false
 	var leases []projections.Lease
 	if s.read(func(state *projections.Session) { idle, leases = p.idle(&state.Head), state.Leases }); idle {
-		owed = p.owedEngine(p.ctx).Owed
+		owed = p.owedEngine(p.ctx, "").Owed
 	}
 	abandoned := map[string]bool{}
 	for _, lease := range leases {

@@ -184,6 +184,28 @@ func (l *Log) SubjectEnd(ctx context.Context, subject string) (uint64, error) {
 	return last.Sequence, nil
 }
 
+// Lost reports whether the subject's record at seq is gone with none after it: the
+// stream has reached that sequence, and yet the subject ends before it. It looks a few
+// times, since a leader that has been deposed can go on answering for a moment.
+func (l *Log) Lost(ctx context.Context, subject string, seq uint64) (bool, error) {
+	const looks = 3
+	for look := range looks {
+		time.Sleep(time.Duration(look) * maxPause / 2)
+		var stream jetstream.Stream
+		err := l.cfg.retry(ctx, func(ctx context.Context) (err error) {
+			stream, err = l.js.Stream(ctx, l.name)
+			return err
+		})
+		if err != nil || stream.CachedInfo().State.LastSeq < seq {
+			return false, err
+		}
+		if end, err := l.SubjectEnd(ctx, subject); err != nil || end >= seq {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // lastOf returns an empty message if the subject has none.
 func lastOf(ctx context.Context, cfg Config, stream jetstream.Stream, subject string) (last *jetstream.RawStreamMsg, err error) {
 	err = cfg.retry(ctx, func(ctx context.Context) (err error) {

@@ -23,21 +23,31 @@ type Quarantine struct {
 
 	// registration is the plugin's when it failed. A later one ends the quarantine.
 	registration int
+	// tenant is set if the cause came from one tenant's call, and so may quote that.
+	tenant *string
 }
 
-func (q *Quarantine) String() string {
-	return fmt.Sprintf("the engine %s is quarantined: it failed in %s: %s", q.Engine, q.Operation, q.Cause)
+// Reason describes the quarantine to a tenant.
+func (q *Quarantine) Reason(tenant string) string {
+	reason := fmt.Sprintf("the engine %s is quarantined: it failed in %s", q.Engine, q.Operation)
+	if q.tenant == nil || *q.tenant == tenant {
+		reason += ": " + q.Cause
+	}
+	return reason
 }
 
 // Quarantine stops the calls to a plugin whose call has failed.
-func (r *Registry) Quarantine(c *enginebus.Client, operation string, cause error) *Quarantine {
+func (r *Registry) Quarantine(c *enginebus.Client, tenant, operation string, cause error) *Quarantine {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id := c.Info().ID
 	if q, held := r.quarantines[id]; held && q.registration >= c.Registration() {
 		return &q // other sessions' calls have failed with it
 	}
-	return r.quarantine(id, c.Registration(), operation, cause)
+	q := r.quarantine(id, c.Registration(), operation, cause)
+	q.tenant = &tenant
+	r.quarantines[id] = *q
+	return q
 }
 
 func (r *Registry) quarantine(id string, registration int, operation string, cause error) *Quarantine {

@@ -36,7 +36,7 @@ func (c Choice) ID() string { return c.Info().ID }
 // Resolve picks the engine for any operation: the selected one if it can serve, and
 // otherwise legacy. An operation that continues a turn passes the engine that the
 // turn began on, since a turn never goes from legacy to another, or between two others.
-func (r *Registry) Resolve(ctx context.Context, began string) (Choice, error) {
+func (r *Registry) Resolve(ctx context.Context, tenant, began string) (Choice, error) {
 	selected := r.Selected(engine.SlotContextEngine)
 	id := selected
 	if began != "" && began != engine.LegacyID {
@@ -51,7 +51,7 @@ func (r *Registry) Resolve(ctx context.Context, began string) (Choice, error) {
 	client, q, news := r.usable(id, engine.SlotContextEngine)
 	switch {
 	case q != nil:
-		choice, err := r.standInForBroken(id, q.String())
+		choice, err := r.standInForBroken(id, q.Reason(tenant))
 		if news {
 			choice.Quarantined = q
 		}
