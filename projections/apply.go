@@ -54,8 +54,13 @@ type Receipt struct {
 
 // Apply adds the log's next record. An error that matches [ErrDamaged] concerns
 // that record's session alone, and the record counts as applied. After any other
-// error it does not.
+// error it does not. A record that a rebuild has applied already is ignored.
 func (db *DB) Apply(r events.Record) error {
+	db.applyMu.Lock()
+	defer db.applyMu.Unlock()
+	if r.Seq <= db.Applied() {
+		return nil
+	}
 	db.mu.RLock()
 	full := db.open.records >= maxTailRecords || db.open.bytes >= maxTailBytes
 	db.mu.RUnlock()
@@ -93,7 +98,7 @@ func (db *DB) Apply(r events.Record) error {
 	if damage != nil {
 		next = change{head: head, receipts: map[string]Receipt{}}
 	}
-	db.add(r, next)
+	db.add(r.Subject, r.Seq, len(r.Data)+len(r.Body), next)
 	return damage
 }
 
@@ -115,18 +120,32 @@ func receiptUpdate(before *Head, frame events.Frame, e events.Event) (string, Re
 	return "", Receipt{}
 }
 
-func (db *DB) add(r events.Record, next change) {
+func (db *DB) add(subject string, seq uint64, size int, next change) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	if c := db.open.sessions[r.Subject]; c != nil && !next.wiped {
+	if c := db.open.sessions[subject]; c != nil && !next.wiped {
 		c.head, c.records, c.created = next.head, append(c.records, next.records...), c.created || next.created
 		maps.Copy(c.receipts, next.receipts)
 	} else {
-		db.open.sessions[r.Subject] = &next
+		db.open.sessions[subject] = &next
 	}
-	db.open.seq, db.applied = r.Seq, r.Seq
+	db.open.bytes += size
+	db.advance(seq)
+}
+
+// Skip counts the log as applied up to seq, whose record is no session's.
+func (db *DB) Skip(seq uint64) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if seq > db.applied {
+		db.advance(seq)
+	}
+}
+
+// advance moves the checkpoint. The caller holds mu.
+func (db *DB) advance(seq uint64) {
+	db.open.seq, db.applied = seq, seq
 	db.open.records++
-	db.open.bytes += len(r.Data) + len(r.Body)
 	close(db.advanced)
 	db.advanced = make(chan struct{})
 }
@@ -149,7 +168,7 @@ func (db *DB) writeFlushing() error {
 	if db.flushing.records == 0 {
 		return nil
 	}
-	if err := db.file.Update(db.flushing.write); err != nil {
+	if err := db.update(db.flushing.write); err != nil {
 		return fmt.Errorf("write the projections: %w", err)
 	}
 	db.mu.Lock()
@@ -164,34 +183,34 @@ func (b *batch) write(tx *bolt.Tx) error {
 			return err
 		}
 	}
-	return tx.Bucket(metaBucket).Put(checkpointKey, binary.BigEndian.AppendUint64(nil, b.seq))
+	return put(tx, metaBucket, checkpointKey, binary.BigEndian.AppendUint64(nil, b.seq))
 }
 
 func (c *change) write(tx *bolt.Tx, subject []byte) error {
 	var errs []error
-	put := func(bucket, key []byte, value any) {
+	putJSON := func(bucket, key []byte, value any) {
 		text, err := json.Marshal(value)
-		errs = append(errs, err, tx.Bucket(bucket).Put(key, text))
+		errs = append(errs, err, put(tx, bucket, key, text))
 	}
 	if c.wiped {
 		errs = append(errs, wipe(tx, subject))
 	}
-	put(headsBucket, subject, c.head)
+	putJSON(headsBucket, subject, c.head)
 	for key, receipt := range c.receipts {
-		put(receiptsBucket, receiptKey(string(subject), key), receipt)
+		putJSON(receiptsBucket, receiptKey(string(subject), key), receipt)
 	}
 	first := c.head.Version - uint64(len(c.records)) + 1
 	for i, r := range c.records {
-		errs = append(errs, tx.Bucket(recordsBucket).Put(recordKey(r.Subject, first+uint64(i)), encodeRecord(r)))
+		errs = append(errs, put(tx, recordsBucket, recordKey(r.Subject, first+uint64(i)), encodeRecord(r)))
 	}
 	if c.head.Exists() && c.created {
-		errs = append(errs, tx.Bucket(orderBucket).Put([]byte(c.head.ID), subject),
-			tx.Bucket(tenantsBucket).Put([]byte(tenantPrefix(c.head.Tenant)+c.head.ID), subject))
+		errs = append(errs, put(tx, orderBucket, []byte(c.head.ID), subject),
+			put(tx, tenantsBucket, []byte(tenantPrefix(c.head.Tenant)+c.head.ID), subject))
 	}
 	if c.head.Unsettled() {
-		errs = append(errs, tx.Bucket(unsettledBucket).Put(subject, nil))
+		errs = append(errs, put(tx, unsettledBucket, subject, nil))
 	} else {
-		errs = append(errs, tx.Bucket(unsettledBucket).Delete(subject))
+		errs = append(errs, remove(tx, unsettledBucket, subject))
 	}
 	return errors.Join(errs...)
 }
@@ -199,13 +218,13 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 func wipe(tx *bolt.Tx, subject []byte) error {
 	old, err := storedHead(tx, subject)
 	if err == nil && old.Exists() {
-		err = errors.Join(tx.Bucket(orderBucket).Delete([]byte(old.ID)), tx.Bucket(tenantsBucket).Delete([]byte(tenantPrefix(old.Tenant)+old.ID)))
+		err = errors.Join(remove(tx, orderBucket, []byte(old.ID)), remove(tx, tenantsBucket, []byte(tenantPrefix(old.Tenant)+old.ID)))
 	}
 	for _, name := range [][]byte{recordsBucket, receiptsBucket} {
 		cursor := tx.Bucket(name).Cursor()
 		for key, _ := cursor.Seek(subject); err == nil && bytes.HasPrefix(key, subject); key, _ = cursor.Seek(key) {
 			key = bytes.Clone(key)
-			err = cursor.Delete()
+			err = remove(tx, name, key)
 		}
 	}
 	return err

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -17,7 +17,7 @@ import (
 
 // schema changes whenever the buckets' contents do. A file with another schema
 // is rebuilt, so it needs no migration.
-const schema = "2"
+const schema = "3"
 
 var (
 	metaBucket      = []byte("meta")      // the two keys below
@@ -27,6 +27,8 @@ var (
 	orderBucket     = []byte("order")     // session id: subject
 	tenantsBucket   = []byte("tenants")   // hash of the tenant, session id: subject
 	unsettledBucket = []byte("unsettled") // subject: nothing
+
+	buckets = [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket}
 
 	sourceKey     = []byte("source")
 	checkpointKey = []byte("checkpoint")
@@ -38,9 +40,11 @@ var (
 //
 // One goroutine calls [DB.Apply]. Everything else is safe for concurrent use.
 type DB struct {
-	file *bolt.DB
-	// flushMu lets one flush run at a time.
-	flushMu sync.Mutex
+	path, source string
+	broken       atomic.Bool
+	// Each of these lets one of its kind run at a time. The locks are taken in the
+	// order in which they are declared.
+	rebuildMu, applyMu, flushMu sync.Mutex
 
 	mu sync.RWMutex
 	// flushing is the batch being written, or one whose write failed. open is
@@ -49,11 +53,17 @@ type DB struct {
 	applied        uint64
 	// advanced is closed, and replaced, whenever applied grows.
 	advanced chan struct{}
+
+	// fileMu is read-locked while file is in use, since a rebuild replaces it.
+	fileMu sync.RWMutex
+	file   *bolt.DB
 }
 
 // Open opens the projections of the log named source, whose last sequence is end.
-// A file that is unreadable, or that describes any other log, is replaced by an
-// empty one. A file that is in use is an error.
+// A file that is damaged, or that describes any other log, is replaced by an empty
+// one. If it is ahead of the log, the sessions that have lost frames are stopped. An
+// end of 0 proves nothing, since JetStream also gives that when the last record is
+// unreadable: see [DB.Rewind]. A file that is in use is an error.
 func Open(dir, source string, end uint64) (*DB, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -69,40 +79,55 @@ func Open(dir, source string, end uint64) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
+	entries, _ := os.ReadDir(dir) // leftovers cost only space
+	for _, entry := range entries {
+		if left, _ := filepath.Match(scratchPattern, entry.Name()); left {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
 	return db, nil
 }
 
-func openFile(path, source string, end uint64) (db *DB, err error) {
-	db = &DB{flushing: newBatch(), open: newBatch(), advanced: make(chan struct{})}
-	// bbolt panics or faults on some kinds of damage.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("damaged file: %v", cause)
-		}
-		if err != nil && db.file != nil {
-			_ = db.file.Close()
-		}
-	}()
-	db.file, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+func openFile(path, source string, end uint64) (*DB, error) {
+	db := &DB{path: path, source: source, flushing: newBatch(), open: newBatch(), advanced: make(chan struct{})}
+	err := db.guard(func() (err error) {
+		db.file, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+		return err
+	})
 	if err != nil {
-		return db, err
+		return nil, err
 	}
-	return db, db.file.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket} {
-			if _, err := tx.CreateBucketIfNotExists(name); err != nil {
+	if err := db.update(func(tx *bolt.Tx) error { return db.prepare(tx, end) }); err != nil {
+		_ = db.file.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+// prepare lays out a new file, or checks an old one.
+func (db *DB) prepare(tx *bolt.Tx, end uint64) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		for _, name := range buckets {
+			if _, err := tx.CreateBucket(name); err != nil {
 				return err
 			}
 		}
-		meta := tx.Bucket(metaBucket)
-		if checkpoint := meta.Get(checkpointKey); checkpoint != nil {
-			db.applied = binary.BigEndian.Uint64(checkpoint)
-			if string(meta.Get(sourceKey)) != source || db.applied > end {
-				return errors.New("the file describes another log")
-			}
-		}
-		return meta.Put(sourceKey, []byte(source))
-	})
+		return put(tx, metaBucket, sourceKey, []byte(db.source))
+	}
+	if string(get(tx, metaBucket, sourceKey)) != db.source {
+		return errors.New("the file describes another log")
+	}
+	if err := checkBuckets(tx); err != nil {
+		return err
+	}
+	if checkpoint := get(tx, metaBucket, checkpointKey); checkpoint != nil {
+		db.applied = binary.BigEndian.Uint64(checkpoint)
+	}
+	if end > 0 && db.applied > end {
+		db.applied = end
+		return rewind(tx, end)
+	}
+	return nil
 }
 
 // Close flushes the tail and closes the file.

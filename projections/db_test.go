@@ -182,11 +182,11 @@ func TestAnUnusableFileIsReplaced(t *testing.T) {
 		end    uint64
 		spoil  func([]byte) []byte
 	}{
-		"another log":      {"other", 1, bytes.Clone},
-		"ahead of the log": {"log", 0, bytes.Clone},
-		"garbage":          {"log", 1, func([]byte) []byte { return bytes.Repeat([]byte("junk"), 9000) }},
-		"cut short":        {"log", 1, func(file []byte) []byte { return file[:2*page] }},
-		"pages zeroed":     {"log", 1, func(file []byte) []byte { clear(file[2*page:]); return file }},
+		"another log":         {"other", 1, bytes.Clone},
+		"a bit inside a page": {"log", 1, func(file []byte) []byte { return bytes.ReplaceAll(file, []byte(`"key":"key"`), []byte(`"key":"kex"`)) }},
+		"garbage":             {"log", 1, func([]byte) []byte { return bytes.Repeat([]byte("junk"), 9000) }},
+		"cut short":           {"log", 1, func(file []byte) []byte { return file[:2*page] }},
+		"pages zeroed":        {"log", 1, func(file []byte) []byte { clear(file[2*page:]); return file }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, w := t.TempDir(), create(t, new(uint64), "key")

@@ -31,6 +31,8 @@ type Head struct {
 	Base uint64 `json:"base,omitempty"`
 	// Damage says why the log cannot be read past Version.
 	Damage string `json:"damage,omitempty"`
+	// Seen is the number of the last frame that a damaged log is known to have had.
+	Seen uint64 `json:"seen,omitempty"`
 
 	// ID is empty if the session was never created, or was deleted.
 	ID      string    `json:"id,omitempty"`
@@ -84,6 +86,9 @@ type StepHead struct {
 // Exists reports whether the log holds a session that has not been deleted.
 func (h *Head) Exists() bool { return h.ID != "" }
 
+// Frames returns how many frames the subject is known to have had, readable or not.
+func (h *Head) Frames() uint64 { return max(h.Version, h.Seen) }
+
 // Err returns the session's damage as an error that matches [ErrDamaged].
 func (h *Head) Err() error {
 	if h.Damage == "" {
@@ -114,6 +119,7 @@ func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) er
 	switch {
 	case err == nil && frame.IsTombstone():
 	case h.Damage != "":
+		h.Seen = max(h.Seen+1, frame.Version)
 		return h.Err()
 	case err == nil && (frame.Version != h.Version+1 || frame.Prev != h.Hash):
 		err = fmt.Errorf("the next frame is number %d and does not continue the hash chain", frame.Version)
@@ -131,6 +137,7 @@ func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) er
 	}
 	if err != nil {
 		*h = before
+		h.Seen = max(h.Version+1, frame.Version)
 		h.Damage = fmt.Sprintf("after frame %d: %v", h.Version, err)
 		return h.Err()
 	}

@@ -19,7 +19,7 @@ func (db *DB) Head(subject string) (head Head, err error) {
 	if tail := db.tail(subject); len(tail) > 0 {
 		return tail[0].head, nil
 	}
-	err = db.file.View(func(tx *bolt.Tx) error {
+	err = db.view(func(tx *bolt.Tx) error {
 		head, err = storedHead(tx, []byte(subject))
 		return err
 	})
@@ -35,8 +35,8 @@ func (db *DB) Receipt(subject, key string) (receipt Receipt, err error) {
 			return receipt, nil
 		}
 	}
-	err = db.file.View(func(tx *bolt.Tx) error {
-		if text := tx.Bucket(receiptsBucket).Get(receiptKey(subject, key)); text != nil {
+	err = db.view(func(tx *bolt.Tx) error {
+		if text := get(tx, receiptsBucket, receiptKey(subject, key)); text != nil {
 			return json.Unmarshal(text, &receipt)
 		}
 		return nil
@@ -58,10 +58,11 @@ func (db *DB) Records(subject string, after uint64, maxBytes int) (records []eve
 	if wiped := slices.IndexFunc(tail, func(c *change) bool { return c.wiped }); wiped >= 0 {
 		tail = tail[:wiped+1]
 	} else {
-		err = db.file.View(func(tx *bolt.Tx) error {
+		err = db.view(func(tx *bolt.Tx) error {
 			cursor := tx.Bucket(recordsBucket).Cursor()
 			key, value := cursor.Seek(recordKey(subject, after+1))
 			for ; bytes.HasPrefix(key, []byte(subject)) && (maxBytes > 0 || len(records) == 0); key, value = cursor.Next() {
+				value, _ = unseal(key, value)
 				r, err := decodeRecord(subject, value)
 				if err != nil {
 					return err
@@ -111,8 +112,8 @@ func (db *DB) Knows(id string) (known bool, err error) {
 	if err := db.Flush(); err != nil {
 		return false, err
 	}
-	err = db.file.View(func(tx *bolt.Tx) error {
-		known = tx.Bucket(orderBucket).Get([]byte(id)) != nil
+	err = db.view(func(tx *bolt.Tx) error {
+		known = get(tx, orderBucket, []byte(id)) != nil
 		return nil
 	})
 	return known, err
@@ -134,9 +135,10 @@ func (db *DB) scan(bucket []byte, after string, limit int, visit func(tx *bolt.T
 	if err := db.Flush(); err != nil {
 		return err
 	}
-	return db.file.View(func(tx *bolt.Tx) error {
+	return db.view(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(bucket).Cursor()
 		for key, value := cursor.Seek([]byte(after + "\x00")); key != nil && limit > 0; key, value = cursor.Next() {
+			value, _ = unseal(key, value)
 			if err := visit(tx, key, value); err != nil {
 				return err
 			}
@@ -157,7 +159,7 @@ func (db *DB) tail(subject string) (changes []*change) {
 }
 
 func storedHead(tx *bolt.Tx, subject []byte) (head Head, err error) {
-	if text := tx.Bucket(headsBucket).Get(subject); text != nil {
+	if text := get(tx, headsBucket, subject); text != nil {
 		err = json.Unmarshal(text, &head)
 	}
 	return head, err

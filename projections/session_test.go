@@ -182,6 +182,7 @@ func TestSenselessEventsDamageTheSession(t *testing.T) {
 			require.ErrorIs(t, err, projections.ErrDamaged)
 			assert.ErrorContains(t, err, want)
 			head.Seq, head.Damage = w.Seq, w.Damage
+			head.Seen = head.Version + 1
 			assert.Equal(t, head, w.Head, "no part of the frame counts")
 			assert.ErrorIs(t, w.Apply(w.next(&events.Claimed{})), projections.ErrDamaged)
 

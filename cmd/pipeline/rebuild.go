@@ -1,0 +1,22 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/internal/gateway"
+)
+
+func rebuildCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "rebuild", Short: "Make a gateway's projections again from the log, while it serves", Args: takes(0)}
+	c := newClient(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		rebuilt, err := runJob[gateway.Rebuilt](cmd, c, "rebuilding", "rebuild")
+		if err != nil {
+			return err
+		}
+		return c.print(cmd, rebuilt, []any{fmt.Sprintf("Rebuilt the projections of %s.", rebuilt.Node)})
+	}
+	return cmd
+}

@@ -1,0 +1,161 @@
+package projections
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+const (
+	scratchPattern = "scratch-*"
+	headsPerPage   = 256
+)
+
+// Scratch returns empty projections beside these, for the caller to [DB.Discard].
+func (db *DB) Scratch() (*DB, error) {
+	file, err := os.CreateTemp(db.Dir(), scratchPattern)
+	if err != nil {
+		return nil, err
+	}
+	_ = file.Close() // nothing was written
+	scratch, err := openFile(file.Name(), db.source, 0)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(file.Name()))
+	}
+	return scratch, nil
+}
+
+// Discard closes the file and removes it.
+func (db *DB) Discard() {
+	_, _ = db.file.Close(), os.Remove(db.path) // the next Open removes what is left
+}
+
+// Dir is the folder of the projections. Its files named scratch-* are removed by [Open].
+func (db *DB) Dir() string { return filepath.Dir(db.path) }
+
+// Rebuild replaces the file with one made from the log, while reads go on. Each call
+// of fill must bring fresh up to the log's present end. [DB.Apply] waits for the last.
+func (db *DB) Rebuild(fill func(fresh *DB) error) error {
+	db.rebuildMu.Lock()
+	defer db.rebuildMu.Unlock()
+	fresh, err := db.Scratch()
+	if err != nil {
+		return err
+	}
+	defer fresh.Discard()
+	for _, step := range []func(*DB) error{fill, db.passOnLosses, fill} {
+		if err := step(fresh); err != nil {
+			return err
+		}
+	}
+	db.applyMu.Lock()
+	defer db.applyMu.Unlock()
+	if err := fill(fresh); err != nil {
+		return err
+	}
+	fresh.Skip(db.Applied()) // the log's last record may be lost
+	if err := fresh.Flush(); err != nil {
+		return err
+	}
+	return db.exchange(fresh)
+}
+
+// exchange leaves fresh with the old file, to close.
+func (db *DB) exchange(fresh *DB) error {
+	db.flushMu.Lock()
+	defer db.flushMu.Unlock()
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.fileMu.Lock()
+	defer db.fileMu.Unlock()
+	if err := os.Rename(fresh.path, db.path); err != nil {
+		return err
+	}
+	db.file, fresh.file = fresh.file, db.file
+	db.flushing, db.open = newBatch(), newBatch()
+	db.broken.Store(false)
+	db.advance(fresh.applied)
+	return nil
+}
+
+// passOnLosses stops the sessions of which the log has fewer frames than it once had.
+// Nothing else remembers whose a lost last frame was.
+func (db *DB) passOnLosses(fresh *DB) error {
+	reached := fresh.Applied()
+	err := db.EachHead(func(old Head) error {
+		head, err := fresh.Head(old.Subject)
+		if err == nil && old.Seq <= reached && old.Frames() > head.Frames() {
+			head.Subject, head.ID, head.Key, head.Tenant = old.Subject, old.ID, old.Key, old.Tenant
+			head.lose(old.Frames())
+			fresh.add(old.Subject, reached, 0, change{head: head, receipts: map[string]Receipt{}})
+		}
+		return err
+	})
+	if errors.Is(err, ErrFileDamaged) && !fresh.Broken() {
+		return nil // what cannot be read cannot be passed on
+	}
+	return err
+}
+
+func (h *Head) lose(frame uint64) {
+	if h.Seen = frame; h.Damage == "" {
+		h.Damage = fmt.Sprintf("its last frame, number %d, is missing", frame)
+	}
+}
+
+// Rewind does what [Open] does to a file that is ahead of the log, if this one is.
+func (db *DB) Rewind(end uint64) error {
+	db.applyMu.Lock()
+	defer db.applyMu.Unlock()
+	if err := db.Flush(); err != nil || db.Applied() <= end {
+		return err
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	err := db.update(func(tx *bolt.Tx) error { return rewind(tx, end) })
+	if err == nil {
+		db.applied = end
+	}
+	return err
+}
+
+// rewind takes the file back to a log that has lost its end, whose sequences may be
+// given out again, and stops the sessions that had frames there.
+func rewind(tx *bolt.Tx, end uint64) error {
+	lost := newBatch()
+	err := tx.Bucket(headsBucket).ForEach(func(subject, _ []byte) error {
+		head, err := storedHead(tx, subject)
+		if err == nil && head.Seq > end {
+			head.lose(head.Frames())
+			head.Seq = end
+			lost.sessions[head.Subject] = &change{head: head}
+		}
+		return err
+	})
+	if lost.seq = end; err != nil {
+		return err
+	}
+	return lost.write(tx)
+}
+
+// EachHead visits every subject's head, those of deleted sessions included. No
+// transaction is open while visit runs.
+func (db *DB) EachHead(visit func(Head) error) error {
+	for after := ""; ; {
+		var heads []Head
+		err := db.scan(headsBucket, after, headsPerPage, func(_ *bolt.Tx, _, text []byte) error {
+			heads = append(heads, Head{})
+			return json.Unmarshal(text, &heads[len(heads)-1])
+		})
+		for i := 0; err == nil && i < len(heads); i++ {
+			after, err = heads[i].Subject, visit(heads[i])
+		}
+		if err != nil || len(heads) < headsPerPage {
+			return err
+		}
+	}
+}
