@@ -22,9 +22,13 @@ const (
 // project applies the log to the projections, this process's own writes included.
 func (p *Pipeline) project(sh Shard) {
 	p.background.Go(func() { p.repair(sh) })
+	settled := false
 	p.every(followRetry, "follow the log", func() error {
-		if err := p.noticeLostEnd(sh); err != nil {
-			return err
+		if !settled {
+			if err := p.settleEnd(sh); err != nil {
+				return err
+			}
+			settled = true
 		}
 		return sh.Log.Follow(p.ctx, sh.Views.Applied(), func(r events.Record) error {
 			if store.IsNote(r) {
@@ -40,17 +44,23 @@ func (p *Pipeline) project(sh Shard) {
 	})
 }
 
-// noticeLostEnd keeps the follower from passing over sequences that are given out again.
-func (p *Pipeline) noticeLostEnd(sh Shard) error {
-	applied := sh.Views.Applied()
-	if end, err := sh.Log.End(p.ctx); err != nil || end >= applied {
-		return err
+// settleEnd deals with projections that were ahead of the log at the start, which would
+// pass over the sequences that it gives out again.
+func (p *Pipeline) settleEnd(sh Shard) error {
+	end, ahead := sh.Views.Ahead()
+	if !ahead {
+		return nil
 	}
 	state, err := sh.Log.State(p.ctx)
-	if err != nil || state.Last >= applied {
+	switch {
+	case err != nil:
 		return err
+	case state.Replicas > 1: // the leader may just have been behind, so nothing is proved lost
+		return sh.Views.Reset()
+	case end == 0: // which is also what JetStream says when the last record is unreadable
+		end = state.Last
 	}
-	return sh.Views.Rewind(state.Last)
+	return sh.Views.Rewind(end)
 }
 
 // outlastRestore holds the projections at a note until no restore is under way. Half

@@ -41,7 +41,10 @@ var (
 // One goroutine calls [DB.Apply]. Everything else is safe for concurrent use.
 type DB struct {
 	path, source string
-	broken       atomic.Bool
+	// ahead says that the file was opened past the end of the log.
+	ahead  bool
+	end    uint64
+	broken atomic.Bool
 	// Each of these lets one of its kind run at a time. The locks are taken in the
 	// order in which they are declared.
 	rebuildMu, applyMu, flushMu sync.Mutex
@@ -61,9 +64,8 @@ type DB struct {
 
 // Open opens the projections of the log named source, whose last sequence is end.
 // A file that is damaged, or that describes any other log, is replaced by an empty
-// one. If it is ahead of the log, the sessions that have lost frames are stopped. An
-// end of 0 proves nothing, since JetStream also gives that when the last record is
-// unreadable: see [DB.Rewind]. A file that is in use is an error.
+// one. One that is ahead of the log is kept as evidence, for the caller to settle: see
+// [DB.Ahead]. A file that is in use is an error.
 func Open(dir, source string, end uint64) (*DB, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -123,10 +125,7 @@ func (db *DB) prepare(tx *bolt.Tx, end uint64) error {
 	if checkpoint := get(tx, metaBucket, checkpointKey); checkpoint != nil {
 		db.applied = binary.BigEndian.Uint64(checkpoint)
 	}
-	if end > 0 && db.applied > end {
-		db.applied = end
-		return rewind(tx, end)
-	}
+	db.end, db.ahead = end, db.applied > end
 	return nil
 }
 

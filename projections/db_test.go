@@ -204,6 +204,28 @@ func TestAnUnusableFileIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAFileAheadOfTheLogIsRewoundOrReset(t *testing.T) {
+	dir, seq := t.TempDir(), new(uint64)
+	whole, cut := create(t, seq, "whole"), create(t, seq, "cut")
+	db := open(t, dir)
+	apply(t, db, whole.records[0], cut.records[0])
+	require.NoError(t, db.Close())
+	db = must(projections.Open(dir, "log", 1))
+	defer db.Close()
+	end, ahead := db.Ahead()
+	require.True(t, ahead)
+
+	require.NoError(t, db.Rewind(end))
+	assert.Equal(t, end, db.Applied())
+	assert.Empty(t, must(db.Head(whole.subject)).Damage)
+	assert.Contains(t, must(db.Head(cut.subject)).Damage, "is missing")
+
+	require.NoError(t, db.Reset())
+	assert.Zero(t, db.Applied())
+	apply(t, db, whole.records[0], cut.records[0])
+	assert.NoError(t, db.Check())
+}
+
 func TestAFileInUseIsLeftAlone(t *testing.T) {
 	t.Parallel() // it waits for the lock to time out
 	dir := t.TempDir()

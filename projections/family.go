@@ -2,6 +2,7 @@ package projections
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/events"
 )
@@ -52,7 +53,7 @@ func (s *Session) inherit(e events.Event, origin *events.Origin) error {
 
 // Subagent returns the child with that session id, or nil.
 func (s *Session) Subagent(id string) *Child {
-	for i := len(s.Subagents) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.Subagents) {
 		if s.Subagents[i].ChildID == id {
 			return &s.Subagents[i]
 		}

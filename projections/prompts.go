@@ -88,7 +88,7 @@ func (s *Session) Resolve(parts ...events.Part) ([]*engine.Entry, error) {
 // TurnPrompt returns the latest prompt of a turn, up to the frame with that
 // version, or nil.
 func (s *Session) TurnPrompt(version uint64) *Prompt {
-	for i := len(s.Prompts) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.Prompts) {
 		if p := &s.Prompts[i]; p.Plan.Purpose == "" && p.Version <= version {
 			return p
 		}
@@ -98,7 +98,7 @@ func (s *Session) TurnPrompt(version uint64) *Prompt {
 
 // prompt finds a call by its id. The empty id is the latest turn prompt.
 func (s *Session) prompt(id string) (*Prompt, error) {
-	for i := len(s.Prompts) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.Prompts) {
 		if p := &s.Prompts[i]; p.ID == id || id == "" && p.Plan.Purpose == "" {
 			return p, nil
 		}

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 )
 
 const (
 	scratchPattern = "scratch-*"
+	maxCatchUp     = 2 * time.Second
 	headsPerPage   = 256
 )
 
@@ -54,10 +56,15 @@ func (db *DB) Rebuild(fill func(fresh *DB) error) error {
 	}
 	db.applyMu.Lock()
 	defer db.applyMu.Unlock()
-	if err := fill(fresh); err != nil {
-		return err
+	// These may have followed a replica that is a moment ahead of its leader.
+	for start := time.Now(); fresh.Applied() < db.Applied(); {
+		if time.Since(start) > maxCatchUp {
+			return errors.New("the projections are ahead of the log: restart the gateway")
+		}
+		if err := fill(fresh); err != nil {
+			return err
+		}
 	}
-	fresh.Skip(db.Applied()) // the log's last record may be lost
 	if err := fresh.Flush(); err != nil {
 		return err
 	}
@@ -107,7 +114,24 @@ func (h *Head) lose(frame uint64) {
 	}
 }
 
-// Rewind does what [Open] does to a file that is ahead of the log, if this one is.
+// Ahead reports whether the file was opened past the log's end, and that end. If the log
+// will give those sequences out again, [DB.Rewind] or [DB.Reset] must precede [DB.Apply].
+func (db *DB) Ahead() (end uint64, ahead bool) { return db.end, db.ahead }
+
+// Reset empties the projections.
+func (db *DB) Reset() error {
+	fresh, err := db.Scratch()
+	if err != nil {
+		return err
+	}
+	defer fresh.Discard()
+	db.applyMu.Lock()
+	defer db.applyMu.Unlock()
+	return db.exchange(fresh)
+}
+
+// Rewind takes the projections back to a log that has lost its end, and stops the
+// sessions that had frames there.
 func (db *DB) Rewind(end uint64) error {
 	db.applyMu.Lock()
 	defer db.applyMu.Unlock()
@@ -123,8 +147,6 @@ func (db *DB) Rewind(end uint64) error {
 	return err
 }
 
-// rewind takes the file back to a log that has lost its end, whose sequences may be
-// given out again, and stops the sessions that had frames there.
 func rewind(tx *bolt.Tx, end uint64) error {
 	lost := newBatch()
 	err := tx.Bucket(headsBucket).ForEach(func(subject, _ []byte) error {

@@ -177,7 +177,8 @@ func (d *Diagnosis) examineNodes() {
 			d.find("lag", "Wait if it has just started. Otherwise read its log, and check its disk and load.", "the projections of %s are %d records behind", n.Name, n.Lag)
 		}
 		for _, q := range n.Quarantines {
-			d.find("quarantine", fmt.Sprintf("Mend the engine, and run `pipeline engines release %s`.", q.Engine), "on %s, %s", n.Name, &q)
+			d.find("quarantine", fmt.Sprintf("Mend the engine, and run `pipeline engines release %s`.", q.Engine),
+				"on %s, the engine %s is quarantined: it failed in %s: %s", n.Name, q.Engine, q.Operation, q.Cause)
 		}
 	}
 }
