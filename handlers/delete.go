@@ -65,7 +65,7 @@ func (v *visit) bury(ctx context.Context, doomed func(*projections.Head) bool) e
 	case errors.Is(err, projections.ErrDamaged):
 		// The tombstone has to follow whatever the log and its readers have.
 		head, headErr := s.shard().Views.Head(s.subject)
-		frame.Version = max(frame.Version, head.Version+1)
+		frame.Version = max(frame.Version, head.Frames()+1)
 		if after, err = s.shard().Log.SubjectEnd(ctx, s.subject); err != nil || headErr != nil {
 			return unavailable(errors.Join(err, headErr))
 		}

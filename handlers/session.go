@@ -172,7 +172,8 @@ func (s *session) sync(ctx context.Context) error {
 	defer cancel()
 	id := s.state.ID
 	end, err := s.shard().Log.SubjectEnd(ctx, s.subject)
-	if err == nil && end != s.state.Seq {
+	// JetStream also calls a subject empty when its last record is corrupt.
+	if err == nil && (end != s.state.Seq || end == 0) {
 		err = s.load(ctx, end)
 	}
 	if err != nil {
