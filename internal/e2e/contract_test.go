@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
@@ -32,8 +34,10 @@ func okOrTool(c *testmodel.Call) testmodel.Response {
 func settle(s tn.Session) {
 	s.T.Helper()
 	s.Eventually("the engine has caught up", func() bool {
-		notes := s.Events("engine.advanced")
-		return len(notes) > 0 && notes[len(notes)-1].Get("data.through").Int() == s.State().Get("turns").Int()
+		turns := s.State().Get("turns").Int()
+		return slices.ContainsFunc(s.Events("engine.advanced"), func(note gjson.Result) bool {
+			return note.Get("data.through").Int() == turns && !note.Get("data.excused").Bool()
+		})
 	})
 }
 
