@@ -99,6 +99,7 @@ func TestAnyNodeServesAnyRequest(t *testing.T) {
 	})
 
 	t.Run("M2 maintenance merges across nodes", func(t *testing.T) {
+		on(t, 0, "remote").Post("/assemble", nil).OK() // by now the last turn's maintenance has its lease
 		awaitReleases(on(t, 0, "remote"))
 		before, maintaining := len(e.seen("maintain")), newLatch()
 		e.on("maintain", holding(maintaining))
