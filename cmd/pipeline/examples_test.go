@@ -42,8 +42,8 @@ var buildExamples = sync.OnceValue(func() error {
 			return err
 		}
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", "bin/", ".", "github.com/turnpipe/turnpipe/plugins/ledger")
-	build.Dir, build.Env = examplesDir, append(os.Environ(), "GOPROXY=off", "GOFLAGS=", "GOWORK="+filepath.Join(examplesDir, "go.work"))
+	build := exec.Command("go", "build", "-mod=readonly", "-buildvcs=false", "-o", "bin/", ".", "github.com/turnpipe/turnpipe/plugins/ledger")
+	build.Dir, build.Env = examplesDir, append(os.Environ(), "GOPROXY=off", "GOWORK="+filepath.Join(examplesDir, "go.work"))
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
