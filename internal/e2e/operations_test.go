@@ -201,7 +201,9 @@ func TestOpsADamagedProjectionFileIsRebuiltWhileServing(t *testing.T) {
 		}
 	}
 	assert.Equal(t, "projections_damaged", adminJob(&g.Client, "verify", nil).Get("findings.0.kind").Str)
-	g.Eventually("it is served again", func() bool { return fetch(g, g.Session("s").Path("/messages")).Status == http.StatusOK })
+	// That the session is served shows nothing: the sweeper may have it in memory.
+	g.Eventually("it is rebuilt", func() bool { return adminJob(&g.Client, "verify", nil).Get("ok").Bool() })
+	g.Restart()
 	assert.Equal(t, "a needle", g.Session("s").Texts()[0])
 	requireVerified(&g.Client)
 }
