@@ -83,8 +83,8 @@ func (r *runtime) RewriteTranscriptEntries(_ context.Context, req engine.Rewrite
 	if err := r.mayWrite(); err != nil {
 		return engine.MaintainResult{}, err
 	}
-	refuse := func(format string, args ...any) (engine.MaintainResult, error) {
-		return engine.MaintainResult{}, fmt.Errorf("%w: %s", engine.ErrRewriteRefused, fmt.Sprintf(format, args...))
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("%w: %s", engine.ErrRewriteRefused, fmt.Sprintf(format, args...))
 	}
 	l := r.log
 	l.mu.Lock()
@@ -94,7 +94,7 @@ func (r *runtime) RewriteTranscriptEntries(_ context.Context, req engine.Rewrite
 		base, _, ok = parseCursor(req.Base)
 	}
 	if !ok || base != l.generation {
-		return refuse("the transcript has changed since its base")
+		return engine.MaintainResult{}, refuse("the transcript has changed since its base")
 	}
 	var result engine.MaintainResult
 	path := slices.Clone(l.path)
@@ -102,9 +102,9 @@ func (r *runtime) RewriteTranscriptEntries(_ context.Context, req engine.Rewrite
 		i := l.index(next.EntryID) // the open turn is not on the path
 		switch {
 		case i < 0:
-			return refuse("the entry %.80q is unknown, or of the open turn", next.EntryID)
+			return engine.MaintainResult{}, refuse("the entry %.80q is unknown, or of the open turn", next.EntryID)
 		case !slices.Equal(pairing(path[i].Message), pairing(next.Message)):
-			return refuse("the replacement of %q must keep its role and its tool call ids", next.EntryID)
+			return engine.MaintainResult{}, refuse("the replacement of %q must keep its role and its tool call ids", next.EntryID)
 		case !path[i].Equal(next.Message):
 			result.RewrittenEntries++
 			result.BytesFreed += max(0, path[i].Size()-next.Message.Size())

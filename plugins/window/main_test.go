@@ -2,6 +2,7 @@ package main
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,11 +26,11 @@ func TestTheSummaryAndPinnedRoundsOutlastTheWindow(t *testing.T) {
 	for budget, want := range map[int]string{0: "", 10: "0", 20: "05", 30: "023", 40: "0235", 50: "02345", 60: "012345"} {
 		result, err := (&window{}).Assemble(t.Context(), engine.AssembleParams{Messages: history, TokenBudget: budget})
 		require.NoError(t, err)
-		got := ""
+		var got strings.Builder
 		for _, e := range result.Messages {
-			got += e.ID
+			got.WriteString(e.ID)
 		}
-		assert.Equal(t, want, got, "budget %d", budget)
+		assert.Equal(t, want, got.String(), "budget %d", budget)
 	}
 }
 
