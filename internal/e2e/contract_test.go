@@ -253,30 +253,34 @@ func TestT7_OwedCallsAreMadeAfterARestartWithoutARequest(t *testing.T) {
 }
 
 func TestS8_LegacyRunsOnTheBusAndAddsNothing(t *testing.T) {
-	t.Parallel()
-	g := tn.Start(t, tn.Options{Model: testmodel.Config{Respond: okOrTool}})
-	bus, err := nats.Connect(g.Node.BusURL())
-	require.NoError(t, err)
-	defer bus.Close()
-	calls, err := bus.SubscribeSync("pipeline.call.>")
-	require.NoError(t, err)
-	require.NoError(t, bus.Flush())
-
-	s, long := g.Session("a"), strings.Repeat("word ", 300)
-	s.Say(long)
-	s.Chat(tn.System("system"), tn.User("two")).OK()
-	assert.JSONEq(t, fmt.Sprintf(`{"model":"test","messages":[{"role":"system","content":"system"},
-		{"role":"user","content":%q},{"role":"assistant","content":"ok"},{"role":"user","content":"two"}]}`, long),
-		string(g.Model.Calls()[1].Body))
-	assert.True(t, s.Post("/compact", nil).OK().Get("compacted").Bool())
-	assert.True(t, g.Model.Calls()[2].Summary)
-
-	if !tn.Alone() {
-		return
-	}
-	for point := range strings.FieldsSeq("assemble ingest after-turn assemble ingest after-turn compact") {
-		msg, err := calls.NextMsgWithContext(t.Context())
+	contract(t, func(t *testing.T) {
+		g := start(t, tn.Options{})
+		bus, err := nats.Connect(g.Node.BusURL())
 		require.NoError(t, err)
-		assert.Regexp(t, `^pipeline\.call\.legacy[^.]*\.`+point+"$", msg.Subject)
-	}
+		defer bus.Close()
+		calls, err := bus.SubscribeSync("pipeline.call.>")
+		require.NoError(t, err)
+		require.NoError(t, bus.Flush())
+
+		s, long := g.Session("a"), strings.Repeat("word ", 300)
+		s.Say(long)
+		s.Chat(tn.System("system"), tn.User("two")).OK()
+		assert.JSONEq(t, fmt.Sprintf(`{"model":"test","messages":[{"role":"system","content":"system"},
+		{"role":"user","content":%q},{"role":"assistant","content":"ok"},{"role":"user","content":"two"}]}`, long),
+			string(g.Model.Calls()[1].Body))
+		assert.True(t, s.Post("/compact", nil).OK().Get("compacted").Bool())
+		assert.True(t, g.Model.Calls()[2].Summary)
+
+		if !tn.Alone() {
+			return
+		}
+		for point := range strings.FieldsSeq("assemble ingest after-turn assemble ingest after-turn compact") {
+			msg, err := calls.NextMsgWithContext(t.Context())
+			if err == nil && deliversTwice(t) {
+				msg, err = calls.NextMsgWithContext(t.Context())
+			}
+			require.NoError(t, err)
+			assert.Regexp(t, `^pipeline\.call\.legacy[^.]*\.`+point+"$", msg.Subject)
+		}
+	})
 }
