@@ -8,6 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.opentelemetry.io/otel/trace"
 )
 
 // errWorkerLost marks a missed deadline that a worker's death may explain, while
@@ -28,7 +31,7 @@ func (c *Client) attempt(ctx context.Context, req Request, params []byte, accept
 	start, reconnects := time.Now(), h.conn.Stats().Reconnects
 	err := c.exchange(ctx, req, params, accept)
 	switch {
-	case !errors.Is(err, errOverdue) || errors.Is(err, ErrBus):
+	case !errors.Is(err, ErrOverdue) || errors.Is(err, ErrBus):
 		return err
 	case h.conn.FlushTimeout(rollCallWait) != nil || h.conn.Stats().Reconnects != reconnects:
 		return fmt.Errorf("%w: the connection was lost during the call", ErrBus)
@@ -66,7 +69,9 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 	if len(params) <= maxInlineBytes {
 		msg.Params = params
 	}
-	pending := c.host.track(cmp.Or(req.Lease, ctx), msg.Host, req, params)
+	// What is done for the engine belongs to the call's trace, under a lease too.
+	serving := trace.ContextWithSpan(cmp.Or(req.Lease, ctx), trace.SpanFromContext(ctx))
+	pending := c.host.track(serving, msg.Host, req, params)
 	text, err := c.deliver(ctx, &msg, pending)
 	if err == nil {
 		err = accept(text)
@@ -95,7 +100,7 @@ func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) (
 	if c.host.cfg.Replicas <= 1 {
 		publishing = ctx
 	}
-	ack, err := c.host.js.Publish(publishing, callSubject(c.queue, methods[msg.Method].point), text)
+	ack, err := c.host.js.PublishMsg(publishing, &nats.Msg{Subject: callSubject(c.queue, methods[msg.Method].point), Header: traceHeader(ctx), Data: text})
 	if err != nil {
 		c.withdraw(msg.ID, 0) // a worker can have the call before its acknowledgement is here
 		if errors.Is(ctx.Err(), context.Canceled) {

@@ -18,6 +18,8 @@ var (
 	ErrBus = errors.New("the engine bus is unavailable")
 	// ErrMissing marks a call to a plugin that has no worker.
 	ErrMissing = errors.New("it has no worker on the bus")
+	// ErrOverdue marks a call that its request's timeout ended.
+	ErrOverdue = errors.New("it missed its deadline")
 )
 
 // Client calls one plugin, as it was when it registered.
@@ -131,14 +133,11 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 	return err
 }
 
-// errOverdue is the cause of a context that a request's timeout ends.
-var errOverdue = errors.New("it missed its deadline")
-
 func (req Request) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	if req.Timeout <= 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, req.Timeout, fmt.Errorf("%w of %s", errOverdue, req.Timeout))
+	return context.WithTimeoutCause(ctx, req.Timeout, fmt.Errorf("%w of %s", ErrOverdue, req.Timeout))
 }
 
 func (c *Client) callDirectly(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {

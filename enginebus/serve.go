@@ -45,6 +45,9 @@ type Config struct {
 // It waits for a bus that is not there yet, and reconnects to one that goes. Any
 // number of processes can serve one engine, and each call goes to one of them.
 //
+// If the gateway traces a call, the method's context carries that span, so
+// OpenTelemetry spans started from it join the trace.
+//
 // It returns nil after a clean stop, and an error if the bus or the gateway refuses
 // the worker. Either way it has disposed of e.
 func Serve(ctx context.Context, e engine.Engine, cfg Config) error {

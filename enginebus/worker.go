@@ -155,7 +155,7 @@ func (w *worker) take(msg jetstream.Msg) {
 	err := ctx.Err()
 	if err == nil {
 		stopReporting := reportProgress(ctx, msg)
-		result, err = w.run(ctx, &c)
+		result, err = w.run(withTrace(ctx, msg.Headers()), &c)
 		stopReporting()
 	}
 	switch {

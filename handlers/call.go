@@ -87,11 +87,13 @@ func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any
 		req.Runtime = nil
 	}
 	rt.beginCall()
+	calling, span := rt.startCall(ctx, rt.engine.ID(), method)
 	if assembled, ok := result.(*engine.AssembleResult); ok {
-		*assembled, err = rt.engine.Assemble(ctx, req)
+		*assembled, err = rt.engine.Assemble(calling, req)
 	} else {
-		err = rt.engine.Call(ctx, req, result)
+		err = rt.engine.Call(calling, req, result)
 	}
+	endSpan(span, err)
 	switch {
 	case err == nil:
 		return nil

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
@@ -45,7 +47,7 @@ func (s *session) lease(ctx context.Context, engineID, purpose string) (*lease, 
 		return nil, err
 	}
 	l.session = p.open(s.subject)
-	l.ctx, l.cancel = context.WithCancelCause(p.ctx)
+	l.ctx, l.cancel = context.WithCancelCause(trace.ContextWithSpan(p.ctx, trace.SpanFromContext(ctx)))
 	p.leases.add(l)
 	p.background.Go(func() { l.renew(term) })
 	return l, nil

@@ -37,7 +37,10 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 	q.Limit = min(cmp.Or(max(0, q.Limit), defaultMemoryHits), maxMemoryHits)
 	// The engine needs time of its own after a search that hangs.
 	req := enginebus.Request{Method: enginebus.Search, Params: q, Timeout: rt.p.settings().CallTimeout / 2}
-	switch err := plugin.Call(ctx, req, &result); {
+	calling, span := rt.startCall(ctx, plugin.Info().ID, req.Method)
+	err = plugin.Call(calling, req, &result)
+	endSpan(span, err)
+	switch {
 	case err == nil:
 	case ctx.Err() != nil || errors.Is(err, enginebus.ErrBus):
 		return nothing, unavailable(err)

@@ -24,8 +24,8 @@ type modelReply struct {
 }
 
 // complete calls the model. A reply that cannot be stored is the provider's failure.
-func (p *Pipeline) complete(ctx context.Context, req provider.Request) (modelReply, error) {
-	raw, err := p.cfg.Model.Complete(ctx, req)
+func (p *Pipeline) complete(ctx context.Context, sessionID string, req provider.Request) (modelReply, error) {
+	raw, err := p.askModel(ctx, sessionID, req)
 	if err != nil {
 		return modelReply{}, err
 	}
@@ -53,7 +53,7 @@ func (rt *runtime) callModel(ctx context.Context, plan func(*projections.Session
 	if err != nil {
 		return modelReply{}, err
 	}
-	reply, err := rt.p.complete(ctx, provider.Request{Body: body})
+	reply, err := rt.p.complete(ctx, rt.hold.sessionID, provider.Request{Body: body})
 	var outcome events.Data = &events.Replied{Prompt: prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
 	if failure, failed := errors.AsType[*provider.Error](err); failed {
 		outcome = turn.FailureEvent(prompt, failure)

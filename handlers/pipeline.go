@@ -17,6 +17,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oklog/ulid/v2"
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/peers"
@@ -41,6 +42,8 @@ type Config struct {
 	Settings     Settings
 	Metrics      prometheus.Registerer
 	Logger       *slog.Logger
+	// Tracer is nil unless traces are wanted.
+	Tracer trace.Tracer
 }
 
 // Pipeline serves every session. It is safe for concurrent use.

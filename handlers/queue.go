@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -14,6 +16,8 @@ type visit struct {
 	*session
 	name     turn.Name
 	hasFloor bool
+	// span is the request's, and the parent of the calls that follow its reply.
+	span trace.Span
 }
 
 // enter waits for the session's earlier requests, in order. The caller must leave.
@@ -42,7 +46,7 @@ func (p *Pipeline) join(name turn.Name) (*visit, error) {
 func (v *visit) wait(ctx context.Context) error {
 	select {
 	case v.floor <- struct{}{}: // a channel serves its senders first come, first served
-		v.hasFloor = true
+		v.hasFloor, v.span = true, trace.SpanFromContext(ctx)
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -69,11 +73,11 @@ func (v *visit) yield() {
 		v.passFloor()
 		return
 	}
-	p, s := v.p, v.p.open(v.subject)
+	p, s, ctx := v.p, v.p.open(v.subject), trace.ContextWithSpan(v.p.ctx, v.span)
 	p.background.Go(func() {
 		defer s.close()
 		defer s.passFloor()
-		p.report(s, "make the calls that a session owes", s.payAll(p.ctx))
+		p.report(s, "make the calls that a session owes", s.payAll(ctx))
 	})
 }
 

@@ -114,7 +114,7 @@ func (s *session) write(ctx context.Context, decide decision) error {
 			return err
 		}
 		// A client that goes away must not leave the write's fate unknown.
-		record.Seq, err = s.shard().Log.Append(context.WithoutCancel(ctx), record, s.state.Seq)
+		record.Seq, err = s.append(context.WithoutCancel(ctx), record)
 		if err := s.appended(record, err); !errors.Is(err, store.ErrConflict) {
 			return err
 		}

@@ -225,7 +225,7 @@ func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 			return r.relay(r.answer, chunk)
 		}
 	}
-	reply, err := r.p.complete(ctx, req)
+	reply, err := r.p.complete(ctx, r.step.Report.SessionID, req)
 	if failure, ok := errors.AsType[*provider.Error](err); ok {
 		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, relayed) }
 	}
