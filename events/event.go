@@ -45,6 +45,7 @@ var types = map[string]Data{
 	"model.failed":         &ModelFailed{},
 	"compaction.recorded":  &Compacted{},
 	"compaction.skipped":   &CompactionSkipped{},
+	"compaction.undone":    &CompactionUndone{},
 	"entry.pinned":         &Pinned{},
 	"command.answered":     &CommandAnswered{},
 	"engine.advanced":      &EngineAdvanced{},
@@ -60,6 +61,8 @@ var types = map[string]Data{
 	"subagent.started":     &SubagentStarted{},
 	"subagent.ended":       &SubagentEnded{},
 	"session.detached":     &Detached{},
+	"session.restored":     &Restored{},
+	"entry.set-aside":      &SetAside{},
 }
 
 var typeNames = func() map[reflect.Type]string {

@@ -77,6 +77,9 @@ func everyEvent() Frame {
 		&Admitted{Holder: "node", Entries: []engine.Entry{hello}, Heartbeat: true},
 		&Committed{Length: 1, Owes: "e", Heartbeat: true, Idle: true},
 		&Planned{Purpose: PurposeEngine, Degraded: "why", Projection: engine.Projection{Mode: engine.ProjectThreadBootstrap, Epoch: "1", Fingerprint: "f"}},
+		&CompactionUndone{Summary: "e1"},
+		&SetAside{ID: "a", After: "e1", Entry: `{"type":"label"}`},
+		&Restored{Key: "key", SessionID: "s", Hash: "hash"},
 	)
 }
 

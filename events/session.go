@@ -72,6 +72,13 @@ type CompactionSkipped struct {
 	Reason string `json:"reason,omitempty"`
 }
 
+// CompactionUndone takes a summary out of force. The one before it, if any, returns.
+type CompactionUndone struct {
+	data
+	// Summary is the id of the summary's entry.
+	Summary string `json:"summary"`
+}
+
 // Pinned marks an entry as one to keep through compactions, or unmarks it.
 type Pinned struct {
 	data

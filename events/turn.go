@@ -65,4 +65,6 @@ const (
 	CommitHistory CommitReason = "history"
 	// CommitHost is a turn of a host that calls the model itself.
 	CommitHost CommitReason = "host"
+	// CommitImport is a turn of another tool's transcript.
+	CommitImport CommitReason = "import"
 )

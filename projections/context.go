@@ -3,6 +3,7 @@ package projections
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -22,6 +23,18 @@ func (s *Session) Summary() (summary *Node, covers int) {
 		}
 	}
 	return nil, 0
+}
+
+// Summaries yields each summary that has not been undone, oldest first and on any
+// branch, with the last entry that it covers.
+func (s *Session) Summaries() iter.Seq2[*Node, *Node] {
+	return func(yield func(summary, through *Node) bool) {
+		for _, c := range s.compactions {
+			if !yield(c.summary, c.through) {
+				return
+			}
+		}
+	}
 }
 
 func (s *Session) branch(e events.Event, d *events.Branched) error {
@@ -57,6 +70,16 @@ func (s *Session) compact(e events.Event, d *events.Compacted) error {
 	return nil
 }
 
+func (s *Session) uncompact(e events.Event, d *events.CompactionUndone) error {
+	i := slices.IndexFunc(s.compactions, func(c compaction) bool { return c.summary.ID == d.Summary })
+	if i < 0 {
+		return fmt.Errorf("no summary has the id %q", d.Summary)
+	}
+	s.compactions = slices.Delete(s.compactions, i, i+1)
+	s.rebuildContext(e)
+	return nil
+}
+
 func (s *Session) pin(e events.Event, d *events.Pinned) error {
 	node := s.nodes[d.Entry]
 	if node == nil {
@@ -80,7 +103,7 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 			return err
 		}
 		entry.Pinned = old.Pinned
-		node := &Node{Entry: entry, Print: old.Print, Position: old.Position, Rewritten: true, Idle: old.Idle}
+		node := &Node{Entry: entry, Print: old.Print, Position: old.Position, Rewritten: true, Idle: old.Idle, Imported: old.Imported}
 		s.nodes[entry.ID], s.Path[old.Position], first = node, node, min(first, old.Position)
 		for i := range s.compactions {
 			if s.compactions[i].through == old {

@@ -17,7 +17,7 @@ import (
 
 // schema changes whenever the buckets' contents do. A file with another schema
 // is rebuilt, so it needs no migration.
-const schema = "3"
+const schema = "4"
 
 var (
 	metaBucket      = []byte("meta")      // the two keys below

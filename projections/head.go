@@ -44,6 +44,8 @@ type Head struct {
 	// fork's own copy of what it began with.
 	Origin   *events.Origin `json:"origin,omitempty"`
 	Detached uint64         `json:"detached,omitempty"`
+	// Restored, if set, is the hash of the export that the session was copied from.
+	Restored string `json:"restored,omitempty"`
 
 	// Length counts the transcript's entries, and Turns the commits on any branch.
 	Length      int `json:"length,omitempty"`
@@ -113,6 +115,11 @@ func (h *Head) NextFrame(batch []events.Event) events.Frame {
 // still as it was before that event. A record that cannot be applied damages the
 // session and changes nothing else, and from then on only a tombstone is accepted.
 func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) error) error {
+	return h.foldWhile(r, observe, func(events.Event) bool { return true })
+}
+
+// foldWhile also shows each event to proceed, once it is applied, and stops if that is false.
+func (h *Head) foldWhile(r events.Record, observe func(events.Frame, events.Event) error, proceed func(events.Event) bool) error {
 	h.Subject, h.Seq = r.Subject, r.Seq
 	before := *h
 	frame, err := r.Decode()
@@ -133,7 +140,9 @@ func (h *Head) fold(r events.Record, observe func(events.Frame, events.Event) er
 			err = fmt.Errorf("event %s (%s): %w", e.ID, e.Type(), err)
 			break
 		}
-		h.apply(frame, e)
+		if h.apply(frame, e); !proceed(e) {
+			return nil
+		}
 	}
 	if err != nil {
 		*h = before
@@ -221,6 +230,8 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 		owed[d.Owes], h.Owed = h.Turns, owed
 	case *events.Compacted:
 		h.Compactions++
+	case *events.Restored:
+		h.Restored, h.Holder, h.Leases, h.Owed, h.Children = d.Hash, "", nil, nil, nil
 	}
 	h.Updated = e.Time()
 }

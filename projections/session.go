@@ -37,6 +37,8 @@ type Session struct {
 	Rewrites []int
 	// Subagents lists every child that was ever prepared, in order.
 	Subagents []Child
+	// Asides holds what imported files had beside their messages, in order.
+	Asides []*events.SetAside
 	// Gauge is the latest measure of how the model counts.
 	Gauge Gauge
 	// Retired and Used hold an [events.Retirement] for each keyed request: those
@@ -62,6 +64,8 @@ type Node struct {
 	Position int
 	// Rewritten marks a replacement, and Idle an entry of an idle heartbeat.
 	Rewritten, Idle bool
+	// Imported marks an entry of another tool's transcript.
+	Imported bool
 }
 
 // OpenTurn is a turn that has been admitted and not yet accepted.
@@ -88,11 +92,18 @@ type Commit struct {
 // Apply folds the log's next record into the session. After an error, which
 // matches [ErrDamaged], only the head is meaningful.
 func (s *Session) Apply(r events.Record) error {
+	return s.ApplyWhile(r, func(events.Event) bool { return true })
+}
+
+// ApplyWhile is like [Session.Apply], and calls proceed after each event, with the session
+// as that event has left it. If proceed returns false the session stays so, and can be
+// read but not folded any further.
+func (s *Session) ApplyWhile(r events.Record, proceed func(events.Event) bool) error {
 	const bookkeepingBytes = 1024
 	// A turn can go back to its old branch only if nothing but its own request's
 	// history comes between leaving that branch and being admitted.
 	var left *Node
-	err := s.fold(r, func(frame events.Frame, e events.Event) error {
+	err := s.foldWhile(r, func(frame events.Frame, e events.Event) error {
 		previous := s.Leaf()
 		err := s.observe(frame, e)
 		if _, admitted := e.Data.(*events.Admitted); admitted && left != nil {
@@ -104,7 +115,7 @@ func (s *Session) Apply(r events.Record) error {
 			left = nil
 		}
 		return err
-	})
+	}, proceed)
 	s.Bytes += len(r.Data) + len(r.Body) + bookkeepingBytes
 	return err
 }
@@ -145,6 +156,12 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 		return s.branch(e, d)
 	case *events.Compacted:
 		return s.compact(e, d)
+	case *events.CompactionUndone:
+		return s.uncompact(e, d)
+	case *events.SetAside:
+		s.Asides = append(s.Asides, d)
+	case *events.Restored:
+		s.Engines, s.Subagents, s.ContextID = map[string]Progress{}, nil, e.ID
 	case *events.Pinned:
 		return s.pin(e, d)
 	case *events.Literal:
@@ -223,6 +240,9 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 	turn := s.Open.Nodes
 	if len(turn) == 0 || len(s.Path)+len(turn) != d.Length {
 		return errors.New("the turn is empty or does not give the stated length")
+	}
+	for _, n := range turn {
+		n.Imported = d.Reason == events.CommitImport
 	}
 	s.Engines[d.Owes] = s.Progress(d.Owes)
 	s.use(d.Key, d.Digest)

@@ -19,11 +19,11 @@ const module = "github.com/turnpipe/turnpipe/"
 // layers lists the packages. Each imports only from rows above its own.
 var layers = [][]string{
 	{"engine"},
-	{"events", "engine/transcript", "engine/tokens"},
-	{"store", "projections", "legacy", "internal/provider", "internal/openai", "internal/peers"},
+	{"events", "engine/transcript", "engine/tokens", "internal/textfile"},
+	{"store", "projections", "legacy", "internal/provider", "internal/openai", "internal/peers", "internal/logfile"},
 	{"enginebus", "internal/turn"},
-	{"internal/registry", "internal/conformance", "internal/archive"},
-	{"handlers", "plugins/*"},
+	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer"},
+	{"handlers", "plugins/*", "internal/replay"},
 	{"internal/gateway", "engine/enginetest"},
 	{"internal/node"},
 	{"cmd/pipeline"},

@@ -1,0 +1,95 @@
+// Package replay reruns an exported log, with no gateway, bus or model: as it was, to
+// check it and tell its story, or through another engine, to see what that would change.
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/logfile"
+	"github.com/turnpipe/turnpipe/internal/textfile"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// maxFileBytes bounds an export's text.
+const maxFileBytes = 2 << 30
+
+// Moment is an event, with the session as that event has left it.
+type Moment struct {
+	events.Event
+	// Line is where its frame begins in the file.
+	Line    int
+	Session *projections.Session
+	// Body is the request of a [events.Planned], reproduced and checked against its hash.
+	Body []byte
+}
+
+// Walk folds an export as a gateway would, and shows each moment to visit. It stops at
+// the first damage or error, and after the event with the id until, if that is set.
+// A changed frame shows only at the next one, so its moments may have been visited.
+func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.Session, error) {
+	text, err := textfile.Open(file, maxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer text.Close()
+	r, err := logfile.NewReader(text)
+	if err != nil {
+		return nil, err
+	}
+	return walk(r, until, visit)
+}
+
+func walk(r *logfile.Reader, until string, visit func(Moment) error) (*projections.Session, error) {
+	w := walker{s: &projections.Session{}, until: until, visit: visit}
+	w.s.Inherit(r.Header.Inheritance)
+	for {
+		before := r.Line
+		record, err := r.Next()
+		switch {
+		case errors.Is(err, io.EOF) && until != "":
+			return w.s, fmt.Errorf("the log has no event with the id %q", until)
+		case errors.Is(err, io.EOF) && !w.s.Exists():
+			return w.s, errors.New("the file holds no session")
+		case errors.Is(err, io.EOF):
+			return w.s, nil
+		case err != nil:
+			return w.s, err
+		}
+		if frame, err := record.Decode(); err == nil && before > 0 && frame.Version == w.s.Version+1 && frame.Prev != w.s.Hash {
+			return w.s, fmt.Errorf("line %d: frame %d does not have the hash that line %d gives it, so one of them has been changed", before, w.s.Version, r.Line)
+		}
+		if stopped, err := w.apply(record, r.Line); stopped || err != nil {
+			return w.s, err
+		}
+	}
+}
+
+type walker struct {
+	s     *projections.Session
+	until string
+	visit func(Moment) error
+}
+
+func (w *walker) apply(record events.Record, line int) (stopped bool, err error) {
+	damage := w.s.ApplyWhile(record, func(e events.Event) bool {
+		m := Moment{Event: e, Line: line, Session: w.s}
+		if plan, ok := e.Data.(*events.Planned); ok {
+			if m.Body, err = turn.Reproduce(w.s, plan); err != nil {
+				err = fmt.Errorf("line %d: prompt %s: %w", line, e.ID, err)
+			}
+		}
+		if err == nil {
+			err = w.visit(m)
+		}
+		stopped = e.ID == w.until
+		return err == nil && !stopped
+	})
+	if damage != nil {
+		err = fmt.Errorf("line %d: %w", line, damage)
+	}
+	return stopped, err
+}
