@@ -27,7 +27,8 @@ type Note struct {
 	Backup    string `json:"backup,omitempty"`
 	Restoring bool   `json:"restoring,omitempty"`
 	// Offset is how many more sequences the stream has used than its frames' numbers
-	// account for. A restored tombstone lowers it, and an accepted loss raises it.
+	// account for. A restored tombstone lowers it, and an accepted loss raises it, as does
+	// a tombstone that had to be written twice.
 	Offset int64 `json:"offset,omitempty"`
 	// Seq is 0 if the stream has no note.
 	Seq uint64 `json:"-"`

@@ -109,22 +109,11 @@ func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64
 	if err := l.cfg.room(len(r.Data) + len(r.Body)); err != nil {
 		return 0, err
 	}
-	return l.publish(ctx, r, after, nats.Header{})
-}
-
-// Replace is like [Log.Append], but r takes the place of all the subject's
-// records and their large bodies. Unlike a purge, it leaves a sequence that a
-// stale writer cannot match. It frees space, so it asks for room for 0 bytes.
-func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint64, error) {
-	doomed, err := l.bodyNames(ctx, r.Subject)
-	if err != nil {
-		return 0, err
+	seq, err := l.publish(ctx, r, after, nats.Header{})
+	if errors.Is(err, ErrConflict) {
+		return 0, ErrConflict
 	}
-	seq, err := l.publish(ctx, r, after, nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}})
-	if err != nil {
-		return 0, err
-	}
-	return seq, l.deleteBodies(ctx, doomed, bodyName(r))
+	return seq, err
 }
 
 func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (uint64, error) {
@@ -151,7 +140,7 @@ func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header
 	case hasCode(err, errCodeWrongSequence) && unsure:
 		return l.find(ctx, r, after)
 	case hasCode(err, errCodeWrongSequence):
-		return 0, ErrConflict
+		return 0, conflictOf(err)
 	case err != nil:
 		return 0, fmt.Errorf("append to the log: %w", err)
 	}

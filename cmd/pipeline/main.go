@@ -23,7 +23,9 @@ func main() {
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
 		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
-		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(), versionCommand())
+		exportCommand(),
+		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
+		salvageCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	return root
 }

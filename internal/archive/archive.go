@@ -34,6 +34,7 @@ type Shard struct {
 type Deployment struct {
 	Shards  []Shard
 	Control *store.Control
+	Disk    Disk
 }
 
 // Progress is told how much of the work is done. The total may grow.

@@ -52,7 +52,7 @@ func (f *Findings) Add(finding Finding) {
 func Damaged(head projections.Head, why string) Finding {
 	return Finding{
 		Kind: "session_damaged", Subject: head.Subject, Tenant: head.Tenant, Key: head.Key, Problem: why,
-		Remedy: "Restore an earlier backup into a new deployment. Or back up now, restore that into a new deployment, and delete the session there.",
+		Remedy: "Delete the session, or restore an earlier backup into a new deployment.",
 	}
 }
 
@@ -69,13 +69,18 @@ type verification struct {
 	Report
 	// fresh holds projections of each shard that were made from the log just now.
 	fresh []*projections.DB
+	// faults holds those of this node's disk, by subject.
+	faults map[string][]fault
 }
 
-// Verify reads the whole log, folds every session, and compares this gateway's projections
-// with the result. With acceptGaps, gaps that nothing explains are noted in the log
-// instead of being reported.
+// Verify checks this node's files, reads the whole log, folds every session, and compares
+// this gateway's projections with the result. With acceptGaps, gaps that nothing explains
+// are noted in the log instead of being reported.
 func (d Deployment) Verify(ctx context.Context, acceptGaps bool, progress Progress) (Report, error) {
 	v := &verification{Report: Report{Findings: NoFindings()}}
+	if readable, err := v.checkDisk(ctx, d.Disk); err != nil || !readable {
+		return v.Report, err
+	}
 	for _, sh := range d.Shards {
 		fresh, err := sh.Views.Scratch()
 		if err != nil {
@@ -90,8 +95,12 @@ func (d Deployment) Verify(ctx context.Context, acceptGaps bool, progress Progre
 		if v.Records++; store.IsNote(r) {
 			notes[shard]++
 		}
+		v.forgetDeleted(r)
 		return project(v.fresh[shard], r)
 	})
+	if err == nil {
+		err = v.reportFaults()
+	}
 	for i := 0; err == nil && i < len(d.Shards); i++ {
 		// Every sequence went to a note or a frame, and frames are numbered across deletions.
 		gaps := int64(ends[i] - notes[i])

@@ -59,6 +59,9 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 	if err := cfg.secureBus(opts); err != nil {
 		return nil, err
 	}
+	if err := mend(cfg, logger); err != nil {
+		return nil, err
+	}
 	return runNATS(opts, newAccess(cfg.Token), data, logger)
 }
 
