@@ -68,8 +68,8 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 	return a, turn.Refuse(turn.CodeBusy, "", "other requests keep changing this session: try again")
 }
 
-// replay fills in the answer from the frame with that version.
-func (s *session) replay(version uint64, model string, a *Answer) error {
+// replay fills in the answer to a request from the frame with that version.
+func (s *session) replay(version uint64, req turn.Request, a *Answer) error {
 	records, err := s.shard().Views.Records(s.subject, version-1, 0)
 	if err != nil {
 		return unavailable(err)
@@ -80,7 +80,7 @@ func (s *session) replay(version uint64, model string, a *Answer) error {
 			return unavailable(err)
 		}
 	}
-	if frame.Version != version || !a.take(frame.Events, model) {
+	if frame.Version != version || !a.take(since(frame.Events, req.Key), req.Chat.Model) {
 		return turn.Refuse(turn.CodeDeleted, "Idempotency-Key", "the session has been deleted, and the stored reply with it")
 	}
 	a.Replayed = true
@@ -93,13 +93,27 @@ func (s *session) replay(version uint64, model string, a *Answer) error {
 	return nil
 }
 
+// since passes over the replies to earlier requests, which a restored session has in the same frame.
+func since(batch []events.Event, key string) []events.Event {
+	for i, e := range slices.Backward(batch) {
+		admitted, _ := e.Data.(*events.Admitted)
+		command, _ := e.Data.(*events.CommandAnswered)
+		if admitted != nil && admitted.Key == key || command != nil && command.Key == key {
+			return batch[i:]
+		}
+	}
+	return batch
+}
+
 // take finds the reply among a frame's events. A first answer and its replays
 // all come from here, so they are the same bytes.
 func (a *Answer) take(batch []events.Event, model string) (found bool) {
 	return slices.ContainsFunc(batch, func(e events.Event) bool {
 		switch d := e.Data.(type) {
 		case *events.Replied:
-			a.Completion = openai.JoinResponse(d.Response, d.Entry.Message)
+			if d.Prompt == "" {
+				a.Completion = openai.JoinResponse(d.Response, d.Entry.Message)
+			}
 		case *events.CommandAnswered:
 			a.Completion, a.TurnID = openai.TextResponse(e.ID, model, d.Answer, e.Time()), e.ID
 		}

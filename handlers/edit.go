@@ -29,6 +29,17 @@ func (p *Pipeline) Pin(ctx context.Context, name turn.Name, entryID string, pinn
 	})
 }
 
+// UndoCompaction takes the summary in force out of force, and so brings back what it covered.
+func (p *Pipeline) UndoCompaction(ctx context.Context, name turn.Name) error {
+	return p.edit(ctx, name, func(state *projections.Session) ([]events.Event, error) {
+		summary, _ := state.Summary()
+		if summary == nil {
+			return nil, turn.Refuse(turn.CodeConflict, "key", "the session has no summary in force, so there is no compaction to undo")
+		}
+		return []events.Event{p.env.Event(&events.CompactionUndone{Summary: summary.ID})}, nil
+	})
+}
+
 // edit changes a session that exists, between its turns.
 func (p *Pipeline) edit(ctx context.Context, name turn.Name, decide decision) error {
 	v, err := p.enter(ctx, name)

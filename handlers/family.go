@@ -45,41 +45,39 @@ func (v *visit) bequest(ctx context.Context, origin events.Origin) (events.Inher
 	return then.Bequest(), nil
 }
 
-// inherit gives a fork that is about to be folded what it began with: from its
-// parent's log, or from its own if the parent has been deleted. If that is nowhere,
-// the fold finds the session damaged.
-func (p *Pipeline) inherit(ctx context.Context, state *projections.Session, head projections.Head) error {
+// inheritance returns what a fork began with: from its parent's log, or from its own if
+// it has a copy. If that is nowhere, the fold finds the session damaged.
+func (p *Pipeline) inheritance(ctx context.Context, head projections.Head) (none events.Inheritance, _ error) {
 	if head.Origin == nil || head.Origin.Frame == 0 {
-		return nil
+		return none, nil
 	}
 	if head.Detached == 0 {
 		parent, err := p.asOf(ctx, events.Subject(head.Tenant, head.Origin.Key), head.Origin.Frame)
 		if err == nil && parent.ID == head.Origin.SessionID {
-			state.Inherit(parent.Bequest())
-			return nil
+			return parent.Bequest(), nil
 		}
 		if err != nil && !errors.Is(err, projections.ErrDamaged) {
-			return err
+			return none, err
 		}
 		// The parent may have been deleted just now.
 		if err := p.shard(head.Subject).catchUp(ctx, head.Subject); err != nil {
-			return err
+			return none, err
 		}
 		if head, err = p.shard(head.Subject).Views.Head(head.Subject); err != nil || head.Detached == 0 {
-			return err
+			return none, err
 		}
 	}
 	records, err := p.shard(head.Subject).Views.Records(head.Subject, head.Detached-1, 0)
 	if err != nil || len(records) == 0 {
-		return err
+		return none, err
 	}
 	frame, err := records[0].Decode()
 	for _, e := range frame.Events {
 		if detached, ok := e.Data.(*events.Detached); ok {
-			state.Inherit(detached.Inheritance)
+			return detached.Inheritance, nil
 		}
 	}
-	return err
+	return none, err
 }
 
 // leaveFamily readies a session for deletion: its forks get their own copy of what

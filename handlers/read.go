@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -83,55 +82,6 @@ func (p *Pipeline) head(ctx context.Context, name turn.Name) (head projections.H
 		return head, notFound(name)
 	}
 	return head, unavailable(err)
-}
-
-// Prompt returns the request body of one model call, byte for byte. A plan says
-// how it differs from the one before, so the log is folded again up to it.
-func (p *Pipeline) Prompt(ctx context.Context, name turn.Name, id string) ([]byte, error) {
-	var prompt projections.Prompt
-	err := p.View(ctx, name, func(state *projections.Session) error {
-		i := slices.IndexFunc(state.Prompts, func(p projections.Prompt) bool { return p.ID == id })
-		if i < 0 {
-			return turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %q", id)
-		}
-		prompt = state.Prompts[i]
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	then, err := p.asOf(ctx, name.Subject(), prompt.Version)
-	switch {
-	case err != nil:
-		return nil, err
-	case !then.Exists(): // deleted meanwhile
-		return nil, notFound(name)
-	}
-	return turn.Reproduce(then, prompt.Plan)
-}
-
-// asOf folds a session again, through the frame with that version. The result
-// does not exist if the session has since been deleted.
-func (p *Pipeline) asOf(ctx context.Context, subject string, version uint64) (*projections.Session, error) {
-	then, sh := &projections.Session{}, p.shard(subject)
-	if err := sh.catchUp(ctx, subject); err != nil {
-		return nil, err
-	}
-	head, err := sh.Views.Head(subject)
-	if err != nil || head.Base >= version {
-		return then, unavailable(err)
-	}
-	err = p.inherit(ctx, then, head)
-	for err == nil && then.Version < version {
-		var records []events.Record
-		if records, err = sh.Views.Records(subject, then.Version, loadBytes); len(records) == 0 {
-			return nil, unavailable(errors.Join(err, errors.New("the projections lack a frame")))
-		}
-		for i := 0; err == nil && i < len(records) && then.Version < version; i++ {
-			err = then.Apply(records[i])
-		}
-	}
-	return then, err
 }
 
 func notFound(name turn.Name) error {

@@ -198,7 +198,9 @@ func (s *session) load(ctx context.Context, end uint64) error {
 	}
 	head, err := views.Head(s.subject)
 	if err == nil && head.ID != s.state.ID {
-		err = s.p.inherit(ctx, &s.state, head)
+		var inheritance events.Inheritance
+		inheritance, err = s.p.inheritance(ctx, head)
+		s.state.Inherit(inheritance)
 	}
 	for err == nil && s.state.Version < head.Version {
 		var records []events.Record

@@ -65,7 +65,7 @@ func (r *stepRun) run(ctx context.Context) error {
 		case turn.CallModel:
 			in = r.callModel(ctx, action)
 		case turn.Replay:
-			return r.replay(action.Version, r.req.Chat.Model, r.answer)
+			return r.replay(action.Version, r.req, r.answer)
 		case turn.Finish:
 			return r.finish(ctx, action.Err)
 		}

@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
@@ -35,6 +37,8 @@ type Config struct {
 	Shards   []handlers.Shard
 	Control  *store.Control
 	Peers    *peers.Peers
+	// Disk is this node's own copy of the log, if it has one.
+	Disk archive.Disk
 	// SyncWarning says why the log may not survive a power cut, or is empty.
 	SyncWarning func(context.Context) string
 	// BusAddress returns where a client that reached the gateway at that host reaches the
@@ -51,6 +55,8 @@ type Config struct {
 	Limits  Limits
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
+	// Tracer is nil unless traces are wanted.
+	Tracer trace.Tracer
 }
 
 // Gateway is an [http.Handler].
@@ -97,6 +103,9 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions/{key}/pins/{id}":    {"PUT": g.inSession(g.pin), "DELETE": g.inSession(g.pin)},
 		"/api/v1/sessions/{key}/reset":        {"POST": g.inSession(g.reset)},
 		"/api/v1/sessions/{key}/compact":      {"POST": g.inSession(g.compact)},
+		"/api/v1/sessions/{key}/uncompact":    {"POST": g.inSession(g.uncompact)},
+		"/api/v1/sessions/{key}/fork":         {"POST": g.inSession(g.fork)},
+		"/api/v1/sessions/{key}/export":       {"GET": g.inSession(g.export)},
 		"/api/v1/sessions/{key}/assemble":     {"POST": g.inSession(g.assemble)},
 		"/api/v1/sessions/{key}/turns":        {"POST": g.inSession(g.commitTurn)},
 
@@ -133,11 +142,11 @@ func New(cfg Config) *Gateway {
 }
 
 func (g *Gateway) route(pattern string, h handler) {
-	g.mux.Handle(pattern, g.metrics.observe(pattern, func(w http.ResponseWriter, r *http.Request) {
+	g.mux.Handle(pattern, g.metrics.observe(pattern, g.traced(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if err := h(w, r); err != nil {
 			g.sendError(w, r, err)
 		}
-	}))
+	})))
 }
 
 func (m methods) serve(w http.ResponseWriter, r *http.Request) error {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -132,6 +133,31 @@ func (g *Gateway) reset(w http.ResponseWriter, r *http.Request, name turn.Name) 
 		return err
 	}
 	return g.showSession(w, r, name)
+}
+
+func (g *Gateway) uncompact(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	if err := g.Pipeline.UndoCompaction(r.Context(), name); err != nil {
+		return err
+	}
+	return g.showSession(w, r, name)
+}
+
+func (g *Gateway) fork(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var params struct {
+		At         string `json:"at"`
+		SessionKey string `json:"sessionKey"`
+	}
+	if err := g.readParams(w, r, &params); err != nil {
+		return err
+	}
+	key := cmp.Or(params.SessionKey, "fork-"+ulid.Make().String())
+	if err := g.checkKey("session key", "sessionKey", key); err != nil {
+		return err
+	}
+	if err := g.Pipeline.Fork(r.Context(), name, params.At, key); err != nil {
+		return err
+	}
+	return g.showSession(w, r, turn.Name{Tenant: name.Tenant, Key: key})
 }
 
 func (g *Gateway) pin(w http.ResponseWriter, r *http.Request, name turn.Name) error {

@@ -1,0 +1,90 @@
+package turn
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Copy gathers an exported log, to write it again as one frame of a new session.
+type Copy struct {
+	// Source is the exported session, as far as it has been read.
+	Source projections.Session
+
+	inheritance events.Inheritance
+	events      []events.Event
+}
+
+// NewCopy takes what the exported session began with, if it is a fork.
+func NewCopy(inheritance events.Inheritance) *Copy {
+	c := &Copy{inheritance: inheritance}
+	c.Source.Inherit(inheritance)
+	return c
+}
+
+// Add takes the export's next record, which has to fold, and whose prompts have to reproduce.
+func (c *Copy) Add(r events.Record) (err error) {
+	damage := c.Source.ApplyWhile(r, func(e events.Event) bool {
+		if !c.Source.Exists() { // an earlier session under the same key
+			c.events = nil
+			return true
+		}
+		if plan, ok := e.Data.(*events.Planned); ok {
+			_, err = Reproduce(&c.Source, plan)
+		}
+		c.events = append(c.events, e)
+		return err == nil
+	})
+	return errors.Join(damage, err)
+}
+
+// Restore returns the events that make s the copy, or none if it holds all of it already.
+//
+// Every event keeps its id, but for the first: a session's id is never used again.
+func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Event, error) {
+	from := &c.Source
+	switch {
+	case !from.Exists():
+		return nil, Refuse(CodeInvalid, "body", "the export holds no session")
+	case s.Restored == from.Hash, s.ID == from.ID && s.Version >= from.Version:
+		return nil, nil
+	case s.Exists():
+		return nil, Refuse(CodeConflict, "key", "the session %q exists, and an export restores only as a new session: use another key, or delete this one", name.Key)
+	}
+	id := ulid.MustParse(env.NewID())
+	if err := id.SetTime(ulid.Timestamp(from.Created)); err != nil {
+		return nil, err
+	}
+	created := events.Event{ID: id.String(), Data: &events.Created{Key: name.Key, Tenant: name.Tenant, Origin: from.Origin}}
+	batch := slices.Concat([]events.Event{created}, c.events[1:], FailStep(from, env, "the session was exported while the step ran"))
+	for _, notice := range from.Notices {
+		batch = append(batch, env.Event(&events.NoticeSettled{Notice: notice.ID, Dropped: "it is owed for the session that was exported"}))
+	}
+	if from.Origin != nil && from.Origin.Frame != 0 && from.Detached == 0 {
+		batch = append(batch, env.Event(&events.Detached{Inheritance: c.inheritance}))
+	}
+	s.Inherit(c.inheritance)
+	return append(batch, env.Event(&events.Restored{Key: from.Key, SessionID: from.ID, Hash: from.Hash})), nil
+}
+
+// Fork returns the events that make s a new session with the transcript that parent
+// has. It has its own copy from the start, so it outlives its parent.
+func Fork(s, parent *projections.Session, env Env, name Name) ([]events.Event, error) {
+	if s.Exists() {
+		return nil, Refuse(CodeConflict, "sessionKey", "another session has the key %q", name.Key)
+	}
+	// The parent has been folded into its next frame, or to the end of its last.
+	origin := &events.Origin{Key: parent.Key, SessionID: parent.ID, Frame: max(1, parent.Version), Length: len(parent.Path)}
+	if parent.Origin != nil {
+		origin.Depth = parent.Origin.Depth
+	}
+	bequest := parent.Bequest()
+	s.Inherit(bequest)
+	return []events.Event{
+		env.Event(&events.Created{Key: name.Key, Tenant: name.Tenant, Origin: origin}), env.Event(&events.Detached{Inheritance: bequest}),
+	}, nil
+}
