@@ -50,7 +50,7 @@ func (c *Cluster) settings(s *pflag.FlagSet) {
 	s.Var(count(&c.Shards, 1, 1, store.Buckets), "log-shards", "streams to split a new log over")
 
 	s.StringVar(&c.NATSURL, "nats-url", "", "`URL` of an external NATS to use instead of the embedded one")
-	s.StringVar(&c.NATSCreds, "nats-creds", "", "credentials `file` for it")
+	s.StringVar(&c.NATSCreds, "nats-creds", "", "credentials or NKey seed `file` for it")
 	s.StringVar(&c.NATSBusURL, "nats-bus-url", "", "`URL` with another account's user, for the engine bus (default: nats-url)")
 	s.StringVar(&c.NATSBusCreds, "nats-bus-creds", "", "credentials `file` for the engine bus (default: nats-creds)")
 	s.StringVar(&c.NATSMonitorURL, "nats-monitor-url", "", "its monitoring `URL`, to check that it syncs to disk")
@@ -74,6 +74,12 @@ func (c *Cluster) check() error {
 	if c.Name == "" {
 		host, _ := os.Hostname()
 		c.Name = strings.Trim(regexp.MustCompile(`[^\pL\pN_]+`).ReplaceAllString(fmt.Sprintf("%.40s-%s", cmp.Or(host, "node"), port), "-"), "-")
+	}
+	if _, err := parseServers(c.NATSURL); err != nil {
+		return fmt.Errorf("nats-url %w", err)
+	}
+	if _, err := parseServers(c.NATSBusURL); err != nil && c.external() {
+		return fmt.Errorf("nats-bus-url %w", err)
 	}
 	switch {
 	case !validName.MatchString(c.Name):

@@ -1,24 +1,22 @@
 package node
 
 import (
+	"bytes"
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/tidwall/gjson"
 )
 
 const (
 	reconnectWait = 250 * time.Millisecond
 	// A server that leaves two pings unanswered is left for another.
-	pingEvery      = time.Second
-	monitorTimeout = 3 * time.Second
+	pingEvery = time.Second
 )
 
 // connectExternal connects to the account of the log, or of the bus.
@@ -28,11 +26,13 @@ func (n *Node) connectExternal(account string) (*nats.Conn, error) {
 	if account == busAccount {
 		address, creds = cmp.Or(c.NATSBusURL, address), cmp.Or(c.NATSBusCreds, creds)
 	}
+	log := &natsLogger{logger: n.logger}
 	options := []nats.Option{
 		nats.Name("pipeline " + c.Name), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.PingInterval(pingEvery),
 		nats.IgnoreAuthErrorAbort(),
 		// A write that waited in a buffer could be stored long after its request had failed.
 		nats.ReconnectBufSize(-1),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warnf("%v", err) }),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil {
 				n.logger.Warn("lost the external NATS, and reconnecting", "error", err)
@@ -40,7 +40,11 @@ func (n *Node) connectExternal(account string) (*nats.Conn, error) {
 		}),
 	}
 	if creds != "" {
-		options = append(options, nats.UserCredentials(creds))
+		option, err := credentials(creds)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, option)
 	}
 	config, err := c.NATSTLS.load("nats-")
 	if err != nil {
@@ -56,57 +60,49 @@ func (n *Node) connectExternal(account string) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// withoutCredentials takes one URL, or several with commas between.
-func withoutCredentials(addresses string) string {
-	var public []string
+// credentials reads a file that holds a user's JWT and seed, or an NKey's seed alone.
+// The client would take the latter for a JWT, and send it to the server.
+func credentials(file string) (nats.Option, error) {
+	const jwtStart = "eyJ"
+	if text, err := os.ReadFile(file); err != nil || bytes.Contains(text, []byte(jwtStart)) {
+		return nats.UserCredentials(file), nil // which reports a file that it cannot read
+	}
+	option, err := nats.NkeyOptionFromSeed(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s holds neither a NATS user's credentials nor its NKey seed: %w", file, err)
+	}
+	return option, nil
+}
+
+// parseServers takes one URL, or several with commas between. Its error quotes nothing,
+// since in a URL that is malformed any part may be the password.
+func parseServers(addresses string) (servers []*url.URL, err error) {
 	for address := range strings.SplitSeq(addresses, ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
-			address = "nats://" + address
+		if address = strings.TrimSpace(address); address == "" {
+			continue
 		}
-		if u, err := url.Parse(address); err == nil {
-			public = append(public, u.Scheme+"://"+u.Host)
+		u, err := url.Parse(withScheme("nats", address))
+		if err != nil || u.User == nil && strings.Contains(address, "@") {
+			return nil, errors.New("is not a URL: in a password, percent-encode all but letters and digits")
 		}
+		servers = append(servers, u)
+	}
+	return servers, nil
+}
+
+func withScheme(scheme, address string) string {
+	if strings.Contains(address, "://") {
+		return address
+	}
+	return scheme + "://" + address
+}
+
+// withoutCredentials takes what [parseServers] has accepted.
+func withoutCredentials(addresses string) string {
+	servers, _ := parseServers(addresses)
+	var public []string
+	for _, u := range servers {
+		public = append(public, u.Scheme+"://"+u.Host)
 	}
 	return cmp.Or(strings.Join(public, ","), "nats-url")
-}
-
-// SyncWarning says why acknowledged turns may not survive a power cut, or is empty.
-// Only its monitoring port tells how an external server syncs.
-func (n *Node) SyncWarning(ctx context.Context) string {
-	const risk = ", so a power cut can lose acknowledged turns"
-	c := n.cfg.Cluster
-	switch {
-	case !c.external() && n.cfg.Sync == syncAlways:
-		return ""
-	case !c.external():
-		return "sync is periodic" + risk
-	case c.NATSMonitorURL == "":
-		return "cannot tell whether the external NATS syncs each write, which it does not by default: give it sync_interval: always, and set nats-monitor-url"
-	}
-	switch varz, err := fetchVarz(ctx, c.NATSMonitorURL); {
-	case err != nil:
-		return "cannot tell whether the external NATS syncs each write: " + err.Error()
-	case !gjson.GetBytes(varz, "jetstream.config.sync_always").Bool():
-		return "the external NATS does not sync each write" + risk + ": give it sync_interval: always"
-	}
-	return ""
-}
-
-func fetchVarz(ctx context.Context, monitorURL string) ([]byte, error) {
-	const maxBytes = 1 << 20
-	ctx, cancel := context.WithTimeout(ctx, monitorTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(monitorURL, "/")+"/varz", nil)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("nats-monitor-url answered %s", resp.Status)
-	}
-	return io.ReadAll(io.LimitReader(resp.Body, maxBytes))
 }
