@@ -89,11 +89,16 @@ func (c *client) send(ctx context.Context, method, path string, body any) (*http
 			return nil, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.url(path), bytes.NewReader(text))
+	return c.stream(ctx, method, path, "application/json", bytes.NewReader(text))
+}
+
+// stream is [client.send] for a body of any type and size.
+func (c *client) stream(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.url(path), body)
 	if err != nil {
 		return nil, fmt.Errorf("--server %q is not a URL", c.server)
 	}
-	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Content-Type", contentType)
 	if token := strings.TrimSpace(os.Getenv("PIPELINE_TOKEN")); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -108,22 +113,39 @@ func (c *client) send(ctx context.Context, method, path string, body any) (*http
 		return nil, err
 	}
 	resp, err := sender.Do(req)
-	if untrusted, is := errors.AsType[*tls.CertificateVerificationError](err); is {
-		return nil, fmt.Errorf("cannot trust the gateway at %s (%w): check --ca and --server", c.url(""), untrusted.Err)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach a gateway at %s (%w): start one with `pipeline serve`, or set --server", c.url(""), errors.Unwrap(err))
+		return nil, c.unreachable(err)
 	}
 	if resp.StatusCode/100 == 2 {
 		return resp, nil
 	}
 	defer resp.Body.Close()
-	var failure gateway.ErrorBody
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&failure) // the status will do instead
-	if resp.Header.Get("WWW-Authenticate") != "" {
-		return nil, errors.New("the gateway wants its token: set PIPELINE_TOKEN")
+	return nil, c.refusal(resp)
+}
+
+func (c *client) unreachable(err error) error {
+	if untrusted, is := errors.AsType[*tls.CertificateVerificationError](err); is {
+		return fmt.Errorf("cannot trust the gateway at %s (%w): check --ca and --server", c.url(""), untrusted.Err)
 	}
-	return nil, errors.New(cmp.Or(failure.Error.Message, c.url("")+" answered "+resp.Status))
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return fmt.Errorf("%s has no TLS: begin --server with http://", c.url(""))
+	}
+	return fmt.Errorf("cannot reach a gateway at %s (%w): start one with `pipeline serve`, or set --server", c.url(""), errors.Unwrap(err))
+}
+
+func (c *client) refusal(resp *http.Response) error {
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
+	var failure gateway.ErrorBody
+	_ = json.Unmarshal(text, &failure) // the status will do instead
+	switch challenged := resp.Header.Get("WWW-Authenticate") != ""; {
+	case challenged && resp.Request.Header.Get("Authorization") == "":
+		return errors.New("the gateway wants its token: set PIPELINE_TOKEN")
+	case challenged:
+		return errors.New("the gateway does not know the token in PIPELINE_TOKEN")
+	case bytes.HasPrefix(text, []byte("Client sent an HTTP request to an HTTPS server")):
+		return fmt.Errorf("%s takes only TLS: begin --server with https://, and set --ca if its authority is your own", c.url(""))
+	}
+	return errors.New(cmp.Or(failure.Error.Message, c.url("")+" answered "+resp.Status))
 }
 
 // call sends a request and decodes its answer.

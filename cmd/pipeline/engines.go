@@ -3,7 +3,10 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +42,8 @@ func statusRows(plugins ...registry.Status) [][]any {
 	for _, s := range plugins {
 		if s.Quarantine != nil {
 			s.Note = "failed in " + s.Quarantine.Operation + ": " + s.Quarantine.Cause
+		} else if len(s.Elsewhere) > 0 {
+			s.Note = strings.TrimSuffix("quarantined on "+strings.Join(slices.Sorted(maps.Keys(s.Elsewhere)), ", ")+"; "+s.Note, "; ")
 		}
 		selected := map[bool]string{true: "yes", false: "no"}[s.Selected]
 		rows = append(rows, []any{s.ID, cmp.Or(s.Slot, "-"), selected, s.State, s.Source, s.Workers, cmp.Or(s.Version, "-"), s.Note})

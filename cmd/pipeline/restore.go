@@ -1,15 +1,12 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,12 +36,17 @@ func (c *client) restore(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	bar := newBar("sending", size, true)
-	answer, err := c.upload(cmd.Context(), adminPath+"restore", io.TeeReader(io.NewSectionReader(file, 0, size), bar))
-	if _ = bar.Finish(); err != nil {
+	body := io.TeeReader(io.NewSectionReader(file, 0, size), bar)
+	answer, err := c.stream(cmd.Context(), http.MethodPost, adminPath+"restore", "application/octet-stream", body)
+	_ = bar.Finish()
+	if lost, is := errors.AsType[*net.OpError](err); is {
+		return fmt.Errorf("lost the gateway (%w): run this again", lost)
+	}
+	if err != nil {
 		return err
 	}
-	defer answer.Close()
-	restored, err := awaitJob[archive.Restored]("restoring", answer)
+	defer answer.Body.Close()
+	restored, err := awaitJob[archive.Restored]("restoring", answer.Body)
 	if err != nil {
 		return err
 	}
@@ -70,31 +72,4 @@ func checkBackup(file *os.File) (size int64, err error) {
 	defer func() { _ = bar.Finish() }()
 	_, err = archive.Check(io.TeeReader(file, bar))
 	return info.Size(), err
-}
-
-// upload posts a stream, and returns the body of a successful answer.
-func (c *client) upload(ctx context.Context, path string, body io.Reader) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url(path), body)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Content-Type", "application/octet-stream")
-	if token := strings.TrimSpace(os.Getenv("PIPELINE_TOKEN")); token != "" {
-		req.Header.Set("Authorization", "Bearer "+token)
-	}
-	sender, err := c.http()
-	if err != nil {
-		return nil, err
-	}
-	resp, err := sender.Do(req)
-	if err != nil {
-		return nil, fmt.Errorf("lost the gateway (%w): run this again", err)
-	}
-	if resp.StatusCode == http.StatusOK {
-		return resp.Body, nil
-	}
-	defer resp.Body.Close()
-	var failure gateway.ErrorBody
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBytes)).Decode(&failure) // the status will do instead
-	return nil, errors.New(cmp.Or(failure.Error.Message, c.url("")+" answered "+resp.Status))
 }

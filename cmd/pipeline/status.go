@@ -28,18 +28,37 @@ func statusCommand() *cobra.Command {
 func deploymentRows(s gateway.Status) [][]any {
 	rows := [][]any{{"Quorum: " + map[bool]string{true: "yes", false: "no"}[s.Quorum]}, {}, {"NODE", "STARTED", "PROJECTION LAG", "NOTE"}}
 	for _, n := range s.Nodes {
-		rows = append(rows, []any{n.Name, n.Started.Local().Format(time.DateTime), n.Lag, n.Error})
+		rows = append(rows, nodeRow(n))
 	}
 	rows = append(rows, nil, []any{"STREAM", "REPLICAS", "LEADER", "RECORDS", "BYTES", "NOTE"})
 	for _, stream := range s.Streams {
-		note := stream.Error
-		if stream.Restoring {
-			note = "being restored"
-		} else if len(stream.Behind) > 0 {
-			note = "behind on " + strings.Join(stream.Behind, ", ")
-		}
-		replicas := fmt.Sprintf("%d/%d", stream.Replicas-len(stream.Behind), stream.Replicas)
-		rows = append(rows, []any{stream.Name, replicas, cmp.Or(stream.Leader, "-"), stream.Records, stream.Bytes, note})
+		rows = append(rows, streamRow(stream))
 	}
 	return rows
+}
+
+func nodeRow(n gateway.NodeStatus) []any {
+	started := n.Started.Local().Format(time.DateTime)
+	if n.Error != "" {
+		return []any{n.Name, started, "-", n.Error}
+	}
+	var notes []string
+	for _, q := range n.Quarantines {
+		notes = append(notes, q.Engine+" is quarantined")
+	}
+	return []any{n.Name, started, n.Lag, strings.Join(notes, ", ")}
+}
+
+// streamRow gives no figures for a stream that does not answer: zeros would read as a log that is lost.
+func streamRow(s gateway.StreamStatus) []any {
+	var note string
+	switch {
+	case s.Error != "":
+		return []any{s.Name, "-", "-", "-", "-", s.Error}
+	case s.Restoring:
+		note = "being restored"
+	case len(s.Behind) > 0:
+		note = "offline or behind on " + strings.Join(s.Behind, ", ")
+	}
+	return []any{s.Name, fmt.Sprintf("%d/%d", s.Replicas-len(s.Behind), s.Replicas), cmp.Or(s.Leader, "-"), s.Records, s.Bytes, note}
 }
