@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"hash"
+	"regexp"
 
 	"github.com/minio/highwayhash"
 )
@@ -13,8 +14,8 @@ import (
 //
 //	size(4) sequence(8) time(8) subject size(2) subject [header size(4) header] data checksum(8)
 //
-// The size's top bit says that there is a header. The checksum leaves out both of the
-// four-byte sizes.
+// The size's top bit says that there is a header. The checksum leaves out all three
+// sizes, so they are checked against what they measure.
 const (
 	prefixBytes   = 22
 	checksumBytes = 8
@@ -33,7 +34,11 @@ const (
 	leadBytes      = 256
 )
 
-var little = binary.LittleEndian
+var (
+	little = binary.LittleEndian
+	// knownSubject finds where a subject ends, in a record that has no header to show it.
+	knownSubject = regexp.MustCompile(`^(pipeline\.log\.[0-9a-f]\.([0-9a-f]{32}|note)|\$O\.\w+\.C\.\w{22})`)
+)
 
 // raw is a block's bytes from the start of a record, which may be damaged or cut short.
 type raw []byte
@@ -70,6 +75,11 @@ func (r raw) torn() bool {
 		bytes.HasPrefix(r, zeros[:checksumBytes]) || bytes.HasSuffix(r, zeros[:checksumBytes]) || bytes.Contains(r, zeros[:])
 }
 
+// beforeTorn reports whether the record was written whole, and the write after it was not.
+func (r raw) beforeTorn() bool {
+	return r.complete() && r.size() < len(r) && len(bytes.TrimRight(r, "\x00")) >= r.size() && !r[:r.size()].torn() && r[r.size():].torn()
+}
+
 // checker computes the checksums of one block.
 type checker struct{ hash hash.Hash64 }
 
@@ -100,6 +110,8 @@ func (c checker) intact(r raw) bool {
 		if content = content[4:]; header > uint64(len(content)) || !bytes.HasSuffix(content[:header], []byte("\r\n\r\n")) {
 			return false
 		}
+	} else if subject := knownSubject.Find(r[prefixBytes:r.size()]); subject != nil && len(subject) != len(r.subject()) {
+		return false
 	}
 	return c.sum(r, content) == little.Uint64(r[r.size()-checksumBytes:])
 }

@@ -111,8 +111,8 @@ func (s *survey) diagnose(c checker, rest raw, block string, open bool) (f fault
 		return fault{Cure: repaired, Size: r.size(), Subject: string(r.subject()), Seq: r.seq(), perilous: moved}, false
 	}
 	last := open && len(after) == 0
-	if last && r.complete() && r.size() < len(r) && !r[:r.size()].torn() && r[r.size():].torn() {
-		r = r[:r.size()] // the torn write is the one after this
+	if last && r.beforeTorn() {
+		r = r[:r.size()]
 	} else if last && r.torn() {
 		return f, true
 	}

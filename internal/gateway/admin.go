@@ -34,7 +34,7 @@ func (g *Gateway) adminRoutes() map[string]methods {
 }
 
 func (g *Gateway) deployment() archive.Deployment {
-	d := archive.Deployment{Control: g.Control}
+	d := archive.Deployment{Control: g.Control, Disk: g.Disk}
 	for _, sh := range g.Shards {
 		d.Shards = append(d.Shards, archive.Shard(sh))
 	}
