@@ -65,8 +65,11 @@ func errorText(err error) string {
 }
 
 func (g *Gateway) status(ctx context.Context) Status {
-	all := append([]peers.Peer{g.Peers.Self()}, g.Peers.Others()...)
-	s := Status{Quorum: g.Peers.CheckQuorum() == nil, Streams: g.streams(ctx), Nodes: make([]NodeStatus, len(all))}
+	all, connected := []peers.Peer{g.Peers.Self()}, g.Peers.Connected()
+	if connected {
+		all = append(all, g.Peers.Others()...)
+	}
+	s := Status{Quorum: connected && g.Peers.CheckQuorum() == nil, Streams: g.streams(ctx), Nodes: make([]NodeStatus, len(all))}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	var asking sync.WaitGroup
@@ -129,7 +132,11 @@ func (d *Diagnosis) find(kind, remedy, format string, args ...any) {
 
 func (g *Gateway) doctor(w http.ResponseWriter, r *http.Request) error {
 	d := &Diagnosis{archive.NoFindings(), g.status(r.Context())}
-	d.examineStreams()
+	if g.Peers.Connected() {
+		d.examineStreams()
+	} else {
+		d.find("quorum", "Start the server at nats-url, or mend the way to it. The gateway reconnects by itself.", "this gateway has no connection to NATS, so it serves no session")
+	}
 	d.examineNodes()
 	ctx, cancel := context.WithTimeout(r.Context(), statusTimeout)
 	defer cancel()

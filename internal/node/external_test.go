@@ -3,6 +3,7 @@ package node_test
 import (
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,7 +20,10 @@ import (
 )
 
 // externalNATS is a server that takes only TLS, on its monitoring port too.
-type externalNATS struct{ address, monitor, ca string }
+type externalNATS struct {
+	server               *server.Server
+	address, monitor, ca string
+}
 
 func startExternal(t *testing.T, sync, users string) externalNATS {
 	cert, opts := selfSigned(t, "127.0.0.1"), &server.Options{NoSigs: true, NoLog: true}
@@ -37,7 +41,7 @@ func startExternal(t *testing.T, sync, users string) externalNATS {
 		s.WaitForShutdown()
 	})
 	require.True(t, s.ReadyForConnections(time.Minute))
-	return externalNATS{s.Addr().String(), "https://" + s.MonitorAddr().String(), cert}
+	return externalNATS{s, s.Addr().String(), "https://" + s.MonitorAddr().String(), cert}
 }
 
 // serve starts a gateway on the server, and has it store a turn.
@@ -111,6 +115,11 @@ func TestAnExternalNATSTakesACredentialsFileAndIsSeenToSync(t *testing.T) {
 	assert.Empty(t, g.Node.SyncWarning(t.Context()))
 	g.Restart("--nats-monitor-url=")
 	assert.Contains(t, g.Node.SyncWarning(t.Context()), "cannot tell")
+
+	e.server.Shutdown()
+	doctor := func() tn.Response { return g.Do(http.MethodGet, "/api/v1/admin/doctor", nil).OK() }
+	g.Eventually("the doctor misses the server", func() bool { return !doctor().Get("status.quorum").Bool() })
+	assert.Contains(t, doctor().Get(`findings.#(kind=="quorum").problem`).Str, "no connection to NATS")
 }
 
 func TestAMalformedNATSURLIsRefusedWithoutItsPassword(t *testing.T) {

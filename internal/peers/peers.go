@@ -187,6 +187,9 @@ func (p *Peers) noteAck(msg *nats.Msg) {
 	}
 }
 
+// Connected reports whether this gateway reaches NATS. Without that, it knows nothing of the others.
+func (p *Peers) Connected() bool { return p.conn.IsConnected() }
+
 // CheckQuorum returns an error that matches [ErrNoQuorum], or nil.
 func (p *Peers) CheckQuorum() error {
 	if p.cfg.Quorum == 0 {
