@@ -64,8 +64,9 @@ func (n *Node) connectExternal(account string) (*nats.Conn, error) {
 // The client would take the latter for a JWT, and send it to the server.
 func credentials(file string) (nats.Option, error) {
 	const jwtStart = "eyJ"
-	if text, err := os.ReadFile(file); err != nil || bytes.Contains(text, []byte(jwtStart)) {
-		return nats.UserCredentials(file), nil // which reports a file that it cannot read
+	text, _ := os.ReadFile(file) // the client reports a file that cannot be read
+	if text == nil || bytes.Contains(text, []byte(jwtStart)) {
+		return nats.UserCredentials(file), nil
 	}
 	option, err := nats.NkeyOptionFromSeed(file)
 	if err != nil {
