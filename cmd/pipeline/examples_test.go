@@ -95,7 +95,8 @@ func TestRealDataTauBenchOnAnEngineFromAnotherModule(t *testing.T) {
 	runs := tauRuns(t)
 	var script sync.Map
 	model := tauModel(t, &script)
-	p := startServe(t, "--upstream", model.URL, fmt.Sprint("--context-window=", tauWindow), "--engine=window")
+	data := t.TempDir()
+	p := startServe(t, "--data", data, "--upstream", model.URL, fmt.Sprint("--context-window=", tauWindow), "--engine=window")
 	startWorker(t, "window", p.bus)
 	startWorker(t, "window", p.bus)
 
@@ -123,4 +124,5 @@ func TestRealDataTauBenchOnAnEngineFromAnotherModule(t *testing.T) {
 	}
 	assert.NotContains(t, p.output.String(), "quarantined")
 	t.Logf("%d requests, %d compactions", replies.Load(), compactions)
+	requireEveryPromptAfterARestart(t, p, data, model)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/openai/openai-go/v3"
@@ -19,6 +20,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
@@ -112,13 +114,43 @@ func requireTranscript(t *testing.T, s tn.Session, run []gjson.Result) {
 	}
 }
 
+// requireEveryPromptAfterARestart holds all that the model received, summary calls included,
+// against what the next process gives back, and against what each session's export does.
+func requireEveryPromptAfterARestart(t *testing.T, p *process, data string, model *testmodel.Model) {
+	p.stop(syscall.SIGKILL)
+	p = startServe(t, "--data", data)
+	var received, served, replayed []string
+	for _, call := range model.Calls() {
+		received = append(received, string(call.Body))
+	}
+	for _, listed := range p.List("/api/v1/sessions") {
+		s := p.Session(listed.Get("key").Str)
+		for _, prompt := range s.List(s.Path("/prompts")) {
+			served = append(served, s.Do(http.MethodGet, s.Path("/prompts/"+prompt.Get("id").Str), nil).OK().Body)
+		}
+		_, err := replay.Walk(strings.NewReader(s.Do(http.MethodGet, s.Path("/export"), nil).OK().Body), "", func(m replay.Moment) error {
+			if m.Body != nil {
+				replayed = append(replayed, string(m.Body))
+			}
+			return nil
+		})
+		require.NoError(t, err)
+	}
+	require.True(t, slices.Equal(served, replayed), "an export gives other prompts than its gateway")
+	slices.Sort(received)
+	slices.Sort(served)
+	require.True(t, slices.Equal(received, served), "the model received %d prompts, and %d others are reproduced", len(received), len(served))
+	t.Logf("%d prompts reproduced after a restart", len(served))
+}
+
 func TestRealDataTauBench(t *testing.T) {
 	runs := tauRuns(t)
 	for _, mode := range []struct{ stream, full bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
 		t.Run(fmt.Sprintf("%+v", mode), func(t *testing.T) {
 			var script sync.Map
 			model := tauModel(t, &script)
-			p := startServe(t, "--upstream", model.URL, fmt.Sprint("--context-window=", tauWindow))
+			data := t.TempDir()
+			p := startServe(t, "--data", data, "--upstream", model.URL, fmt.Sprint("--context-window=", tauWindow))
 			var drivers errgroup.Group
 			drivers.SetLimit(8)
 			for i, run := range runs {
@@ -147,6 +179,9 @@ func TestRealDataTauBench(t *testing.T) {
 			assert.Positive(t, compactions)
 			t.Logf("%d requests, %d compactions in %d summary calls, largest prompt %d tokens",
 				len(model.Calls())-len(sent[""]), compactions, len(sent[""]), largest)
+			if mode.stream && mode.full {
+				requireEveryPromptAfterARestart(t, p, data, model)
+			}
 		})
 	}
 }

@@ -51,6 +51,12 @@ func Start(t testing.TB, options Options) *Gateway {
 	if path := os.Getenv(serverVariable); path != "" {
 		options.Flags = slices.Concat(options.Flags, startServer(t, path))
 	}
+	return StartAlone(t, options)
+}
+
+// StartAlone is like [Start], but stays a single node whatever deployment the tests run on.
+func StartAlone(t testing.TB, options Options) *Gateway {
+	t.Helper()
 	g := newGateway(t, options, testmodel.Start(t, options.Model))
 	g.Restart()
 	return g
