@@ -23,7 +23,7 @@ func main() {
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
 		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
-		exportCommand(),
+		promptCommand(), tailCommand(), exportCommand(), replayCommand(),
 		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
@@ -38,9 +38,11 @@ func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 }
 
 // takes checks the number of arguments, and says which are wanted.
-func takes(n int) cobra.PositionalArgs {
+func takes(n int) cobra.PositionalArgs { return takesBetween(n, n) }
+
+func takesBetween(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != n {
+		if len(args) < least || len(args) > most {
 			return fmt.Errorf("usage: %s", cmd.UseLine())
 		}
 		return nil

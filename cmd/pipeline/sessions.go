@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ func sessionsCommand() *cobra.Command {
 		&cobra.Command{Use: "list", Short: "List the sessions, oldest first", Args: takes(0), RunE: c.listSessions},
 		c.showCommand(),
 		c.compactCommand(),
+		c.change("uncompact KEY", "Undo the compaction that is in force", http.MethodPost, "/uncompact", "Undid the latest compaction of"),
+		c.forkCommand(),
 		c.change("reset KEY", "Start a session's conversation again; the log keeps the old one", http.MethodPost, "/reset", "Reset"),
 		c.change("delete KEY", "Delete a session and its log", http.MethodDelete, "", "Deleted"),
 		c.change("pin KEY ENTRY", "Keep an entry word for word through compactions", http.MethodPut, "/pins/", "Pinned"),
@@ -55,12 +58,27 @@ func (c *client) change(use, short, method, path, done string) *cobra.Command {
 	}
 }
 
+func (c *client) forkCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "fork KEY [NEW-KEY]", Short: "Start a new session from a point in another's past"}
+	at := cmd.Flags().String("at", "", "the id of an event, a prompt or an entry (default: now)")
+	cmd.Args = takesBetween(1, 2)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		params := map[string]string{"at": *at, "sessionKey": strings.Join(args[1:], "")}
+		fork, err := call[gateway.Session](cmd.Context(), c, http.MethodPost, sessionPath(args[0], "/fork"), params)
+		if err != nil {
+			return err
+		}
+		return c.print(cmd, fork, []any{fmt.Sprintf("Forked %s as %s, with %d messages.", args[0], fork.Key, fork.Messages)})
+	}
+	return cmd
+}
+
 func (c *client) compactCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "compact KEY [FOCUS...]", Short: "Summarise a session's older messages now"}
 	focus := cmd.Flags().String("focus", "", "what the summary should attend to")
 	model := cmd.Flags().String("model", "", "the session's model (default: that of its last turn)")
 	background := cmd.Flags().Bool("background", false, "queue it, and do not wait")
-	cmd.Args = func(cmd *cobra.Command, args []string) error { return takes(max(1, len(args)))(cmd, args) }
+	cmd.Args = takesBetween(1, math.MaxInt)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		params := map[string]any{"focus": strings.TrimSpace(*focus + " " + strings.Join(args[1:], " ")), "model": *model, "background": *background}
 		if *background {

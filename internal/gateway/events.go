@@ -19,6 +19,7 @@ const (
 	maxTails    = 256
 	// A quiet tail sends a comment every keepAlive, so that proxies leave it open.
 	keepAlive = 15 * time.Second
+	comment   = ":\n\n"
 )
 
 // event is an event of the log, with the frame that holds it.
@@ -29,6 +30,8 @@ type event struct {
 	Frame uint64      `json:"frame"`
 	Epoch uint64      `json:"epoch"`
 	Data  events.Data `json:"data"`
+	// Session is set where the events are those of several.
+	Session string `json:"session,omitempty"`
 }
 
 func eventsOf(frame events.Frame) (list []event) {
@@ -58,7 +61,7 @@ func (g *Gateway) listEvents(w http.ResponseWriter, r *http.Request, name turn.N
 	}
 	if wantsTail(r) {
 		stream := &eventStream{w: w}
-		return g.endWith(stream, r, g.tail(r, stream, name, after))
+		return g.endWith(stream, r, g.asTail(r, func(ctx context.Context) error { return g.tail(ctx, r, stream, name, after) }))
 	}
 
 	frames, more, err := g.Pipeline.Frames(r.Context(), name, after, maxPageBytes)
@@ -80,8 +83,8 @@ func wantsTail(r *http.Request) bool {
 	return follow || strings.HasPrefix(r.Header.Get("Accept"), "text/event-stream")
 }
 
-// tail streams the log from after a frame, until the client, its token or the gateway goes.
-func (g *Gateway) tail(r *http.Request, stream *eventStream, name turn.Name, after uint64) error {
+// asTail counts follow among the live tails. Its context ends when the client or the gateway goes.
+func (g *Gateway) asTail(r *http.Request, follow func(context.Context) error) error {
 	select {
 	case g.tails <- struct{}{}:
 		defer func() { <-g.tails }()
@@ -91,13 +94,25 @@ func (g *Gateway) tail(r *http.Request, stream *eventStream, name turn.Name, aft
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(g.draining, cancel)()
+	return follow(ctx)
+}
 
+// stillAllowed is for a request that may outlast its token.
+func (g *Gateway) stillAllowed(r *http.Request) error {
+	if token, known := g.authenticate(r); !known || !token.admin && token.tenant != callerOf(r).tenant {
+		return unknownToken()
+	}
+	return nil
+}
+
+// tail streams the log from after a frame.
+func (g *Gateway) tail(ctx context.Context, r *http.Request, stream *eventStream, name turn.Name, after uint64) error {
 	for ctx.Err() == nil {
 		frames, _, err := g.Pipeline.Frames(ctx, name, after, maxPageBytes)
-		if token, known := g.authenticate(r); !known || !token.admin && token.tenant != name.Tenant {
-			return unknownToken()
+		if err := g.stillAllowed(r); err != nil {
+			return err
 		}
-		lines := []byte(":\n\n")
+		lines := []byte(comment)
 		for i := 0; err == nil && i < len(frames); i++ {
 			lines, err = appendFrame(lines, frames[i])
 			after = frames[i].Version

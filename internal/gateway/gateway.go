@@ -115,6 +115,7 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions/{key}/subagents/{id}/end":      {"POST": g.inSession(g.endSubagent)},
 
 		"/api/v1/engines": {"GET": g.listEngines},
+		watchRoute:        {"GET": g.watch},
 	} {
 		g.route(pattern, g.guarded(m.serve))
 	}

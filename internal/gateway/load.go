@@ -37,7 +37,7 @@ func overloaded(what string, limit int, setting string) error {
 // bounded refuses a request that the gateway has no room for. Live tails have a bound of their own.
 func (g *Gateway) bounded(h handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if r.Pattern == eventsRoute && wantsTail(r) {
+		if r.Pattern == watchRoute || r.Pattern == eventsRoute && wantsTail(r) {
 			return h(w, r)
 		}
 		if limit := g.limits.Load().Requests; !g.requests.take(1, 0, limit) {

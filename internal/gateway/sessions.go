@@ -28,6 +28,8 @@ type Session struct {
 	Billed      events.Usage        `json:"billedTokens"`
 	OpenTurnID  string              `json:"openTurnId,omitempty"`
 	Leases      []projections.Lease `json:"leases"`
+	// Frames is the number of the log's last frame, and so a cursor for the events after now.
+	Frames uint64 `json:"frames"`
 	// Subagents holds the children that have not ended.
 	Subagents []Subagent `json:"subagents"`
 	ParentKey string     `json:"parentKey,omitempty"`
@@ -51,7 +53,7 @@ type Context struct {
 func describeSession(h *projections.Head) Session {
 	s := Session{
 		Key: h.Key, SessionID: h.ID, CreatedAt: h.Created, UpdatedAt: h.Updated, State: "idle", Damage: h.Damage,
-		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed,
+		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed, Frames: h.Version,
 		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...), Subagents: describeChildren(h.Children...),
 	}
 	if h.Origin != nil {

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/replay"
+)
+
+func promptCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "prompt KEY [ID]", Short: "Print exactly what the model was sent",
+		Long: `Print exactly what the model was sent.
+
+The request body goes to standard output, byte for byte, and its tokens by part to
+standard error. ID names a prompt, or a turn for its last prompt. Without it, the
+session's latest turn is meant.`,
+		Args: takesBetween(1, 2),
+	}
+	c := newClient(cmd)
+	list := cmd.Flags().Bool("list", false, "list the session's model calls instead")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		prompts, err := listAll[gateway.Prompt](cmd.Context(), c, sessionPath(args[0], "/prompts"))
+		if err != nil {
+			return err
+		}
+		if *list {
+			return c.print(cmd, prompts, promptRows(prompts.Data)...)
+		}
+		prompt, err := choosePrompt(prompts.Data, args[1:])
+		if err != nil {
+			return err
+		}
+		return c.printPrompt(cmd, args[0], prompt)
+	}
+	return cmd
+}
+
+func promptRows(prompts []gateway.Prompt) [][]any {
+	rows := [][]any{{"ID", "TIME", "PURPOSE", "STATUS", "ENGINE", "SYSTEM", "TOOLS", "SUMMARY", "HISTORY", "ADDITIONS", "TURN", "TOTAL"}}
+	for _, p := range prompts {
+		t := p.Tokens
+		rows = append(rows, []any{
+			p.ID, p.Time.Local().Format(time.DateTime), p.Purpose, p.Status, p.Engine,
+			t.System, t.Tools, t.Summary, t.History, t.Additions, t.Turn, p.EstimatedTokens,
+		})
+	}
+	return rows
+}
+
+func choosePrompt(prompts []gateway.Prompt, id []string) (gateway.Prompt, error) {
+	for _, p := range slices.Backward(prompts) {
+		if slices.Contains(id, p.ID) || p.Purpose == "turn" && (len(id) == 0 || id[0] == p.TurnID) {
+			return p, nil
+		}
+	}
+	if len(id) == 0 {
+		return gateway.Prompt{}, errors.New("no turn of the session has called a model through the gateway")
+	}
+	return gateway.Prompt{}, fmt.Errorf("the session has no prompt with the id %q: --list shows those it has", id[0])
+}
+
+func (c *client) printPrompt(cmd *cobra.Command, key string, p gateway.Prompt) error {
+	path := sessionPath(key, "/prompts/"+escapeKey(p.ID))
+	if !c.asJSON {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Prompt %s, %s: %d tokens (%s)\n", p.ID, p.Status, p.EstimatedTokens, replay.DescribeTokens(p.Tokens))
+		if p.Trimmed > 0 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "%d messages that no summary covers were left out or cut.\n", p.Trimmed)
+		}
+		return c.download(cmd, path)
+	}
+	resp, err := c.send(cmd.Context(), http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err
+	}
+	return printJSON(cmd.OutOrStdout(), struct {
+		gateway.Prompt
+		Body string `json:"body"`
+	}{p, string(body)})
+}

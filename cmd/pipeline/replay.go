@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/replay"
+)
+
+// replayFlags are those that every kind of replay has.
+type replayFlags struct {
+	until, prompt string
+	asJSON        bool
+}
+
+func replayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "replay FILE", Short: "Check an export and print its timeline, with no gateway or model", Args: takes(1),
+		Long: `Check an export and print its timeline, with no gateway or model.
+
+It checks the hash chain, folds every event, and rebuilds every prompt against its hash.
+At the first damage it says where that is, and exits with 1. FILE can be -.`,
+	}
+	var f replayFlags
+	cmd.Flags().StringVar(&f.until, "until", "", "stop after the `event` with this id")
+	cmd.Flags().StringVar(&f.prompt, "prompt", "", "print only the request body of the prompt with this `id`")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	cmd.MarkFlagsMutuallyExclusive("prompt", "until")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		file, err := openInput(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		out := bufio.NewWriter(cmd.OutOrStdout())
+		if f.prompt != "" {
+			err = replayPrompt(out, file, f.prompt)
+		} else {
+			err = f.replay(out, file)
+		}
+		return cmp.Or(out.Flush(), err)
+	}
+	return cmd
+}
+
+// openInput takes "-" for standard input.
+func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(cmd.InOrStdin()), nil
+	}
+	return os.Open(path)
+}
+
+// replayReport is what a replay found. The session is as of its last event.
+type replayReport struct {
+	OK    bool   `json:"ok"`
+	Error string `json:"error,omitempty"`
+
+	Key           string `json:"key"`
+	Events        int    `json:"events"`
+	Prompts       int    `json:"prompts"`
+	Messages      int    `json:"messages"`
+	Turns         int    `json:"turns"`
+	Compactions   int    `json:"compactions"`
+	ContextTokens int    `json:"contextTokens"`
+	Summarised    int    `json:"summarised"`
+
+	Timeline []replayedEvent `json:"timeline"`
+}
+
+type replayedEvent struct {
+	ID     string    `json:"id"`
+	Type   string    `json:"type"`
+	Time   time.Time `json:"time"`
+	Line   int       `json:"line"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+func (f replayFlags) replay(out io.Writer, file io.Reader) error {
+	report, lines := replayReport{Timeline: []replayedEvent{}}, timeline{out: out}
+	s, err := replay.Walk(file, f.until, func(m replay.Moment) error {
+		if report.Events++; m.Body != nil {
+			report.Prompts++
+		}
+		if !f.asJSON {
+			return lines.print("", m.Event)
+		}
+		report.Timeline = append(report.Timeline, replayedEvent{m.ID, m.Type(), m.Time(), m.Line, replay.Describe(m.Event)})
+		return nil
+	})
+	if report.OK = err == nil; report.OK {
+		report.Key, report.Messages, report.Turns, report.Compactions = s.Key, s.Length, s.Turns, s.Compactions
+		report.ContextTokens = engine.TotalTokens(s.Context)
+		_, report.Summarised = s.Summary()
+	} else {
+		report.Error = err.Error()
+	}
+	switch {
+	case f.asJSON:
+		return errors.Join(err, printJSON(out, report))
+	case err != nil:
+		return err
+	}
+	verdict := "The log is whole"
+	if f.until != "" {
+		verdict = "Stopped at " + f.until
+	}
+	fmt.Fprintf(out, "\n%s: %d events folded, and %d prompts rebuilt with their recorded hashes.\n", verdict, report.Events, report.Prompts)
+	return printTable(out, [][]any{
+		{"session", report.Key}, {"turns", report.Turns}, {"compactions", report.Compactions},
+		{"messages", fmt.Sprintf("%d, of which a summary covers %d", report.Messages, report.Summarised)},
+		{"context", fmt.Sprintf("%d tokens", report.ContextTokens)},
+	})
+}
+
+// replayPrompt checks the whole file before it prints any of it.
+func replayPrompt(out io.Writer, file io.Reader, id string) error {
+	var body []byte
+	_, err := replay.Walk(file, "", func(m replay.Moment) error {
+		if _, planned := m.Data.(*events.Planned); planned && m.ID == id {
+			body = m.Body
+		}
+		return nil
+	})
+	if err == nil && body == nil {
+		err = fmt.Errorf("the log has no prompt with the id %q", id)
+	}
+	if err == nil {
+		_, err = out.Write(body)
+	}
+	return err
+}

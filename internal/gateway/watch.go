@@ -1,0 +1,54 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/turnpipe/turnpipe/handlers"
+)
+
+const watchRoute = "/api/v1/events"
+
+// watch streams the events of all of the caller's sessions, from now on.
+func (g *Gateway) watch(w http.ResponseWriter, r *http.Request) error {
+	stream := &eventStream{w: w}
+	return g.endWith(stream, r, g.asTail(r, func(ctx context.Context) error {
+		follow, err := g.Pipeline.Watch(ctx, callerOf(r).tenant)
+		if err != nil {
+			return err
+		}
+		changes, ended := make(chan handlers.Change), make(chan error, 1)
+		go func() { ended <- follow(changes) }()
+		quiet := time.Tick(keepAlive)
+		for err = stream.write([]byte(comment)); err == nil; {
+			select {
+			case change := <-changes:
+				if err = g.stillAllowed(r); err == nil {
+					err = sendChange(stream, change)
+				}
+			case <-quiet:
+				err = stream.write([]byte(comment))
+			case err = <-ended:
+			}
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}))
+}
+
+func sendChange(stream *eventStream, change handlers.Change) error {
+	for _, e := range eventsOf(change.Frame) {
+		e.Session = change.Key
+		text, err := marshal(e)
+		if err == nil {
+			err = stream.data(text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
