@@ -16,6 +16,11 @@ import (
 // stale writer cannot match. It frees space, so it asks for room for 0 bytes.
 // It works on a subject that has corrupt records, given its [Log.SubjectEnd].
 func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint64, error) {
+	if l.cfg.Removable != nil {
+		if err := l.cfg.Removable(l.name); err != nil {
+			return 0, err
+		}
+	}
 	doomed, err := l.bodyNames(ctx, r.Subject)
 	if err != nil {
 		return 0, err

@@ -44,6 +44,8 @@ type Config struct {
 	// Available, if set, is asked before each request, so that one which cannot succeed
 	// fails at once.
 	Available func() error
+	// Removable, if set, is asked before records are removed from the named stream.
+	Removable func(stream string) error
 	// The log is split over Shards streams, if that is above 1, and Shard is this one's index.
 	Shard, Shards int
 }

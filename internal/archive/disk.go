@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 )
 
@@ -62,11 +61,10 @@ func (d Disk) cure(logger *slog.Logger, allow func(fault) error) (n int, err err
 			}
 			logger.Error("a stored record was damaged", "cure", f.Cure, "subject", f.Subject, "report", f.report)
 		}
-		if n += len(faults); slices.ContainsFunc(faults, func(f fault) bool { return f.Cure == cut }) {
-			// JetStream's index would go on counting what is gone.
-			if err := unlessGone(os.Remove(filepath.Join(filepath.Dir(block), "index.db"))); err != nil {
-				return err
-			}
+		n += len(faults)
+		// JetStream's index may count what is gone, or leave out what it could not read.
+		if err := unlessGone(os.Remove(filepath.Join(filepath.Dir(block), "index.db"))); err != nil {
+			return err
 		}
 		return replaceFile(block, cured)
 	})

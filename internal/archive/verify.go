@@ -113,6 +113,9 @@ func (d Deployment) Verify(ctx context.Context, acceptGaps bool, progress Progre
 			err = v.checkViews(ctx, d.Shards[i], v.fresh[i], ends[i])
 		}
 		if err == nil {
+			err = v.checkLength(ctx, d.Shards[i])
+		}
+		if err == nil {
 			err = v.checkGaps(ctx, d.Shards[i], v.fresh[i], gaps, acceptGaps)
 		}
 	}

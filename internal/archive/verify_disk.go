@@ -54,6 +54,20 @@ func (v *verification) reportFaults() error {
 	return nil
 }
 
+// checkLength finds a stream that has been cut off while its server runs. The projections
+// of a replicated one can be ahead of its leader with nothing lost.
+func (v *verification) checkLength(ctx context.Context, sh Shard) error {
+	applied := sh.Views.Applied()
+	state, err := sh.Log.State(ctx)
+	if err == nil && state.Replicas <= 1 && state.Last < applied {
+		v.Add(Finding{
+			Kind: "gap", Problem: fmt.Sprintf("the stream %s ends at sequence %d, and once reached %d", state.Name, state.Last, applied),
+			Remedy: "Restart the gateway with its projections, which then stop the sessions that lost frames.",
+		})
+	}
+	return err
+}
+
 // faults returns those that the files have now, which a server may be writing, and those
 // that were cured. A voided record is left out, since the log itself tells of it.
 func (d Disk) faults(ctx context.Context) (all []fault, err error) {
@@ -103,7 +117,7 @@ func (f fault) finding() Finding {
 		}
 	}
 	return Finding{
-		Kind: "records_cut", Problem: fmt.Sprintf("%d unreadable bytes were cut out %s, so a session may lack its last frames", f.Size, where),
+		Kind: "records_cut", Problem: fmt.Sprintf("%d bytes were cut out %s, so a session may lack its last frames", f.Size, where),
 		Remedy: "Restore a backup into a new deployment, or live with the loss: delete " + f.report + ", which holds those bytes.",
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -162,8 +163,45 @@ func TestDamageToALargeBodyStopsItsSession(t *testing.T) {
 	assert.Empty(t, findings(g))
 }
 
-// Nothing mends an external server's files, so this is also how JetStream treats damage
-// that comes while a node runs.
+func TestDamageWhileANodeRuns(t *testing.T) {
+	needsOwnDeployment(t)
+	g := sharded(t, 1)
+	s := g.Session("s")
+	s.Commit("1", tn.User("first"), tn.Assistant("ok")).OK()
+	s.Commit("2", tn.User("second"), tn.Assistant("ok")).OK()
+	g.Session("other").Commit("1", tn.User("late"), tn.Assistant("ok")).OK()
+	flip(t, firstBlock(t, g.Data, "PIPELINE_LOG"), middleFrame, twoBits)
+	assert.Contains(t, findings(g), "record_damaged s")
+	g.Do(http.MethodDelete, s.Path(""), nil).Refused(http.StatusServiceUnavailable, "restart the gateway")
+	g.Restart()
+	deleteAndReuse(t, g)
+	assert.Empty(t, findings(g))
+	assert.Len(t, g.Session("other").Texts(), 2)
+}
+
+func TestDamageToASizeIsRepairedBeforeTheRunningServerCutsThere(t *testing.T) {
+	needsOwnDeployment(t)
+	g := sharded(t, 1)
+	g.Session("s").Commit("1", tn.User("first"), tn.Assistant("ok")).OK()
+	g.Restart()
+	block := firstBlock(t, g.Data, "PIPELINE_LOG")
+	content, err := os.ReadFile(block)
+	require.NoError(t, err)
+	file, err := os.OpenFile(block, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer file.Close()
+	_, err = file.WriteAt([]byte{content[2] ^ oneBit}, 2)
+	require.NoError(t, err)
+	g.Eventually("the server reads the block again", func() bool {
+		runtime.GC() // it keeps blocks under weak pointers
+		fetch(g, g.Session("s").Path("/messages"))
+		return strings.Contains(g.Log(), "corrupt record state")
+	})
+	assert.Equal(t, []string{"record_repaired s"}, findings(g))
+	assert.Equal(t, []string{"first", "ok"}, g.Session("s").Texts())
+}
+
+// Nothing mends an external server's files.
 func TestDamageOnAnExternalServer(t *testing.T) {
 	needsOwnDeployment(t)
 	for name, m := range map[string]mishap{
@@ -238,6 +276,9 @@ func TestDamageOnAFollowerIsFoundByItsVerify(t *testing.T) {
 	follower.Stop()
 	_, err := node.Start(t.Context(), follower.Config(), slog.New(slog.DiscardHandler))
 	require.ErrorContains(t, err, "aside and start this one again")
+	if testing.Short() {
+		return // joining again takes seconds
+	}
 	require.NoError(t, os.RemoveAll(follower.Data))
 	follower.Restart()
 	follower.Eventually("it has copied the frame", func() bool {

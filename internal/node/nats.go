@@ -144,6 +144,12 @@ func (l *natsLogger) Errorf(format string, args ...any) {
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {
+	// The server says this, with the block locked, just before it reads it again and cuts it off.
+	if strings.Contains(format, "indexCacheBuf corrupt record state in %s") {
+		if err := diskOf(l.data.dir).Rescue(fmt.Sprint(args[0])); err != nil {
+			l.logger.Error("could not rescue a damaged block of the log", "error", err)
+		}
+	}
 	l.log(slog.LevelWarn, format, fmt.Sprintf(format, args...))
 }
 

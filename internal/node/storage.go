@@ -70,6 +70,9 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 		}
 		return n.peers.CheckQuorum()
 	}}
+	if n.nats != nil {
+		cfg.Removable = diskOf(n.cfg.Data).Removable
+	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.control, err = store.OpenControl(ctx, js, cfg)
 		return err
