@@ -28,6 +28,8 @@ type Limits struct {
 	RequestBytes, JSONDepth, Messages, KeyBytes int
 	// Requests and InflightBytes bound all the requests in flight, and their bodies.
 	Requests, InflightBytes int
+	// ImportBytes bounds an imported file, both as it is sent and as text.
+	ImportBytes int
 }
 
 // Config holds a gateway's parts.
@@ -69,6 +71,7 @@ type Gateway struct {
 	// grants is nil while no token is needed.
 	grants              atomic.Pointer[[]grant]
 	requests, bodyBytes gauge
+	imports             gauge
 	// tails bounds the live tails, and draining ends them.
 	tails    chan struct{}
 	draining context.Context
@@ -106,6 +109,7 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions/{key}/uncompact":    {"POST": g.inSession(g.uncompact)},
 		"/api/v1/sessions/{key}/fork":         {"POST": g.inSession(g.fork)},
 		"/api/v1/sessions/{key}/export":       {"GET": g.inSession(g.export)},
+		"/api/v1/sessions/{key}/import":       {"POST": g.inSession(g.importFile)},
 		"/api/v1/sessions/{key}/assemble":     {"POST": g.inSession(g.assemble)},
 		"/api/v1/sessions/{key}/turns":        {"POST": g.inSession(g.commitTurn)},
 

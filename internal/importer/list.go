@@ -1,0 +1,176 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+// readConversation reads the only one of all, or the one that is wanted.
+func (f *File) readConversation(all values, wanted string) error {
+	const maxNamed = 3
+	var chosen value
+	var names []string
+	count := 0
+	for v, err := range all {
+		if count++; err != nil {
+			return err
+		}
+		name := cmp.Or(textOf(v.Get("id")), string(v.Get("id")), strconv.Itoa(count))
+		if count <= maxNamed {
+			names = append(names, fmt.Sprintf("%.80q", name))
+		}
+		switch {
+		case !v.IsArray() && v.Get("messages") == "":
+			return v.errorf(`this is not a conversation, as the first is: it has no "messages"`)
+		case name == wanted && chosen.JSON != "":
+			return v.errorf("the conversation at %s has the id %q too", chosen.place, wanted)
+		case name == wanted, wanted == "":
+			chosen = v
+		}
+	}
+	switch examples := strings.Join(names, ", "); {
+	case wanted == "" && count > 1:
+		return fmt.Errorf("the file holds %d conversations, and a session takes one: pick it with --conversation (?conversation= over HTTP). The first are %s", count, examples)
+	case chosen.JSON == "":
+		return fmt.Errorf("none of the file's %d conversation(s) has the id %q. The first are %s", count, wanted, examples)
+	case chosen.IsArray():
+		return f.readMessages("", chosen.elements(""))
+	}
+	return f.readMessages(chosen.Get("system"), chosen.elements("messages"))
+}
+
+// readMessages reads a list, which may have Anthropic's system prompt beside it. A
+// message's id is a hash of it and of those before it. System messages are no part of
+// that chain, since many hold the date.
+func (f *File) readMessages(system engine.JSON, all values) error {
+	var lastMessage, lastItem string
+	setAside := func(m engine.JSON) {
+		lastItem = "s" + events.HashStrings(lastItem, string(m))
+		f.Items = append(f.Items, turn.Item{ID: lastItem, Aside: object("type", `"message"`, "message", m)})
+	}
+	if f.Format = OpenAI; system != "" && system != "null" {
+		f.Format = anthropic
+		setAside(object("role", `"system"`, "content", system))
+	}
+	for v, err := range all {
+		switch {
+		case err != nil:
+			return err
+		case len(f.Items) >= maxEntries:
+			return v.wrap(errTooMany)
+		case openai.IsSystem(v.JSON):
+			setAside(v.JSON)
+			continue
+		}
+		messages, err := f.parseListed(v.JSON)
+		if err != nil {
+			return v.wrap(err)
+		}
+		for _, m := range messages {
+			lastMessage = "m" + events.HashStrings(lastMessage, turn.Digest([]engine.Message{m}))
+			f.Items, lastItem = append(f.Items, turn.Item{ID: lastMessage, Message: m}), lastMessage
+		}
+	}
+	return nil
+}
+
+// chatFields are those that a provider takes in a message.
+var chatFields = []string{
+	"role", "content", "name", "tool_calls", "tool_call_id", "refusal", "reasoning", "reasoning_content", "reasoning_details", "extra_content",
+}
+
+// chatParts are those that a provider takes beside text and images.
+var chatParts = map[engine.Role][]string{engine.RoleUser: {"input_audio", "file"}, engine.RoleAssistant: {"refusal"}}
+
+// parseListed keeps the fields that a tool has added to a message where no model is sent them.
+func (f *File) parseListed(j engine.JSON) (messages []engine.Message, err error) {
+	role := textOf(j.Get("role"))
+	if role == string(engine.RoleToolResult) {
+		m, err := parseOwn(j)
+		return []engine.Message{m}, err
+	}
+	if !slices.Contains([]string{"user", "assistant", "tool", "function"}, role) {
+		return nil, errors.New(`a message must be an object whose "role" is system, developer, user, assistant or tool`)
+	}
+	timestamp := millis(j.Get("timestamp"))
+	var chat, foreign builder
+	for name, value := range j.Members() {
+		if slices.Contains(chatFields, name) {
+			chat.add(name, value)
+		} else if name != "timestamp" || timestamp == 0 {
+			foreign.add(name, value)
+		}
+	}
+	if isAnthropic(j) {
+		f.Format = anthropic
+		messages, err = parseAnthropic(chat.object())
+	} else {
+		messages, err = parseOpenAI(chat.object())
+	}
+	for i := range messages {
+		messages[i].Timestamp, messages[i].Extra = timestamp, messages[i].Extra.With("imported", foreign.object())
+	}
+	return messages, err
+}
+
+func parseOpenAI(j engine.JSON) ([]engine.Message, error) {
+	messages, err := openai.ParseEither("["+j+"]", 1)
+	if err != nil {
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "messages[0]."))
+	}
+	m := messages[0]
+	for i, b := range m.Content {
+		if kind, isPart := strings.CutPrefix(string(b.Type), "openai:"); isPart && !slices.Contains(chatParts[m.Role], kind) {
+			m.Content[i].Extra = object("imported", b.Extra.Get("openai"))
+		}
+	}
+	return messages, nil
+}
+
+// parseOwn reads a message in the engine's shape, which is OpenClaw's too.
+func parseOwn(j engine.JSON) (m engine.Message, err error) {
+	if !j.IsObject() {
+		return m, errors.New("message must be an object")
+	}
+	if err := m.UnmarshalJSON([]byte(j)); err != nil {
+		return m, err
+	}
+	known := m.Role == engine.RoleUser || m.Role == engine.RoleAssistant || m.Role == engine.RoleToolResult
+	if content := m.Extra.Get("content"); known && content != "" && content != "null" {
+		return m, errors.New("content must be a string or an array of blocks, each with a type")
+	}
+	return m, nil
+}
+
+// millis returns the time that j gives in milliseconds or as RFC 3339, or 0.
+func millis(j engine.JSON) int64 {
+	if t, err := time.Parse(time.RFC3339, textOf(j)); err == nil {
+		return t.UnixMilli()
+	}
+	ms, _ := strconv.ParseInt(string(j), 10, 54) // the bounds will do for a larger number
+	return ms
+}
+
+// builder makes an object of any number of members, in one pass.
+type builder []byte
+
+func (b *builder) add(name string, value engine.JSON) {
+	*b = fmt.Appendf(*b, ",%s:%s", engine.JSONString(name), value)
+}
+
+func (b *builder) object() engine.JSON {
+	if len(*b) == 0 {
+		return ""
+	}
+	return "{" + engine.JSON((*b)[1:]) + "}"
+}
