@@ -1,0 +1,124 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+const maxPreviewBytes = 120
+
+// mark is an event without its bulk.
+type mark struct {
+	event
+	Entries *glimpse `json:"entries,omitempty"`
+}
+
+// glimpse stands for the entries of an event.
+type glimpse struct {
+	Count  int    `json:"count"`
+	Tokens int    `json:"tokens"`
+	Last   string `json:"last"`
+	// Asked is the start of the first entry if that is a user's, and Said of the last if it is not.
+	Asked string `json:"asked,omitempty"`
+	Said  string `json:"said,omitempty"`
+}
+
+// listTimeline is paged like the events. Frame is the cursor to go on from when there
+// is no next page yet, here or in a live tail.
+func (g *Gateway) listTimeline(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	cursor, limit, err := readPaging(r)
+	if err != nil {
+		return err
+	}
+	page := struct {
+		Page[mark]
+		Frame uint64 `json:"frame"`
+	}{Page: newPage[mark]()}
+	if page.Frame, err = strconv.ParseUint(cmp.Or(cursor, "0"), 10, 63); err != nil {
+		return badCursor()
+	}
+	frames, more, err := g.Pipeline.Frames(r.Context(), name, page.Frame, maxPageBytes)
+	if err != nil {
+		return err
+	}
+	for ; len(frames) > 0 && len(page.Data) < limit; frames = frames[1:] {
+		for _, e := range eventsOf(frames[0]) {
+			if m, shown := lighten(e); shown {
+				page.Data = append(page.Data, m)
+			}
+		}
+		page.Frame = frames[0].Version
+	}
+	if more || len(frames) > 0 {
+		page.Next = strconv.FormatUint(page.Frame, 10)
+	}
+	return sendJSON(w, page)
+}
+
+// lighten changes the event's data, which must be the caller's own.
+func lighten(e event) (m mark, shown bool) {
+	m.event = e
+	switch d := e.Data.(type) {
+	case *events.Literal, *events.SetAside, *events.Detached, *events.Claimed, *events.LeaseRenewed, *events.NoticeOwed, *events.NoticeSettled:
+		return m, false
+	case *events.Admitted:
+		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
+	case *events.Committed:
+		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
+	case *events.Replied:
+		m.Entries, d.Entry, d.Response = glimpseOf(d.Entry), engine.Entry{}, ""
+	case *events.Compacted:
+		m.Entries, d.Summary = glimpseOf(d.Summary), engine.Entry{}
+	case *events.Planned:
+		d.Parts, d.Quote, d.Hash, d.Fields, d.System, d.Tools, d.Addition = nil, nil, "", "", "", "", ""
+	case *events.Rewritten:
+		for id, replacement := range d.Entries {
+			d.Entries[id] = engine.Entry{ID: replacement.ID, Tokens: replacement.Tokens}
+		}
+	}
+	return m, true
+}
+
+func glimpseOf(entries ...engine.Entry) *glimpse {
+	if len(entries) == 0 {
+		return nil
+	}
+	first, last := entries[0], entries[len(entries)-1]
+	g := &glimpse{Count: len(entries), Tokens: engine.TotalTokens(entries), Last: last.ID}
+	if first.Role == engine.RoleUser {
+		g.Asked = preview(readable(first.Message), 0)
+	}
+	if last.Role != engine.RoleUser {
+		g.Said = preview(readable(last.Message), 0)
+	}
+	return g
+}
+
+// readable returns a message's text, and its tool calls.
+func readable(m engine.Message) string {
+	parts := []string{m.Text()}
+	for _, call := range m.ToolCalls() {
+		parts = append(parts, call.Name+" "+string(call.Arguments))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
+}
+
+// preview returns a short stretch of text, from the byte at start, on one line.
+func preview(text string, start int) string {
+	end := min(len(text), start+maxPreviewBytes)
+	line := strings.Join(strings.Fields(strings.ToValidUTF8(text[start:end], "")), " ")
+	if start > 0 {
+		line = "…" + line
+	}
+	if end < len(text) {
+		line += "…"
+	}
+	return line
+}
