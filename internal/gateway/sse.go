@@ -3,6 +3,8 @@ package gateway
 import (
 	"net/http"
 	"slices"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // eventStream writes server-sent events. Its headers go with the first.
@@ -38,6 +40,8 @@ func (g *Gateway) endWith(s *eventStream, r *http.Request, err error) error {
 	if err == nil || !s.started {
 		return err
 	}
-	_ = s.data(g.describe(r, err).body()) // if this fails too, the missing end marker tells the client
+	failure := g.describe(r, err)
+	noteStatus(trace.SpanFromContext(r.Context()), failure.status)
+	_ = s.data(failure.body()) // if this fails too, the missing end marker tells the client
 	return nil
 }

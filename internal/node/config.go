@@ -32,6 +32,7 @@ type Config struct {
 	MaxResultBytes    int
 	DeliverTwice      bool
 	LogLevel          slog.Level
+	OTLPEndpoint      string
 	ShutdownTimeout   time.Duration
 
 	// Tokens are the file's, and leave out Token.
@@ -105,6 +106,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long requests, then leases, then plugins get to finish at a stop")
 
 	s.Var(size(&c.Limits.RequestBytes, 32<<20, 128<<20), "max-request-bytes", "largest request")
+	s.Var(size(&c.Limits.ImportBytes, 256<<20, 1<<30), "max-import-bytes", "largest imported file, once it is decompressed")
 	s.Var(count(&c.Limits.JSONDepth, 200, 8, 1000), "max-json-depth", "most levels of JSON in a request")
 	s.Var(count(&c.Limits.Messages, 100_000, 1, maxCount), "max-messages", "most messages in a request")
 	s.Var(count(&c.Limits.KeyBytes, 512, 1, 64<<10), "max-key-bytes", "longest session, idempotency or advancement key")
@@ -115,6 +117,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions")
 	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
 	s.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
+	s.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "base `URL` of an OTLP/HTTP collector to send traces to (default: no traces)")
 
 	s.Var(optionalDuration(&c.Pipeline.Retention), "retention", "how long an idle session is kept, or off for until it is deleted")
 	c.Cluster.settings(s)
@@ -158,7 +161,7 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	}
 	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
 	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
-	err = cmp.Or(err, c.Cluster.check(), c.loadCertificates())
+	err = cmp.Or(err, c.Cluster.check(), c.loadCertificates(), checkOTLPEndpoint(c.OTLPEndpoint))
 	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
 }
 

@@ -24,11 +24,11 @@ const (
 
 func (n *Node) newGateway(metrics *prometheus.Registry) *gateway.Gateway {
 	cfg := gateway.Config{
-		Pipeline: n.pipeline, Engines: n.Engines, Shards: n.shards, Control: n.control, Peers: n.peers, SyncWarning: n.SyncWarning,
+		Pipeline: n.pipeline, Engines: n.Engines, Shards: n.shards, Control: n.control, Peers: n.peers, SyncWarning: n.SyncWarning, Tracer: n.tracer,
 		DrainTimeout: n.cfg.ShutdownTimeout, Model: n.Model, Tokens: n.cfg.allTokens(), Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
 	}
 	if n.nats != nil {
-		cfg.BusAddress, cfg.BusTLS = n.certifiedBusAddress, n.cfg.busCert != nil
+		cfg.BusAddress, cfg.BusTLS, cfg.Disk = n.certifiedBusAddress, n.cfg.busCert != nil, diskOf(n.cfg.Data)
 	}
 	return gateway.New(cfg)
 }

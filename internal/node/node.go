@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
@@ -37,6 +38,8 @@ type Node struct {
 	cfg    Config
 	logger *slog.Logger
 	folder *folder
+	// tracer is nil without a collector.
+	tracer trace.Tracer
 	// nats is nil with an external NATS.
 	nats     *embedded
 	peers    *peers.Peers
@@ -98,6 +101,9 @@ func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err erro
 		return err
 	}
 	n.onStop(infallibly(n.Model.Close))
+	if err := n.startTracing(ctx); err != nil {
+		return err
+	}
 	listener, err := listen("listen", n.cfg.Listen)
 	if err != nil {
 		return err
@@ -155,7 +161,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.pipeline, err = handlers.Start(ctx, handlers.Config{
 			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Model: n.Model,
-			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger,
+			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 		})
 		return err
 	})
