@@ -74,6 +74,9 @@ func (n *Node) BusURL() string {
 	if n.nats == nil {
 		return withoutCredentials(cmp.Or(n.cfg.Cluster.NATSBusURL, n.cfg.Cluster.NATSURL))
 	}
+	if n.cfg.busCert != nil {
+		return "tls://" + localAddress(n.nats.Addr())
+	}
 	return "nats://" + localAddress(n.nats.Addr())
 }
 

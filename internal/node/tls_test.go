@@ -97,7 +97,8 @@ func TestTLSServesClientsCommandsAndInstalledPlugins(t *testing.T) {
 	require.NoError(t, err)
 	url := gjson.Get(installed, "busUrl").Str
 	assert.Regexp(t, "^tls://other:.+@localhost:", url)
-	_, err = nats.Connect(g.Node.BusURL())
+	assert.Regexp(t, "^tls://", g.Node.BusURL())
+	_, err = nats.Connect(strings.Replace(g.Node.BusURL(), "tls", "nats", 1))
 	require.ErrorIs(t, err, nats.ErrTLS, "the bus has no plain connections")
 
 	web, bus = selfSigned(t, "127.0.0.1"), selfSigned(t, "localhost")
