@@ -122,7 +122,7 @@ func startTraced(t *testing.T, receiver http.Handler, e engine.Engine) (*tn.Gate
 		Env:   map[string]string{"PIPELINE_TOKEN": private + "-token", "PIPELINE_UPSTREAM_KEY": private + "-upstream"},
 	})
 	connect(g, e, strings.Replace(g.Node.BusURL(), "//", "//"+g.Token+"@", 1))
-	s := g.Session(private + "-key").With("model", "large")
+	s := g.Session(private+"-key").With("model", "large")
 	return g, s.WithHeader("traceparent", "00-"+clientTrace+"-"+clientSpan+"-01")
 }
 
@@ -142,7 +142,7 @@ func TestATurnIsOneTraceAcrossTheBus(t *testing.T) {
 	g.Model.SetRespond(func(*testmodel.Call) testmodel.Response {
 		return testmodel.Response{Text: private, Usage: &testmodel.Usage{PromptTokens: 31, CompletionTokens: 7}}
 	})
-	s.Keyed(private + "-idempotency").With("stream", true).Say(private)
+	s.Keyed(private+"-idempotency").With("stream", true).Say(private)
 
 	parent := <-parents
 	assert.Equal(t, clientTrace, parent.TraceID().String())
