@@ -23,9 +23,16 @@ type modelReply struct {
 	held [][]byte
 }
 
+// modelCall is a request, with whom it is for and where it goes.
+type modelCall struct {
+	provider.Request
+	sessionID, model string
+	target           turn.Target
+}
+
 // complete calls the model. A reply that cannot be stored is the provider's failure.
-func (p *Pipeline) complete(ctx context.Context, sessionID string, req provider.Request) (modelReply, error) {
-	raw, err := p.askModel(ctx, sessionID, req)
+func (p *Pipeline) complete(ctx context.Context, call modelCall) (modelReply, error) {
+	raw, err := p.askModel(ctx, call)
 	if err != nil {
 		return modelReply{}, err
 	}
@@ -41,11 +48,12 @@ func (p *Pipeline) complete(ctx context.Context, sessionID string, req provider.
 
 // callModel makes a call that is no step of a turn, and logs it like one. Plan gives
 // its body and the events that record it, of which the last is the prompt's.
-func (rt *runtime) callModel(ctx context.Context, plan func(*projections.Session) ([]byte, []events.Event, error)) (modelReply, error) {
+func (rt *runtime) callModel(ctx context.Context, model string, plan func(*projections.Session, turn.Limits) ([]byte, []events.Event, error)) (modelReply, error) {
+	limits := rt.p.limits(model)
 	var body []byte
 	var prompt string
 	err := rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
-		if body, batch, err = plan(state); err == nil {
+		if body, batch, err = plan(state, limits); err == nil {
 			prompt = batch[len(batch)-1].ID
 		}
 		return batch, err
@@ -53,7 +61,7 @@ func (rt *runtime) callModel(ctx context.Context, plan func(*projections.Session
 	if err != nil {
 		return modelReply{}, err
 	}
-	reply, err := rt.p.complete(ctx, rt.hold.sessionID, provider.Request{Body: body})
+	reply, err := rt.p.complete(ctx, modelCall{provider.Request{Body: body}, rt.hold.sessionID, model, limits.Target})
 	var outcome events.Data = &events.Replied{Prompt: prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
 	if failure, failed := errors.AsType[*provider.Error](err); failed {
 		outcome = turn.FailureEvent(prompt, failure)
@@ -71,8 +79,8 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 		return engine.Completion{}, fmt.Errorf("the model %.80q is not the session's, the summary model, or one under models in the config file", req.Model)
 	}
 	defer rt.serving(&err)()
-	reply, err := rt.callModel(ctx, func(state *projections.Session) ([]byte, []events.Event, error) {
-		return turn.PlanCompletion(state, rt.p.env, rt.engine.ID(), req)
+	reply, err := rt.callModel(ctx, req.Model, func(state *projections.Session, limits turn.Limits) ([]byte, []events.Event, error) {
+		return turn.PlanCompletion(state, rt.p.env, rt.engine.ID(), limits, req)
 	})
 	if _, failed := errors.AsType[*provider.Error](err); failed {
 		err = fmt.Errorf("%w: %w", engine.ErrModelFailed, err)

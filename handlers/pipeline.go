@@ -37,11 +37,13 @@ type Config struct {
 	Peers  *peers.Peers
 	// DrainTimeout is how long another gateway's uninstall waits for the leases of this one.
 	DrainTimeout time.Duration
-	Model        *provider.Client
-	Engines      *registry.Registry
-	Settings     Settings
-	Metrics      prometheus.Registerer
-	Logger       *slog.Logger
+	// Model is the upstream, which serves the models that name none of Backends.
+	Model    *provider.Client
+	Backends map[string]provider.Backend
+	Engines  *registry.Registry
+	Settings Settings
+	Metrics  prometheus.Registerer
+	Logger   *slog.Logger
 	// Tracer is nil unless traces are wanted.
 	Tracer trace.Tracer
 }

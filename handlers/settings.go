@@ -3,6 +3,7 @@ package handlers
 import (
 	"time"
 
+	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -47,6 +48,13 @@ func (p *Pipeline) limits(model string) turn.Limits {
 	learned, _ := p.windows.Get(model)
 	limits.Window = lowest(limits.Window, learned)
 	return limits
+}
+
+func (p *Pipeline) backend(target turn.Target) provider.Backend {
+	if named := p.cfg.Backends[target.Backend]; named != nil {
+		return named
+	}
+	return p.cfg.Model
 }
 
 // maxLearnedWindows bounds the models whose real window is remembered.

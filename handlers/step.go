@@ -27,7 +27,8 @@ type stepRun struct {
 	// claimFirst makes the step claim the session before it assembles.
 	claimFirst bool
 
-	step *turn.Step
+	step   *turn.Step
+	target turn.Target
 	// basis is what the step was planned on, and claim is set by its first write.
 	basis basis
 	claim hold
@@ -88,7 +89,7 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		}
 		e := r.engine.forStep()
 		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(*r.engine)
-		r.step = turn.NewStep(r.p.env, r.req, limits, e)
+		r.step, r.target = turn.NewStep(r.p.env, r.req, limits, e), limits.Target
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
 		r.running.Store(r.step.Report.StepID)
 		return out.Events, nil
@@ -225,7 +226,7 @@ func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 			return r.relay(r.answer, chunk)
 		}
 	}
-	reply, err := r.p.complete(ctx, r.step.Report.SessionID, req)
+	reply, err := r.p.complete(ctx, modelCall{req, r.step.Report.SessionID, r.req.Chat.Model, r.target})
 	if failure, ok := errors.AsType[*provider.Error](err); ok {
 		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, relayed) }
 	}

@@ -104,11 +104,11 @@ func (rt *runtime) summaryModel() string {
 
 // ask makes one call to the summary model.
 func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (string, error) {
-	reply, err := rt.callModel(ctx, func(state *projections.Session) ([]byte, []events.Event, error) {
+	reply, err := rt.callModel(ctx, model, func(state *projections.Session, limits turn.Limits) ([]byte, []events.Event, error) {
 		if !turn.CanQuote(state, q) {
 			return nil, nil, turn.ErrStale
 		}
-		body, batch := turn.PlanSummary(state, rt.p.env, rt.engine.ID(), model, q)
+		body, batch := turn.PlanSummary(state, rt.p.env, rt.engine.ID(), model, limits, q)
 		return body, batch, nil
 	})
 	switch failure, failed := errors.AsType[*provider.Error](err); {

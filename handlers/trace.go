@@ -76,15 +76,16 @@ func (rt *runtime) startCall(ctx context.Context, plugin string, method enginebu
 }
 
 // askModel calls the model in a span that follows OpenTelemetry's GenAI conventions.
-func (p *Pipeline) askModel(ctx context.Context, sessionID string, req provider.Request) (reply *provider.Reply, err error) {
+func (p *Pipeline) askModel(ctx context.Context, call modelCall) (reply *provider.Reply, err error) {
+	backend := p.backend(call.target)
 	if p.cfg.Tracer == nil {
-		return p.cfg.Model.Complete(ctx, req)
+		return backend.Complete(ctx, call.Request)
 	}
-	model := label(gjson.GetBytes(req.Body, "model").Str)
+	model := label(call.model)
 	// The provider's name says which API is spoken, whoever serves it.
 	ctx, span := p.startSpan(ctx, "chat "+model,
-		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameOpenAI, semconv.GenAIRequestModel(model), semconv.GenAIConversationID(sessionID))
-	if reply, err = p.cfg.Model.Complete(ctx, req); err == nil && span.IsRecording() {
+		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameOpenAI, semconv.GenAIRequestModel(model), semconv.GenAIConversationID(call.sessionID))
+	if reply, err = backend.Complete(ctx, call.Request); err == nil && span.IsRecording() {
 		span.SetAttributes(describeReply(reply)...)
 	}
 	endSpan(span, err)

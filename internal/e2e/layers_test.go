@@ -19,8 +19,8 @@ const module = "github.com/turnpipe/turnpipe/"
 // layers lists the packages. Each imports only from rows above its own.
 var layers = [][]string{
 	{"engine"},
-	{"events", "engine/transcript", "engine/tokens", "internal/textfile"},
-	{"store", "projections", "legacy", "internal/provider", "internal/openai", "internal/peers", "internal/logfile"},
+	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/openai"},
+	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
 	{"enginebus", "internal/turn"},
 	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer"},
 	{"handlers", "plugins/*", "internal/replay", "internal/inspector"},

@@ -125,7 +125,8 @@ func TestADamagedExportImportsNothing(t *testing.T) {
 	target.Post("/import", export[:strings.LastIndex(export, `{"type":"turnpipe.end"`)]).Refused(http.StatusBadRequest, "cut short")
 	fetch(g, target.Path("")).Refused(http.StatusNotFound)
 
-	assert.Contains(t, target.Post("/import", export[:strings.Index(export, `"two"`)]).OK().Body, "middle of this line")
+	torn, _, _ := strings.Cut(export, `"two"`)
+	assert.Contains(t, target.Post("/import", torn).OK().Body, "middle of this line")
 	assert.Equal(t, source.Texts()[:2], target.Texts())
 }
 

@@ -33,7 +33,7 @@ func (g *Gateway) watch(w http.ResponseWriter, r *http.Request) error {
 			}
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // that is how a tail ends
 		}
 		return err
 	}))

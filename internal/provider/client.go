@@ -35,6 +35,7 @@ const (
 
 // Config says which API to call.
 type Config struct {
+	API API
 	// BaseURL is what precedes /chat/completions. Its query, if any, is sent
 	// with every request. Empty selects the built-in offline model.
 	BaseURL string
@@ -47,6 +48,7 @@ type Config struct {
 
 // Client calls one upstream. It is safe for concurrent use.
 type Client struct {
+	dialect     dialect
 	base        *url.URL
 	name        string
 	key         string
@@ -61,7 +63,11 @@ func New(cfg Config) (*Client, error) {
 	if cfg.IdleTimeout < 0 {
 		return nil, fmt.Errorf("upstream idle timeout %s is negative", cfg.IdleTimeout)
 	}
-	c := &Client{idleTimeout: cmp.Or(cfg.IdleTimeout, defaultIdleTimeout)}
+	dialect, known := dialects[cmp.Or(cfg.API, APIOpenAI)]
+	if !known {
+		return nil, fmt.Errorf("there is no API called %q", cfg.API)
+	}
+	c := &Client{dialect: dialect, idleTimeout: cmp.Or(cfg.IdleTimeout, defaultIdleTimeout)}
 	if cfg.BaseURL == "" {
 		c.base = &url.URL{Scheme: "offline", Path: "/"}
 		c.name = "built-in offline model"

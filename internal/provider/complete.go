@@ -45,14 +45,14 @@ type Reply struct {
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*Error]. Chunks
 // may have been relayed before it.
 func (c *Client) Complete(ctx context.Context, req Request) (*Reply, error) {
-	resp, err := c.send(ctx, chatPath, req.Body)
+	resp, err := c.send(ctx, c.dialect.path, req.Body)
 	if err != nil {
 		return nil, c.publish(err, nil)
 	}
 	defer resp.Body.Close()
 
 	out := &outlet{relay: req.Relay, hideUsage: req.HideUsage}
-	completion, err := readResponse(resp, out)
+	completion, err := c.dialect.read(resp, out)
 	switch {
 	case out.err != nil:
 		return nil, out.err
@@ -73,7 +73,7 @@ func (c *Client) Complete(ctx context.Context, req Request) (*Reply, error) {
 	}, nil
 }
 
-func readResponse(resp *http.Response, out *outlet) ([]byte, error) {
+func (d dialect) read(resp *http.Response, out *outlet) ([]byte, error) {
 	if resp.StatusCode/100 != 2 {
 		// If the body is cut, the status and what did arrive still explain it.
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
@@ -81,9 +81,9 @@ func readResponse(resp *http.Response, out *outlet) ([]byte, error) {
 	}
 	r := bufio.NewReader(resp.Body)
 	if isStream(r, resp.Header.Get("Content-Type")) {
-		return readStream(r, out)
+		return d.readStream(r, out)
 	}
-	return readWhole(r, out)
+	return d.readWhole(r, out)
 }
 
 // isStream trusts the first bytes over the content type, which servers get

@@ -65,9 +65,8 @@ func (c *Client) roundTrip(ctx context.Context, path string, payload []byte) (*h
 	if method == http.MethodPost {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	if c.key != "" {
-		req.Header.Set("Authorization", "Bearer "+c.key)
-	} else if user := c.base.User; user != nil {
+	c.dialect.sign(req.Header, c.key)
+	if user := c.base.User; user != nil && c.key == "" {
 		password, _ := user.Password()
 		req.SetBasicAuth(user.Username(), password)
 	}

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"bufio"
 	"encoding/json"
 	"io"
 	"strings"
@@ -10,7 +11,7 @@ import (
 
 // readWhole reads a completion that came as one JSON document. A client that
 // asked for a stream gets it as one.
-func readWhole(r io.Reader, out *outlet) ([]byte, error) {
+func readWhole(r *bufio.Reader, out *outlet) ([]byte, error) {
 	body, err := io.ReadAll(r)
 	if err != nil {
 		return nil, err

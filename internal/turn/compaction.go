@@ -134,19 +134,20 @@ func CanQuote(s *projections.Session, q legacy.Question) bool {
 
 // PlanSummary returns the body of a call to the summary model, and the events that
 // record it. The last event's id is the prompt's.
-func PlanSummary(s *projections.Session, env Env, engineID, model string, q legacy.Question) (body []byte, batch []events.Event) {
+func PlanSummary(s *projections.Session, env Env, engineID, model string, l Limits, q legacy.Question) (body []byte, batch []events.Event) {
 	prompt := openai.Prompt{
-		Fields: engine.JSON("").With("model", engine.JSONString(model)),
+		Fields: l.Target.address("", model),
 		System: "[" + openai.SystemMessage(q.System) + "]",
 	}
 	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
 	prompt.Messages = []*engine.Entry{&quoted}
-	body = prompt.Render()
+	renderer := l.Target.renderer()
+	body = renderer.Body(prompt)
 
 	w := newWriter(env, s)
 	system := tokens.Message(engine.NewMessage(engine.RoleUser, q.System))
 	w.add(&events.Planned{
-		Purpose: events.PurposeSummary, Engine: engineID, Model: model, Renderer: openai.Renderer, Hash: events.Hash(body),
+		Purpose: events.PurposeSummary, Engine: engineID, Model: model, Renderer: renderer.Name, Hash: events.Hash(body),
 		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))), System: w.value(prompt.System, system),
 		Quote: &events.Quote{
 			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),

@@ -13,8 +13,8 @@ import (
 )
 
 // PlanCompletion is [PlanSummary] for a call of an engine's own.
-func PlanCompletion(s *projections.Session, env Env, engineID string, req engine.CompleteRequest) (body []byte, batch []events.Event, err error) {
-	prompt := openai.Prompt{Fields: engine.JSON("").With("model", engine.JSONString(req.Model)), Addition: req.SystemPrompt}
+func PlanCompletion(s *projections.Session, env Env, engineID string, l Limits, req engine.CompleteRequest) (body []byte, batch []events.Event, err error) {
+	prompt := openai.Prompt{Fields: l.Target.address("", req.Model), Addition: req.SystemPrompt}
 	if req.MaxTokens > 0 {
 		prompt.Fields = prompt.Fields.With("max_tokens", engine.JSON(strconv.Itoa(req.MaxTokens)))
 	}
@@ -33,11 +33,12 @@ func PlanCompletion(s *projections.Session, env Env, engineID string, req engine
 		return nil, nil, errors.New("a completion needs a user message")
 	}
 	prompt.Messages = pointers(messages)
-	body = prompt.Render()
+	renderer := l.Target.renderer()
+	body = renderer.Body(prompt)
 
 	w := newWriter(env, s)
 	plan := &events.Planned{
-		Purpose: events.PurposeEngine, Engine: engineID, Model: req.Model, Renderer: openai.Renderer, Hash: events.Hash(body),
+		Purpose: events.PurposeEngine, Engine: engineID, Model: req.Model, Renderer: renderer.Name, Hash: events.Hash(body),
 		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))),
 		Tokens: events.Breakdown{System: tokens.Text(prompt.Addition), Additions: engine.TotalTokens(messages)},
 	}

@@ -185,7 +185,7 @@ func (d *driver) judge(body []byte) {
 func (d *driver) summary(p engine.CompactParams) (legacy.Summary, turn.Basis, error) {
 	job, basis := turn.SummaryJob(d.s, legacy.Job{Budget: p.TokenBudget, KeepRecent: d.limits.KeepRecent, Force: p.Force})
 	summary, err := legacy.Summariser{Window: d.limits.Window, Ask: func(_ context.Context, q legacy.Question) (string, error) {
-		body, batch := turn.PlanSummary(d.s, d.env, d.engine.ID, "m", q)
+		body, batch := turn.PlanSummary(d.s, d.env, d.engine.ID, "m", turn.Limits{}, q)
 		d.write(batch...)
 		d.judge(body)
 		require.Less(d.t, testmodel.Count(body), d.limits.Window)

@@ -2,9 +2,13 @@ package turn
 
 import "github.com/turnpipe/turnpipe/projections"
 
-// Limits are one model's sizes. Tokens here are the model's own.
+// Limits are one model's sizes, and its place. Tokens here are the model's own.
 type Limits struct {
+	Target Target
+
 	Window int
+	// MaxInput and MaxOutput, if set, cap a prompt and a reply.
+	MaxInput, MaxOutput int
 	// Reserve is kept free for the reply, though never more than a quarter of the window.
 	Reserve   int
 	Threshold Threshold

@@ -101,11 +101,12 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
 	prompt.MaxOutput = st.outputCap(s, d.plan.Tokens.Total())
-	body := prompt.Render()
+	renderer := st.limits.Target.renderer()
+	body := renderer.Body(prompt)
 	droppable, newest := countImages(messages, len(d.history))
 	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
 		d.plan.ImagesDropped = dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
-		d.plan.Tokens, body = st.breakdown(messages, d), prompt.Render()
+		d.plan.Tokens, body = st.breakdown(messages, d), renderer.Body(prompt)
 	}
 	total := d.plan.Tokens.Total()
 	if len(body) > st.limits.MaxBytes && !st.recovery.worthATry(len(body), newest) {
@@ -118,7 +119,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	w := newWriter(st.env, s, st.takeClaim()...)
 	st.turn.log(w)
 	plan := d.plan
-	plan.Engine, plan.Model, plan.Renderer, plan.Hash = st.engine.ID, chat.Model, openai.Renderer, events.Hash(body)
+	plan.Engine, plan.Model, plan.Renderer, plan.Hash = st.engine.ID, chat.Model, renderer.Name, events.Hash(body)
 	plan.Fields, plan.System, plan.Tools = w.value(chat.Fields, st.fields), w.value(chat.System, st.system), w.value(chat.Tools, st.tools)
 	if prompt.Addition != "" {
 		plan.Addition = w.value(engine.JSONString(prompt.Addition), d.addition.Tokens)

@@ -2,11 +2,11 @@ package turn
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/render"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -14,8 +14,9 @@ import (
 // Reproduce returns the request body that a plan stands for, checked against its
 // hash. The session must be as it was right after the plan's frame.
 func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
-	if plan.Renderer != openai.Renderer {
-		return nil, fmt.Errorf("the prompt was rendered by %q, which this release does not have", plan.Renderer)
+	renderer, err := render.Named(plan.Renderer)
+	if err != nil {
+		return nil, err
 	}
 	value := func(hash string) engine.JSON {
 		if literal := s.Literal(hash); literal != nil {
@@ -32,7 +33,6 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt,
 	}
 	if plan.Purpose == events.PurposeEngine {
-		var err error
 		if prompt.Messages, err = s.Resolve(plan.Parts...); err != nil {
 			return nil, err
 		}
@@ -48,7 +48,7 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 		}
 		prompt.Messages = []*engine.Entry{{Message: engine.NewMessage(engine.RoleUser, q.Text())}}
 	}
-	body := prompt.Render()
+	body := renderer.Body(prompt)
 	if events.Hash(body) != plan.Hash {
 		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
 	}

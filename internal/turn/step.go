@@ -175,8 +175,11 @@ func (st *Step) takeClaim() (claim []events.Event) {
 	return claim
 }
 
+// measureRequest also addresses the request to its backend.
 func (st *Step) measureRequest(s *projections.Session) {
-	chat := st.req.Chat
+	chat := *st.req.Chat
+	chat.Fields = st.limits.Target.address(chat.Fields, chat.Model)
+	st.req.Chat = &chat
 	st.system = countOnce(s, chat.System, func() (count int) {
 		for _, text := range chat.SystemTexts() {
 			count += tokens.Message(engine.NewMessage(engine.RoleUser, text))
