@@ -241,12 +241,19 @@ func TestQ5_AQuarantineEndsInFourWays(t *testing.T) {
 	contract(t, func(t *testing.T) {
 		e := newRecorder()
 		g := start(t, tn.Options{Flags: []string{"--engine=rec"}})
-		connect(g, e, g.Node.BusURL())
+		workers := []func() error{connect(g, e, g.Node.BusURL())}
 		s := g.Session("a")
 		for _, end := range []func(){
 			func() { manage(g, "engines/rec/release").OK() },
-			func() { connect(g, e, g.Node.BusURL()) },
-			func() { g.Restart(); connect(g, e, g.Node.BusURL()) },
+			func() { workers = append(workers, connect(g, e, g.Node.BusURL())) },
+			func() {
+				// In a cluster they would stay, and register with the new process at any moment.
+				for _, stop := range workers {
+					require.NoError(t, stop())
+				}
+				g.Restart()
+				connect(g, e, g.Node.BusURL())
+			},
 			func() {
 				_, err := g.Node.Reload(t.Context(), g.Config("--engine-cooldown=50ms"))
 				require.NoError(t, err)
