@@ -49,6 +49,7 @@ At the first damage it says where that is, and exits with 1. FILE can be -.`,
 		}
 		return cmp.Or(out.Flush(), err)
 	}
+	addWhatIf(cmd, &f)
 	return cmd
 }
 

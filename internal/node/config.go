@@ -91,7 +91,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(optionalDuration(&c.Engines.Cooldown), "engine-cooldown", "how long a quarantine lasts, or off for until it is lifted")
 	s.BoolVar(&c.DeliverTwice, "deliver-twice", false, "make every call to an engine twice, to test it")
 
-	c.Pipeline.Limits = turn.Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
+	c.Pipeline.Limits = turn.DefaultLimits
 	modelSettings(s, &c.Pipeline.Limits)
 	s.StringVar(&c.Pipeline.SummaryModel, "summary-model", "", "`model` for summaries (default: the turn's model)")
 	s.StringVar(&c.Pipeline.SummaryGuidance, "summary-guidance", "", "`text` to add to the summary prompt")

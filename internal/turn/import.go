@@ -9,8 +9,8 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// importEngine is named as the author of imported summaries.
-const importEngine = "import"
+// ImportEngine is named as the author of imported summaries.
+const ImportEngine = "import"
 
 // Transcript is one branch of a conversation, in the form of no tool in particular.
 type Transcript struct {
@@ -183,7 +183,7 @@ func (m *merge) compaction(item Item) *events.Compacted {
 	before, through := size(), m.places[item.Through]
 	summary := engine.Entry{ID: item.ID, Message: item.Message, Tokens: tokens.Message(item.Message)}
 	m.covers, m.summaryTokens = through+1, summary.Tokens
-	return &events.Compacted{Engine: importEngine, Summary: summary, Through: m.ids[through], TokensBefore: before, TokensAfter: size()}
+	return &events.Compacted{Engine: ImportEngine, Summary: summary, Through: m.ids[through], TokensBefore: before, TokensAfter: size()}
 }
 
 func (m *merge) closeTurn() {

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/replay/whatif"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+const whatIfHelp = `
+
+With --engine, --context-window or another limit, it reruns the turns instead, and shows
+how each prompt would differ. An engine that is not built in runs on a scratch bus, as
+the command after --, or as a worker that you start with the URL that is printed.`
+
+// whatIf is a replay through another engine, or with other limits.
+type whatIf struct {
+	*replayFlags
+	engine, upstream string
+	limits           turn.Limits
+	// command is the engine's process, if it is to be started.
+	command []string
+}
+
+// addWhatIf gives cmd the flags of a what-if, any of which makes it run one.
+func addWhatIf(cmd *cobra.Command, f *replayFlags) {
+	w := &whatIf{replayFlags: f, limits: turn.DefaultLimits}
+	w.limits.Window = 0
+	flags := pflag.NewFlagSet("what-if", pflag.ContinueOnError)
+	flags.StringVar(&w.engine, "engine", "", "rerun through the engine with this `id`, instead of the recorded one")
+	flags.StringVar(&w.upstream, "upstream", "", "`URL` of a model to ask where no recorded answer fits; key in PIPELINE_UPSTREAM_KEY")
+	node.LimitFlags(flags, &w.limits)
+	flags.Lookup("context-window").Usage = "rerun with a window of this many tokens, instead of the recorded one"
+	cmd.Flags().AddFlagSet(flags)
+	flags.VisitAll(func(flag *pflag.Flag) { cmd.MarkFlagsMutuallyExclusive("prompt", flag.Name) })
+
+	plain := cmd.RunE
+	cmd.Use, cmd.Long, cmd.Args = cmd.Use+" [-- COMMAND...]", cmd.Long+whatIfHelp, cobra.ArbitraryArgs
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.ArgsLenAtDash() == 1 {
+			args, w.command = args[:1], args[1:]
+		}
+		if err := takes(1)(cmd, args); err != nil {
+			return err
+		}
+		asked := len(w.command) > 0
+		if flags.VisitAll(func(flag *pflag.Flag) { asked = asked || flag.Changed }); !asked {
+			return plain(cmd, args)
+		}
+		return w.run(cmd, args[0])
+	}
+}
+
+func (w *whatIf) run(cmd *cobra.Command, path string) error {
+	options := whatif.Options{Limits: w.limits}
+	file, err := openInput(cmd, path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	recording, err := whatif.Load(file, w.until)
+	if err != nil {
+		return err
+	}
+	w.engine = cmp.Or(w.engine, recording.Engine)
+	if err := enginebus.CheckID(w.engine); err != nil {
+		return fmt.Errorf("--engine: %w", err)
+	}
+	if w.upstream != "" {
+		if options.Model, err = provider.New(provider.Config{BaseURL: w.upstream, Key: os.Getenv("PIPELINE_UPSTREAM_KEY")}); err != nil {
+			return err
+		}
+		defer options.Model.Close()
+	}
+	return w.withEngine(cmd.Context(), cmd.ErrOrStderr(), func(client *enginebus.Client) error {
+		options.Engine = client
+		return w.report(cmd.Context(), cmd.OutOrStdout(), recording, options)
+	})
+}
+
+// whatIfReport has the rows that were made before any failure.
+type whatIfReport struct {
+	OK            bool          `json:"ok"`
+	Error         string        `json:"error,omitempty"`
+	Engine        string        `json:"engine"`
+	ContextWindow int           `json:"contextWindow,omitempty"`
+	Steps         []whatif.Row  `json:"steps"`
+	Totals        whatif.Totals `json:"totals"`
+}
+
+func (w *whatIf) report(ctx context.Context, out io.Writer, recording *whatif.Recording, options whatif.Options) (err error) {
+	report := whatIfReport{Engine: w.engine, ContextWindow: w.limits.Window, Steps: []whatif.Row{}}
+	if !w.asJSON {
+		window := "the recorded window"
+		if w.limits.Window > 0 {
+			window = fmt.Sprintf("a window of %d tokens", w.limits.Window)
+		}
+		fmt.Fprintf(out, "Rerun through %s, with %s. Figures are recorded -> rerun.\n", w.engine, window)
+		fmt.Fprint(out, "The replies are the recorded ones, which were given to the original prompts.\n\n")
+	}
+	report.Totals, err = recording.Rerun(ctx, options, func(row whatif.Row) error {
+		if w.asJSON {
+			report.Steps = append(report.Steps, row)
+			return nil
+		}
+		_, err := fmt.Fprint(out, row)
+		return err
+	})
+	if err == nil && !w.asJSON {
+		_, err = fmt.Fprint(out, "\n", report.Totals)
+	}
+	if err == nil && report.Totals.Refused > 0 {
+		err = fmt.Errorf("%d of %d steps would have been refused", report.Totals.Refused, report.Totals.Steps)
+	}
+	if !w.asJSON {
+		return err
+	}
+	if report.OK = err == nil; !report.OK {
+		report.Error = err.Error()
+	}
+	return errors.Join(err, printJSON(out, report))
+}

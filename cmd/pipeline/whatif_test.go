@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/testmodel"
+)
+
+func TestWhatIf(t *testing.T) {
+	t.Parallel()
+	model := testmodel.Start(t, testmodel.Config{Key: "secret"})
+	p := startServeWith(t, []string{"PIPELINE_UPSTREAM_KEY=secret"}, "--upstream", model.URL)
+	for i := range 6 {
+		p.Session("s").Say(fmt.Sprint("page ", i, strings.Repeat(" word", 400)))
+	}
+	path := filepath.Join(t.TempDir(), "log.jsonl")
+	require.NoError(t, os.WriteFile(path, []byte(p.ok("export", "s")), 0o600))
+	p.stop(os.Interrupt)
+
+	// whatIf offers a model in the variables, and requires that nothing is left on disk.
+	whatIf := func(t *testing.T, args ...string) (stdout, stderr string, code int) {
+		cmd, temp := program(t, append([]string{"replay", path}, args...)...), t.TempDir()
+		cmd.Env = append(cmd.Env, "TMPDIR="+temp, "XDG_STATE_HOME="+temp, "PIPELINE_UPSTREAM="+model.URL, "PIPELINE_UPSTREAM_KEY=secret")
+		stdout, stderr, code = finish(cmd, "")
+		left, err := os.ReadDir(temp)
+		require.NoError(t, err)
+		require.Empty(t, left)
+		return stdout, stderr, code
+	}
+
+	t.Run("calls a model only when asked", func(t *testing.T) {
+		t.Parallel()
+		stdout, stderr, code := whatIf(t, "--context-window=2000")
+		require.Zero(t, code, stderr)
+		assert.Contains(t, stdout, "no recorded summary fits")
+		assert.Len(t, model.Calls(), 6)
+
+		stdout, stderr, code = whatIf(t, "--context-window=2000", "--json", "--upstream", model.URL)
+		require.Zero(t, code, stderr)
+		calls := int(gjson.Get(stdout, "totals.modelCalls").Int())
+		assert.Positive(t, calls)
+		assert.Len(t, model.Calls(), 6+calls)
+		assert.Empty(t, model.Rejected())
+	})
+
+	t.Run("runs an author's command", func(t *testing.T) {
+		t.Parallel()
+		stdout, stderr, code := whatIf(t, "--engine=window", "--context-window=2000", "--", example(t, "window"))
+		require.Zero(t, code, stderr)
+		assert.Regexp(t, `turn 4 step 1: differs.*\n  missing +\w{26} user "page 0 word`, stdout)
+		assert.Contains(t, stdout, "3 of 6 steps differ")
+	})
+
+	t.Run("waits for an author's worker", func(t *testing.T) {
+		t.Parallel()
+		replay := start(t, program(t, "replay", path, "--engine=window"))
+		launch(t, "window", replay.await(`PIPELINE_BUS_URL=(\S+)\n`, 1)[1])
+		replay.await("0 of 6 steps differ", 1)
+	})
+
+	t.Run("says what is wrong", func(t *testing.T) {
+		t.Parallel()
+		for problem, args := range map[string][]string{
+			"its command ended: exec:": {"--engine=window", "--", "no-such-program; true"},
+			"legacy is built in":       {"--", "true"},
+			"--engine: ":               {"--engine=a.b"},
+			"context-window":           {"--context-window=1"},
+			"no event with the id":     {"--engine=legacy", "--until=x"},
+			"would have been refused":  {"--max-prompt-bytes=64"},
+		} {
+			_, stderr, code := whatIf(t, args...)
+			assert.Equal(t, 1, code)
+			assert.Contains(t, stderr, problem)
+		}
+	})
+}

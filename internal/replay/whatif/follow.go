@@ -1,0 +1,136 @@
+package whatif
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/replay"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// follower does to the host's session what clients did to the recorded one.
+type follower struct {
+	*host
+	visit func(Row) error
+	// recorded is the log's session, as far as it has been followed, and renamed
+	// holds its rewrites.
+	recorded *projections.Session
+	renamed  origins
+	// pending is the recorded step that has a prompt and no outcome yet.
+	pending *recordedStep
+
+	// row is the latest, of the turn turnID. Before and after are its prompts.
+	row           Row
+	turnID        string
+	before, after prompt
+}
+
+func (f *follower) run(ctx context.Context) error {
+	err := f.recording.walk(func(m replay.Moment) error {
+		f.recorded, f.now = m.Session, m.Time()
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		return f.locate(m.ID, f.follow(ctx, m))
+	})
+	if err != nil || f.pending == nil {
+		return err
+	}
+	prompt := f.pending.id // the log ends, or is cut off, in this step
+	return f.locate(prompt, f.endStep(ctx, nil))
+}
+
+func (f *follower) locate(event string, err error) error {
+	if err != nil {
+		return fmt.Errorf("at event %s, after %d steps: %w", event, f.totals.Steps, err)
+	}
+	return nil
+}
+
+func (f *follower) follow(ctx context.Context, m replay.Moment) error {
+	switch d := m.Data.(type) {
+	case *events.Created:
+		// The id is new, so an engine that remembers the recorded session does not confuse the two.
+		f.s.Inherit(m.Session.Bequest())
+		return f.write(events.Event{ID: ulid.Make().String(), Data: d})
+	case *events.Admitted:
+		return f.write(m.Event)
+	case *events.Planned:
+		return f.attempt(m, d)
+	case *events.ModelFailed:
+		if d.Prompt == "" && f.pending != nil {
+			f.pending.attempts[len(f.pending.attempts)-1].failure = d
+		}
+	case *events.Replied:
+		if d.Prompt == "" {
+			return f.endStep(ctx, d)
+		}
+	case *events.StepFailed:
+		f.note("the recorded step got no reply: %s", d.Reason)
+		if err := f.endStep(ctx, nil); err != nil {
+			return err
+		}
+		return f.write(m.Event)
+	case *events.Committed:
+		return f.commit(ctx, *d)
+	case *events.LeaseAccepted:
+		if focus, requested := f.recording.requested[m.ID]; requested {
+			f.note("a user asked for a compaction")
+			return f.compactAside(ctx, engine.CompactParams{CompactionTarget: engine.TargetThreshold, Force: true, CustomInstructions: focus})
+		}
+	case *events.Rewritten:
+		f.renamed.add(d)
+	default:
+		return f.edit(m.Data)
+	}
+	return nil
+}
+
+// edit follows the changes to the context that no engine had a say in.
+func (f *follower) edit(data events.Data) error {
+	switch d := data.(type) {
+	case *events.Branched:
+		return f.record(&events.Branched{Leaf: f.counterpart(d.Leaf), Length: d.Length, Reason: d.Reason})
+	case *events.Pinned:
+		return f.record(&events.Pinned{Entry: f.counterpart(d.Entry), Pinned: d.Pinned})
+	case *events.CompactionUndone:
+		if summary, _ := f.s.Summary(); summary != nil {
+			f.note("a user undid the latest compaction")
+			return f.record(&events.CompactionUndone{Summary: summary.ID})
+		}
+	case *events.Compacted:
+		if d.Engine == turn.ImportEngine {
+			imported := *d
+			imported.Through = f.counterpart(d.Through)
+			return f.record(&imported)
+		}
+	}
+	return nil
+}
+
+// counterpart returns the id that a recorded entry has in the rerun.
+func (f *follower) counterpart(id string) string {
+	for id = f.renamed.of(id); f.replaced[id] != ""; {
+		id = f.replaced[id]
+	}
+	return id
+}
+
+func (f *follower) commit(ctx context.Context, c events.Committed) (err error) {
+	c.Owes = f.engine.Info().ID
+	if c.Reason == events.CommitHost || c.Reason == events.CommitImport {
+		if c.Entries, err = f.stepThrough(ctx, c); err != nil {
+			return err
+		}
+	}
+	// The engine hears of these two once the request that caused them has been admitted.
+	if err := f.record(&c); err != nil || c.Reason == events.CommitAbandoned || c.Reason == events.CommitHistory {
+		return err
+	}
+	return f.catchUp(ctx)
+}

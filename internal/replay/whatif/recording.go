@@ -1,0 +1,182 @@
+package whatif
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/replay"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// maxFileBytes bounds an export, which is held in memory because it is walked twice.
+const maxFileBytes = 2 << 30
+
+// Recording is an export that has been checked, with what a rerun needs to know ahead.
+type Recording struct {
+	// Engine is the one that the session was last served by.
+	Engine string
+
+	file  []byte
+	until string
+	// firstWindow returns the window of the first turn prompt, or the default.
+	firstWindow func(turn.Limits) int
+	hasPrompts  bool
+	// summaryModel is set if summaries were not written by the turn's model.
+	summaryModel string
+	// targets says how each model was spoken to.
+	targets map[string]turn.Target
+	// answers holds the outcomes of summary and engine calls by their request's hash,
+	// in order, and summaries each summary by the last entry that it covers.
+	answers   map[string][]*answer
+	summaries map[string]string
+	// requested holds the focus of each compaction that a user asked for, by its lease.
+	requested map[string]string
+}
+
+// answer is the outcome of a call that was no step of a turn.
+type answer struct {
+	text  string
+	usage events.Usage
+	// failure is set if the call failed, and useless says why its text was of no use.
+	failure *events.ModelFailed
+	useless string
+}
+
+// Load reads an export, up to the event with the id until if that is set.
+func Load(file io.Reader, until string) (*Recording, error) {
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", maxFileBytes)
+	}
+	x := indexer{calls: map[string]*answer{}, renamed: origins{}, Recording: &Recording{
+		Engine: engine.LegacyID, file: text, until: until, firstWindow: func(turn.Limits) int { return turn.DefaultLimits.Window },
+		answers: map[string][]*answer{}, summaries: map[string]string{}, requested: map[string]string{},
+		targets: map[string]turn.Target{},
+	}}
+	return x.Recording, x.walk(x.add)
+}
+
+func (r *Recording) walk(visit func(replay.Moment) error) error {
+	_, err := replay.Walk(bytes.NewReader(r.file), r.until, visit)
+	return err
+}
+
+type indexer struct {
+	*Recording
+	renamed origins
+	// calls holds the answers by their prompt's id.
+	calls map[string]*answer
+	// summary is the running compaction's latest call, and lease the latest compaction's.
+	summary *answer
+	lease   string
+}
+
+func (x *indexer) add(m replay.Moment) error {
+	switch d := m.Data.(type) {
+	case *events.Planned:
+		return x.plan(m, d)
+	case *events.Replied:
+		if a := x.calls[d.Prompt]; a != nil {
+			*a = answer{text: d.Entry.Text(), usage: d.Usage}
+		}
+	case *events.ModelFailed:
+		if a := x.calls[d.Prompt]; a != nil {
+			*a = answer{failure: d}
+		}
+	case *events.Committed:
+		x.Engine = cmp.Or(d.Owes, x.Engine)
+	case *events.Rewritten:
+		x.renamed.add(d)
+	case *events.Compacted:
+		x.summaries[x.renamed.of(d.Through)], x.summary = d.Summary.Summary, nil
+	case *events.CompactionSkipped:
+		if x.summary != nil && d.Failed { // a reply that was cut off shows only here
+			x.summary.useless = d.Reason
+		}
+		x.summary = nil
+	case *events.LeaseAccepted:
+		x.accept(m, d)
+	case *events.CommandAnswered:
+		if focus, compacts := strings.CutPrefix(strings.TrimSpace(d.Command), "/compact"); compacts {
+			x.requested[x.lease] = strings.TrimSpace(focus)
+		}
+	}
+	return nil
+}
+
+// accept tells a user's compaction from one that the engine queued. The engine does
+// that in afterTurn, so while it is still owed the turn's calls.
+func (x *indexer) accept(m replay.Moment, lease *events.LeaseAccepted) {
+	if lease.Purpose != "compact" {
+		return
+	}
+	x.lease = m.ID
+	if _, owed := m.Session.Owed[lease.Engine]; !owed || lease.Engine == engine.LegacyID {
+		x.requested[m.ID] = ""
+	}
+}
+
+func (x *indexer) plan(m replay.Moment, plan *events.Planned) error {
+	if x.targets[plan.Model] = targetOf(m.Session, plan); plan.Purpose != "" {
+		a := &answer{useless: "the recorded call was never answered"}
+		x.calls[m.ID], x.answers[plan.Hash] = a, append(x.answers[plan.Hash], a)
+		if plan.Purpose == events.PurposeSummary {
+			if last := m.Session.TurnPrompt(m.Session.Version + 1); last == nil || last.Plan.Model != plan.Model {
+				x.summaryModel = plan.Model
+			}
+			x.summary = a
+		}
+		return nil
+	}
+	if x.hasPrompts {
+		return nil
+	}
+	chat, err := requestOf(m.Session, plan)
+	x.hasPrompts = true
+	x.firstWindow = func(l turn.Limits) int { return l.WindowOf(&projections.Session{}, plan, chat.MaxOutput) }
+	return err
+}
+
+// requestOf rebuilds all of a client's request but its conversation.
+func requestOf(s *projections.Session, plan *events.Planned) (*openai.Request, error) {
+	fields := literal(s, plan.Fields).Value
+	chat, problem := openai.ParseRequest(fields.With("messages", `[{"role":"user","content":"."}]`), 1)
+	if problem != nil {
+		return nil, fmt.Errorf("a recorded request cannot be read: %w", problem)
+	}
+	return &openai.Request{
+		Model: plan.Model, MaxOutput: chat.MaxOutput,
+		Fields: fields, System: literal(s, plan.System).Value, Tools: literal(s, plan.Tools).Value,
+	}, nil
+}
+
+func targetOf(s *projections.Session, plan *events.Planned) turn.Target {
+	name, _ := literal(s, plan.Fields).Value.Get("model").Text()
+	return turn.Target{Renderer: plan.Renderer, Name: name}
+}
+
+func literal(s *projections.Session, hash string) *projections.Literal {
+	return cmp.Or(s.Literal(hash), &projections.Literal{})
+}
+
+// origins maps each rewritten entry to the id that it was first stored under. Each
+// run has its own rewrites, so that is the id which they have in common.
+type origins map[string]string
+
+func (o origins) add(rewritten *events.Rewritten) {
+	for id, replacement := range rewritten.Entries {
+		o[replacement.ID] = o.of(id)
+	}
+}
+
+func (o origins) of(id string) string { return cmp.Or(o[id], id) }

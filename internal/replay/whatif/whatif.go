@@ -1,0 +1,113 @@
+// Package whatif reruns an exported log through an engine, and compares each prompt
+// with the one that was recorded.
+//
+// What clients, users and the turn's model did is taken from the log. What the engine
+// and the host decided is decided again, by the turn machine over a session in memory.
+// So the two transcripts keep the same entries, under the same ids.
+package whatif
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+// Options say what to rerun a log with.
+type Options struct {
+	Engine *enginebus.Client
+	// Limits without a window give each prompt the one that it was recorded with.
+	Limits turn.Limits
+	// Model, if set, answers the summary and engine calls that the log has no answer to.
+	Model *provider.Client
+}
+
+// Row is one model step, in both runs.
+type Row struct {
+	// Turn and Step count from 1, on any branch.
+	Turn int `json:"turn"`
+	Step int `json:"step"`
+	// Prompt is the id of the step's last recorded prompt. If the log has none,
+	// Recorded describes the history as it stood.
+	Prompt   string `json:"prompt,omitempty"`
+	Recorded Size   `json:"recorded"`
+	Rerun    Size   `json:"rerun"`
+	// Budget and Hash are those of the rerun's prompt.
+	Budget int    `json:"budget,omitempty"`
+	Hash   string `json:"hash,omitempty"`
+	// Refused says why the rerun has no prompt that the model could have answered.
+	Refused     string       `json:"refused,omitempty"`
+	Differences []Difference `json:"differences,omitempty"`
+	// Notes tell what has happened since the row before.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Size measures one prompt or many, in the host's tokens.
+type Size struct {
+	Tokens int `json:"tokens"`
+	// Reusable counts those of the beginning that repeats the prompt before, in whole
+	// messages. That is the most that a provider's cache could serve.
+	Reusable int `json:"reusable"`
+}
+
+// Totals add up the rows.
+type Totals struct {
+	Steps     int  `json:"steps"`
+	Different int  `json:"different"`
+	Refused   int  `json:"refused"`
+	Recorded  Size `json:"recorded"`
+	Rerun     Size `json:"rerun"`
+	// Unrecorded counts the steps for which the log has no prompt.
+	Unrecorded int `json:"unrecorded"`
+	// Placeholders counts the summaries and answers that were made up, and ModelCalls
+	// the calls to [Options.Model].
+	Placeholders int `json:"placeholders"`
+	ModelCalls   int `json:"modelCalls"`
+	// Notes tell what happened after the last row.
+	Notes []string `json:"notes,omitempty"`
+}
+
+func (t *Totals) add(row Row) {
+	t.Steps++
+	if row.Prompt == "" {
+		t.Unrecorded++
+	}
+	if row.Refused != "" {
+		t.Refused++
+	} else if len(row.Differences) > 0 {
+		t.Different++
+	}
+	t.Recorded = Size{t.Recorded.Tokens + row.Recorded.Tokens, t.Recorded.Reusable + row.Recorded.Reusable}
+	t.Rerun = Size{t.Rerun.Tokens + row.Rerun.Tokens, t.Rerun.Reusable + row.Rerun.Reusable}
+}
+
+// Rerun shows each row to visit as it is made. It stops at the engine's first failure,
+// for which nothing stands in.
+func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error) (Totals, error) {
+	if err := canServe(o.Engine); err != nil {
+		return Totals{}, fmt.Errorf("the engine %s cannot serve turns: %w", o.Engine.Info().ID, err)
+	}
+	f := &follower{host: newHost(r, o), visit: visit, renamed: origins{}}
+	f.limits.Window = cmp.Or(o.Limits.Window, r.firstWindow(o.Limits))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	err := f.run(ctx)
+	f.totals.Notes = f.notes
+	return f.totals, err
+}
+
+func canServe(c *enginebus.Client) error {
+	switch info := c.Info(); {
+	case c.Problem() != nil:
+		return c.Problem()
+	case c.Slot() != engine.SlotContextEngine:
+		return fmt.Errorf("it fills the %s slot", c.Slot())
+	case info.ID != engine.LegacyID && (info.TranscriptSemantics != engine.DurableTurns() || !c.Has(enginebus.CommitTurn)):
+		return fmt.Errorf("it needs %s and both transcriptSemantics", enginebus.CommitTurn)
+	}
+	return nil
+}
