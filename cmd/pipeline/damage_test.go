@@ -77,7 +77,7 @@ func TestDamageAfterSIGKILL(t *testing.T) {
 			require.Contains(t, stderr, "pipeline salvage "+data)
 		}
 		stdout, stderr, _ := run(t, "", "salvage", data)
-		require.Contains(t, stdout, "in 1 place", stderr)
+		require.Contains(t, stdout, "out 1 place", stderr)
 		p := startServe(t, "--data", data)
 		p.requireFinding("records_cut: ")
 		assert.Len(t, p.Session("b").Texts(), 4)

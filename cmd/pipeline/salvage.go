@@ -16,7 +16,7 @@ func salvageCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Found damage in %d place(s). Start the gateway, and run `pipeline verify`.\n", places)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Mended or cut out %d place(s), and accepted any lost end. Start the gateway, and run `pipeline verify`.\n", places)
 		return err
 	}
 	return cmd

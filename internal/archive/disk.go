@@ -97,6 +97,9 @@ func (d Disk) keep(stream string, f fault) (path string, err error) {
 	}
 	text, _ := json.Marshal(f) // it holds nothing that can fail
 	name := fmt.Sprintf("%s-%s-%s-%d.json", time.Now().UTC().Format("20060102T150405.000"), stream, filepath.Base(f.Block), f.Offset)
+	if f.Cure == shortened { // every start that is refused finds the same
+		name = fmt.Sprintf("%s-reached-%d.json", stream, f.Seq)
+	}
 	path = filepath.Join(d.Reports, name)
 	return path, replaceFile(path, text)
 }

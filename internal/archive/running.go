@@ -44,6 +44,12 @@ func (d Disk) Rescue(block string) error {
 	return file.Sync()
 }
 
+// ReportShortened leaves word for [Deployment.Verify] that a stream once reached that sequence.
+func (d Disk) ReportShortened(stream string, reached uint64) error {
+	_, err := d.keep(stream, fault{Block: filepath.Join(d.Streams, stream, "msgs"), Cure: shortened, Seq: reached})
+	return err
+}
+
 // Removable is a stream's [store.Config.Removable]. If a removal leaves a corrupt record
 // first in the newest block, JetStream forgets the rest of that block at the next write.
 func (d Disk) Removable(stream string) error {

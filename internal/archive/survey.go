@@ -22,6 +22,8 @@ const (
 	voided cure = "voided"
 	// cut loses bytes that may have held any session's last frames.
 	cut cure = "cut"
+	// shortened is no cure: the stream has lost its end, which was at Seq.
+	shortened cure = "shortened"
 )
 
 // fault is a stretch of a block file that fails its checksum.

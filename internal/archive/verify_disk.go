@@ -110,6 +110,11 @@ func (f fault) finding() Finding {
 			Kind: "record_damaged", Subject: f.Subject, Problem: "a record fails its checksum, " + where,
 			Remedy: "Check the disk, and restart this gateway. It mends the file, or says what to do.",
 		}
+	case f.Cure == shortened:
+		return Finding{
+			Kind: "records_cut", Problem: fmt.Sprintf("the stream in %s lost its end, which was at sequence %d, so a session may lack its last frames", f.Block, f.Seq),
+			Remedy: "Restore a backup into a new deployment, or live with the loss: delete " + f.report + ".",
+		}
 	case f.Cure == repaired:
 		return Finding{
 			Kind: "record_repaired", Subject: f.Subject, Problem: "a bit was flipped in the record " + where + ", and has been put back",

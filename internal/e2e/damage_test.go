@@ -201,6 +201,36 @@ func TestDamageToASizeIsRepairedBeforeTheRunningServerCutsThere(t *testing.T) {
 	assert.Equal(t, []string{"first", "ok"}, g.Session("s").Texts())
 }
 
+func TestDamageThatLeavesNoTraceIsShownByTheMark(t *testing.T) {
+	needsOwnDeployment(t)
+	for _, forget := range []bool{false, true} {
+		g := sharded(t, 1)
+		mishap{}.prepare(g)
+		block := firstBlock(t, g.Data, "PIPELINE_LOG")
+		content, err := os.ReadFile(block)
+		require.NoError(t, err)
+		require.NoError(t, os.Truncate(block, int64(bytes.Index(content, []byte(middleFrame)))))
+		require.NoError(t, os.Remove(filepath.Join(filepath.Dir(block), "index.db")))
+		if discard := slog.New(slog.DiscardHandler); forget {
+			require.NoError(t, os.RemoveAll(filepath.Join(g.Data, "projections")))
+			_, err = node.Start(t.Context(), g.Config(), discard)
+			require.ErrorContains(t, err, "pipeline salvage")
+			_, err = node.Salvage(g.Data, discard)
+			require.NoError(t, err)
+		}
+		for range 2 {
+			g.Restart()
+			assert.Contains(t, findings(g), "records_cut")
+		}
+		if !forget {
+			fetch(g, g.Session("s").Path("/messages")).Refused(http.StatusInternalServerError, "damaged")
+		}
+		require.NoError(t, os.RemoveAll(filepath.Join(g.Data, "damaged")))
+		g.Restart()
+		assert.NotContains(t, findings(g), "records_cut")
+	}
+}
+
 // Nothing mends an external server's files.
 func TestDamageOnAnExternalServer(t *testing.T) {
 	needsOwnDeployment(t)

@@ -22,8 +22,12 @@ func mend(cfg Config, logger *slog.Logger) error {
 	case cfg.Cluster.embedded():
 		return fmt.Errorf("%w: while the other nodes are up, move %s aside and start this one again, and it copies the log from them", err, cfg.Data)
 	default:
-		return fmt.Errorf("%w: restore a backup into a new data folder, or accept the loss with `pipeline salvage %s`", err, cfg.Data)
+		return fmt.Errorf("%w: %s", err, lossRemedy(cfg.Data))
 	}
+}
+
+func lossRemedy(dir string) string {
+	return "restore a backup into a new data folder, or accept the loss with `pipeline salvage " + dir + "`"
 }
 
 // Salvage gives up whatever is unreadable in a stopped node's data folder, so that the node
@@ -38,5 +42,11 @@ func Salvage(dir string, logger *slog.Logger) (int, error) {
 		return 0, err
 	}
 	n, err := disk.Salvage(logger)
-	return n, errors.Join(err, f.lock.Unlock())
+	entries, listErr := os.ReadDir(dir)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == markSuffix {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return n, errors.Join(err, listErr, f.lock.Unlock())
 }

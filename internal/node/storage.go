@@ -106,7 +106,9 @@ func (n *Node) openShard(ctx context.Context, js jetstream.JetStream, cfg store.
 		return err
 	}
 	n.onStop(sh.Views.Close)
-	n.shards = append(n.shards, sh)
+	if n.shards = append(n.shards, sh); n.cfg.Cluster.alone() {
+		return n.watchEnd(ctx, sh)
+	}
 	return nil
 }
 
