@@ -79,7 +79,19 @@ func (g *Gateway) importFrom(r *http.Request, name turn.Name, body io.Reader, li
 	if err != nil {
 		return Imported{}, unreadable(err)
 	}
+	// What was sent may have been compressed, and storing is what takes the memory.
+	size := 0
+	for _, item := range file.Items {
+		size += item.Message.Size() + len(item.Aside)
+	}
+	if err := g.holdBytes(r, max(0, size-callerOf(r).heldBytes)); err != nil {
+		return Imported{}, err
+	}
 	merged, err := g.Pipeline.Import(r.Context(), name, file.Transcript)
+	return describeImport(file, merged), err
+}
+
+func describeImport(file *importer.File, merged turn.Merged) Imported {
 	warnings := append([]string{}, file.Warnings...)
 	if n := len(merged.Changed); n > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d message(s) differ from the session's, which stay as they are. The first has the id %q.", n, merged.Changed[0]))
@@ -87,7 +99,7 @@ func (g *Gateway) importFrom(r *http.Request, name turn.Name, body io.Reader, li
 	if merged.Left > 0 {
 		warnings = append(warnings, fmt.Sprintf("The file is on another branch, so %d message(s) have left the transcript. They stay in the log.", merged.Left))
 	}
-	return Imported{Format: file.Format, Added: merged.Added, Present: merged.Present, Warnings: warnings}, err
+	return Imported{Format: file.Format, Added: merged.Added, Present: merged.Present, Warnings: warnings}
 }
 
 func (g *Gateway) importExport(r *http.Request, name turn.Name, text *textfile.Reader) (Imported, error) {

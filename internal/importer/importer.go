@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
@@ -132,26 +131,3 @@ func firstElement(list engine.JSON) engine.JSON {
 	return ""
 }
 
-// warnOfUnsent names what the transcript keeps and the renderer has no form for.
-func (f *File) warnOfUnsent() {
-	const maxNamed = 8
-	kinds := map[string]bool{}
-	for _, item := range f.Items {
-		switch m := item.Message; m.Role {
-		case "", engine.RoleCompactionSummary:
-		case engine.RoleUser, engine.RoleAssistant, engine.RoleToolResult:
-			for _, b := range m.Content {
-				if !slices.Contains(sentBlocks, b.Type) && b.Extra.Get("openai") == "" {
-					kinds[fmt.Sprintf("%.40q blocks", b.Type)] = true
-				}
-			}
-		default:
-			kinds[fmt.Sprintf("%.40q messages", m.Role)] = true
-		}
-	}
-	if names := slices.Sorted(maps.Keys(kinds)); len(names) > 0 {
-		f.warn("These are kept, but no prompt will hold them: %s.", strings.Join(names[:min(len(names), maxNamed)], ", "))
-	}
-}
-
-var sentBlocks = []engine.BlockType{engine.BlockText, engine.BlockThinking, engine.BlockToolCall, engine.BlockImage}

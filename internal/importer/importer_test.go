@@ -111,6 +111,9 @@ func TestTimestampsAreNeverMadeUp(t *testing.T) {
 	t.Parallel()
 	items := mustRead(t, sample(t, "tree.jsonl")).Items
 	assert.Equal(t, []int64{1772355602000, 0, 5}, []int64{items[2].Message.Timestamp, items[3].Message.Timestamp, items[5].Message.Timestamp})
+	for text, want := range map[engine.JSON]int64{`"1970-01-01 01:00:02+0100"`: 2000, "2e3": 2000, `"1970-01-01T00:00:02"`: 0} {
+		assert.Equal(t, want, millis(text), text)
+	}
 }
 
 func TestAnthropicsBlocksBecomeTheEngines(t *testing.T) {
@@ -172,6 +175,13 @@ func TestEveryFormOfAListIsTheSame(t *testing.T) {
 		require.NoError(t, err, form)
 		assert.Equal(t, want, got, form)
 	}
+}
+
+func TestWhatNoPromptWillHoldIsNamed(t *testing.T) {
+	t.Parallel()
+	f := mustRead(t, transcript(`custom_message a - "content":"x"`, "Message b a", "label c a")+
+		`{"type":"message","message":{"role":"user","content":[{"type":"image","data":"<redacted>"}]}}`)
+	assert.Equal(t, []string{`These are kept, but no prompt will hold them: "Message" entries, "custom" messages, "missingImage" blocks.`}, f.Warnings)
 }
 
 func TestATornLastLineIsReported(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -134,7 +135,7 @@ func parseOpenAI(j engine.JSON) ([]engine.Message, error) {
 			m.Content[i].Extra = object("imported", b.Extra.Get("openai"))
 		}
 	}
-	return messages, nil
+	return messages, retypeLostImages(m)
 }
 
 // parseOwn reads a message in the engine's shape, which is OpenClaw's too.
@@ -149,16 +150,20 @@ func parseOwn(j engine.JSON) (m engine.Message, err error) {
 	if content := m.Extra.Get("content"); known && content != "" && content != "null" {
 		return m, errors.New("content must be a string or an array of blocks, each with a type")
 	}
-	return m, nil
+	return m, retypeLostImages(m)
 }
 
-// millis returns the time that j gives in milliseconds or as RFC 3339, or 0.
+// millis returns the time that j gives in milliseconds or as ISO 8601 with a zone, or 0.
 func millis(j engine.JSON) int64 {
-	if t, err := time.Parse(time.RFC3339, textOf(j)); err == nil {
-		return t.UnixMilli()
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, strings.Replace(textOf(j), " ", "T", 1)); err == nil {
+			return t.UnixMilli()
+		}
 	}
-	ms, _ := strconv.ParseInt(string(j), 10, 54) // the bounds will do for a larger number
-	return ms
+	if ms, err := strconv.ParseFloat(string(j), 64); err == nil && math.Abs(ms) < 1<<53 {
+		return int64(ms)
+	}
+	return 0
 }
 
 // builder makes an object of any number of members, in one pass.
