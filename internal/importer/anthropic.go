@@ -54,7 +54,7 @@ func parseAnthropic(j engine.JSON) (messages []engine.Message, _ error) {
 func parseResult(j engine.JSON) (engine.Message, error) {
 	m := engine.Message{
 		Role: engine.RoleToolResult, ToolCallID: textOf(j.Get("tool_use_id")), IsError: j.Get("is_error") == "true",
-		Content: []engine.Block{}, Extra: object("imported", without(j, "type", "tool_use_id", "is_error", "content")),
+		Content: []engine.Block{}, Extra: object(anthropic, without(j, "type", "tool_use_id", "is_error", "content")),
 	}
 	content := j.Get("content")
 	switch text, isText := content.Text(); {

@@ -130,4 +130,3 @@ func firstElement(list engine.JSON) engine.JSON {
 	}
 	return ""
 }
-

@@ -65,16 +65,16 @@ func outline(f *File) string {
 
 // transcript spells out entries given as "type id parent", each with any further members after it.
 func transcript(entries ...string) string {
-	file := `{"type":"session","id":"s"}` + "\n"
+	file := []byte(`{"type":"session","id":"s"}` + "\n")
 	for _, e := range entries {
 		w := append(strings.SplitN(e, " ", 4), "")
 		if w[3] != "" {
 			w[3] = "," + w[3]
 		}
 		parent := strings.Replace(`"`+w[2]+`"`, `"-"`, "null", 1)
-		file += fmt.Sprintf(`{"type":%q,"id":%q,"parentId":%s,"message":{"role":"user","content":"hi"}%s}`+"\n", w[0], w[1], parent, w[3])
+		file = fmt.Appendf(file, `{"type":%q,"id":%q,"parentId":%s,"message":{"role":"user","content":"hi"}%s}`+"\n", w[0], w[1], parent, w[3])
 	}
-	return file
+	return string(file)
 }
 
 func document(file, leaf string) string {
@@ -131,7 +131,7 @@ func TestAnthropicsBlocksBecomeTheEngines(t *testing.T) {
 			{"type":"thinking","thinking":"","thinkingSignature":"b3BhcXVl","redacted":true},
 			{"type":"toolCall","id":"t1","name":"zoom","arguments":{"by":2}},{"type":"toolCall","id":"t2","name":"crop","arguments":{}}]},
 		{"role":"toolResult","toolCallId":"t1","content":[{"type":"text","text":"zoomed"}]},
-		{"role":"toolResult","toolCallId":"t2","content":[{"type":"text","text":"too small"}],"isError":true},
+		{"role":"toolResult","toolCallId":"t2","content":[{"type":"text","text":"too small"}],"isError":true,"anthropic":{"cache_control":{}}},
 		{"role":"user","content":[{"type":"text","text":"Well?"}]},
 		{"role":"assistant","content":[{"type":"text","text":"A café."}]}]`, string(got))
 	assert.Equal(t, anthropic, f.Format)

@@ -5,7 +5,7 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// FollowsField, in a summary's Extra, is the id of the message after which it was written.
+// FollowsField is the member of a summary's Extra that names the message after which it was written.
 const FollowsField = "afterEntryId"
 
 // locate returns the branch of s that ends with the last message that s has of t, and
