@@ -2,16 +2,23 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/legacy"
 )
 
 func TestWhatIf(t *testing.T) {
@@ -81,4 +88,36 @@ func TestWhatIf(t *testing.T) {
 			assert.Contains(t, stderr, problem)
 		}
 	})
+}
+
+func TestRealDataTauBenchRerunsWithNoDifference(t *testing.T) {
+	runs := tauRuns(t)
+	var script sync.Map
+	p := startServe(t, "--upstream", tauModel(t, &script).URL, fmt.Sprint("--context-window=", tauWindow))
+	var drivers errgroup.Group
+	drivers.SetLimit(8)
+	for i, run := range runs {
+		drivers.Go(func() error { return driveTau(t, p.URL, fmt.Sprint("run-", i), run, &script, true, false) })
+	}
+	require.NoError(t, drivers.Wait())
+	steps, compactions := 0, int64(0)
+	for i := range runs {
+		s := p.Session(fmt.Sprint("run-", i))
+		recording, err := whatif.Load(strings.NewReader(s.Do(http.MethodGet, s.Path("/export"), nil).OK().Body), "")
+		require.NoError(t, err)
+		hashes := map[string]string{}
+		for _, e := range s.Events("prompt.planned") {
+			hashes[e.Get("id").Str] = e.Get("data.hash").Str
+		}
+		options := whatif.Options{Engine: enginebus.Direct(legacy.Engine{}), Limits: turn.DefaultLimits}
+		options.Limits.Window = 0
+		totals, err := recording.Rerun(t.Context(), options, func(row whatif.Row) error {
+			require.Equal(t, hashes[row.Prompt], row.Hash, "%s: %s", s.Key, row)
+			return nil
+		})
+		require.NoError(t, err)
+		steps, compactions = steps+totals.Steps, compactions+s.State().Get("compactions").Int()
+	}
+	assert.Positive(t, compactions)
+	t.Logf("%d runs, %d steps, %d compactions", len(runs), steps, compactions)
 }

@@ -117,8 +117,11 @@ func compare(recorded, rerun prompt) []Difference {
 		}
 		previous = i
 	}
-	if recorded.maxOutput != rerun.maxOutput {
+	switch {
+	case recorded.maxOutput != rerun.maxOutput:
 		found = append(found, Difference{Kind: Different, Role: roleRequest, Recorded: recorded.outputCap(), Rerun: rerun.outputCap()})
+	case len(found) == 0 && recorded.hash != "": // a backend's format can hold more than the parts do
+		found = append(found, Difference{Kind: Different, Role: roleRequest, Recorded: "hash " + recorded.hash, Rerun: "hash " + rerun.hash})
 	}
 	return fold(found)
 }
@@ -149,11 +152,11 @@ func fold(found []Difference) (folded []Difference) {
 }
 
 func (p part) text() string {
-	text := p.Text()
+	texts := []string{p.Text()}
 	for _, call := range p.ToolCalls() {
-		text += fmt.Sprintf(" %s(%s)", call.Name, call.Arguments)
+		texts = append(texts, fmt.Sprintf("%s(%s)", call.Name, call.Arguments))
 	}
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(strings.Join(texts, " "))
 }
 
 // divergence returns where excerpts have to begin to show how two texts differ.

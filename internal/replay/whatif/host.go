@@ -133,7 +133,7 @@ func (h *host) prepare(
 			}
 		case turn.Compact:
 			var result engine.CompactResult
-			result, err = h.lend(nil).compact(ctx, next.Params, next.ByHost)
+			result, err = h.lend().compact(ctx, next.Params, next.ByHost)
 			out = step.Compacted(result)
 		case turn.CallModel:
 			plan = h.s.TurnPrompt(h.s.Version).Plan

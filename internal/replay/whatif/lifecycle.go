@@ -19,7 +19,7 @@ func (h *host) catchUp(ctx context.Context) error {
 	if err := h.bootstrap(ctx, owed); err != nil || len(owed) == 0 {
 		return err
 	}
-	rt := h.lend(nil)
+	rt := h.lend()
 	for _, c := range owed {
 		if err := rt.deliver(ctx, c); err != nil {
 			return err
@@ -34,7 +34,7 @@ func (h *host) bootstrap(ctx context.Context, owed []projections.Commit) error {
 		return nil
 	}
 	h.met = true
-	rt := h.lend(nil)
+	rt := h.lend()
 	if len(owed) > 0 {
 		rt.fence = owed[0].Nodes[0].Position
 	}
@@ -96,14 +96,14 @@ func (rt *runtime) maintain(ctx context.Context) error {
 	if rt.engine.Info().TurnMaintenanceMode == engine.Background {
 		lease, release := context.WithCancel(ctx)
 		defer release()
-		rt = rt.lend(lease)
+		rt = rt.lendUnder(lease)
 		rt.background = true
 	}
 	return rt.call(ctx, enginebus.Maintain, engine.MaintainParams{Call: rt.about(enginebus.Maintain)}, &engine.MaintainResult{})
 }
 
 func (h *host) assemble(ctx context.Context, params engine.AssembleParams) (result engine.AssembleResult, err error) {
-	rt := h.lend(nil)
+	rt := h.lend()
 	if params.Call, rt.readOnly = rt.about(enginebus.Assemble), true; !rt.accepts(engine.ParamPrompt) {
 		params.Prompt = ""
 	}
@@ -119,7 +119,7 @@ func (h *host) compactAside(ctx context.Context, params engine.CompactParams) er
 	lease, release := context.WithCancel(ctx)
 	defer release()
 	params.TokenBudget, params.CurrentTokenCount = h.historyBudget(), engine.TotalTokens(h.s.Context)
-	_, err := h.lend(lease).compact(ctx, params, false)
+	_, err := h.lendUnder(lease).compact(ctx, params, false)
 	return err
 }
 

@@ -33,7 +33,9 @@ type runtime struct {
 	base  string
 }
 
-func (h *host) lend(lease context.Context) *runtime {
+func (h *host) lend() *runtime { return &runtime{host: h, fence: math.MaxInt} }
+
+func (h *host) lendUnder(lease context.Context) *runtime {
 	return &runtime{host: h, lease: lease, fence: math.MaxInt}
 }
 

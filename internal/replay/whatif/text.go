@@ -39,10 +39,9 @@ func (r Row) String() string {
 
 func (d Difference) String() string {
 	what := escape(strings.TrimSpace(d.Entry + " " + string(d.Role)))
-	switch {
-	case d.Kind == Different && d.Recorded != d.Rerun:
+	if d.Kind == Different && d.Recorded != d.Rerun {
 		what += fmt.Sprintf(" %q is now %q", d.Recorded, d.Rerun)
-	default:
+	} else {
 		what += fmt.Sprintf(" %q", cmp.Or(d.Recorded, d.Rerun))
 	}
 	if d.Moved {
