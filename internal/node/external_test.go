@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/testnats"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
 
@@ -130,4 +131,12 @@ func TestAMalformedNATSURLIsRefusedWithoutItsPassword(t *testing.T) {
 		require.ErrorContains(t, err, "percent-encode", password)
 		assert.NotContains(t, err.Error(), "sesame")
 	}
+}
+
+func TestMoreReplicasThanAnExternalNATSCanKeepAreRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	g := tn.StartAlone(t, tn.Options{})
+	cfg := g.Config("--data", t.TempDir(), "--nats-replicas=3", "--nats-url=nats://"+testnats.Listen(t).Addr().String())
+	_, err := node.Start(t.Context(), cfg, slog.New(slog.DiscardHandler))
+	assert.ErrorContains(t, err, "replicas > 1 not supported")
 }

@@ -38,7 +38,7 @@ func (n *Node) persist(ctx context.Context, step func(context.Context) error) er
 			err = step(attempt)
 		}
 		cancel()
-		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrShards) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+		if err == nil || ctx.Err() != nil || isPermanent(err) {
 			return cmp.Or(ctx.Err(), err)
 		}
 		if n.starting.Store(err.Error()); time.Since(reported) > reportWaitEvery {
@@ -46,6 +46,15 @@ func (n *Node) persist(ctx context.Context, step func(context.Context) error) er
 			reported = time.Now()
 		}
 	}
+}
+
+// isPermanent is true of what only another configuration can mend.
+func isPermanent(err error) bool {
+	const tooManyStreams, noCluster = 10027, 10074
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && (refusal.ErrorCode == tooManyStreams || refusal.ErrorCode == noCluster) {
+		return true
+	}
+	return errors.Is(err, store.ErrShards) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
 }
 
 // replicas is how many copies a new stream gets.
