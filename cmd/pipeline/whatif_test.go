@@ -71,6 +71,8 @@ func TestWhatIf(t *testing.T) {
 		replay := start(t, program(t, "replay", path, "--engine=window"))
 		launch(t, "window", replay.await(`PIPELINE_BUS_URL=(\S+)\n`, 1)[1])
 		replay.await("0 of 6 steps differ", 1)
+		<-replay.exited
+		assert.Zero(t, replay.cmd.ProcessState.ExitCode())
 	})
 
 	t.Run("says what is wrong", func(t *testing.T) {
