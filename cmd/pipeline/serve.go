@@ -17,28 +17,41 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/demo"
 	"github.com/turnpipe/turnpipe/internal/node"
 )
 
 func serveCommand() *cobra.Command {
+	var withDemo bool
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run a gateway", Args: takes(0),
 		Long: `Run a gateway.
 
-Each flag is also a variable (--context-window is PIPELINE_CONTEXT_WINDOW) and a key
-of the config file. Secrets have no flag: set PIPELINE_UPSTREAM_KEY for the upstream,
+Each flag but --demo is also a variable (--context-window is PIPELINE_CONTEXT_WINDOW) and
+a key of the config file. Secrets have no flag: set PIPELINE_UPSTREAM_KEY for the upstream,
 and PIPELINE_TOKEN for the token that clients must send. SIGHUP reloads the file.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if withDemo && !cmd.Flags().Changed("data") {
+				scratch, err := os.MkdirTemp("", "turnpipe-demo-")
+				if err != nil {
+					return err
+				}
+				defer os.RemoveAll(scratch)
+				if err := cmd.Flags().Set("data", scratch); err != nil {
+					return err
+				}
+			}
 			load := func() (node.Config, error) { return node.LoadConfig(cmd.Flags(), os.Getenv) }
-			return serve(cmd.Context(), load, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			return serve(cmd.Context(), load, withDemo, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&withDemo, "demo", false, "start with sample conversations to inspect, in a temporary folder unless --data is given")
 	cmd.Flags().AddFlagSet(node.Flags())
 	return cmd
 }
 
-func serve(ctx context.Context, load func() (node.Config, error), stdout, stderr io.Writer) error {
+func serve(ctx context.Context, load func() (node.Config, error), withDemo bool, stdout, stderr io.Writer) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	cfg, err := load()
@@ -48,7 +61,7 @@ func serve(ctx context.Context, load func() (node.Config, error), stdout, stderr
 	var level slog.LevelVar
 	level.Set(cfg.LogLevel)
 	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: &level}))
-	n, err := node.Start(ctx, cfg, logger)
+	n, err := startNode(ctx, cfg, withDemo, logger)
 	if err != nil {
 		if errors.Is(err, context.Canceled) { // it was stopped while it waited for its cluster
 			return nil
@@ -56,6 +69,9 @@ func serve(ctx context.Context, load func() (node.Config, error), stdout, stderr
 		return err
 	}
 	fmt.Fprint(stdout, greeting(n, cfg))
+	if withDemo {
+		fmt.Fprintf(stdout, "\nSee why the sample's agent forgot an instruction:\n  %s%s\n", n.URL, demo.Link)
+	}
 	if warning := n.SyncWarning(ctx); warning != "" {
 		logger.Warn(warning)
 	}
@@ -85,6 +101,15 @@ func serve(ctx context.Context, load func() (node.Config, error), stdout, stderr
 	}
 }
 
+func startNode(ctx context.Context, cfg node.Config, withDemo bool, logger *slog.Logger) (*node.Node, error) {
+	if withDemo {
+		if err := demo.Run(ctx, cfg, logger); err != nil {
+			return nil, err
+		}
+	}
+	return node.Start(ctx, cfg, logger)
+}
+
 func greeting(n *node.Node, cfg node.Config) string {
 	model, invitation, authorization := "offline", "Try it:", ""
 	if cfg.Upstream.BaseURL != "" {
@@ -103,7 +128,9 @@ func greeting(n *node.Node, cfg node.Config) string {
   bus     %s
   data    %s
 
-%s
+The inspector is at %[1]s/
+
+%[6]s
   curl %[1]s/v1/chat/completions%[7]s -H 'X-Session-Key: demo' -H 'Content-Type: application/json' -d '%s'
 `, n.URL, n.Model.Name(), n.Engines.Selected(engine.SlotContextEngine), n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`))
 }

@@ -22,7 +22,7 @@ import (
 const Link = "/#session=demo/upgrade&find=billing"
 
 // window is small enough for the main sample to be compacted twice.
-const window = 2600
+const window = 2000
 
 // Run adds the samples to the data folder that cfg names, unless they are there. It does so
 // through a node of its own, which has none of cfg's addresses, secrets or commands.

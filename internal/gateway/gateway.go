@@ -138,6 +138,7 @@ func New(cfg Config) *Gateway {
 	for pattern, m := range forAdmins {
 		g.route(pattern, g.guarded(adminOnly(m.serve)))
 	}
+	g.routeInspector()
 	g.route("/healthz", methods{"GET": health}.serve)
 	g.route("/readyz", methods{"GET": g.ready}.serve)
 	g.route("/", func(http.ResponseWriter, *http.Request) error {

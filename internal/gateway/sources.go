@@ -59,8 +59,10 @@ type sources struct {
 	// Sent has one element for each message after the system prompt.
 	Sent    []stretch `json:"sent"`
 	Omitted []stretch `json:"omitted"`
-	// Summary is the id of the summary that was in force.
-	Summary string `json:"summary,omitempty"`
+	// Summary is the id of the summary that was in force. Covers says how many entries it
+	// and each earlier one of the branch stood for, by their ids.
+	Summary string         `json:"summary,omitempty"`
+	Covers  map[string]int `json:"covers"`
 	// Matches holds the first of the Matched entries that have the text asked for.
 	Matches []stretch `json:"matches"`
 	Matched int       `json:"matched"`
@@ -79,7 +81,12 @@ func (g *Gateway) showSources(w http.ResponseWriter, r *http.Request, name turn.
 		return invalid("id", "only a turn's prompt has sources, and the purpose of this one is %q", plan.Purpose)
 	}
 	a := newAccount(then, plan)
-	s := sources{Sent: a.sent(), Omitted: a.omitted(), Summary: a.summary, Matches: []stretch{}}
+	s := sources{Sent: a.sent(), Omitted: a.omitted(), Summary: a.summary, Covers: map[string]int{}, Matches: []stretch{}}
+	for summary, through := range then.Summaries() {
+		if then.OnPath(through) {
+			s.Covers[summary.ID] = through.Position + 1
+		}
+	}
 	if find != "" {
 		s.Matches, s.Matched = a.search(regexp.MustCompile("(?i)" + regexp.QuoteMeta(find)))
 	}

@@ -73,9 +73,9 @@ func lighten(e event) (m mark, shown bool) {
 	case *events.Committed:
 		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
 	case *events.Replied:
-		m.Entries, d.Entry, d.Response = glimpseOf(d.Entry), engine.Entry{}, ""
+		m.Entries, d.Entry, d.Response = glimpseOf(d.Entry), engine.Entry{ID: d.Entry.ID}, ""
 	case *events.Compacted:
-		m.Entries, d.Summary = glimpseOf(d.Summary), engine.Entry{}
+		m.Entries, d.Summary = glimpseOf(d.Summary), engine.Entry{ID: d.Summary.ID}
 	case *events.Planned:
 		d.Parts, d.Quote, d.Hash, d.Fields, d.System, d.Tools, d.Addition = nil, nil, "", "", "", "", ""
 	case *events.Rewritten:

@@ -1,0 +1,62 @@
+import { route } from "./route.js";
+const tokenKey = "turnpipe.token";
+export const token = {
+    get: () => sessionStorage.getItem(tokenKey) ?? "",
+    set: (value) => sessionStorage.setItem(tokenKey, value),
+};
+export class Refusal extends Error {
+    status;
+    constructor(status, message) {
+        super(message);
+        this.status = status;
+    }
+}
+export const refusedWith = (status, error) => error instanceof Refusal && error.status === status;
+const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+export async function request(path, signal = null) {
+    const headers = new Headers();
+    const { tenant } = route();
+    if (token.get())
+        headers.set("Authorization", `Bearer ${asHeader(token.get())}`);
+    if (tenant)
+        headers.set("X-Tenant", asHeader(tenant));
+    const response = await fetch(`api/v1/${path}`, { headers, signal, cache: "no-store" }).catch(() => {
+        throw new Error("The gateway does not answer.");
+    });
+    if (response.ok)
+        return response;
+    if (response.status === 401)
+        dispatchEvent(new Event("unauthorized"));
+    const body = await response.json().catch(() => undefined);
+    throw new Refusal(response.status, body?.error?.message ?? `The gateway answered ${response.status}.`);
+}
+export async function get(path, signal) {
+    return (await request(path, signal)).json();
+}
+export const sessionPath = (key) => `sessions/${encodeURIComponent(key)}`;
+export const query = (params) => `?${new URLSearchParams(params)}`;
+export async function pause(ms) {
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    while (document.hidden)
+        await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+}
+export async function poll(signal, work) {
+    while (!signal.aborted) {
+        const start = performance.now();
+        await work();
+        await pause(Math.min(30_000, 2000 + 10 * (performance.now() - start)));
+    }
+}
+export async function* stirrings(path, frame, signal) {
+    const reader = (await request(`${path}/events?follow=true&cursor=${frame}`, signal)).body?.getReader();
+    const end = () => void reader?.cancel().catch(() => { });
+    document.addEventListener("visibilitychange", end);
+    try {
+        while (reader && !document.hidden && !(await reader.read()).done)
+            yield;
+    }
+    finally {
+        document.removeEventListener("visibilitychange", end);
+        end();
+    }
+}

@@ -1,0 +1,48 @@
+const mostCells = 16_000_000;
+export function diff(before, after, keyOf) {
+    const ids = new Map();
+    const idOf = (item) => ids.get(keyOf(item)) ?? ids.set(keyOf(item), ids.size).size - 1;
+    const [a, b] = [before.map(idOf), after.map(idOf)];
+    const shorter = Math.min(a.length, b.length);
+    let [head, tail] = [0, 0];
+    while (head < shorter && a[head] === b[head])
+        head++;
+    while (head + tail < shorter && a.at(-1 - tail) === b.at(-1 - tail))
+        tail++;
+    const hunks = [];
+    let [i, j] = [0, 0];
+    const keep = (x, y, length) => {
+        if (x > i || y > j)
+            hunks.push({ removed: before.slice(i, x), added: after.slice(j, y) });
+        const last = hunks.at(-1);
+        if (length === 1 && last && "same" in last)
+            last.same.push(after[y]);
+        else if (length > 0)
+            hunks.push({ same: after.slice(y, y + length) });
+        [i, j] = [x + length, y + length];
+    };
+    keep(0, 0, head);
+    for (const [x, y] of common(a.slice(head, a.length - tail), b.slice(head, b.length - tail)))
+        keep(head + x, head + y, 1);
+    keep(a.length - tail, b.length - tail, tail);
+    return hunks;
+}
+function* common(a, b) {
+    if (a.length * b.length > mostCells)
+        return;
+    const width = b.length + 1;
+    const table = new Uint16Array((a.length + 1) * width);
+    const at = (i, j) => table[i * width + j] ?? 0;
+    for (let i = a.length - 1; i >= 0; i--) {
+        for (let j = b.length - 1; j >= 0; j--)
+            table[i * width + j] = a[i] === b[j] ? at(i + 1, j + 1) + 1 : Math.max(at(i + 1, j), at(i, j + 1));
+    }
+    for (let i = 0, j = 0; i < a.length && j < b.length;) {
+        if (a[i] === b[j])
+            yield [i++, j++];
+        else if (at(i + 1, j) >= at(i, j + 1))
+            i++;
+        else
+            j++;
+    }
+}

@@ -1,0 +1,106 @@
+import { request, token } from "./api.js";
+import { button, empty, fill, form, h } from "./dom.js";
+import { healthView } from "./health.js";
+import { go, link, route, toSession } from "./route.js";
+import { SessionView } from "./session.js";
+import { Sidebar } from "./sessions.js";
+class Slot {
+    held;
+    get(key, make) {
+        if (this.held?.key !== JSON.stringify(key)) {
+            this.clear();
+            const work = new AbortController();
+            this.held = { key: JSON.stringify(key), view: make(work.signal), work };
+        }
+        return this.held.view;
+    }
+    clear() {
+        this.held?.work.abort();
+        this.held = undefined;
+    }
+}
+const sidebars = new Slot();
+const pages = new Slot();
+const nav = h("nav", { class: "tabs", "aria-label": "Pages" });
+const tenant = h("input", { placeholder: "default", maxlength: 128 });
+const tenantForm = form({ hidden: "hidden" }, changeTenant, h("label", "faint", "Tenant ", tenant));
+const signOut = button("", "Forget token", () => restart(""));
+const side = h("div", "side");
+const main = h("main");
+let locked = false;
+function changeTenant() {
+    go(link({ tenant: tenant.value.trim(), session: "", row: "", call: "", against: "" }));
+}
+function place(parent, child) {
+    if (parent.firstChild !== child)
+        fill(parent, child);
+}
+function draw() {
+    if (locked)
+        return;
+    const now = route();
+    const isHealth = now.view === "health";
+    document.title = `${isHealth ? "Health" : now.session || "Sessions"} · Turnpipe`;
+    document.body.dataset.page = isHealth ? "health" : now.session ? "session" : "sessions";
+    fill(nav, h("a", { href: isHealth ? link({ view: "" }) : toSession(""), "data-focus": "sessions", "aria-current": !isHealth && "page" }, "Sessions"), h("a", { href: link({ view: "health" }), "data-focus": "health", "aria-current": isHealth && "page" }, "Health"));
+    if (document.activeElement !== tenant)
+        tenant.value = now.tenant;
+    if (now.tenant)
+        tenantForm.hidden = false;
+    const sidebar = sidebars.get([now.tenant], (signal) => new Sidebar(signal, () => (route().session ? sidebar.draw() : draw())));
+    place(side, sidebar.element);
+    sidebar.draw();
+    const none = sidebar.sessions?.length === 0;
+    const page = isHealth
+        ? pages.get(["health"], healthView)
+        : now.session
+            ? pages.get([now.tenant, now.session], (signal) => new SessionView(now.session, signal))
+            : pages.get([none], () => welcome(none));
+    place(main, page instanceof SessionView ? page.element : page);
+    if (page instanceof SessionView)
+        page.draw();
+}
+function welcome(none) {
+    if (!none)
+        return empty("Choose a session", "See what each model call held, and why the rest was left out.");
+    const code = (text) => h("code", "", text);
+    return empty("No sessions yet", "A chat request with the header ", code("X-Session-Key"), " starts one. For samples, run ", code("pipeline serve --demo"), ".");
+}
+function askForToken() {
+    if (locked)
+        return;
+    locked = true;
+    sidebars.clear();
+    pages.clear();
+    const input = h("input", { type: "password", required: "required", autocomplete: "off", "aria-label": "Token" });
+    const refused = token.get() !== "" && h("p", { class: "notice bad", role: "alert" }, "The gateway does not know that token.");
+    const why = h("p", "faint", "It is kept in this tab until you close it.");
+    token.set("");
+    signOut.hidden = tenantForm.hidden = true;
+    document.body.dataset.page = "token";
+    fill(nav);
+    fill(side);
+    fill(main, form("token", () => restart(input.value.trim()), h("h2", "", "This gateway needs a token"), why, refused, input, h("button", "primary", "Open")));
+    input.focus();
+}
+function restart(withToken) {
+    token.set(withToken);
+    locked = false;
+    sidebars.clear();
+    pages.clear();
+    signOut.hidden = withToken === "";
+    draw();
+    request("slots").then(() => tenantForm.removeAttribute("hidden"), () => { });
+}
+function shortcut(event) {
+    if (event.key !== "/" || event.target instanceof HTMLInputElement)
+        return;
+    event.preventDefault();
+    (document.getElementById("find") ?? side.querySelector("input"))?.focus();
+}
+const brand = h("span", "brand", h("img", { src: "inspector/icon.svg", alt: " ", width: 20, height: 20 }), "Turnpipe");
+fill(document.body, h("header", "top", brand, nav, tenantForm, signOut), side, main);
+addEventListener("hashchange", draw);
+addEventListener("unauthorized", askForToken);
+addEventListener("keydown", shortcut);
+restart(token.get());

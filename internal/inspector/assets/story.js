@@ -1,0 +1,229 @@
+import { count } from "./format.js";
+const branches = {
+    diverged: "Branched by an edit or a regenerate",
+    reset: "Started again from nothing",
+    restored: "Went back to the earlier branch",
+};
+const commits = {
+    abandoned: "The client left this tool loop, and it was accepted as far as it got.",
+    history: "A request brought these messages along as earlier conversation.",
+    host: "A host called the model itself, and committed this turn.",
+    import: "This turn was imported from another tool's transcript.",
+};
+export class Story {
+    rows = [];
+    calls = [];
+    points = [];
+    compactions = [];
+    unplotted;
+    turns = [];
+    committed = [];
+    leases = new Map();
+    open;
+    summaryCalls = [];
+    context = 0;
+    contextAt = new Map();
+    add(mark) {
+        switch (mark.type) {
+            case "step.admitted":
+                this.extend(mark, mark.data.replaces);
+                break;
+            case "prompt.planned":
+                this.plan(mark);
+                break;
+            case "model.replied":
+            case "model.failed":
+                this.answer(mark);
+                break;
+            case "step.failed":
+                this.notice(mark, "failed", "bad", `The request failed: ${mark.data.reason}`);
+                if (!this.open?.replied)
+                    this.open = undefined;
+                break;
+            case "turn.committed":
+                this.commit(mark);
+                break;
+            case "compaction.recorded":
+                this.compact(mark);
+                break;
+            case "compaction.undone":
+                this.undo(mark);
+                break;
+            case "session.branched":
+                this.context = this.contextAt.get(mark.data.length) ?? 0;
+                this.note(mark, branches[mark.data.reason] ?? "Branched", `The transcript has ${count(mark.data.length, "message")}`);
+                break;
+            default:
+                this.followEngines(mark);
+                this.annotate(mark);
+        }
+    }
+    isOpen(row) {
+        return this.open?.row === row;
+    }
+    followEngines(mark) {
+        if (mark.type === "engine.advanced") {
+            const { engine, through, timings = [] } = mark.data;
+            const steps = timings.map(({ point, micros }) => ({ name: point, hint: `A call to ${engine}`, ms: micros / 1000 }));
+            (this.committed[through - 1] ?? this.turns.at(-1))?.steps.push(...steps);
+        }
+        else if (mark.type === "engine.failed") {
+            const { engine, operation, cause, quarantined } = mark.data;
+            this.notice(mark, "engine failed", "bad", `${engine} failed in ${operation}${quarantined ? ", and was quarantined" : ""}: ${cause}`);
+        }
+        else if (mark.type === "lease.accepted") {
+            const step = { name: `lease: ${mark.data.purpose}`, hint: `Held by ${mark.data.holder} for ${mark.data.engine}`, tone: "good" };
+            this.leases.set(mark.id, { step, since: Date.parse(mark.time) });
+            this.current(mark).steps.push(step);
+        }
+        else if (mark.type === "lease.released") {
+            const lease = this.leases.get(mark.data.lease);
+            if (lease)
+                Object.assign(lease.step, { ms: Date.parse(mark.time) - lease.since, tone: "" });
+            if (mark.data.expired)
+                this.notice(mark, "lease expired", "warn", "A lease expired before its holder released it.");
+        }
+    }
+    annotate(mark) {
+        if (mark.type === "session.created" && mark.data.origin) {
+            this.note(mark, `Started from ${mark.data.origin.key}`, `It shares ${count(mark.data.origin.length ?? 0, "message")}`);
+        }
+        else if (mark.type === "session.restored") {
+            this.note(mark, "Restored from an export", `of ${mark.data.key}`);
+        }
+        else if (mark.type === "command.answered") {
+            this.note(mark, mark.data.command, mark.data.answer);
+        }
+        else if (mark.type === "entry.pinned") {
+            this.note(mark, mark.data.pinned ? "Pinned a message" : "Unpinned a message", "").entries = { last: mark.data.entry, count: 1 };
+        }
+        else if (mark.type === "transcript.rewritten") {
+            this.note(mark, `Rewrote ${count(Object.keys(mark.data.entries).length, "message")}`, `by ${mark.data.engine}`);
+        }
+        else if (mark.type === "subagent.prepared") {
+            this.note(mark, `Prepared the sub-agent ${mark.data.childKey}`, mark.data.mode);
+        }
+        else if (mark.type === "turn.pruned") {
+            this.notice(mark, "pruned", "warn", `The turn outgrew its room, so later prompts cut ${count(Object.keys(mark.data.entries).length, "message")} of it.`);
+        }
+        else if (mark.type === "compaction.skipped") {
+            this.summaryCalls = [];
+            const [label, tone] = mark.data.failed ? ["compaction failed", "bad"] : ["not compacted", ""];
+            this.notice(mark, label, tone, `A compaction changed nothing: ${mark.data.reason ?? "no reason was given"}`);
+        }
+    }
+    note(mark, title, subtitle) {
+        const row = newRow(mark, title, subtitle);
+        this.rows.splice(this.rows.length - (this.open ? 1 : 0), 0, row);
+        return row;
+    }
+    current(mark) {
+        return this.turns.at(-1) ?? this.rows.at(-1) ?? this.note(mark, "Before the first turn", "");
+    }
+    notice(mark, label, tone, text) {
+        const { notices } = this.current(mark);
+        if (!notices.some((notice) => notice.text === text))
+            notices.push({ label, text, tone });
+    }
+    extend(mark, replaces = 0) {
+        if (!this.open) {
+            const ordinal = this.turns.length + 1;
+            const row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${ordinal}` };
+            this.open = { row, tokens: 0, replied: false };
+            this.turns.push(row);
+            this.rows.push(row);
+        }
+        const { row } = this.open;
+        const entries = mark.entries;
+        if (entries) {
+            row.entries = { last: entries.last, count: (row.entries?.count ?? 0) - replaces + entries.count };
+            row.subtitle = entries.said ?? row.subtitle;
+            this.open.tokens += entries.tokens;
+        }
+        return this.open;
+    }
+    plan(mark) {
+        const plan = mark.data;
+        const row = this.current(mark);
+        const step = { name: plan.purpose ? `${plan.purpose} model` : "model", hint: `A call to ${plan.model}` };
+        const call = { id: mark.id, ordinal: this.calls.length + 1, time: Date.parse(mark.time), plan, row, step };
+        step.call = call;
+        if (plan.purpose === "summary")
+            this.summaryCalls.push(call);
+        if (!plan.purpose) {
+            row.steps.push({
+                name: "assemble",
+                hint: `A call to ${plan.engine}`,
+                ms: (plan.assembleMicros ?? 0) / 1000,
+                tone: plan.degraded ? "warn" : "",
+            });
+            this.plot({ row, call, tokens: plan.tokens });
+        }
+        row.steps.push(step);
+        row.calls.push(call);
+        this.calls.push(call);
+        if (plan.degraded)
+            this.notice(mark, "fallback", "warn", `Legacy stood in for the selected engine: ${plan.degraded}`);
+        if (plan.trimmed)
+            this.notice(mark, "trimmed", "warn", `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`);
+        if (plan.imagesDropped)
+            this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "older image")}.`);
+        if (plan.repaired)
+            this.notice(mark, "repaired", "", `The host made ${count(plan.repaired, "repair")} to the history, so that a model accepts it.`);
+    }
+    plot(point) {
+        this.points.push({ ...point, compaction: this.unplotted });
+        this.unplotted = undefined;
+    }
+    answer(mark) {
+        const { prompt } = mark.data;
+        const call = this.calls.findLast((c) => (prompt ? c.id === prompt : !c.plan.purpose));
+        if (!call)
+            return;
+        call.step.ms = Date.parse(mark.time) - call.time;
+        if (mark.type === "model.failed") {
+            call.step.tone = "bad";
+            this.notice(mark, "model failed", "bad", `Call ${call.ordinal} failed: ${mark.data.message}`);
+            return;
+        }
+        call.usage = mark.data.usage;
+        if (!prompt)
+            this.extend(mark).replied = true;
+    }
+    commit(mark) {
+        const { reason, length, idle, replaces } = mark.data;
+        const { row, tokens } = this.extend(mark, replaces);
+        if (reason)
+            this.notice(mark, reason, reason === "abandoned" ? "warn" : "", commits[reason] ?? reason);
+        if (idle)
+            this.notice(mark, "idle", "", "This heartbeat did nothing, so no later prompt holds it.");
+        this.context += idle ? 0 : tokens;
+        this.contextAt.set(length, this.context);
+        if (this.points.at(-1)?.row !== row)
+            this.plot({ row, tokens: { history: this.context } });
+        this.committed.push(row);
+        this.open = undefined;
+    }
+    compact(mark) {
+        const calls = this.summaryCalls.splice(0);
+        const compaction = { ...mark.data, earlier: this.compactions.findLast((row) => !row.compaction?.undone)?.compaction };
+        const ordinal = this.compactions.length + 1;
+        const row = this.note(mark, `Compaction ${ordinal}`, mark.entries?.said ?? "");
+        Object.assign(row, { kind: "compaction", name: row.title, ordinal, compaction, calls, steps: calls.map((call) => call.step) });
+        this.context = compaction.tokensAfter;
+        this.compactions.push(row);
+        this.unplotted = row;
+    }
+    undo(mark) {
+        const row = this.compactions.find((r) => r.compaction?.summary.id === mark.data.summary);
+        if (row?.compaction) {
+            row.compaction.undone = true;
+            row.notices.push({ label: "undone", tone: "", text: "This compaction was undone." });
+            this.context += row.compaction.tokensBefore - row.compaction.tokensAfter;
+        }
+        this.note(mark, "Undid a compaction", row?.name ?? "");
+    }
+}
+function newRow(mark, title, subtitle) {
+    return { id: mark.id, kind: "note", time: Date.parse(mark.time), name: "", title, subtitle, steps: [], calls: [], notices: [] };
+}

@@ -1,0 +1,69 @@
+import { get, poll, refusedWith } from "./api.js";
+import { type Child, fill, h, problem, tag } from "./dom.js";
+import { ago, bytes, number } from "./format.js";
+import type { Engine, Page, Quarantine, Status } from "./types.js";
+
+const tones: Record<string, string> = { ready: "good", quarantined: "bad", offline: "warn" };
+
+/** The engines, nodes and streams, kept up to date until the signal. */
+export function healthView(signal: AbortSignal): HTMLElement {
+  const element = h("div", "health", h("p", "loading", "Loading…"));
+  void poll(signal, async () => {
+    const sections = await Promise.all([
+      get<Page<Engine>>("engines", signal).then(engines, (error) => [problem(error)]),
+      get<Status>("admin/status", signal).then(deployment, (error) => [
+        h("h2", "", "Nodes"),
+        refusedWith(403, error) ? h("p", "notice", "Nodes, streams and the engines' errors need an admin token.") : problem(error),
+      ]),
+    ]);
+    const fresh = h("div", "", ...sections.flat());
+    if (fresh.textContent !== element.textContent) fill(element, ...fresh.children); // or a selection would be lost
+  });
+  return element;
+}
+
+function table(title: string, columns: string[], rows: Child[][]): Child[] {
+  const head = h("thead", "", h("tr", "", ...columns.map((column) => h("th", "", column))));
+  const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map((cell) => h("td", "", cell)))));
+  return [h("h2", "", title), h("div", "table", h("table", { "aria-label": title }, head, body))];
+}
+
+const failure = (q: Quarantine) => `${q.engine} failed in ${q.operation}: ${q.cause}`;
+
+function engines({ data }: Page<Engine>): Child[] {
+  const rows = data.map((e) => {
+    const elsewhere = Object.entries(e.quarantinedElsewhere ?? {}).map(([node, q]) => `On ${node}, ${failure(q)}`);
+    return [
+      h("span", "", h("b", "", e.id), " ", e.selected && tag("selected")),
+      tag(e.state, tones[e.state]),
+      [e.name, e.version].filter(Boolean).join(" "),
+      e.source,
+      number(e.workers),
+      [e.quarantine && failure(e.quarantine), ...elsewhere, e.note].filter(Boolean).join("\n"),
+    ];
+  });
+  return table("Engines", ["Engine", "State", "Name", "Source", "Workers", "Notes"], rows);
+}
+
+function deployment({ nodes, streams, quorum }: Status): Child[] {
+  const nodeRows = nodes.map((n, i) => [
+    h("span", "", h("b", "", n.name), " ", i === 0 && tag("this one")),
+    n.error ? tag("silent", "bad") : tag("up", "good"),
+    ago(n.started),
+    number(n.projectionLag),
+    [n.error, ...(n.quarantines ?? []).map(failure)].filter(Boolean).join("\n"),
+  ]);
+  const streamRows = streams.map((s) => [
+    h("b", "", s.name),
+    s.error ? tag("failing", "bad") : s.behind?.length ? tag("behind", "warn") : tag("current", "good"),
+    number(s.records),
+    bytes(s.bytes),
+    `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`,
+    s.error ?? s.behind?.map((node) => `${node} is offline or catching up`).join("\n"),
+  ]);
+  return [
+    !quorum && problem("This node has no quorum, so it serves no session."),
+    ...table("Nodes", ["Node", "State", "Started", "Projection lag", "Notes"], nodeRows),
+    ...table("Streams", ["Stream", "State", "Records", "Size", "Replicas", "Notes"], streamRows),
+  ];
+}

@@ -1,0 +1,245 @@
+import { count } from "./format.js";
+import type { Call, Compaction, Point, Row, Step, Tone } from "./rows.js";
+import type { Glimpse, Mark, MarkOf } from "./types.js";
+
+const branches: Record<string, string> = {
+  diverged: "Branched by an edit or a regenerate",
+  reset: "Started again from nothing",
+  restored: "Went back to the earlier branch",
+};
+
+const commits: Record<string, string> = {
+  abandoned: "The client left this tool loop, and it was accepted as far as it got.",
+  history: "A request brought these messages along as earlier conversation.",
+  host: "A host called the model itself, and committed this turn.",
+  import: "This turn was imported from another tool's transcript.",
+};
+
+/** Folds a session's timeline, mark by mark, into rows, model calls and the chart's points. */
+export class Story {
+  readonly rows: Row[] = [];
+  readonly calls: Call[] = [];
+  readonly points: Point[] = [];
+  readonly compactions: Row[] = [];
+  /** The latest compaction, until a point follows it. */
+  unplotted: Row | undefined;
+
+  private readonly turns: Row[] = [];
+  private readonly committed: Row[] = [];
+  private readonly leases = new Map<string, { step: Step; since: number }>();
+  private open: { row: Row; tokens: number; replied: boolean } | undefined;
+  private summaryCalls: Call[] = [];
+  /** The context's tokens now, and when the transcript last had each length. */
+  private context = 0;
+  private readonly contextAt = new Map<number, number>();
+
+  add(mark: Mark): void {
+    switch (mark.type) {
+      case "step.admitted":
+        this.extend(mark, mark.data.replaces);
+        break;
+      case "prompt.planned":
+        this.plan(mark);
+        break;
+      case "model.replied":
+      case "model.failed":
+        this.answer(mark);
+        break;
+      case "step.failed":
+        this.notice(mark, "failed", "bad", `The request failed: ${mark.data.reason}`);
+        if (!this.open?.replied) this.open = undefined;
+        break;
+      case "turn.committed":
+        this.commit(mark);
+        break;
+      case "compaction.recorded":
+        this.compact(mark);
+        break;
+      case "compaction.undone":
+        this.undo(mark);
+        break;
+      case "session.branched":
+        this.context = this.contextAt.get(mark.data.length) ?? 0;
+        this.note(mark, branches[mark.data.reason] ?? "Branched", `The transcript has ${count(mark.data.length, "message")}`);
+        break;
+      default:
+        this.followEngines(mark);
+        this.annotate(mark);
+    }
+  }
+
+  isOpen(row: Row): boolean {
+    return this.open?.row === row;
+  }
+
+  private followEngines(mark: Mark): void {
+    if (mark.type === "engine.advanced") {
+      const { engine, through, timings = [] } = mark.data;
+      const steps = timings.map(({ point, micros }) => ({ name: point, hint: `A call to ${engine}`, ms: micros / 1000 }));
+      (this.committed[through - 1] ?? this.turns.at(-1))?.steps.push(...steps);
+    } else if (mark.type === "engine.failed") {
+      const { engine, operation, cause, quarantined } = mark.data;
+      this.notice(mark, "engine failed", "bad", `${engine} failed in ${operation}${quarantined ? ", and was quarantined" : ""}: ${cause}`);
+    } else if (mark.type === "lease.accepted") {
+      const step: Step = { name: `lease: ${mark.data.purpose}`, hint: `Held by ${mark.data.holder} for ${mark.data.engine}`, tone: "good" };
+      this.leases.set(mark.id, { step, since: Date.parse(mark.time) });
+      this.current(mark).steps.push(step);
+    } else if (mark.type === "lease.released") {
+      const lease = this.leases.get(mark.data.lease);
+      if (lease) Object.assign(lease.step, { ms: Date.parse(mark.time) - lease.since, tone: "" });
+      if (mark.data.expired) this.notice(mark, "lease expired", "warn", "A lease expired before its holder released it.");
+    }
+  }
+
+  private annotate(mark: Mark): void {
+    if (mark.type === "session.created" && mark.data.origin) {
+      this.note(mark, `Started from ${mark.data.origin.key}`, `It shares ${count(mark.data.origin.length ?? 0, "message")}`);
+    } else if (mark.type === "session.restored") {
+      this.note(mark, "Restored from an export", `of ${mark.data.key}`);
+    } else if (mark.type === "command.answered") {
+      this.note(mark, mark.data.command, mark.data.answer);
+    } else if (mark.type === "entry.pinned") {
+      this.note(mark, mark.data.pinned ? "Pinned a message" : "Unpinned a message", "").entries = { last: mark.data.entry, count: 1 };
+    } else if (mark.type === "transcript.rewritten") {
+      this.note(mark, `Rewrote ${count(Object.keys(mark.data.entries).length, "message")}`, `by ${mark.data.engine}`);
+    } else if (mark.type === "subagent.prepared") {
+      this.note(mark, `Prepared the sub-agent ${mark.data.childKey}`, mark.data.mode);
+    } else if (mark.type === "turn.pruned") {
+      this.notice(
+        mark,
+        "pruned",
+        "warn",
+        `The turn outgrew its room, so later prompts cut ${count(Object.keys(mark.data.entries).length, "message")} of it.`,
+      );
+    } else if (mark.type === "compaction.skipped") {
+      this.summaryCalls = [];
+      const [label, tone] = mark.data.failed ? (["compaction failed", "bad"] as const) : (["not compacted", ""] as const);
+      this.notice(mark, label, tone, `A compaction changed nothing: ${mark.data.reason ?? "no reason was given"}`);
+    }
+  }
+
+  /** Adds a row that is not a turn. It goes before the open turn, whose next prompt it bears on. */
+  private note(mark: Mark, title: string, subtitle: string): Row {
+    const row = newRow(mark, title, subtitle);
+    this.rows.splice(this.rows.length - (this.open ? 1 : 0), 0, row);
+    return row;
+  }
+
+  /** Work between turns belongs to the turn before. */
+  private current(mark: Mark): Row {
+    return this.turns.at(-1) ?? this.rows.at(-1) ?? this.note(mark, "Before the first turn", "");
+  }
+
+  private notice(mark: Mark, label: string, tone: Tone, text: string): void {
+    const { notices } = this.current(mark);
+    if (!notices.some((notice) => notice.text === text)) notices.push({ label, text, tone });
+  }
+
+  /** Adds a mark's entries to the open turn, which it opens if need be. */
+  private extend(mark: Mark, replaces = 0) {
+    if (!this.open) {
+      const ordinal = this.turns.length + 1;
+      const row: Row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${ordinal}` };
+      this.open = { row, tokens: 0, replied: false };
+      this.turns.push(row);
+      this.rows.push(row);
+    }
+    const { row } = this.open;
+    const entries: Glimpse | undefined = mark.entries;
+    if (entries) {
+      row.entries = { last: entries.last, count: (row.entries?.count ?? 0) - replaces + entries.count };
+      row.subtitle = entries.said ?? row.subtitle;
+      this.open.tokens += entries.tokens;
+    }
+    return this.open;
+  }
+
+  private plan(mark: MarkOf<"prompt.planned">): void {
+    const plan = mark.data;
+    const row = this.current(mark);
+    const step: Step = { name: plan.purpose ? `${plan.purpose} model` : "model", hint: `A call to ${plan.model}` };
+    const call: Call = { id: mark.id, ordinal: this.calls.length + 1, time: Date.parse(mark.time), plan, row, step };
+    step.call = call;
+    if (plan.purpose === "summary") this.summaryCalls.push(call);
+    if (!plan.purpose) {
+      row.steps.push({
+        name: "assemble",
+        hint: `A call to ${plan.engine}`,
+        ms: (plan.assembleMicros ?? 0) / 1000,
+        tone: plan.degraded ? "warn" : "",
+      });
+      this.plot({ row, call, tokens: plan.tokens });
+    }
+    row.steps.push(step);
+    row.calls.push(call);
+    this.calls.push(call);
+    if (plan.degraded) this.notice(mark, "fallback", "warn", `Legacy stood in for the selected engine: ${plan.degraded}`);
+    if (plan.trimmed)
+      this.notice(
+        mark,
+        "trimmed",
+        "warn",
+        `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`,
+      );
+    if (plan.imagesDropped)
+      this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "older image")}.`);
+    if (plan.repaired)
+      this.notice(mark, "repaired", "", `The host made ${count(plan.repaired, "repair")} to the history, so that a model accepts it.`);
+  }
+
+  private plot(point: Omit<Point, "compaction">): void {
+    this.points.push({ ...point, compaction: this.unplotted });
+    this.unplotted = undefined;
+  }
+
+  private answer(mark: MarkOf<"model.replied"> | MarkOf<"model.failed">): void {
+    const { prompt } = mark.data;
+    const call = this.calls.findLast((c) => (prompt ? c.id === prompt : !c.plan.purpose));
+    if (!call) return;
+    call.step.ms = Date.parse(mark.time) - call.time;
+    if (mark.type === "model.failed") {
+      call.step.tone = "bad";
+      this.notice(mark, "model failed", "bad", `Call ${call.ordinal} failed: ${mark.data.message}`);
+      return;
+    }
+    call.usage = mark.data.usage;
+    if (!prompt) this.extend(mark).replied = true;
+  }
+
+  private commit(mark: MarkOf<"turn.committed">): void {
+    const { reason, length, idle, replaces } = mark.data;
+    const { row, tokens } = this.extend(mark, replaces);
+    if (reason) this.notice(mark, reason, reason === "abandoned" ? "warn" : "", commits[reason] ?? reason);
+    if (idle) this.notice(mark, "idle", "", "This heartbeat did nothing, so no later prompt holds it.");
+    this.context += idle ? 0 : tokens;
+    this.contextAt.set(length, this.context);
+    if (this.points.at(-1)?.row !== row) this.plot({ row, tokens: { history: this.context } });
+    this.committed.push(row);
+    this.open = undefined;
+  }
+
+  private compact(mark: MarkOf<"compaction.recorded">): void {
+    const calls = this.summaryCalls.splice(0);
+    const compaction: Compaction = { ...mark.data, earlier: this.compactions.findLast((row) => !row.compaction?.undone)?.compaction };
+    const ordinal = this.compactions.length + 1;
+    const row = this.note(mark, `Compaction ${ordinal}`, mark.entries?.said ?? "");
+    Object.assign(row, { kind: "compaction", name: row.title, ordinal, compaction, calls, steps: calls.map((call) => call.step) });
+    this.context = compaction.tokensAfter;
+    this.compactions.push(row);
+    this.unplotted = row;
+  }
+
+  private undo(mark: MarkOf<"compaction.undone">): void {
+    const row = this.compactions.find((r) => r.compaction?.summary.id === mark.data.summary);
+    if (row?.compaction) {
+      row.compaction.undone = true;
+      row.notices.push({ label: "undone", tone: "", text: "This compaction was undone." });
+      this.context += row.compaction.tokensBefore - row.compaction.tokensAfter;
+    }
+    this.note(mark, "Undid a compaction", row?.name ?? "");
+  }
+}
+
+function newRow(mark: Mark, title: string, subtitle: string): Row {
+  return { id: mark.id, kind: "note", time: Date.parse(mark.time), name: "", title, subtitle, steps: [], calls: [], notices: [] };
+}
