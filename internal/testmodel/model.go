@@ -6,6 +6,7 @@
 package testmodel
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -23,6 +24,10 @@ const maxBodyBytes = 256 << 20
 
 // Config shapes a model. The zero value accepts any valid request.
 type Config struct {
+	// API is the wire format, as the gateway's configuration names it. Empty means "openai".
+	API string
+	// Profile adds one provider's own rules to the API "openai".
+	Profile string
 	// Window bounds the prompt's tokens plus max_tokens or
 	// max_completion_tokens. Zero means no bound.
 	Window int
@@ -37,6 +42,17 @@ type Config struct {
 	// Respond answers the calls that are not rejected, and may run
 	// concurrently. Nil means [Default].
 	Respond func(*Call) Response
+}
+
+// apis holds, for each wire format, what adds its routes to a model's server.
+// Their handlers pass every call to [Model.record].
+var apis = map[string]func(*Model, *http.ServeMux){
+	"openai": serveChat,
+}
+
+func serveChat(m *Model, mux *http.ServeMux) {
+	mux.HandleFunc("POST /v1/chat/completions", m.chat)
+	mux.HandleFunc("GET /v1/models", m.models)
 }
 
 // Model is a running stand-in. Its methods are safe for concurrent use.
@@ -64,9 +80,12 @@ func Start(t testing.TB, cfg Config) *Model {
 	m := &Model{cfg: cfg}
 	m.SetRespond(cfg.Respond)
 
+	serve := apis[cmp.Or(cfg.API, "openai")]
+	if serve == nil {
+		t.Fatalf("testmodel: there is no API %q", cfg.API)
+	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/chat/completions", m.chat)
-	mux.HandleFunc("GET /v1/models", m.models)
+	serve(m, mux)
 	ctx, cancel := context.WithCancel(context.Background())
 	server := httptest.NewUnstartedServer(mux)
 	server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
@@ -129,18 +148,22 @@ func (m *Model) chat(w http.ResponseWriter, r *http.Request) {
 		call.Rejected = refused.message
 	}
 
-	recorded := call.clone()
-	m.mu.Lock()
-	m.calls = append(m.calls, recorded)
-	number, respond := len(m.calls), m.respond
-	m.mu.Unlock()
-
+	number, respond := m.record(call)
 	if refused != nil {
 		refused.write(w)
 		return
 	}
 	a := answer{Response: respond(&call), call: &call, number: number, scale: m.scale}
 	a.write(w, req.StreamOptions != nil && req.StreamOptions.IncludeUsage)
+}
+
+// record lists a call, and returns its number, from 1, and what answers it.
+func (m *Model) record(call Call) (number int, respond func(*Call) Response) {
+	call = call.clone()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.calls = append(m.calls, call)
+	return len(m.calls), m.respond
 }
 
 // judge applies the checks in the order that a provider's front end does.
