@@ -23,6 +23,7 @@ var layers = [][]string{
 	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
 	{"enginebus", "internal/turn"},
 	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer"},
+	{"plugins/internal/*"},
 	{"handlers", "plugins/*", "internal/replay", "internal/inspector"},
 	{"internal/replay/whatif"},
 	{"internal/gateway", "engine/enginetest"},
