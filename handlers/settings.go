@@ -3,7 +3,6 @@ package handlers
 import (
 	"time"
 
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -11,10 +10,15 @@ import (
 type Settings struct {
 	// Limits holds for each model that Models does not list.
 	Limits turn.Limits
+	// Models is keyed by names, and by patterns that end in *.
 	Models map[string]turn.Limits
+	// OnlyListed refuses the models that Models does not list.
+	OnlyListed bool
 	// SummaryModel is empty for the turn's own model.
 	SummaryModel    string
 	SummaryGuidance string
+	// SummaryFallbacks are tried in order when a summary fails.
+	SummaryFallbacks []string
 
 	// MaxWaiting bounds the requests that wait for one session.
 	MaxWaiting int
@@ -37,24 +41,17 @@ type Settings struct {
 // stays as it was.
 func (p *Pipeline) Reconfigure(s Settings) { p.current.Store(&s) }
 
+// Settings returns the settings in force.
+func (p *Pipeline) Settings() Settings { return *p.settings() }
+
 func (p *Pipeline) settings() *Settings { return p.current.Load() }
 
 // limits returns a model's configured limits, lowered to what it has been seen to take.
 func (p *Pipeline) limits(model string) turn.Limits {
-	limits, listed := p.settings().Models[model]
-	if !listed {
-		limits = p.settings().Limits
-	}
+	limits, _ := p.settings().Model(model)
 	learned, _ := p.windows.Get(model)
 	limits.Window = lowest(limits.Window, learned)
 	return limits
-}
-
-func (p *Pipeline) backend(target turn.Target) provider.Backend {
-	if named := p.cfg.Backends[target.Backend]; named != nil {
-		return named
-	}
-	return p.cfg.Model
 }
 
 // maxLearnedWindows bounds the models whose real window is remembered.

@@ -46,6 +46,9 @@ type Config struct {
 	Engines  registry.Settings
 	Commands map[string]Command
 
+	UpstreamProfile string
+	Backends        map[string]Backend
+
 	// httpCert and busCert are nil without TLS. Each command's Env begins with busEnv.
 	httpCert, busCert *certificate
 	busEnv            []string
@@ -83,7 +86,9 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.StringVar(&c.TLS.Key, "tls-key", "", "its key `file`")
 	c.BusTLS.settings(s, "bus-", "the bus")
 	s.StringVar(&c.Data, "data", "", "state `folder` (default: turnpipe in the user's state folder)")
-	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of an OpenAI-compatible API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
+	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of a model API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
+	s.Var(choice((*string)(&c.Upstream.API), httpAPIs...), "upstream-api", "what the upstream speaks: "+strings.Join(httpAPIs, ", "))
+	s.Var(choice(&c.UpstreamProfile, profiles...), "upstream-profile", "whose rules its prompts follow: "+strings.Join(profiles, ", "))
 	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
 	s.StringVar(&c.Engines.Memory, "memory", "", "`id` of the memory plugin")
 	s.Var(count(&c.Engines.Generation, 0, 0, maxSize), "generation", "number of this configuration: the slots of a lower one are ignored")
@@ -94,6 +99,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	c.Pipeline.Limits = turn.DefaultLimits
 	modelSettings(s, &c.Pipeline.Limits)
 	s.StringVar(&c.Pipeline.SummaryModel, "summary-model", "", "`model` for summaries (default: the turn's model)")
+	s.Var(names(&c.Pipeline.SummaryFallbacks), "summary-fallbacks", "models to try in order when a summary fails, with commas between")
 	s.StringVar(&c.Pipeline.SummaryGuidance, "summary-guidance", "", "`text` to add to the summary prompt")
 
 	s.Var(duration(&c.Upstream.IdleTimeout, 10*time.Minute), "upstream-timeout", "longest silence from the upstream")
@@ -133,6 +139,8 @@ func (c *Config) settings() *pflag.FlagSet {
 // modelSettings adds the settings that the file can also give for each model.
 func modelSettings(s *pflag.FlagSet, l *turn.Limits) {
 	s.Var(count(&l.Window, l.Window, 256, maxCount), "context-window", "tokens, for models that the file does not list")
+	s.Var(count(&l.MaxInput, l.MaxInput, 0, maxCount), "max-input-tokens", "most tokens in a prompt, where that is less than the window")
+	s.Var(count(&l.MaxOutput, l.MaxOutput, 0, maxCount), "max-output-tokens", "most tokens to ask for in a reply")
 	s.Var((*threshold)(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")
 	s.Var(count(&l.Reserve, l.Reserve, 0, maxCount), "reserve-tokens", "tokens kept free for the reply, up to a quarter of the window")
 	s.Var(count(&l.KeepRecent, l.KeepRecent, 0, maxCount), "keep-recent-tokens", "most tokens that a compaction keeps word for word")
@@ -155,6 +163,9 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	err := cmp.Or(errs...)
 	if err == nil && c.File != "" {
 		err = c.readFile(settings, getenv)
+	}
+	if err == nil {
+		err = c.settleRoutes()
 	}
 	if err == nil {
 		c.Data, err = dataFolder(c.Data, getenv)

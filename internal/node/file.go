@@ -14,7 +14,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
 const maxFileBytes = 1 << 20
@@ -109,9 +108,12 @@ func likelyCause(text []byte) string {
 }
 
 func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func(string) string) error {
-	var models, tokens *yaml.Node
+	var backends, models, tokens *yaml.Node
 	err := eachMember(root, "the file", foldKey, func(key, value *yaml.Node) error {
 		switch foldKey(key.Value) {
+		case "backends":
+			backends = value
+			return nil
 		case "models":
 			models = value
 			return nil
@@ -126,20 +128,13 @@ func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func
 	if err == nil && tokens != nil {
 		err = c.readTokens(tokens, getenv) // once token is known, which none may repeat
 	}
-	if err != nil || models == nil {
-		return err
+	if err == nil && backends != nil {
+		err = c.readBackends(backends, getenv)
 	}
-	// Models come last, since they inherit what they leave out.
-	c.Pipeline.Models = map[string]turn.Limits{}
-	return eachMember(models, "models", strings.Clone, func(name, members *yaml.Node) error {
-		limits, own := c.Pipeline.Limits, pflag.NewFlagSet(name.Value, pflag.ContinueOnError)
-		modelSettings(own, &limits)
-		err := eachMember(members, fmt.Sprintf("the model %q", name.Value), foldKey, func(key, value *yaml.Node) error {
-			return applySetting(own, key, value)
-		})
-		c.Pipeline.Models[name.Value] = limits
-		return err
-	})
+	if err == nil && models != nil {
+		err = c.readModels(models) // last, since they inherit what they leave out
+	}
+	return err
 }
 
 // eachMember visits a mapping's members. Two keys are the same if identity gives
@@ -164,22 +159,26 @@ func eachMember(mapping *yaml.Node, what string, identity func(string) string, v
 	return nil
 }
 
-func applySetting(settings *pflag.FlagSet, key, value *yaml.Node) error {
-	var setting *pflag.Flag
+func findSetting(settings *pflag.FlagSet, key string) (setting *pflag.Flag) {
 	settings.VisitAll(func(f *pflag.Flag) {
-		if foldKey(f.Name) == foldKey(key.Value) && f.Name != "config" {
+		if foldKey(f.Name) == foldKey(key) && f.Name != "config" {
 			setting = f
 		}
 	})
+	return setting
+}
+
+func applySetting(settings *pflag.FlagSet, key, value *yaml.Node) error {
+	setting := findSetting(settings, key.Value)
 	switch {
 	case setting == nil:
 		return fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists the keys)", key.Line, key.Value)
-	case setting.Name == "peers" && value.Kind == yaml.SequenceNode:
-		var peers []string
-		if err := value.Decode(&peers); err != nil || setting.Changed {
+	case (setting.Name == "peers" || setting.Name == "summary-fallbacks") && value.Kind == yaml.SequenceNode:
+		var items []string
+		if err := value.Decode(&items); err != nil || setting.Changed {
 			return err
 		}
-		return set(setting, "peers", strings.Join(peers, ","))
+		return set(setting, setting.Name, strings.Join(items, ","))
 	case value.Kind != yaml.ScalarNode:
 		return fmt.Errorf("line %d: %s must be a single value, not a list or a mapping", key.Line, key.Value)
 	case setting.Changed || isNull(value):

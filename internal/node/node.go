@@ -32,8 +32,9 @@ type Node struct {
 	// URL is where the node's clients on this machine reach it.
 	URL string
 	// Model is the upstream.
-	Model   *provider.Client
-	Engines *registry.Registry
+	Model    *provider.Client
+	Backends map[string]provider.Backend
+	Engines  *registry.Registry
 
 	cfg    Config
 	logger *slog.Logger
@@ -100,10 +101,9 @@ func infallibly(stop func()) func() error {
 }
 
 func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err error) {
-	if n.Model, err = provider.New(n.cfg.Upstream); err != nil {
+	if err := n.openBackends(); err != nil {
 		return err
 	}
-	n.onStop(infallibly(n.Model.Close))
 	if err := n.startTracing(ctx); err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	n.peers.Describe(n.describe)
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.pipeline, err = handlers.Start(ctx, handlers.Config{
-			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Model: n.Model,
+			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Model: n.Model, Backends: n.Backends,
 			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 		})
 		return err

@@ -7,7 +7,7 @@ import (
 
 // fixedSettings are read only at a start.
 var fixedSettings = []string{
-	"listen", "bus-listen", "bus-tls-ca", "data", "sync", "token", "upstream", "upstream-key", "upstream-timeout",
+	"listen", "bus-listen", "bus-tls-ca", "data", "sync", "token", "upstream", "upstream-api", "upstream-key", "upstream-timeout",
 	"cache-bytes", "shutdown-timeout", "max-result-bytes", "deliver-twice", "otlp-endpoint",
 	"name", "cluster-listen", "cluster-advertise", "peers", "cluster-secret", "cluster-tls-cert", "cluster-tls-key", "cluster-tls-ca", "log-shards",
 	"nats-url", "nats-creds", "nats-bus-url", "nats-bus-creds", "nats-monitor-url", "nats-tls-cert", "nats-tls-key", "nats-tls-ca", "nats-replicas",
@@ -19,9 +19,8 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	if err := n.Engines.Configure(ctx, cfg.registrySettings()); err != nil {
 		return nil, err
 	}
-	n.pipeline.Reconfigure(cfg.Pipeline)
 	n.gateway.Load().SetLimits(cfg.Limits)
-	needRestart = n.reloadSecurity(&cfg)
+	needRestart = append(n.reloadPipeline(&cfg), n.reloadSecurity(&cfg)...)
 	n.mu.Lock()
 	for id := range cfg.Commands {
 		if _, had := n.wanted[id]; !had {

@@ -113,6 +113,18 @@ func choice(target *string, choices ...string) pflag.Value {
 	}, func(text string) string { return text }}
 }
 
+// names is a list with commas between.
+func names(target *[]string) pflag.Value {
+	return value[[]string]{target, "names", func(text string) (list []string, _ error) {
+		for name := range strings.SplitSeq(text, ",") {
+			if name = strings.TrimSpace(name); name != "" && !slices.Contains(list, name) {
+				list = append(list, name)
+			}
+		}
+		return list, nil
+	}, func(list []string) string { return strings.Join(list, ",") }}
+}
+
 type threshold turn.Threshold
 
 func (*threshold) Type() string { return "size" }

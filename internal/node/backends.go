@@ -1,0 +1,141 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/render"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+const compatibleProfile = "compatible"
+
+// The first of each is the default.
+var (
+	httpAPIs = []string{string(provider.APIOpenAI), string(provider.APIAnthropic), string(provider.APIResponses)}
+	profiles = []string{compatibleProfile, "openai", "mistral", "qwen", "gemini", "deepseek"}
+)
+
+// Backend is a named place where models are served.
+type Backend struct {
+	HTTP provider.Config
+	// Profile holds for each of its models that has none of its own.
+	Profile string
+}
+
+// open makes no connection.
+func (b Backend) open() (provider.Backend, error) { return provider.New(b.HTTP) }
+
+// target addresses a backend. The empty profile is the backend's own.
+func (b Backend) target(name, profile string) (turn.Target, error) {
+	renderer, err := rendererFor(b.HTTP.API, cmp.Or(profile, b.Profile))
+	return turn.Target{Backend: name, Renderer: renderer}, err
+}
+
+// rendererFor gives the empty name for the compatible renderer.
+func rendererFor(api provider.API, profile string) (name string, err error) {
+	switch plain := profile == "" || profile == compatibleProfile; {
+	case api != "" && api != provider.APIOpenAI:
+		if name = string(api) + "/1"; !plain {
+			return "", fmt.Errorf("a profile is for the api openai, not %s", api)
+		}
+	case profile == "openai":
+		name = "openai-strict/1"
+	case !plain:
+		name = profile + "/1"
+	}
+	_, err = render.Named(name)
+	return name, err
+}
+
+// backend takes the empty name for the upstream.
+func (c *Config) backend(name string) (Backend, bool) {
+	if name == "" {
+		return Backend{HTTP: c.Upstream, Profile: c.UpstreamProfile}, true
+	}
+	b, known := c.Backends[name]
+	return b, known
+}
+
+// setDefault gives a backend the models that name none.
+func (c *Config) setDefault(name string, b Backend) (err error) {
+	switch other := c.Pipeline.Limits.Target.Backend; {
+	case other != "":
+		return fmt.Errorf("%q is the default already", other)
+	case c.Upstream.BaseURL != "":
+		return errors.New("it cannot be the default while upstream is set, which takes the same models")
+	}
+	c.Pipeline.Limits.Target, err = b.target(name, "")
+	return err
+}
+
+// hasNoDefault says that a model is served only if it names a backend. The offline
+// model is for a gateway with no real one.
+func (c *Config) hasNoDefault() bool {
+	return len(c.Backends) > 0 && c.Upstream.BaseURL == "" && c.Pipeline.Limits.Target.Backend == ""
+}
+
+// settleRoutes decides where the unlisted models go, once everything has been read.
+func (c *Config) settleRoutes() (err error) {
+	c.Pipeline.OnlyListed = c.hasNoDefault()
+	upstream, _ := c.backend("")
+	target, err := upstream.target("", "")
+	switch {
+	case c.Upstream.BaseURL == "" && (c.Upstream.API != provider.APIOpenAI || c.UpstreamProfile != compatibleProfile):
+		return errors.New("upstream-api and upstream-profile describe upstream, which is not set")
+	case err != nil:
+		return fmt.Errorf("upstream: %w", err)
+	case c.Pipeline.Limits.Target.Backend == "":
+		c.Pipeline.Limits.Target = target
+	}
+	for _, model := range append([]string{c.Pipeline.SummaryModel}, c.Pipeline.SummaryFallbacks...) {
+		if _, listed := c.Pipeline.Model(model); model != "" && !listed && c.Pipeline.OnlyListed {
+			return fmt.Errorf("the summary model %q has no backend: list it under models", model)
+		}
+	}
+	return nil
+}
+
+func (n *Node) openBackends() (err error) {
+	if n.Model, err = provider.New(n.cfg.Upstream); err != nil {
+		return err
+	}
+	n.onStop(infallibly(n.Model.Close))
+	n.Backends = map[string]provider.Backend{}
+	for name, b := range n.cfg.Backends {
+		if n.Backends[name], err = b.open(); err != nil {
+			return fmt.Errorf("the backend %q: %w", name, err)
+		}
+		n.onStop(infallibly(n.Backends[name].Close))
+	}
+	return nil
+}
+
+// reloadPipeline applies the pipeline's settings. Backends are fixed at the start, and
+// models that were written for other backends must not reach these, so then they wait too.
+func (n *Node) reloadPipeline(cfg *Config) (needRestart []string) {
+	s := cfg.Pipeline
+	if !n.cfg.sameBackends(cfg) {
+		keepRoutes(&s, n.pipeline.Settings())
+		needRestart = []string{"backends", "models", "summary-model", "summary-fallbacks"}
+	}
+	n.pipeline.Reconfigure(s)
+	return needRestart
+}
+
+func (c *Config) sameBackends(other *Config) bool {
+	if c.Upstream.API != other.Upstream.API {
+		return false
+	}
+	return len(c.Backends)+len(other.Backends) == 0 ||
+		reflect.DeepEqual(c.Backends, other.Backends) && c.Upstream.BaseURL == other.Upstream.BaseURL
+}
+
+func keepRoutes(s *handlers.Settings, old handlers.Settings) {
+	s.Limits.Target, s.Models, s.OnlyListed = old.Limits.Target, old.Models, old.OnlyListed
+	s.SummaryModel, s.SummaryFallbacks = old.SummaryModel, old.SummaryFallbacks
+}

@@ -1,0 +1,133 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/turnpipe/turnpipe/internal/provider"
+)
+
+const maxKeyBytes = 16 << 10
+
+var backendName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// readBackends reads the file's backends. Its errors quote no key and no URL.
+func (c *Config) readBackends(backends *yaml.Node, getenv func(string) string) error {
+	c.Backends = map[string]Backend{}
+	return eachMember(backends, "backends", strings.Clone, func(name, members *yaml.Node) error {
+		if !backendName.MatchString(name.Value) {
+			return fmt.Errorf("line %d: a backend's name has up to 64 letters, digits, dots, hyphens and underscores", name.Line)
+		}
+		entry := backendEntry{folder: filepath.Dir(c.File)}
+		if err := entry.read(name.Value, members); err != nil {
+			return err
+		}
+		err := entry.finish(c.Upstream.IdleTimeout, getenv)
+		if err == nil && entry.isDefault {
+			err = c.setDefault(name.Value, entry.Backend)
+		}
+		if c.Backends[name.Value] = entry.Backend; err != nil {
+			return fmt.Errorf("line %d: the backend %q: %w", name.Line, name.Value, err)
+		}
+		return nil
+	})
+}
+
+// backendEntry is a backend as the file has it.
+type backendEntry struct {
+	Backend
+	folder          string
+	api             string
+	keyEnv, keyFile string
+	timeout         time.Duration
+	isDefault       bool
+}
+
+func (e *backendEntry) settings() *pflag.FlagSet {
+	s := pflag.NewFlagSet("backend", pflag.ContinueOnError)
+	s.Var(choice(&e.api, httpAPIs...), "api", "")
+	s.Var(duration(&e.timeout, 0), "timeout", "")
+	s.BoolVar(&e.isDefault, "default", false, "")
+	s.StringVar(&e.HTTP.BaseURL, "url", "", "")
+	s.Var(choice(&e.Profile, profiles...), "profile", "")
+	s.StringVar(&e.HTTP.Key, "key", "", "")
+	s.StringVar(&e.keyEnv, "key-env", "", "")
+	s.StringVar(&e.keyFile, "key-file", "", "")
+	return s
+}
+
+func (e *backendEntry) read(name string, members *yaml.Node) error {
+	settings := e.settings()
+	return eachMember(members, fmt.Sprintf("the backend %q", name), foldKey, func(key, value *yaml.Node) error {
+		if findSetting(settings, key.Value) == nil {
+			// A key with no space after its colon is read as part of the name.
+			return fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists a backend's keys)", key.Line, firstWord.FindString(key.Value))
+		}
+		return applySetting(settings, key, value)
+	})
+}
+
+var firstWord = regexp.MustCompile(`^[\w-]{0,16}`)
+
+func (e *backendEntry) finish(idleTimeout time.Duration, getenv func(string) string) (err error) {
+	e.HTTP.API, e.HTTP.IdleTimeout = provider.API(e.api), cmp.Or(e.timeout, idleTimeout)
+	if strings.TrimSpace(e.HTTP.BaseURL) == "" {
+		return errors.New("it has no url")
+	}
+	if e.HTTP.Key, err = e.findKey(getenv); err != nil {
+		return err
+	}
+	if _, err = rendererFor(e.HTTP.API, e.Profile); err == nil {
+		_, err = e.open()
+	}
+	return err
+}
+
+func (e *backendEntry) findKey(getenv func(string) string) (key string, err error) {
+	switch given := slices.DeleteFunc([]string{e.HTTP.Key, e.keyEnv, e.keyFile}, func(s string) bool { return s == "" }); {
+	case len(given) > 1:
+		return "", errors.New("give only one of key, key-env and key-file")
+	case e.keyFile != "":
+		if key, err = readKeyFile(e.folder, e.keyFile); err != nil {
+			return "", fmt.Errorf("key-file: %w", err)
+		}
+	case e.keyEnv == "":
+		return e.HTTP.Key, nil
+	case !strings.HasPrefix(e.keyEnv, "PIPELINE_"):
+		return "", errors.New("key-env must name a variable that starts with PIPELINE_, since commands inherit all others")
+	default:
+		key = getenv(e.keyEnv)
+	}
+	if key = strings.TrimSpace(key); key == "" {
+		return "", errors.New("its key is blank, or its variable is not set")
+	}
+	return key, nil
+}
+
+// readKeyFile leaves the path out of its errors, since the key itself may have been typed there.
+func readKeyFile(folder, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(folder, path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", errors.Unwrap(err)
+	}
+	defer file.Close()
+	key, err := io.ReadAll(io.LimitReader(file, maxKeyBytes+1))
+	if len(key) > maxKeyBytes {
+		return "", fmt.Errorf("it is larger than the limit of %d bytes", maxKeyBytes)
+	}
+	return strings.TrimPrefix(string(key), "\uFEFF"), errors.Unwrap(err)
+}
