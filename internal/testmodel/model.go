@@ -47,7 +47,8 @@ type Config struct {
 // apis holds, for each wire format, what adds its routes to a model's server.
 // Their handlers pass every call to [Model.record].
 var apis = map[string]func(*Model, *http.ServeMux){
-	"openai": serveChat,
+	"openai":    serveChat,
+	"responses": serveResponses,
 }
 
 func serveChat(m *Model, mux *http.ServeMux) {
@@ -61,6 +62,8 @@ type Model struct {
 	URL string
 
 	cfg Config
+	// threads holds the conversation that each stored response ends, by its id.
+	threads sync.Map
 
 	mu      sync.Mutex
 	respond func(*Call) Response
