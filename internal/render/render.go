@@ -26,6 +26,11 @@ var Compatible = Renderer{Name: openai.Renderer, Body: openai.Prompt.Render}
 // all holds every renderer that a log can name.
 var all = []Renderer{
 	Compatible,
+	{Name: "openai-strict/1", Body: strictOpenAI.body},
+	{Name: "mistral/1", Body: mistral.body},
+	{Name: "qwen/1", Body: qwen.body},
+	{Name: "gemini/1", Body: gemini.body},
+	{Name: "deepseek/1", Body: deepSeek.body},
 }
 
 // Named returns the renderer with that name. The empty name is [Compatible].

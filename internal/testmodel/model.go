@@ -156,8 +156,9 @@ func (m *Model) chat(w http.ResponseWriter, r *http.Request) {
 		refused.write(w)
 		return
 	}
-	a := answer{Response: respond(&call), call: &call, number: number, scale: m.scale}
-	a.write(w, req.StreamOptions != nil && req.StreamOptions.IncludeUsage)
+	a := answer{Response: respond(&call), call: &call, number: number, scale: m.scale, profile: m.cfg.Profile}
+	// Mistral has no stream_options, and reports usage unasked.
+	a.write(w, m.cfg.Profile == "mistral" || req.StreamOptions != nil && req.StreamOptions.IncludeUsage)
 }
 
 // record lists a call, and returns its number, from 1, and what answers it.
@@ -182,6 +183,9 @@ func (m *Model) judge(call *Call, req *request, malformed *refusalError) *refusa
 		return malformed
 	}
 	if refused := req.check(); refused != nil {
+		return refused
+	}
+	if refused := req.checkProfile(m.cfg.Profile); refused != nil {
 		return refused
 	}
 	if output := req.outputTokens(); m.cfg.Window > 0 && call.Tokens+output > m.cfg.Window {

@@ -21,6 +21,7 @@ type request struct {
 	MaxCompletionTokens int `json:"max_completion_tokens"`
 
 	messages []message
+	raw      []byte
 }
 
 type message struct {
@@ -55,7 +56,7 @@ type toolCall struct {
 
 // parse returns as much of the request as it could read, even with a refusal.
 func parse(body []byte) (*request, *refusalError) {
-	req := &request{}
+	req := &request{raw: body}
 	if !utf8.Valid(body) {
 		return req, invalid("", "the body is not valid UTF-8")
 	}

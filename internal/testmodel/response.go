@@ -60,9 +60,10 @@ type object = map[string]any
 // answer is a Response on its way out.
 type answer struct {
 	Response
-	call   *Call
-	number int // of the call, from 1
-	scale  func(tokens int) int
+	call    *Call
+	number  int // of the call, from 1
+	scale   func(tokens int) int
+	profile string
 }
 
 func (a *answer) write(w http.ResponseWriter, includeUsage bool) {
@@ -78,7 +79,7 @@ func (a *answer) write(w http.ResponseWriter, includeUsage bool) {
 		return
 	}
 
-	raw := a.message()
+	raw := inProfile(a.profile, a.message(), a.number)
 	// A scripted message may be malformed on purpose; what parses is counted.
 	var parsed message
 	_ = json.Unmarshal(raw, &parsed)

@@ -1,0 +1,156 @@
+package render
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
+)
+
+// A profile is what one provider demands of a chat request. It rewrites the body of
+// [Compatible], and keeps of each message only what it names here, so the fields that
+// one provider put in a history never reach another.
+type profile struct {
+	// renames gives the provider's name for a request field, or "" for one that it refuses.
+	// Only fields that cannot change the reply are left out: others are better refused.
+	renames map[string]string
+	// media lists the parts, other than text, that a user message may have.
+	media []string
+
+	// native keeps what only OpenAI has: several system and developer messages, speakers'
+	// names, and calls to custom tools.
+	native bool
+	// alternates joins neighbours of one role, and has the user speak first.
+	alternates bool
+	// closesRounds lets no user message follow a tool result.
+	closesRounds bool
+	// plainNames and shortIDs restrict the names and the ids of calls.
+	plainNames, shortIDs bool
+	// namesResults repeats a call's name on its result.
+	namesResults bool
+	// signs returns thought signatures, with a stand-in where one is due and there is none.
+	signs bool
+	// reasons returns reasoning_content, with noReasoning for a message that has none.
+	reasons     bool
+	noReasoning engine.JSON
+}
+
+var (
+	strictOpenAI = profile{
+		renames: map[string]string{"max_tokens": "max_completion_tokens"},
+		media:   []string{"image_url", "input_audio", "file"},
+		native:  true, plainNames: true,
+	}
+	mistral = profile{
+		renames: map[string]string{
+			"max_completion_tokens": "max_tokens", "seed": "random_seed", "stream_options": "", "store": "", "user": "",
+			"service_tier": "", "safety_identifier": "", "prompt_cache_key": "", "prompt_cache_retention": "",
+		},
+		media:      []string{"image_url", "document_url"},
+		alternates: true, closesRounds: true, plainNames: true, shortIDs: true, namesResults: true,
+	}
+	qwen = profile{
+		media:      []string{"image_url", "input_audio", "video_url"},
+		alternates: true, reasons: true,
+	}
+	gemini = profile{
+		renames: map[string]string{
+			"store": "", "metadata": "", "safety_identifier": "", "prompt_cache_key": "", "prompt_cache_retention": "",
+		},
+		media:      []string{"image_url", "input_audio"},
+		alternates: true, namesResults: true, signs: true,
+	}
+	deepSeek = profile{
+		renames:    map[string]string{"max_completion_tokens": "max_tokens"},
+		alternates: true, plainNames: true, reasons: true, noReasoning: `" "`,
+	}
+)
+
+// body puts the messages last, as [Compatible] does.
+func (p profile) body(prompt openai.Prompt) []byte {
+	var fields, messages engine.JSON
+	for name, value := range engine.JSON(prompt.Render()).Members() {
+		renamed, differs := p.renames[name]
+		switch {
+		case name == "messages":
+			messages = value
+		case value == "null", name == "tools" && value == "[]":
+		case !differs:
+			fields = fields.With(name, value)
+		case renamed != "":
+			fields = fields.With(renamed, value)
+		}
+	}
+	if prompt.MaxOutput > 0 && fields.Get("max_tokens") == "" && fields.Get("max_completion_tokens") == "" {
+		fields = fields.With(cmp.Or(p.renames["max_tokens"], "max_tokens"), engine.JSON(strconv.Itoa(prompt.MaxOutput)))
+	}
+
+	var read []chatMessage
+	for message := range messages.Elements() {
+		read = append(read, p.read(message))
+	}
+	read = p.arrange(read)
+	p.linkCalls(read)
+	written := make([]engine.JSON, len(read))
+	for i, m := range read {
+		written[i] = p.write(m)
+	}
+	return []byte(fields.With("messages", chatArray(written)))
+}
+
+// These fill the places where a provider needs a message, and the conversation has none.
+const (
+	chatOpening  = "[The conversation begins.]"
+	chatNoAnswer = "[The turn ended here, with no reply to these results.]"
+)
+
+// arrange puts the roles in an order that the provider takes. What it makes of a message
+// depends only on those before it. A summary is a user message by now, so it opens the
+// conversation, and shares its turn with a user message that follows.
+func (p profile) arrange(messages []chatMessage) (arranged []chatMessage) {
+	last := ""
+	for _, m := range messages {
+		switch {
+		case m.role == last && m.role != "tool" && p.alternates:
+			arranged[len(arranged)-1].join(m)
+			continue
+		case m.role == "assistant" && p.alternates && (last == "" || last == "system"):
+			arranged = append(arranged, chatMessage{role: "user", parts: []chatPart{{text: chatOpening}}})
+		case m.role == "user" && last == "tool" && p.closesRounds:
+			arranged = append(arranged, chatMessage{role: "assistant", parts: []chatPart{{text: chatNoAnswer}}})
+		}
+		arranged, last = append(arranged, m), m.role
+	}
+	return arranged
+}
+
+// chatObject takes names and values in turn, and leaves out the values that are absent.
+func chatObject(members ...engine.JSON) engine.JSON {
+	var out strings.Builder
+	separator := `{"`
+	for member := range slices.Chunk(members, 2) {
+		if member[1] != "" {
+			out.WriteString(separator + string(member[0]) + `":`)
+			out.WriteString(string(member[1]))
+			separator = `,"`
+		}
+	}
+	out.WriteByte('}')
+	return engine.JSON(out.String())
+}
+
+// chatArray is absent if it has no elements.
+func chatArray(elements []engine.JSON) engine.JSON {
+	if len(elements) == 0 {
+		return ""
+	}
+	var out []byte
+	for _, element := range elements {
+		out = append(append(out, ','), element...)
+	}
+	out[0] = '['
+	return engine.JSON(append(out, ']'))
+}

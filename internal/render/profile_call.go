@@ -1,0 +1,108 @@
+package render
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// unsignedCall is the signature that Gemini takes for a call that it did not make.
+const unsignedCall = `"skip_thought_signature_validator"`
+
+var (
+	shortIDPattern = regexp.MustCompile(`^"[a-zA-Z0-9]{9}"$`)
+	notPlain       = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+)
+
+// chatCall is a tool call. Its fields are JSON strings, but for custom, which is the
+// body of a call to a custom tool and takes the place of name and arguments.
+type chatCall struct{ id, name, arguments, signature, custom engine.JSON }
+
+func (p profile) readCall(call engine.JSON) chatCall {
+	function := call.Get("function")
+	c := chatCall{
+		id: call.Get("id"), name: function.Get("name"), arguments: function.Get("arguments"),
+		signature: thoughtSignature(call.Get("extra_content")),
+	}
+	if function == "" {
+		custom := call.Get("custom")
+		c.name, c.arguments = custom.Get("name"), engine.JSONString(string(cmp.Or(custom.With("name", ""), "{}")))
+		if p.native {
+			c.custom = custom
+		}
+	}
+	if p.plainNames {
+		const maxLength = 64
+		name, _ := c.name.Text()
+		name = notPlain.ReplaceAllLiteralString(name, "_")
+		c.name = engine.JSONString(name[:min(len(name), maxLength)])
+	}
+	return c
+}
+
+// linkCalls gives calls the ids that the provider takes, and results those of their calls.
+// The ids that it finds are unique already.
+func (p profile) linkCalls(messages []chatMessage) {
+	calls, taken := map[engine.JSON]*chatCall{}, map[engine.JSON]bool{}
+	for i := range messages {
+		m := &messages[i]
+		for j := range m.calls {
+			call := &m.calls[j]
+			if calls[call.id] = call; p.shortIDs {
+				call.id = shortID(call.id, taken)
+			}
+		}
+		if call := calls[m.callID]; call != nil {
+			if m.callID = call.id; p.namesResults {
+				m.name = call.name
+			}
+		}
+	}
+}
+
+// shortID returns an id of nine letters and digits, and takes it. It depends only on the
+// ids before it, so a longer prompt keeps those of a shorter one.
+func shortID(original engine.JSON, taken map[engine.JSON]bool) engine.JSON {
+	id := original
+	for attempt := 0; taken[id] || !shortIDPattern.MatchString(string(id)); attempt++ {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s", attempt, original))
+		id = engine.JSONString(fmt.Sprintf("%x", sum)[:9])
+	}
+	taken[id] = true
+	return id
+}
+
+func (p profile) writeCalls(calls []chatCall) engine.JSON {
+	written := make([]engine.JSON, len(calls))
+	for i, c := range calls {
+		// Gemini signs only the first of parallel calls. It checks only the current turn,
+		// but a stand-in that went when the turn ended would cost the cache.
+		var signature engine.JSON
+		if p.signs && i == 0 {
+			signature = cmp.Or(c.signature, unsignedCall)
+		} else if p.signs {
+			signature = c.signature
+		}
+		written[i] = chatObject("id", c.id, "type", `"function"`,
+			"function", chatObject("name", c.name, "arguments", c.arguments), "extra_content", signatureField(signature))
+		if c.custom != "" {
+			written[i] = chatObject("id", c.id, "type", `"custom"`, "custom", c.custom)
+		}
+	}
+	return chatArray(written)
+}
+
+// thoughtSignature reads the value of an extra_content field, and signatureField writes one.
+func thoughtSignature(field engine.JSON) engine.JSON {
+	return chatString(field.Get("google").Get("thought_signature"))
+}
+
+func signatureField(signature engine.JSON) engine.JSON {
+	if signature == "" {
+		return ""
+	}
+	return chatObject("google", chatObject("thought_signature", signature))
+}
