@@ -29,7 +29,7 @@ type Planned struct {
 	System   string `json:"system,omitempty"`
 	Tools    string `json:"tools,omitempty"`
 	Addition string `json:"addition,omitempty"`
-	// MaxOutput, if set, replaces an output cap that the window has no room for.
+	// MaxOutput, if set, replaces the output cap in Fields.
 	MaxOutput int `json:"maxOutput,omitempty"`
 	// A prompt's messages are given by Parts, or it has one, given by Quote.
 	Parts []Part `json:"parts,omitempty"`

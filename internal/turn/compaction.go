@@ -141,11 +141,12 @@ func PlanSummary(s *projections.Session, env Env, engineID, model string, l Limi
 	}
 	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
 	prompt.Messages = []*engine.Entry{&quoted}
+	system := tokens.Message(engine.NewMessage(engine.RoleUser, q.System))
+	l.capOutput(&prompt, 0, ScaleOf(s, model).ToModel(system+quoted.Tokens))
 	renderer := l.Target.renderer()
 	body = renderer.Body(prompt)
 
 	w := newWriter(env, s)
-	system := tokens.Message(engine.NewMessage(engine.RoleUser, q.System))
 	w.add(&events.Planned{
 		Purpose: events.PurposeSummary, Engine: engineID, Model: model, Renderer: renderer.Name, Hash: events.Hash(body),
 		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))), System: w.value(prompt.System, system),
@@ -153,7 +154,7 @@ func PlanSummary(s *projections.Session, env Env, engineID, model string, l Limi
 			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),
 			Last: q.Entries[len(q.Entries)-1].ID, Count: len(q.Entries), Start: q.Start, End: q.End,
 		},
-		Tokens: events.Breakdown{System: system, History: quoted.Tokens},
+		Tokens: events.Breakdown{System: system, History: quoted.Tokens}, MaxOutput: prompt.MaxOutput,
 	})
 	return body, w.events
 }

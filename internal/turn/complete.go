@@ -33,6 +33,8 @@ func PlanCompletion(s *projections.Session, env Env, engineID string, l Limits, 
 		return nil, nil, errors.New("a completion needs a user message")
 	}
 	prompt.Messages = pointers(messages)
+	size := events.Breakdown{System: tokens.Text(prompt.Addition), Additions: engine.TotalTokens(messages)}
+	l.capOutput(&prompt, max(0, req.MaxTokens), ScaleOf(s, req.Model).ToModel(size.Total()))
 	renderer := l.Target.renderer()
 	body = renderer.Body(prompt)
 
@@ -40,7 +42,7 @@ func PlanCompletion(s *projections.Session, env Env, engineID string, l Limits, 
 	plan := &events.Planned{
 		Purpose: events.PurposeEngine, Engine: engineID, Model: req.Model, Renderer: renderer.Name, Hash: events.Hash(body),
 		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))),
-		Tokens: events.Breakdown{System: tokens.Text(prompt.Addition), Additions: engine.TotalTokens(messages)},
+		Tokens: size, MaxOutput: prompt.MaxOutput,
 	}
 	if prompt.Addition != "" {
 		plan.Addition = w.value(engine.JSONString(prompt.Addition), plan.Tokens.System)

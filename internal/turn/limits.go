@@ -1,6 +1,10 @@
 package turn
 
-import "github.com/turnpipe/turnpipe/projections"
+import (
+	"cmp"
+
+	"github.com/turnpipe/turnpipe/projections"
+)
 
 // Limits are one model's sizes, and its place. Tokens here are the model's own.
 type Limits struct {
@@ -9,6 +13,8 @@ type Limits struct {
 	Window int
 	// MaxInput and MaxOutput, if set, cap a prompt and a reply.
 	MaxInput, MaxOutput int
+	// NeedsOutputCap says that the model has refused the cap that a request gets by default.
+	NeedsOutputCap bool
 	// Reserve is kept free for the reply, though never more than a quarter of the window.
 	Reserve   int
 	Threshold Threshold
@@ -33,11 +39,14 @@ type Threshold struct {
 // A threshold above the usual limit raises it, or it could never be reached.
 func (l Limits) PromptLimit(maxOutput int) int {
 	limit := max(l.Window-min(l.Reserve, l.Window/4), min(l.threshold(), l.fullWindow()))
-	return min(limit, l.Window-min(maxOutput, l.Window/2))
+	return min(limit, l.Window-min(l.allowed(maxOutput), l.Window/2), l.InputWindow())
 }
 
+// InputWindow is the part of the window that the model lets a prompt have.
+func (l Limits) InputWindow() int { return min(l.Window, cmp.Or(l.MaxInput, l.Window)) }
+
 // fullWindow leaves the least room that a reply can do with.
-func (l Limits) fullWindow() int { return l.Window - l.Window/32 }
+func (l Limits) fullWindow() int { return min(l.Window-l.Window/32, l.InputWindow()) }
 
 // threshold is 0 unless the user has set one.
 func (l Limits) threshold() int {

@@ -100,7 +100,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: pointers(messages),
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
-	prompt.MaxOutput = st.outputCap(s, d.plan.Tokens.Total())
+	st.limits.capOutput(&prompt, chat.MaxOutput, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
 	renderer := st.limits.Target.renderer()
 	body := renderer.Body(prompt)
 	droppable, newest := countImages(messages, len(d.history))
@@ -120,7 +120,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	st.turn.log(w)
 	plan := d.plan
 	plan.Engine, plan.Model, plan.Renderer, plan.Hash = st.engine.ID, chat.Model, renderer.Name, events.Hash(body)
-	plan.Fields, plan.System, plan.Tools = w.value(chat.Fields, st.fields), w.value(chat.System, st.system), w.value(chat.Tools, st.tools)
+	plan.Fields, plan.System, plan.Tools = w.value(prompt.Fields, st.fields), w.value(chat.System, st.system), w.value(chat.Tools, st.tools)
 	if prompt.Addition != "" {
 		plan.Addition = w.value(engine.JSONString(prompt.Addition), d.addition.Tokens)
 	}
@@ -128,16 +128,6 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	w.add(plan)
 	st.Report.Trimmed, st.Report.ImagesDropped = plan.Trimmed, plan.ImagesDropped
 	return Output{Events: w.events, Next: CallModel{body}}
-}
-
-// outputCap returns a lower cap on the reply if the window has no room for the
-// client's, and otherwise 0.
-func (st *Step) outputCap(s *projections.Session, promptTokens int) int {
-	left := st.limits.Window - ScaleOf(s, st.req.Chat.Model).ToModel(promptTokens)
-	if left <= 0 || st.req.Chat.MaxOutput <= left {
-		return 0
-	}
-	return left - left/16
 }
 
 func (st *Step) breakdown(messages []engine.Entry, d draft) events.Breakdown {

@@ -83,8 +83,9 @@ func FailureEvent(prompt string, failure *provider.Error) *events.ModelFailed {
 func (st *Step) lowerCeiling(s *projections.Session) bool {
 	r, fixed := &st.recovery, st.budget.fixed
 	r.overflowed = false
-	limit := newBudget(st.limits, ScaleOf(s, st.req.Chat.Model), st.req.Chat.MaxOutput, fixed, 0, r.ceiling).total
-	switch output := st.outputCap(s, r.sentTokens); {
+	scale := ScaleOf(s, st.req.Chat.Model)
+	limit := newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, 0, r.ceiling).total
+	switch output := st.limits.outputCap(st.req.Chat.MaxOutput, scale.ToModel(r.sentTokens)); {
 	case limit >= r.sentTokens && 0 < output && output < r.sentOutput:
 		return false
 	case r.attempts > 1:
