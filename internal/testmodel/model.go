@@ -48,6 +48,7 @@ type Config struct {
 // Their handlers pass every call to [Model.record].
 var apis = map[string]func(*Model, *http.ServeMux){
 	"openai":    serveChat,
+	"anthropic": serveAnthropic,
 	"responses": serveResponses,
 }
 
