@@ -1,9 +1,7 @@
 package render
 
 import (
-	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -84,15 +82,13 @@ func (p profile) body(prompt openai.Prompt) []byte {
 			fields = fields.With(renamed, value)
 		}
 	}
-	if prompt.MaxOutput > 0 && fields.Get("max_tokens") == "" && fields.Get("max_completion_tokens") == "" {
-		fields = fields.With(cmp.Or(p.renames["max_tokens"], "max_tokens"), engine.JSON(strconv.Itoa(prompt.MaxOutput)))
-	}
 
 	var read []chatMessage
 	for message := range messages.Elements() {
 		read = append(read, p.read(message))
 	}
 	read = p.arrange(read)
+	orderResults(read)
 	p.linkCalls(read)
 	written := make([]engine.JSON, len(read))
 	for i, m := range read {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -41,6 +42,21 @@ func (p profile) readCall(call engine.JSON) chatCall {
 		c.name = engine.JSONString(name[:min(len(name), maxLength)])
 	}
 	return c
+}
+
+// orderResults puts each round's results in the order of its calls. Some chat templates
+// leave the ids out, and then the order is all that pairs them.
+func orderResults(messages []chatMessage) {
+	for i, m := range messages {
+		if len(m.calls) < 2 {
+			continue
+		}
+		place := make(map[engine.JSON]int, len(m.calls))
+		for j, call := range m.calls {
+			place[call.id] = j
+		}
+		slices.SortFunc(messages[i+1:][:len(m.calls)], func(a, b chatMessage) int { return place[a.callID] - place[b.callID] })
+	}
 }
 
 // linkCalls gives calls the ids that the provider takes, and results those of their calls.
