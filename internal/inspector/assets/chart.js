@@ -53,7 +53,7 @@ function picture(story, width, row, call) {
         height,
         role: "img",
         "aria-label": `The largest context had ${number(largest)} tokens. Compactions: ${story.compactions.length}.`,
-    }, ...grid, ...bars.map((bar, i) => column(bar.peak, bar.points.some(isChosen), x(i), pitch, y)), svg("path", { class: "budget", d: line }), budget > 0 && svg("text", { x: right, y: margin.top - 8, "text-anchor": "end" }, `budget ${number(budget)}${inScale ? "" : " ↑"}`), ...cuts.map((cut, i) => cut && marker(cut, x(i), cut === row)));
+    }, ...grid, ...bars.map((bar, i) => column(bar.peak, bar.points.some(isChosen), x(i), pitch, y)), svg("path", { class: "budget", d: line }), !inScale && svg("text", { x: right, y: margin.top - 8, "text-anchor": "end" }, `↑ the budget is ${number(budget)}`), ...cuts.map((cut, i) => cut && marker(cut, x(i), cut === row)));
 }
 function column(point, chosen, left, pitch, y) {
     const gap = Math.max(1, Math.round(pitch * 0.22));

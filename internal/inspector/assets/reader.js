@@ -20,13 +20,20 @@ export class Reader {
     entries(last, count, cursor = "") {
         return get(`${this.path}/entries${query({ last, cursor, limit: "50", ...(count > 0 && { count: String(count) }) })}`, this.signal);
     }
+    async settled() {
+        await Promise.allSettled([...this.answers.values()].map(({ answer }) => answer));
+    }
     once(path, read) {
-        const answer = this.answers.get(path) ?? request(`${this.path}/${path}`, this.signal).then(read);
+        const kept = this.answers.get(path);
+        const work = kept?.work ?? new AbortController();
+        const answer = kept?.answer ?? request(`${this.path}/${path}`, AbortSignal.any([this.signal, work.signal])).then(read);
         this.answers.delete(path);
-        this.answers.set(path, answer);
-        answer.catch(() => this.answers.delete(path));
-        for (const old of [...this.answers.keys()].slice(0, -keptAnswers))
-            this.answers.delete(old);
+        this.answers.set(path, { answer, work });
+        answer.catch(() => work.signal.aborted || this.answers.delete(path));
+        for (const [oldPath, old] of [...this.answers].slice(0, -keptAnswers)) {
+            old.work.abort();
+            this.answers.delete(oldPath);
+        }
         return answer;
     }
 }

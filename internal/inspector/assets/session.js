@@ -59,8 +59,10 @@ export class SessionView {
                 await this.catchUp();
                 for await (const _ of stirrings(this.reader.path, this.frame, this.signal)) {
                     fill(this.live, "Live").classList.add("on");
+                    const start = performance.now();
                     await this.catchUp();
-                    await pause(calmMs);
+                    await this.reader.settled();
+                    await pause(calmMs + Math.min(retryMs, performance.now() - start));
                 }
             }
             catch (error) {

@@ -77,7 +77,7 @@ function picture(story: Story, width: number, row: Row | undefined, call: Call |
     ...grid,
     ...bars.map((bar, i) => column(bar.peak, bar.points.some(isChosen), x(i), pitch, y)),
     svg("path", { class: "budget", d: line }),
-    budget > 0 && svg("text", { x: right, y: margin.top - 8, "text-anchor": "end" }, `budget ${number(budget)}${inScale ? "" : " ↑"}`),
+    !inScale && svg("text", { x: right, y: margin.top - 8, "text-anchor": "end" }, `↑ the budget is ${number(budget)}`),
     ...cuts.map((cut, i) => cut && marker(cut, x(i), cut === row)),
   );
 }

@@ -6,11 +6,11 @@ import type { Entry, Page, Sources } from "./types.js";
 
 const keptAnswers = 8;
 
-/** Reads one session. A prompt never changes, so the latest few are kept. */
+/** Reads one session. A prompt never changes, so the latest few are kept, and older requests are given up. */
 export class Reader {
   readonly story = new Story();
   readonly path: string;
-  private readonly answers = new Map<string, Promise<unknown>>();
+  private readonly answers = new Map<string, { answer: Promise<unknown>; work: AbortController }>();
 
   constructor(
     key: string,
@@ -33,12 +33,22 @@ export class Reader {
     return get(`${this.path}/entries${query({ last, cursor, limit: "50", ...(count > 0 && { count: String(count) }) })}`, this.signal);
   }
 
+  /** Resolves once no prompt is on its way. */
+  async settled(): Promise<void> {
+    await Promise.allSettled([...this.answers.values()].map(({ answer }) => answer));
+  }
+
   private once<T>(path: string, read: (response: Response) => Promise<T>): Promise<T> {
-    const answer = this.answers.get(path) ?? request(`${this.path}/${path}`, this.signal).then(read);
+    const kept = this.answers.get(path);
+    const work = kept?.work ?? new AbortController();
+    const answer = kept?.answer ?? request(`${this.path}/${path}`, AbortSignal.any([this.signal, work.signal])).then(read);
     this.answers.delete(path);
-    this.answers.set(path, answer);
-    answer.catch(() => this.answers.delete(path));
-    for (const old of [...this.answers.keys()].slice(0, -keptAnswers)) this.answers.delete(old);
+    this.answers.set(path, { answer, work });
+    answer.catch(() => work.signal.aborted || this.answers.delete(path));
+    for (const [oldPath, old] of [...this.answers].slice(0, -keptAnswers)) {
+      old.work.abort();
+      this.answers.delete(oldPath);
+    }
     return answer as Promise<T>;
   }
 }

@@ -11,7 +11,7 @@ import { stateTag } from "./sessions.js";
 import type { Mark, Page, Session } from "./types.js";
 
 const retryMs = 2000;
-/** A busy session is read again no more often than this. */
+/** Before a busy session is read again, the gateway rests for this and for as long as the last reading took. */
 const calmMs = 150;
 
 /** One session: its chart, its timeline and the chosen row, kept up to date until the signal. */
@@ -71,8 +71,10 @@ export class SessionView {
         await this.catchUp();
         for await (const _ of stirrings(this.reader.path, this.frame, this.signal)) {
           fill(this.live, "Live").classList.add("on");
+          const start = performance.now();
           await this.catchUp();
-          await pause(calmMs);
+          await this.reader.settled();
+          await pause(calmMs + Math.min(retryMs, performance.now() - start));
         }
       } catch (error) {
         if (!this.signal.aborted) this.report(error);
