@@ -13,12 +13,10 @@ import (
 // The patterns match an error's text after normalise, so they see lower case,
 // spaces for underscores, no quotes, and numbers without separators.
 var (
-	overflowCode = anyOf(`context (length|window|size) exceeded`, `exceed context size`, `prompt too long`, `max prompt tokens exceeded`)
-	rateLimit    = anyOf(`rate ?limit`, `(tokens|requests) per (sec|min|hour|day)`, `\b[tr]p[md]\b`, `quota`, `throttl`,
-		`too many requests`, `please wait`, `\bcredits?\b`, `billing`)
-	overflow = anyOf(
+	overflowCode = anyOf(`context ?(length|window|size) ?exceeded`, `exceed context size`, `prompt too long`, `max prompt tokens exceeded`)
+	overflow     = anyOf(
 		`(exceed|greater than|longer than|larger than|too (long|large|big) for|overflow|beyond|not fit).{0,60}`+window,
-		window+`.{0,40}(exceeded|overflow|is full|too small|not enough)`,
+		window+`.{0,40}(exceed|overflow|is full|too small|not enough)`,
 		`max(imum|\.)? (allowed )?`+window+` (is|of) \d`,
 		`\b(prompt|input|conversation|messages?|context) (is |are |was )?too long`,
 		`\b(prompt|inputs?|messages)[ ,].{0,40}\b(tokens?|length)\b.{0,60}(exceed|must be <|(must|should) be less|too (long|large))`,
@@ -26,14 +24,17 @@ var (
 		`tokens.{0,40}\b(prompt|input)\b.{0,30}exceed`,
 		`too many (input|prompt) tokens`, `range of input length`,
 		`reduce the length of (the|your) (messages|prompt|input)`,
+		`(exceed\w*|over) (\w+ ){0,3}token limit`, `token limit (is |was )?exceeded`, `too many (total text )?(tokens|bytes)`,
+		`max(imum)? length exceeded`, `(prompt|input) exceeds (the )?max`, `reached (its |the )?`+window,
+		`(输入|上下文|对话|消息|prompt|tokens?).{0,20}(超长|过长|太长|超过|超出|超限)`, `(超过|超出).{0,20}(上下文|最大长度|长度限制)`,
 	)
-	outputCap     = anyOf(`max(imum)? (new |output |completion )?tokens`, `(output|completion) tokens`)
-	mentionsInput = anyOf(`prompt`, `input`, `messages`, `conversation`)
-	tooLarge      = anyOf(
+	tooLarge = anyOf(
 		`(request|payload|body|entity) (size )?(is )?too (large|big)`,
 		`(request|payload|body|image|file).{0,60}(exceed|larger than|too (large|big)).{0,60}(\bbytes|\d ?[km]i?b)\b`,
-		`content: string too long`,
+		`content: string too long`, `请求体.{0,10}(过大|太大|超)`,
 	)
+	// noRoom is from a server that works out the cap on the reply from what the prompt leaves.
+	noRoom = anyOf(`max tokens must be at least 1, got -\d\d`)
 )
 
 const window = `(?:context (?:length|window|size|limit)|(?:prompt|input|sequence|model) len(?:gth)?)`
@@ -47,7 +48,7 @@ var (
 		`\d+ \+ \d+ > (\d+)`,
 		`(\d+) maximum context length`,
 		`(?:max(?:imum|\.)? (?:allowed )?`+window+`|context (?:length|window|size|limit))(?: is| of|:)?(?: only)? \(?(\d+)`,
-		`(?:limit|tokens allowed|max(?:imum)? size|maximum)(?: is| of|:)? \(?(\d+)`,
+		`(?:limit|tokens allowed|max(?:imum)? (?:size|length)|maximum)(?: is| of|:)? \(?(\d+)`,
 		`(?:must be <=?|less than|cannot exceed) (\d+)`,
 		`input length should be \[\d+, ?(\d+)`,
 	)
@@ -72,38 +73,56 @@ var (
 	separators = strings.NewReplacer("_", " ", "`", "", "'", "", `"`, "")
 )
 
-// classify sets e's kind and numbers from its status and text. The order
+// classify sets e's kind, cause and numbers from its status and text. The order
 // matters: rate limits talk of tokens and sizes, and can come under 413.
 func classify(e *Error, detail gjson.Result) {
 	text := normalise(e.Message)
+	// Some servers name the field only in param, and some put the whole message there.
+	if param := normalise(e.Param); outputCap.MatchString(param) {
+		text += " " + param
+	}
 	labels := normalise(e.Type + " " + e.Code)
-	declared := overflowCode.MatchString(labels)
+	words := labels + " " + text
+	details := normalise(detail.Get("details").Raw)
+	e.Kind, e.Wait = KindRefused, waitInText(text+" "+details)
 
-	e.Kind = KindRefused
 	switch {
-	case !declared && (isAccountStatus(e.Status) || e.Code == "429" || rateLimit.MatchString(labels+" "+text)):
-	case !declared && outputCap.MatchString(text) && !mentionsInput.MatchString(text):
-	case declared || overflow.MatchString(text):
-		limit := cmp.Or(tokenCount(detail.Get("n_ctx")), firstNumber(limitPatterns, text))
-		output := firstNumber(outputPatterns, text)
-		if limit > 0 && output >= limit {
-			return // the output alone fills the window, so no prompt would fit
-		}
-		e.Kind, e.Limit = KindOverflow, limit
-		e.PromptTokens = cmp.Or(
-			tokenCount(detail.Get("n_prompt_tokens")),
-			// By subtraction, because the parts list messages and tools apart.
-			max(firstNumber(totalPatterns, text)-output, 0),
-			firstNumber(promptPatterns, text),
-		)
-	case e.Status == http.StatusRequestEntityTooLarge || e.Code == "413" || tooLarge.MatchString(labels+" "+text):
+	case overflowCode.MatchString(labels), noRoom.MatchString(text):
+		classifyOverflow(e, text, detail)
+	case e.Status == http.StatusUnauthorized:
+	case isAboutAccount(e, words):
+		classifyAccount(e, words+" "+details)
+	case isAboutOutput(text):
+		classifyOutput(e, text)
+	case overflow.MatchString(text):
+		classifyOverflow(e, text, detail)
+	case e.is(http.StatusRequestEntityTooLarge) || tooLarge.MatchString(words):
 		e.Kind = KindTooLarge
+	case e.is(statusOverloaded) || overloaded.MatchString(words):
+		e.Cause = CauseOverloaded
 	}
 }
 
-// isAccountStatus reports whether status is about the caller, not the request.
-func isAccountStatus(status int) bool {
-	return status == http.StatusTooManyRequests || status == http.StatusPaymentRequired || status == http.StatusUnauthorized
+// statusOverloaded is Anthropic's.
+const statusOverloaded = 529
+
+// is looks at the code too, which holds the status of an error that came under 200.
+func (e *Error) is(status int) bool { return e.Status == status || e.Code == strconv.Itoa(status) }
+
+func classifyOverflow(e *Error, text string, detail gjson.Result) {
+	output := firstNumber(outputPatterns, text)
+	e.Limit = cmp.Or(tokenCount(detail.Get("n_ctx")), firstNumber(limitPatterns, text))
+	e.PromptTokens = cmp.Or(
+		tokenCount(detail.Get("n_prompt_tokens")),
+		// By subtraction, because the parts list messages and tools apart.
+		max(firstNumber(totalPatterns, text)-output, 0),
+		firstNumber(promptPatterns, text),
+	)
+	if 0 < e.Limit && e.Limit <= output { // the output alone fills the window, so no prompt would fit
+		e.Cause, e.Allowed = CauseOutputCap, e.Limit
+		return
+	}
+	e.Kind = KindOverflow
 }
 
 func normalise(s string) string {

@@ -169,7 +169,9 @@ func TestRetryAfterIsKept(t *testing.T) {
 		w.Header().Set("Retry-After", "7")
 		answer(429, `{"error":{"message":"later","type":"t","code":429,"param":"p"}}`)(w, r)
 	}))
-	assert.Equal(t, &Error{Kind: KindRefused, Status: 429, Message: "later", Type: "t", Code: "429", Param: "p", RetryAfter: "7"}, e)
+	assert.Equal(t, &Error{
+		Kind: KindRefused, Cause: CauseRateLimit, Status: 429, Message: "later", Type: "t", Code: "429", Param: "p", RetryAfter: "7", Wait: 7 * time.Second,
+	}, e)
 }
 
 func TestCallersErrorsComeBackAsTheyAre(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -119,7 +120,10 @@ func (c *Client) publish(err error, header http.Header) error {
 	if !ok {
 		return err
 	}
-	e.RetryAfter = header.Get("Retry-After")
+	if c.dialect.path == responsesPath {
+		noticeForgotten(e)
+	}
+	e.takeWait(header, time.Now())
 	for _, field := range []*string{&e.Message, &e.Type, &e.Code, &e.Param, &e.RetryAfter} {
 		// Redact first: clipping could leave half a key that no longer matches.
 		*field = excerpt(c.secrets.redact(*field), maxMessageBytes)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -35,9 +36,10 @@ const (
 
 // Error is a failed call. Its text is safe to log and to show to a client.
 type Error struct {
-	Kind Kind
+	Kind  Kind
+	Cause Cause
 	// Status is the one to give our client: the upstream's 4xx or 5xx, 504
-	// after silence, and otherwise 502.
+	// after silence, 429 for an account's limit under 200, and otherwise 502.
 	Status int
 	// Message is never empty. The others are the upstream's, where it gave them.
 	Message, Type, Code, Param, RetryAfter string
@@ -45,6 +47,11 @@ type Error struct {
 	// overflow error names them, else 0. PromptTokens leaves out the room
 	// reserved for output, so it can be below Limit.
 	Limit, PromptTokens int
+	// Allowed and Requested are the tokens that a [CauseOutputCap] or a [CauseCeiling]
+	// names, else 0.
+	Allowed, Requested int
+	// Wait is how long the upstream asks to be left alone, or 0.
+	Wait time.Duration
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -123,6 +130,9 @@ func parseError(status int, body []byte) *Error {
 	classify(e, detail)
 	if status < 400 || status > 599 {
 		e.Status = http.StatusBadGateway
+		if e.Cause == CauseRateLimit || e.Cause == CauseCeiling || e.Cause == CauseQuota {
+			e.Status = http.StatusTooManyRequests
+		}
 	}
 	return e
 }

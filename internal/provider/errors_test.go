@@ -41,12 +41,16 @@ func TestRealDataProviderErrors(t *testing.T) {
 			t.Logf("limit %d, prompt %d", e.Limit, e.PromptTokens)
 			assert.Equal(t, want, e.Kind)
 			assert.Equal(t, row.Status, e.Status)
+			assert.Equal(t, map[string]Cause{
+				"rate_limit": CauseRateLimit, "quota": CauseQuota, "request_ceiling": CauseCeiling,
+				"output_cap": CauseOutputCap, "output_fills_window": CauseOutputCap,
+			}[row.Kind], e.Cause)
 			if row.Kind == "context_window" && e.PromptTokens > 0 {
 				assert.Greater(t, e.PromptTokens, e.Limit)
 			}
 			for _, disguised := range []string{body, "[" + body + "]", sse(compact(body))} {
 				under200 := failure(t, serve(t, Config{}, answer(200, disguised)))
-				assert.Equal(t, []any{want, e.Limit, e.PromptTokens}, []any{under200.Kind, under200.Limit, under200.PromptTokens})
+				assert.Equal(t, []any{want, e.Cause, e.Limit, e.PromptTokens}, []any{under200.Kind, under200.Cause, under200.Limit, under200.PromptTokens})
 			}
 		})
 	}
@@ -83,7 +87,7 @@ func TestClassification(t *testing.T) {
 
 		{413, `Request too large in tokens per minute: limit 600, requested 900`, KindRefused, 0, 0},
 		{429, `Your input tokens exceed the limit of 300`, KindRefused, 0, 0},
-		{400, `maximum context length is 100; requested 110 tokens (10 in the messages, 100 in the completion)`, KindRefused, 0, 0},
+		{400, `maximum context length is 100; requested 110 tokens (10 in the messages, 100 in the completion)`, KindRefused, 100, 10},
 		{400, `max_tokens may not be greater than the context window`, KindRefused, 0, 0},
 		{400, `Invalid request: max_tokens exceeds the cap of 4096 output tokens`, KindRefused, 0, 0},
 		{400, `messages[3].name: length exceeds 64`, KindRefused, 0, 0},
@@ -98,6 +102,8 @@ func FuzzError(f *testing.F) {
 	f.Add(400, `{"error":{"message":"prompt too long: 12 tokens > 10 maximum","code":null}}`)
 	f.Add(200, `[{"error":"bad `+testKey+`"}]`)
 	f.Add(413, `<html>too large</html>`)
+	f.Add(429, `{"error":{"message":"Rate limit: limit 10, requested 5. Try again in 1m2.5s","details":[{"retryDelay":"3s"}]}}`)
+	f.Add(400, `max_tokens must be in the range [1, 4096]`)
 	c := &Client{key: testKey, secrets: newSecrets(testKey)}
 	f.Fuzz(func(t *testing.T, status int, body string) {
 		var e *Error
@@ -107,6 +113,9 @@ func FuzzError(f *testing.F) {
 		require.NotContains(t, e.Message, testKey)
 		require.NotContains(t, e.Message, "\n")
 		require.True(t, e.Limit >= 0 && e.PromptTokens >= 0)
-		require.True(t, e.Kind == KindOverflow || e.Limit+e.PromptTokens == 0)
+		require.True(t, e.Kind == KindOverflow || e.Cause == CauseOutputCap || e.Limit+e.PromptTokens == 0)
+		require.True(t, e.Cause == "" || e.Kind == KindRefused)
+		require.True(t, e.Wait >= 0 && e.Wait <= longestWait && e.Allowed >= 0 && e.Requested >= 0)
+		require.True(t, e.RetryAfter != "" || !e.Cause.Passing())
 	})
 }

@@ -1,0 +1,102 @@
+package provider
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+)
+
+// Cause says why a call of [KindRefused] was refused, where that is known.
+type Cause string
+
+// The causes.
+const (
+	// CauseRateLimit and CauseOverloaded mean that the same request may be accepted later.
+	CauseRateLimit  Cause = "rate_limit"
+	CauseOverloaded Cause = "overloaded"
+	// CauseQuota means that the account has run out, of money or of a day's allowance.
+	CauseQuota Cause = "quota"
+	// CauseCeiling means that this one request is more than the account may send at once.
+	CauseCeiling Cause = "request_ceiling"
+	// CauseOutputCap means that a lower cap on the reply would be accepted, and no shorter prompt would.
+	CauseOutputCap Cause = "output_cap"
+)
+
+// Passing reports whether waiting can help.
+func (c Cause) Passing() bool { return c == CauseRateLimit || c == CauseOverloaded }
+
+// These match normalised text too.
+var (
+	throttled = anyOf(`rate ?limit`, `(tokens?|requests?|calls) ?(per|/) ?(sec|min|hour|day)`, `\b[tr]p[md]\b`, `\bqps\b`, `throttl`,
+		`too many (concurrent )?requests`, `please wait`, `resource ?(has been )?exhausted`, `concurrency limit`,
+		`限流`, `频率`, `频繁`, `并发`, `速率`)
+	unpaid = anyOf(`quota`, `\bcredits?\b`, `billing`, `balance\b`, `arrear`, `(spend(ing)?|usage|budget) (limit|cap)`, `budget (has been )?exceeded`,
+		`payment required`, `insufficient funds`, `余额`, `欠费`, `额度`, `配额`, `充值`)
+	// spent outweighs any talk of rates and waits beside it.
+	spent = anyOf(`insufficient (\w+ )?(quota|balance|credits?|funds)`, `limit: 0\b`, `(daily|weekly|monthly) (\w+ ){0,2}(limit|quota)`,
+		`余额不足`, `欠费`)
+	perDay      = anyOf(`per[ -]?(day|month)`, `\b[tr]pd\b`)
+	perMinute   = anyOf(`per[ -]?(sec|min)`, `\b[tr]pm\b`)
+	longContext = anyOf(`long context`, `request (is )?too large`)
+	overloaded  = anyOf(`overload`, `(over|at|no|insufficient) capacity`, `capacity exceeded`, `high (demand|traffic|load)`, `(server|service|system|model) (is )?(too )?busy`,
+		`loading model`, `model is (currently |still )?(loading|not ready)`, `负载`, `繁忙`, `过载`)
+
+	allowedPatterns   = patterns(`\blimit:? (\d+)`, `\d+ > (\d+)`)
+	requestedPatterns = patterns(`\brequested:? ~?(\d+)`, `(\d+) > \d+`)
+)
+
+// isAboutAccount reports whether an error is about the caller, not the request alone.
+func isAboutAccount(e *Error, words string) bool {
+	return e.is(http.StatusTooManyRequests) || e.is(http.StatusPaymentRequired) || throttled.MatchString(words) || unpaid.MatchString(words)
+}
+
+// classifyAccount tells apart what a smaller request, a wait and only a person can mend.
+func classifyAccount(e *Error, words string) {
+	allowed, requested := firstNumber(allowedPatterns, words), firstNumber(requestedPatterns, words)
+	says := func(pattern *regexp.Regexp) bool { return pattern.MatchString(words) }
+	switch {
+	case 0 < allowed && allowed < requested:
+		e.Cause, e.Allowed, e.Requested = CauseCeiling, allowed, requested
+	case says(spent), e.is(http.StatusPaymentRequired):
+		e.Cause = CauseQuota
+	case says(longContext), says(overflow) && says(mentionsInput) && !says(throttled) && !says(unpaid):
+		e.Cause = CauseCeiling
+	case e.Wait > 0, says(perMinute):
+		e.Cause = CauseRateLimit
+	case says(perDay), says(unpaid) && !says(throttled):
+		e.Cause = CauseQuota
+	default:
+		e.Cause = CauseRateLimit
+	}
+}
+
+var (
+	outputCap = anyOf(`max(imum)? ?(new|output|completion|gen)? ?tokens`, `(output|completion) tokens?`, `num predict`, `max gen len`)
+	tooHigh   = anyOf(`too (large|high|big|many)`, `exceed`, `at most`, `less (than|or equal)`, `(greater|larger|more|higher) than`, `[<>≤]`,
+		`range`, `between`, `above`, `limited`, `maximum (value|allowed)`, `范围`, `超过`, `超出`, `大于`)
+	// tooLow is what a lower cap would only make worse.
+	tooLow = anyOf(`(must|should) be (greater|larger|more|at least|>)`, `below min`, `budget tokens`)
+	// validatorWords speak of input, and do not mean the prompt.
+	validatorWords = anyOf(`input should be`, `input validation`, `(malformed|invalid) input`, `\binput: ?\d+`)
+	mentionsInput  = anyOf(`prompt`, `input`, `messages?\b`, `conversation`, `输入`)
+
+	exclusiveCap = patterns(`to (\d+) \(exclusive`)
+	capPatterns  = patterns(
+		`\[\d+, ?(\d+)\]`,
+		`(?:between|from) \d+ (?:\(inclusive\) )?(?:and|to) (\d+)`,
+		`(?:at most|or equal to|<=|≤|limited to|up to) ?(\d+)`,
+		`> ?(\d+)`,
+		`(?:limit|cap|maximum|allowed|model len|than|exceeds?|超过|大于)[^\d.]{0,40}(\d+)`,
+	)
+)
+
+// isAboutOutput reports whether an error speaks of the cap on the reply, and not of the prompt.
+func isAboutOutput(text string) bool {
+	return outputCap.MatchString(text) && !mentionsInput.MatchString(validatorWords.ReplaceAllString(text, ""))
+}
+
+func classifyOutput(e *Error, text string) {
+	if tooHigh.MatchString(text) && !tooLow.MatchString(text) {
+		e.Cause, e.Allowed = CauseOutputCap, cmp.Or(max(firstNumber(exclusiveCap, text)-1, 0), firstNumber(capPatterns, text))
+	}
+}
