@@ -3,11 +3,13 @@ package handlers
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -27,7 +29,7 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 		return Assembly{}, err
 	}
 	defer v.leave()
-	e, err := v.resolve(ctx, "", false)
+	e, err := v.resolve(ctx, "", params.Model, false)
 	if err != nil {
 		return Assembly{}, err
 	}
@@ -58,6 +60,10 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 }
 
 func (rt *runtime) assemble(ctx context.Context, params engine.AssembleParams) (result engine.AssembleResult, err error) {
+	if rt.engine.follower != "" {
+		params.Messages = slices.Clone(rt.context().Entries)
+		return legacy.Engine{}.Assemble(ctx, params)
+	}
 	if params.Call = rt.about(enginebus.Assemble); !rt.engine.accepts(engine.ParamPrompt) {
 		params.Prompt = ""
 	}

@@ -49,7 +49,10 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 	if command := req.Command(); command != nil {
 		return a, v.runCommand(ctx, req, command, a)
 	}
-	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Messages[len(req.Chat.Messages)-1].Role == engine.RoleToolResult)
+	if err := p.checkServed(req.Chat); err != nil {
+		return a, err
+	}
+	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Model, req.Chat.Messages[len(req.Chat.Messages)-1].Role == engine.RoleToolResult)
 	if err != nil {
 		return a, err
 	}

@@ -35,7 +35,7 @@ func (p *Pipeline) Compact(ctx context.Context, name turn.Name, c Compaction) (e
 }
 
 func (v *visit) compactNow(ctx context.Context, c Compaction, mayYield bool) (engine.CompactResult, Served, error) {
-	e, l, err := v.acceptCompaction(ctx, engine.OperationManualCompact)
+	e, l, err := v.acceptCompaction(ctx, engine.OperationManualCompact, c.Model)
 	if err != nil {
 		return engine.CompactResult{}, Served{}, err
 	}
@@ -69,7 +69,7 @@ func (p *Pipeline) queueCompaction(ctx context.Context, name turn.Name, c Compac
 	if err != nil {
 		return "", Served{}, err
 	}
-	e, l, err := v.acceptCompaction(ctx, operation)
+	e, l, err := v.acceptCompaction(ctx, operation, c.Model)
 	if err != nil {
 		v.leave()
 		return "", Served{}, err
@@ -88,9 +88,9 @@ func (p *Pipeline) queueCompaction(ctx context.Context, name turn.Name, c Compac
 	return l.id, served, nil
 }
 
-func (v *visit) acceptCompaction(ctx context.Context, operation engine.Operation) (e serving, l *lease, err error) {
+func (v *visit) acceptCompaction(ctx context.Context, operation engine.Operation, model string) (e serving, l *lease, err error) {
 	if err = v.find(ctx); err == nil {
-		e, err = v.resolve(ctx, operation, false)
+		e, err = v.resolve(ctx, operation, model, false)
 	}
 	if err == nil {
 		l, err = v.lease(ctx, e.ID(), purposeCompact)
@@ -126,7 +126,7 @@ func (v *visit) compactUnder(ctx context.Context, l *lease, e *serving, c Compac
 // compact has the engine compact, or the built-in summariser, records the outcome,
 // and offers maintenance. Maintained is as in [delivery.maintain].
 func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, maintained <-chan struct{}, err error) {
-	if params.Call = rt.about(enginebus.Compact); byHost {
+	if params.Call = rt.about(enginebus.Compact); byHost || !rt.p.can(rt.model, engine.CanCompact) {
 		result, err = rt.summarise(ctx, params)
 	} else {
 		err = rt.call(ctx, enginebus.Compact, params, nil, &result)

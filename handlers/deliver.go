@@ -80,8 +80,8 @@ func (s *session) creditors() (ready []serving) {
 		}
 		slices.Sort(ids)
 		for _, id := range slices.Compact(ids) {
-			if choice, ok := s.p.cfg.Engines.Ready(id); ok && (len(state.Notices) > 0 || s.behind(serving{choice})) {
-				ready = append(ready, serving{choice})
+			if choice, ok := s.p.cfg.Engines.Ready(id); ok && (len(state.Notices) > 0 || s.behind(serving{Choice: choice})) {
+				ready = append(ready, serving{Choice: choice})
 			}
 		}
 	})

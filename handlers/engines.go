@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,12 +22,23 @@ type Served struct {
 }
 
 // serving is the engine that serves an operation.
-type serving struct{ registry.Choice }
+type serving struct {
+	registry.Choice
+	// follower, if set, says why the engine only follows this step: it is told of
+	// everything, and the prompt is built as legacy would.
+	follower string
+}
 
-func (e serving) served() Served { return Served{e.ID(), e.Degraded} }
+func (e serving) served() Served {
+	if e.follower != "" {
+		return Served{engine.LegacyID, e.follower}
+	}
+	return Served{e.ID(), e.Degraded}
+}
 
 func (e serving) forStep() turn.Engine {
-	return turn.Engine{ID: e.ID(), Selected: e.Owed, OwnsCompaction: e.Info().OwnsCompaction, Degraded: e.Degraded}
+	served := e.served()
+	return turn.Engine{ID: served.Engine, Selected: e.Owed, OwnsCompaction: e.Info().OwnsCompaction && e.follower == "", Degraded: served.Degraded}
 }
 
 // stateless says that calls change nothing in the engine, so they need neither a
@@ -38,9 +50,15 @@ func (e serving) accepts(param engine.HostParam) bool {
 	return accepted == nil || slices.Contains(accepted, param)
 }
 
+// promptCapabilities holds what a backend needs for an engine to shape its prompts.
+var promptCapabilities = map[engine.Operation]engine.Capability{
+	engine.OperationAgentRun: engine.CanAssemble, engine.OperationManualCompact: engine.CanCompact,
+}
+
 // resolve picks the engine for an operation, and checks what it requires of the
-// backend for that. One that continues the open turn stays with that turn's engine.
-func (v *visit) resolve(ctx context.Context, operation engine.Operation, continues bool) (serving, error) {
+// model's backend for that. The empty model is the session's last. An operation that
+// continues the open turn stays with that turn's engine.
+func (v *visit) resolve(ctx context.Context, operation engine.Operation, model string, continues bool) (serving, error) {
 	began, err := v.turnEngine(ctx, continues)
 	if err != nil {
 		return serving{}, err
@@ -54,7 +72,17 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, continu
 	if err != nil {
 		return serving{}, unavailable(err)
 	}
-	return serving{choice}, v.p.checkRequirements(choice.Info(), operation)
+	e := serving{Choice: choice}
+	model = cmp.Or(model, v.lend(e, hold{}).model)
+	if err := v.p.checkRequirements(e.Info(), operation, model); err != nil {
+		return e, err
+	}
+	needed, builds := promptCapabilities[operation]
+	if builds && !e.stateless() && !v.p.can(model, needed) {
+		_, backend := v.p.backendOf(model)
+		e.follower = fmt.Sprintf("the backend %s lacks %s, so the engine %s only follows the conversation", backend, needed, e.ID())
+	}
+	return e, nil
 }
 
 // turnEngine returns the engine of the open turn's latest prompt, if that is wanted.
@@ -74,20 +102,21 @@ func (s *session) turnEngine(ctx context.Context, wanted bool) (string, error) {
 // cannot fail for want of an engine.
 func (p *Pipeline) owedEngine(ctx context.Context, tenant string) serving {
 	choice, _ := p.cfg.Engines.Resolve(ctx, tenant, "")
-	return serving{choice}
+	return serving{Choice: choice}
 }
 
 // checkRequirements fails closed: an engine that would misbehave on this backend
 // must not be replaced by legacy without its user knowing.
-func (p *Pipeline) checkRequirements(info engine.Info, operation engine.Operation) error {
+func (p *Pipeline) checkRequirements(info engine.Info, operation engine.Operation, model string) error {
 	required := info.HostRequirements[operation]
 	missing := slices.DeleteFunc(slices.Clone(required.RequiredCapabilities), func(c engine.Capability) bool {
-		return slices.Contains(p.cfg.Model.Capabilities(), c)
+		return p.can(model, c)
 	})
 	if len(missing) == 0 {
 		return nil
 	}
-	message := fmt.Sprintf("the context engine %q needs %q for %s, which the backend %s does not have.", info.ID, missing, operation, p.cfg.Model.Name())
+	_, backend := p.backendOf(model)
+	message := fmt.Sprintf("the context engine %q needs %q for %s, which the backend %s does not have.", info.ID, missing, operation, backend)
 	if required.UnsupportedMessage != "" {
 		message += " " + required.UnsupportedMessage
 	}
@@ -114,7 +143,7 @@ func (p *Pipeline) withFallback(e *serving, do func() error) error {
 	if err != nil {
 		return unavailable(err)
 	}
-	*e = serving{choice}
+	*e = serving{Choice: choice}
 	return do()
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
@@ -49,6 +50,9 @@ func (p *Pipeline) complete(ctx context.Context, call modelCall) (modelReply, er
 // callModel makes a call that is no step of a turn, and logs it like one. Plan gives
 // its body and the events that record it, of which the last is the prompt's.
 func (rt *runtime) callModel(ctx context.Context, model string, plan func(*projections.Session, turn.Limits) ([]byte, []events.Event, error)) (modelReply, error) {
+	if _, err := rt.p.settings().route(model); err != nil {
+		return modelReply{}, err
+	}
 	limits := rt.p.limits(model)
 	var body []byte
 	var prompt string
@@ -71,14 +75,34 @@ func (rt *runtime) callModel(ctx context.Context, model string, plan func(*proje
 	return reply, cmp.Or(rt.record(ctx, rt.hold, outcome), err)
 }
 
-// Complete implements [engine.Runtime]. An engine spends the operator's credentials
-// only on models that the operator or the session has named.
-func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ engine.Completion, err error) {
-	req.Model = cmp.Or(req.Model, rt.summaryModel())
-	if _, listed := rt.p.settings().Models[req.Model]; !listed && req.Model != rt.model && req.Model != rt.summaryModel() {
-		return engine.Completion{}, fmt.Errorf("the model %.80q is not the session's, the summary model, or one under models in the config file", req.Model)
+// completionModel picks the model for an engine's own call. An engine spends the
+// operator's credentials only on models that the operator or the session has named.
+func (rt *runtime) completionModel(wanted string) (string, error) {
+	named := append(rt.summaryModels(), cmp.Or(rt.model, unnamedModel))
+	if i := slices.IndexFunc(named, func(m string) bool { return rt.p.can(m, engine.CanComplete) }); wanted == "" {
+		wanted = named[max(i, 0)]
 	}
+	if _, listed := rt.p.settings().Model(wanted); !listed && !slices.Contains(named, wanted) {
+		return "", fmt.Errorf("the model %.80q is not the session's, the summary model, or one under models in the config file", wanted)
+	}
+	// These are no fault of the engine's, which serves other backends too.
+	for _, model := range []string{cmp.Or(rt.model, wanted), wanted} {
+		if _, backend := rt.p.backendOf(model); !rt.p.can(model, engine.CanComplete) {
+			return "", fmt.Errorf("%w: the backend %s lacks %s", engine.ErrModelFailed, backend, engine.CanComplete)
+		}
+	}
+	if _, err := rt.p.settings().route(wanted); err != nil {
+		return "", fmt.Errorf("%w: %w", engine.ErrModelFailed, err)
+	}
+	return wanted, nil
+}
+
+// Complete implements [engine.Runtime].
+func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ engine.Completion, err error) {
 	defer rt.serving(&err)()
+	if req.Model, err = rt.completionModel(req.Model); err != nil {
+		return engine.Completion{}, err
+	}
 	reply, err := rt.callModel(ctx, req.Model, func(state *projections.Session, limits turn.Limits) ([]byte, []events.Event, error) {
 		return turn.PlanCompletion(state, rt.p.env, rt.engine.ID(), limits, req)
 	})

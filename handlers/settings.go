@@ -49,6 +49,9 @@ func (p *Pipeline) settings() *Settings { return p.current.Load() }
 // limits returns a model's configured limits, lowered to what it has been seen to take.
 func (p *Pipeline) limits(model string) turn.Limits {
 	limits, _ := p.settings().Model(model)
+	if s := p.settings(); s.SummaryModel == "" && len(s.SummaryFallbacks) == 0 && p.isProgram(model) {
+		limits.Threshold.Off = true // there is nothing to summarise with
+	}
 	learned, _ := p.windows.Get(model)
 	limits.Window = lowest(limits.Window, learned)
 	return limits

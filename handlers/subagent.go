@@ -76,7 +76,7 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 	if err := v.find(ctx); err != nil {
 		return nil, e, err
 	}
-	if e, err = v.resolve(ctx, engine.OperationSubagentSpawn, false); err != nil {
+	if e, err = v.resolve(ctx, engine.OperationSubagentSpawn, "", false); err != nil {
 		return nil, e, err
 	}
 	if head, err := v.p.head(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
@@ -53,9 +56,27 @@ func (rt *runtime) summarise(ctx context.Context, params engine.CompactParams) (
 	return engine.CompactResult{OK: !rt.hold.claimed, Reason: err.Error()}, nil
 }
 
+// summariseOnce tries the summary models in turn. They share the deadline, so that one
+// that hangs leaves time for the rest.
 func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
+	models, deadline := rt.summaryModels(), time.Now().Add(rt.p.settings().CompactTimeout)
+	if len(models) == 0 {
+		return engine.CompactResult{Reason: "the session's backend runs a program, which summarises only if summary-model names it"}, nil
+	}
+	var reasons []string
+	for i, model := range models {
+		share := time.Until(deadline) / time.Duration(len(models)-i)
+		result, err := rt.summariseWith(ctx, model, share, params)
+		if err != nil || result.OK || len(models) == 1 {
+			return result, err
+		}
+		reasons = append(reasons, model+": "+result.Reason)
+	}
+	return engine.CompactResult{Reason: strings.Join(reasons, "; ")}, nil
+}
+
+func (rt *runtime) summariseWith(ctx context.Context, model string, share time.Duration, params engine.CompactParams) (engine.CompactResult, error) {
 	settings := rt.p.settings()
-	model := rt.summaryModel()
 	job := legacy.Job{
 		Budget: cmp.Or(max(0, params.TokenBudget), rt.historyBudget()), KeepRecent: rt.p.limits(rt.model).KeepRecent,
 		Force: params.Force, Guidance: settings.SummaryGuidance, Focus: params.CustomInstructions,
@@ -67,8 +88,8 @@ func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParam
 		summariser.Window = turn.ScaleOf(state, model).ToHost(rt.p.limits(model).Window)
 	})
 
-	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", settings.CompactTimeout)
-	bounded, cancel := context.WithTimeoutCause(ctx, settings.CompactTimeout, timeout)
+	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", share.Round(10*time.Millisecond))
+	bounded, cancel := context.WithTimeoutCause(ctx, share, timeout)
 	defer cancel()
 	summary, err := summariser.Summarise(bounded, job)
 	var described *engine.Compaction
@@ -98,8 +119,18 @@ func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParam
 	return engine.CompactResult{Reason: err.Error()}, nil
 }
 
-func (rt *runtime) summaryModel() string {
-	return cmp.Or(rt.p.settings().SummaryModel, rt.model, unnamedModel)
+// summaryModels returns the models to try, in order. A program is one only by name.
+func (rt *runtime) summaryModels() (models []string) {
+	settings := rt.p.settings()
+	if settings.SummaryModel != "" || !rt.p.isProgram(rt.model) {
+		models = append(models, cmp.Or(settings.SummaryModel, rt.model, unnamedModel))
+	}
+	for _, model := range settings.SummaryFallbacks {
+		if !slices.Contains(models, model) {
+			models = append(models, model)
+		}
+	}
+	return models
 }
 
 // ask makes one call to the summary model.

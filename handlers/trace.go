@@ -75,6 +75,14 @@ func (rt *runtime) startCall(ctx context.Context, plugin string, method enginebu
 	return rt.p.startSpan(ctx, string(method)+" "+plugin, pluginKey.String(plugin), semconv.GenAIConversationID(rt.hold.sessionID))
 }
 
+// providerNames say which API is spoken, whoever serves it.
+var providerNames = map[provider.API]attribute.KeyValue{
+	provider.APIOpenAI:    semconv.GenAIProviderNameOpenAI,
+	provider.APIResponses: semconv.GenAIProviderNameOpenAI,
+	provider.APIAnthropic: semconv.GenAIProviderNameAnthropic,
+	provider.APICommand:   semconv.GenAIProviderNameKey.String(string(provider.APICommand)),
+}
+
 // askModel calls the model in a span that follows OpenTelemetry's GenAI conventions.
 func (p *Pipeline) askModel(ctx context.Context, call modelCall) (reply *provider.Reply, err error) {
 	backend := p.backend(call.target)
@@ -82,9 +90,11 @@ func (p *Pipeline) askModel(ctx context.Context, call modelCall) (reply *provide
 		return backend.Complete(ctx, call.Request)
 	}
 	model := label(call.model)
-	// The provider's name says which API is spoken, whoever serves it.
 	ctx, span := p.startSpan(ctx, "chat "+model,
-		semconv.GenAIOperationNameChat, semconv.GenAIProviderNameOpenAI, semconv.GenAIRequestModel(model), semconv.GenAIConversationID(call.sessionID))
+		semconv.GenAIOperationNameChat, providerNames[backend.API()], semconv.GenAIRequestModel(model))
+	if call.sessionID != "" {
+		span.SetAttributes(semconv.GenAIConversationID(call.sessionID))
+	}
 	if reply, err = backend.Complete(ctx, call.Request); err == nil && span.IsRecording() {
 		span.SetAttributes(describeReply(reply)...)
 	}

@@ -75,10 +75,7 @@ func serve(ctx context.Context, load func() (node.Config, error), withDemo bool,
 	if warning := n.SyncWarning(ctx); warning != "" {
 		logger.Warn(warning)
 	}
-	// An upstream may well start after its gateway, so this is no reason to stop.
-	if err := n.Model.Probe(ctx); err != nil && ctx.Err() == nil {
-		logger.Warn(err.Error())
-	}
+	n.Probe(ctx)
 	for {
 		select {
 		case <-ctx.Done():
@@ -112,8 +109,9 @@ func startNode(ctx context.Context, cfg node.Config, withDemo bool, logger *slog
 
 func greeting(n *node.Node, cfg node.Config) string {
 	model, invitation, authorization := "offline", "Try it:", ""
-	if cfg.Upstream.BaseURL != "" {
-		names := append(slices.Sorted(maps.Keys(cfg.Pipeline.Models)), cfg.Pipeline.SummaryModel)
+	if cfg.Upstream.BaseURL != "" || len(cfg.Backends) > 0 {
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(cfg.Pipeline.Models)), func(name string) bool { return strings.HasSuffix(name, "*") })
+		names = append(names, cfg.Pipeline.SummaryModel)
 		if model = cmp.Or(names[0], "MODEL"); names[0] == "" {
 			invitation = "Try it, with a model's name for MODEL:"
 		}
@@ -123,7 +121,7 @@ func greeting(n *node.Node, cfg node.Config) string {
 	}
 	body := fmt.Sprintf(`{"model":%s,"messages":[{"role":"user","content":"Hello"}]}`, engine.JSONString(model))
 	return fmt.Sprintf(`Turnpipe is listening on %s
-  model   %s
+  %s
   engine  %s
   bus     %s
   data    %s
@@ -132,5 +130,16 @@ The inspector is at %[1]s/
 
 %[6]s
   curl %[1]s/v1/chat/completions%[7]s -H 'X-Session-Key: demo' -H 'Content-Type: application/json' -d '%s'
-`, n.URL, n.Model.Name(), n.Engines.Selected(engine.SlotContextEngine), n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`))
+`, n.URL, backendLines(n, cfg), n.Engines.Selected(engine.SlotContextEngine), n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`))
+}
+
+func backendLines(n *node.Node, cfg node.Config) string {
+	var lines []string
+	if cfg.Upstream.BaseURL != "" || len(n.Backends) == 0 {
+		lines = append(lines, "model   "+n.Model.Name())
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.Backends)) {
+		lines = append(lines, fmt.Sprintf("backend %s (%s): %s", name, n.Backends[name].API(), n.Backends[name].Name()))
+	}
+	return strings.Join(lines, "\n  ")
 }

@@ -19,7 +19,7 @@ const module = "github.com/turnpipe/turnpipe/"
 // layers lists the packages. Each imports only from rows above its own.
 var layers = [][]string{
 	{"engine"},
-	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/openai"},
+	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/process", "internal/openai"},
 	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
 	{"enginebus", "internal/turn"},
 	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer"},

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -30,10 +29,7 @@ func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !named {
-		if err := openai.CheckMessageCount(parsed.Get("messages"), g.limits.Load().Messages); err != nil {
-			return err
-		}
-		return g.forward(w, r, "chat/completions", body)
+		return g.chatOnce(w, r, body, parsed)
 	}
 	req, err := g.chatRequest(r, name, parsed)
 	if err != nil {
@@ -97,10 +93,8 @@ func (g *Gateway) streamChat(w http.ResponseWriter, r *http.Request, req turn.Re
 			rest = provider.Chunks(answer.Completion, req.Chat.WantsUsage)
 		}
 	}
-	for _, chunk := range append(rest, []byte("[DONE]")) {
-		if err == nil {
-			err = stream.data(chunk)
-		}
+	if err == nil {
+		err = stream.finish(rest)
 	}
 	return g.endWith(stream, r, err)
 }
@@ -141,17 +135,4 @@ func setAnswerHeaders(h http.Header, a *handlers.Answer) {
 		}
 	}
 	h.Set("Server-Timing", string(timing))
-}
-
-func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
-	return g.forward(w, r, "models", nil)
-}
-
-// forward passes a request through. None of the client's headers go with it.
-func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, path string, body []byte) error {
-	err := g.Model.Forward(timedWriter{w}, r, path, body)
-	if _, unanswered := errors.AsType[*provider.Error](err); unanswered {
-		return err
-	}
-	return nil // anything else means that the client has gone
 }

@@ -42,6 +42,7 @@ var refusalStatus = map[turn.Code]int{
 	turn.CodeInvalid:         http.StatusBadRequest,
 	turn.CodeOverflow:        http.StatusBadRequest,
 	turn.CodeNotFound:        http.StatusNotFound,
+	turn.CodeNoModel:         http.StatusNotFound,
 	turn.CodeHistoryMismatch: http.StatusConflict,
 	turn.CodeKeyConflict:     http.StatusConflict,
 	turn.CodeConflict:        http.StatusConflict,

@@ -18,7 +18,6 @@ import (
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/peers"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -50,8 +49,6 @@ type Config struct {
 	BusTLS bool
 	// DrainTimeout is how long an uninstall waits for the plugin's leases.
 	DrainTimeout time.Duration
-	// Model takes the requests that name no session.
-	Model *provider.Client
 	// Tokens, if there are any, are those of which a client must send one.
 	Tokens  []Token
 	Limits  Limits

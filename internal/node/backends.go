@@ -2,9 +2,12 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
+	"sync"
 
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/provider"
@@ -22,13 +25,20 @@ var (
 
 // Backend is a named place where models are served.
 type Backend struct {
-	HTTP provider.Config
+	// HTTP holds the API of any backend. Command is for the API command alone.
+	HTTP    provider.Config
+	Command provider.CommandConfig
 	// Profile holds for each of its models that has none of its own.
 	Profile string
 }
 
 // open makes no connection.
-func (b Backend) open() (provider.Backend, error) { return provider.New(b.HTTP) }
+func (b Backend) open(name string) (provider.Backend, error) {
+	if b.HTTP.API == provider.APICommand {
+		return provider.NewCommand(name, b.Command), nil
+	}
+	return provider.New(b.HTTP)
+}
 
 // target addresses a backend. The empty profile is the backend's own.
 func (b Backend) target(name, profile string) (turn.Target, error) {
@@ -39,6 +49,8 @@ func (b Backend) target(name, profile string) (turn.Target, error) {
 // rendererFor gives the empty name for the compatible renderer.
 func rendererFor(api provider.API, profile string) (name string, err error) {
 	switch plain := profile == "" || profile == compatibleProfile; {
+	case api == provider.APICommand && plain:
+		name = render.Text.Name
 	case api != "" && api != provider.APIOpenAI:
 		if name = string(api) + "/1"; !plain {
 			return "", fmt.Errorf("a profile is for the api openai, not %s", api)
@@ -107,12 +119,30 @@ func (n *Node) openBackends() (err error) {
 	n.onStop(infallibly(n.Model.Close))
 	n.Backends = map[string]provider.Backend{}
 	for name, b := range n.cfg.Backends {
-		if n.Backends[name], err = b.open(); err != nil {
+		if n.Backends[name], err = b.open(name); err != nil {
 			return fmt.Errorf("the backend %q: %w", name, err)
 		}
 		n.onStop(infallibly(n.Backends[name].Close))
 	}
 	return nil
+}
+
+// Probe warns of each backend that cannot be reached. One may well start after its
+// gateway, so that is no reason to stop.
+func (n *Node) Probe(ctx context.Context) {
+	var probing sync.WaitGroup
+	probe := func(logger *slog.Logger, backend provider.Backend) {
+		probing.Go(func() {
+			if err := backend.Probe(ctx); err != nil && ctx.Err() == nil {
+				logger.Warn(err.Error())
+			}
+		})
+	}
+	probe(n.logger, n.Model)
+	for name, backend := range n.Backends {
+		probe(n.logger.With("backend", name), backend)
+	}
+	probing.Wait()
 }
 
 // reloadPipeline applies the pipeline's settings. Backends are fixed at the start, and

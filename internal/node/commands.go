@@ -12,10 +12,11 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/turnpipe/turnpipe/internal/process"
 )
 
 const (
@@ -113,10 +114,8 @@ func (c *commands) supervise(ctx context.Context, id string, command Command) {
 
 func (c *commands) runOnce(ctx context.Context, id string, command Command, logger *slog.Logger) error {
 	cmd := exec.Command(command.Args[0], command.Args[1:]...)
-	// The gateway's own variables hold its token and the upstream's key.
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PIPELINE_") })
-	cmd.Dir, cmd.Env = command.Dir, slices.Concat(inherited, command.Env, []string{"PIPELINE_BUS_URL=" + c.busURL(id)})
-	isolate(cmd)
+	cmd.Dir, cmd.Env = command.Dir, slices.Concat(process.Environ(), command.Env, []string{"PIPELINE_BUS_URL=" + c.busURL(id)})
+	process.Isolate(cmd)
 	// Start would blame the program for a missing folder.
 	if _, err := os.Stat(cmp.Or(command.Dir, ".")); err != nil {
 		return err
@@ -147,10 +146,10 @@ func (c *commands) runOnce(ctx context.Context, id string, command Command, logg
 	case <-exited:
 	case <-ctx.Done():
 		// A wrapper may exit at once, while the child that holds its output still drains.
-		_ = signalTree(cmd.Process, syscall.SIGTERM)
+		_ = process.SignalTree(cmd.Process, syscall.SIGTERM)
 		awaitAll(c.grace, exited, silent)
 	}
-	_ = signalTree(cmd.Process, syscall.SIGKILL) // whatever is left of it
+	_ = process.SignalTree(cmd.Process, syscall.SIGKILL) // whatever is left of it
 	<-exited
 	awaitAll(lastOutputWait, silent)
 	return cmp.Or(exit, errors.New("exit status 0"))

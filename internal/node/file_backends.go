@@ -18,7 +18,10 @@ import (
 	"github.com/turnpipe/turnpipe/internal/provider"
 )
 
-const maxKeyBytes = 16 << 10
+const (
+	maxKeyBytes           = 16 << 10
+	defaultCommandTimeout = 5 * time.Minute
+)
 
 var backendName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
@@ -56,7 +59,7 @@ type backendEntry struct {
 
 func (e *backendEntry) settings() *pflag.FlagSet {
 	s := pflag.NewFlagSet("backend", pflag.ContinueOnError)
-	s.Var(choice(&e.api, httpAPIs...), "api", "")
+	s.Var(choice(&e.api, append(slices.Clip(httpAPIs), string(provider.APICommand))...), "api", "")
 	s.Var(duration(&e.timeout, 0), "timeout", "")
 	s.BoolVar(&e.isDefault, "default", false, "")
 	s.StringVar(&e.HTTP.BaseURL, "url", "", "")
@@ -64,32 +67,73 @@ func (e *backendEntry) settings() *pflag.FlagSet {
 	s.StringVar(&e.HTTP.Key, "key", "", "")
 	s.StringVar(&e.keyEnv, "key-env", "", "")
 	s.StringVar(&e.keyFile, "key-file", "", "")
+	s.StringVar(&e.Command.Dir, "dir", "", "")
+	s.Var(size(&e.Command.MaxOutputBytes, 1<<20, 32<<20), "max-output-bytes", "")
+	s.Var(count(&e.Command.MaxProcesses, 4, 1, 1024), "max-processes", "")
 	return s
 }
 
+// These keys are for one kind of backend only.
+var (
+	httpKeys    = []string{"url", "profile", "key", "keyenv", "keyfile"}
+	commandKeys = []string{"command", "dir", "env", "maxoutputbytes", "maxprocesses"}
+)
+
+// firstWord leaves out a secret that had no space after its colon, and became part of its key.
+var firstWord = regexp.MustCompile(`^[\w-]{0,20}`)
+
 func (e *backendEntry) read(name string, members *yaml.Node) error {
 	settings := e.settings()
-	return eachMember(members, fmt.Sprintf("the backend %q", name), foldKey, func(key, value *yaml.Node) error {
-		if findSetting(settings, key.Value) == nil {
-			// A key with no space after its colon is read as part of the name.
-			return fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists a backend's keys)", key.Line, firstWord.FindString(key.Value))
+	var keys []*yaml.Node
+	err := eachMember(members, fmt.Sprintf("the backend %q", name), foldKey, func(key, value *yaml.Node) (err error) {
+		switch keys = append(keys, key); {
+		case foldKey(key.Value) == "command":
+			e.Command.Args, err = readArgs(key, value)
+		case foldKey(key.Value) == "env":
+			e.Command.Env, err = readEnv(value)
+		case findSetting(settings, key.Value) == nil:
+			err = fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists a backend's keys)", key.Line, firstWord.FindString(key.Value))
+		default:
+			err = applySetting(settings, key, value)
 		}
-		return applySetting(settings, key, value)
+		return err
 	})
+	foreign := commandKeys
+	if e.HTTP.API = provider.API(e.api); e.HTTP.API == provider.APICommand {
+		foreign = httpKeys
+	}
+	if i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return slices.Contains(foreign, foldKey(key.Value)) }); err == nil && i >= 0 {
+		return fmt.Errorf("line %d: a backend with the api %s has no %s", keys[i].Line, e.api, keys[i].Value)
+	}
+	return err
 }
 
-var firstWord = regexp.MustCompile(`^[\w-]{0,16}`)
+func (e *backendEntry) finishCommand() error {
+	if len(e.Command.Args) == 0 || e.Command.Args[0] == "" {
+		return errors.New("it has no command")
+	}
+	if e.Command.Timeout = cmp.Or(e.timeout, defaultCommandTimeout); !filepath.IsAbs(e.Command.Dir) {
+		e.Command.Dir = filepath.Join(e.folder, e.Command.Dir)
+	}
+	if info, err := os.Stat(e.Command.Dir); err != nil || !info.IsDir() {
+		return fmt.Errorf("its dir %s is no folder", e.Command.Dir)
+	}
+	return nil
+}
 
 func (e *backendEntry) finish(idleTimeout time.Duration, getenv func(string) string) (err error) {
-	e.HTTP.API, e.HTTP.IdleTimeout = provider.API(e.api), cmp.Or(e.timeout, idleTimeout)
+	if e.HTTP.API == provider.APICommand {
+		return e.finishCommand()
+	}
 	if strings.TrimSpace(e.HTTP.BaseURL) == "" {
 		return errors.New("it has no url")
 	}
+	e.HTTP.IdleTimeout = cmp.Or(e.timeout, idleTimeout)
 	if e.HTTP.Key, err = e.findKey(getenv); err != nil {
 		return err
 	}
 	if _, err = rendererFor(e.HTTP.API, e.Profile); err == nil {
-		_, err = e.open()
+		_, err = provider.New(e.HTTP)
 	}
 	return err
 }

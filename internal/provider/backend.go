@@ -10,6 +10,8 @@ import (
 type Backend interface {
 	// Name identifies it in logs and errors, and holds no credentials.
 	Name() string
+	// API is what it speaks.
+	API() API
 	// Capabilities lists what the host can do for an engine there.
 	Capabilities() []engine.Capability
 	// Complete calls a model and reads its whole answer. The error is ctx's, the

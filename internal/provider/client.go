@@ -48,6 +48,7 @@ type Config struct {
 
 // Client calls one upstream. It is safe for concurrent use.
 type Client struct {
+	api         API
 	dialect     dialect
 	base        *url.URL
 	name        string
@@ -67,7 +68,7 @@ func New(cfg Config) (*Client, error) {
 	if !known {
 		return nil, fmt.Errorf("there is no API called %q", cfg.API)
 	}
-	c := &Client{dialect: dialect, idleTimeout: cmp.Or(cfg.IdleTimeout, defaultIdleTimeout)}
+	c := &Client{api: cmp.Or(cfg.API, APIOpenAI), dialect: dialect, idleTimeout: cmp.Or(cfg.IdleTimeout, defaultIdleTimeout)}
 	if cfg.BaseURL == "" {
 		c.base = &url.URL{Scheme: "offline", Path: "/"}
 		c.name = "built-in offline model"
@@ -95,12 +96,19 @@ func New(cfg Config) (*Client, error) {
 // Name identifies the upstream in logs and errors. It holds no credentials.
 func (c *Client) Name() string { return c.name }
 
-// Capabilities lists what the host can do for an engine with this backend. An API
-// keeps no thread of its own.
+// API implements [Backend].
+func (c *Client) API() API { return c.api }
+
+// Capabilities lists what the host can do for an engine with this backend. Only the
+// Responses API keeps a thread of its own.
 func (c *Client) Capabilities() []engine.Capability {
-	return []engine.Capability{
+	can := []engine.Capability{
 		engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete,
 	}
+	if c.dialect.path == responsesPath {
+		can = append(can, engine.CanProjectThread)
+	}
+	return can
 }
 
 // Close releases idle connections. Calls in flight are not affected.

@@ -18,6 +18,8 @@ type Renderer struct {
 	Body func(openai.Prompt) []byte
 	// NeedsOutputCap says that the backend refuses a request with no cap on its reply.
 	NeedsOutputCap bool
+	// KeepsThreads says that Body heeds the prompt's Thread.
+	KeepsThreads bool
 }
 
 // Compatible passes on all that a client or a provider wrote, for servers that take it.
@@ -26,6 +28,8 @@ var Compatible = Renderer{Name: openai.Renderer, Body: openai.Prompt.Render}
 // all holds every renderer that a log can name.
 var all = []Renderer{
 	Compatible,
+	Responses,
+	Text,
 	{Name: "openai-strict/1", Body: strictOpenAI.body},
 	{Name: "mistral/1", Body: mistral.body},
 	{Name: "qwen/1", Body: qwen.body},

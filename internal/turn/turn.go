@@ -63,6 +63,7 @@ type Code string
 const (
 	CodeInvalid         Code = "invalid_request"
 	CodeNotFound        Code = "not_found"
+	CodeNoModel         Code = "model_not_found"
 	CodeHistoryMismatch Code = "history_mismatch"
 	CodeKeyConflict     Code = "idempotency_key_conflict"
 	CodeDeleted         Code = "session_deleted"

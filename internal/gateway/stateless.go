@@ -1,0 +1,80 @@
+package gateway
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/provider"
+)
+
+// chatOnce answers a request that names no session. Parsed is its body.
+func (g *Gateway) chatOnce(w http.ResponseWriter, r *http.Request, body []byte, parsed engine.JSON) error {
+	if err := openai.CheckMessageCount(parsed.Get("messages"), g.limits.Load().Messages); err != nil {
+		return err
+	}
+	model, _ := parsed.Get("model").Text()
+	client, name, err := g.Pipeline.Passage(model)
+	switch {
+	case err != nil:
+		return err
+	case client == nil:
+		return g.translate(w, r, parsed)
+	case name != "":
+		body = []byte(parsed.With("model", engine.JSONString(name)))
+	}
+	return forward(client, w, r, "chat/completions", body)
+}
+
+func (g *Gateway) translate(w http.ResponseWriter, r *http.Request, body engine.JSON) error {
+	chat, problem := openai.ParseRequest(body, g.limits.Load().Messages)
+	if problem != nil {
+		return problem
+	}
+	if !chat.Stream {
+		reply, err := g.Pipeline.Translate(r.Context(), chat, nil)
+		if err == nil {
+			send(w, http.StatusOK, reply.Completion)
+		}
+		return err
+	}
+	stream := &eventStream{w: w}
+	reply, err := g.Pipeline.Translate(r.Context(), chat, stream.data)
+	if err == nil {
+		err = stream.finish(reply.Held)
+	}
+	return g.endWith(stream, r, err)
+}
+
+// finish sends a chat stream's last chunks, and its end marker.
+func (s *eventStream) finish(chunks [][]byte) error {
+	for _, chunk := range append(chunks, []byte("[DONE]")) {
+		if err := s.data(chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
+	if s := g.Pipeline.Settings(); len(s.Models) == 0 {
+		if client, _, _ := g.Pipeline.Passage(""); client != nil {
+			return forward(client, w, r, "models", nil)
+		}
+	}
+	models, err := g.Pipeline.Models(r.Context())
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, map[string]any{"object": "list", "data": models})
+}
+
+// forward passes a request through. None of the client's headers go with it.
+func forward(to *provider.Client, w http.ResponseWriter, r *http.Request, path string, body []byte) error {
+	err := to.Forward(timedWriter{w}, r, path, body)
+	if _, unanswered := errors.AsType[*provider.Error](err); unanswered {
+		return err
+	}
+	return nil // anything else means that the client has gone
+}

@@ -1,0 +1,74 @@
+package render
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
+)
+
+// Text writes a conversation as plain text, for a program's standard input. Its body is
+// {"model":…,"prompt":…}, so that it reads like any other in the log.
+var Text = Renderer{Name: "text/1", Body: textBody}
+
+const textOpening = "Write the assistant's next message, with no label. " +
+	"Each message below follows its speaker in brackets. A label after a backslash is only quoted.\n"
+
+// textLabel matches what could be taken for a speaker's label: one that begins a line
+// of any kind, however it is padded, with any backslashes that it has already.
+var textLabel = regexp.MustCompile(strings.NewReplacer("PAD", `[\p{Z}\p{C}]*`).Replace(
+	`(?i)((?:^|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}])PAD)(\\*[\[［]PAD(?:system|developer|user|assistant|tool(?:PAD(?:call|result))?)PAD[\]］])`))
+
+func textBody(p openai.Prompt) []byte {
+	var text strings.Builder
+	text.WriteString(textOpening)
+	say := func(speaker, said string) {
+		text.WriteString("\n[" + speaker + "]\n" + textLabel.ReplaceAllString(said, `$1\$2`) + "\n")
+	}
+	if p.Addition != "" {
+		say("system", p.Addition)
+	}
+	for _, system := range (&openai.Request{System: p.System}).SystemTexts() {
+		say("system", system)
+	}
+	for _, e := range p.Messages {
+		switch e.Role {
+		case engine.RoleCompactionSummary:
+			framed, _ := openai.FormatMessage(e.Message).Get("content").Text()
+			say("user", framed)
+		case engine.RoleToolResult:
+			say("tool result", textContent(e.Message))
+		case engine.RoleUser:
+			say("user", textContent(e.Message))
+		case engine.RoleAssistant:
+			calls := e.ToolCalls()
+			if said := textContent(e.Message); said != "" || len(calls) == 0 {
+				say("assistant", said)
+			}
+			for _, call := range calls {
+				say("tool call", call.Name+" "+string(call.Arguments))
+			}
+		}
+	}
+	return []byte(engine.JSON("").With("model", p.Fields.Get("model")).With("prompt", engine.JSONString(text.String())))
+}
+
+// textContent leaves out thinking, and marks what text cannot hold.
+func textContent(m engine.Message) string {
+	var parts []string
+	for _, b := range m.Content {
+		switch b.Type {
+		case engine.BlockText:
+			parts = append(parts, b.Text)
+		case engine.BlockImage:
+			parts = append(parts, "[An image cannot be shown here.]")
+		case engine.BlockThinking, engine.BlockToolCall:
+		default:
+			if m.Role != engine.RoleAssistant {
+				parts = append(parts, "[An attachment cannot be shown here.]")
+			}
+		}
+	}
+	return strings.Join(parts, "\n")
+}
