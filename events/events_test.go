@@ -80,6 +80,7 @@ func everyEvent() Frame {
 		&CompactionUndone{Summary: "e1"},
 		&SetAside{ID: "a", After: "e1", Entry: `{"type":"label"}`},
 		&Restored{Key: "key", SessionID: "s", Hash: "hash"},
+		&Planned{Thread: &Thread{Backend: "b", Previous: "resp_1", Held: 2}},
 	)
 }
 

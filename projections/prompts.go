@@ -133,9 +133,10 @@ func (s *Session) modelFailed(d *events.ModelFailed) error {
 }
 
 // measure passes over a report of under half the estimate. No tokenizer is that
-// much better: the usage is missing, or the server cut the prompt.
+// much better: the usage is missing, or the server cut the prompt. Nor does a count
+// that includes a thread's hidden reasoning say anything of the tokenizer.
 func (s *Session) measure(p *Prompt, reported int) {
-	if estimated := p.Plan.Tokens.Total(); estimated > 0 && reported >= (estimated+1)/2 {
+	if estimated := p.Plan.Tokens.Total(); estimated > 0 && !s.thread.reasoned && reported >= (estimated+1)/2 {
 		s.Gauge = Gauge{Model: p.Plan.Model, Estimated: estimated, Reported: reported}
 	}
 }

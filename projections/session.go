@@ -52,6 +52,7 @@ type Session struct {
 	nodes       map[string]*Node
 	literals    map[string]*Literal
 	compactions []compaction
+	thread      Thread
 }
 
 // Node is an entry in its place in the tree of all branches.
@@ -106,6 +107,9 @@ func (s *Session) ApplyWhile(r events.Record, proceed func(events.Event) bool) e
 	err := s.foldWhile(r, func(frame events.Frame, e events.Event) error {
 		previous := s.Leaf()
 		err := s.observe(frame, e)
+		if err == nil {
+			s.trackThread(e)
+		}
 		if _, admitted := e.Data.(*events.Admitted); admitted && left != nil {
 			s.Open.Left = left
 		}

@@ -24,6 +24,17 @@ type Prompt struct {
 	MaxOutput int
 	// Messages must pass transcript.Validate.
 	Messages []*engine.Entry
+	// Thread is for a backend that keeps threads. Others are never given one.
+	Thread Thread
+}
+
+// Thread is a prompt's place in a conversation that its backend keeps.
+type Thread struct {
+	// Keep asks the backend to store the prompt and its reply.
+	Keep bool
+	// Previous, if set, is a stored response that has the first Held messages.
+	Previous string
+	Held     int
 }
 
 // Render returns the request body. Messages come last, so that the body of each

@@ -16,7 +16,8 @@ type dialect struct {
 }
 
 var dialects = map[API]dialect{
-	APIOpenAI: {chatPath, signAsBearer, readWhole, readStream},
+	APIOpenAI:    {chatPath, signAsBearer, readWhole, readStream},
+	APIResponses: {responsesPath, signAsBearer, readResponse, readResponseStream},
 }
 
 func signAsBearer(h http.Header, key string) {

@@ -30,7 +30,7 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 	}
 	prompt := openai.Prompt{
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
-		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt,
+		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan),
 	}
 	if plan.Purpose == events.PurposeEngine {
 		if prompt.Messages, err = s.Resolve(plan.Parts...); err != nil {
@@ -47,6 +47,9 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 			q.Entries = append(q.Entries, *e)
 		}
 		prompt.Messages = []*engine.Entry{{Message: engine.NewMessage(engine.RoleUser, q.Text())}}
+	}
+	if held := prompt.Thread.Held; held < 0 || held > len(prompt.Messages) {
+		return nil, errors.New("the plan's thread holds more messages than its prompt has")
 	}
 	body := renderer.Body(prompt)
 	if events.Hash(body) != plan.Hash {

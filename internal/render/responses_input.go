@@ -1,0 +1,105 @@
+package render
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
+)
+
+// responsesItems builds the input of a request from chat messages.
+type responsesItems struct {
+	list []string
+	// custom holds the ids of the calls to custom tools, whose results have a type of their own.
+	custom map[engine.JSON]bool
+}
+
+// responsesInput returns the items for messages, which follow those that the thread holds.
+// A result that answers the thread's last reply keeps its id, which the provider chose.
+func responsesInput(held, messages []*engine.Entry) engine.JSON {
+	items := responsesItems{custom: map[engine.JSON]bool{}}
+	if len(held) > 0 {
+		items.addReply(openai.FormatMessage(held[len(held)-1].Message))
+		items.list = nil
+	}
+	entries := make([]engine.Entry, len(messages))
+	for i, e := range messages {
+		entries[i] = *e
+	}
+	for _, m := range openai.FormatHistory(entries) {
+		switch m.Get("role") {
+		case `"assistant"`:
+			items.addReply(m)
+		case `"tool"`:
+			items.addResult(m)
+		default:
+			items.add(`{"type":"message","role":"user"}`, "content", responsesContent(m.Get("content")))
+		}
+	}
+	return engine.JSON("[" + strings.Join(items.list, ",") + "]")
+}
+
+// add takes an item's long member apart, so that it is copied once.
+func (items *responsesItems) add(item engine.JSON, name string, value engine.JSON) {
+	items.list = append(items.list, string(item.With(name, value)))
+}
+
+// addReply leaves reasoning out: the API takes only its own, and only from a thread.
+func (items *responsesItems) addReply(m engine.JSON) {
+	text := cmp.Or(responsesWords(m.Get("content")), responsesWords(m.Get("refusal")))
+	if text != "" || m.Get("tool_calls") == "" {
+		items.add(`{"type":"message","role":"assistant"}`, "content", engine.JSONString(text))
+	}
+	for call := range m.Get("tool_calls").Elements() {
+		id, tool := call.Get("id"), unnest(call)
+		kind, name, value := "function_call", "arguments", tool.Get("arguments")
+		if items.custom[id] = tool.Get("type") == `"custom"`; items.custom[id] {
+			kind, name, value = "custom_tool_call", "input", cmp.Or(tool.Get("input"), `""`)
+		}
+		items.add(copyMembers(responsesCall(kind, id), tool, "name"), name, value)
+	}
+}
+
+func (items *responsesItems) addResult(m engine.JSON) {
+	id, kind := m.Get("tool_call_id"), "function_call_output"
+	if items.custom[id] {
+		kind = "custom_tool_call_output"
+	}
+	items.add(responsesCall(kind, id), "output", engine.JSONString(responsesWords(m.Get("content"))))
+}
+
+func responsesCall(kind string, id engine.JSON) engine.JSON {
+	return engine.JSON("").With("type", engine.JSONString(kind)).With("call_id", id)
+}
+
+// responsesWords returns the text of a message that can hold nothing else.
+func responsesWords(content engine.JSON) string {
+	if text, ok := content.Text(); ok {
+		return text
+	}
+	var texts []string
+	for part := range content.Elements() {
+		if text, ok := cmp.Or(part.Get("text"), part.Get("refusal")).Text(); ok {
+			texts = append(texts, text)
+		}
+	}
+	return strings.Join(texts, "\n")
+}
+
+func responsesContent(content engine.JSON) engine.JSON {
+	return cmp.Or(responsesList(content, responsesPart), content)
+}
+
+func responsesPart(part engine.JSON) engine.JSON {
+	switch part.Get("type") {
+	case `"text"`:
+		return copyMembers(`{"type":"input_text"}`, part, "text")
+	case `"image_url"`:
+		image := part.Get("image_url")
+		return copyMembers(`{"type":"input_image","detail":"auto"}`, image, "detail").With("image_url", image.Get("url"))
+	case `"file"`:
+		return copyMembers(`{"type":"input_file"}`, part.Get("file"), "file_id", "filename", "file_data")
+	}
+	return `{"type":"input_text","text":"[An attachment cannot be shown to this model.]"}`
+}
