@@ -32,8 +32,9 @@ type Planned struct {
 	// MaxOutput, if set, replaces the output cap in Fields.
 	MaxOutput int `json:"maxOutput,omitempty"`
 	// A prompt's messages are given by Parts, or it has one, given by Quote.
-	Parts []Part `json:"parts,omitempty"`
-	Quote *Quote `json:"quote,omitempty"`
+	Parts  []Part  `json:"parts,omitempty"`
+	Quote  *Quote  `json:"quote,omitempty"`
+	Thread *Thread `json:"thread,omitempty"`
 
 	Tokens Breakdown `json:"tokens"`
 	// Budget is the most tokens that the prompt could have had.
@@ -43,6 +44,8 @@ type Planned struct {
 	Repaired      int `json:"repaired,omitempty"`
 	Trimmed       int `json:"trimmed,omitempty"`
 	ImagesDropped int `json:"imagesDropped,omitempty"`
+	// ResultsPruned counts the old tool results that were cut to excerpts.
+	ResultsPruned int `json:"resultsPruned,omitempty"`
 	// AssembleMicros is how long the engine took.
 	AssembleMicros int64 `json:"assembleMicros,omitempty"`
 	// Degraded says why legacy stood in for the selected engine.

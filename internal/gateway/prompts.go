@@ -22,6 +22,8 @@ type Prompt struct {
 	Model      string            `json:"model"`
 	Degraded   string            `json:"degraded,omitempty"`
 	Projection engine.Projection `json:"contextProjection,omitzero"`
+	// Thread is set if the backend was asked to keep the prompt. The counts cover all of it.
+	Thread *events.Thread `json:"thread,omitempty"`
 	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
@@ -33,6 +35,7 @@ type Prompt struct {
 	Repaired        int              `json:"repaired,omitempty"`
 	Trimmed         int              `json:"trimmed,omitempty"`
 	ImagesDropped   int              `json:"imagesDropped,omitempty"`
+	ResultsPruned   int              `json:"resultsPruned,omitempty"`
 }
 
 func describePrompt(p *projections.Prompt) Prompt {
@@ -41,7 +44,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(plan.Purpose), "turn"),
 		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, Status: "unanswered",
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
-		Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped,
+		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 	}
 	if p.Replied {
 		described.Status = "replied"

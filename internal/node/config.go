@@ -144,6 +144,8 @@ func modelSettings(s *pflag.FlagSet, l *turn.Limits) {
 	s.Var((*threshold)(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")
 	s.Var(count(&l.Reserve, l.Reserve, 0, maxCount), "reserve-tokens", "tokens kept free for the reply, up to a quarter of the window")
 	s.Var(count(&l.KeepRecent, l.KeepRecent, 0, maxCount), "keep-recent-tokens", "most tokens that a compaction keeps word for word")
+	s.Var(count(&l.Pruning.Above, l.Pruning.Above, 0, maxCount), "prune-tool-results", "tokens above which an old tool result is an excerpt in the prompt, or 0 for never")
+	s.Var(count(&l.Pruning.Keep, l.Pruning.Keep, 0, maxCount), "prune-keep-tokens", "newest tokens of history that are never pruned, or 0 for 20000")
 	s.Var(size(&l.MaxBytes, l.MaxBytes, maxSize), "max-prompt-bytes", "largest request to the model")
 }
 

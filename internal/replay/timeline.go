@@ -69,6 +69,7 @@ func describePlan(p *events.Planned) string {
 		when(p.Purpose == "", "assemble %s", micros(p.AssembleMicros)),
 		when(p.Trimmed > 0, "%s LEFT OUT OR CUT with no summary", count(p.Trimmed, "message")),
 		when(p.ImagesDropped > 0, "%s left out", count(p.ImagesDropped, "image")),
+		when(p.ResultsPruned > 0, "%s pruned", count(p.ResultsPruned, "tool result")),
 		when(p.Repaired > 0, "%s", count(p.Repaired, "repair")),
 		when(p.Degraded != "", "legacy stood in: %s", p.Degraded))
 }

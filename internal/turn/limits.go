@@ -20,6 +20,7 @@ type Limits struct {
 	Threshold Threshold
 	// KeepRecent is the most that a compaction keeps word for word.
 	KeepRecent int
+	Pruning    Pruning
 	// MaxBytes bounds a request's body.
 	MaxBytes int
 	// LikelyBytes, if set, is a smaller one that an earlier step guessed from a

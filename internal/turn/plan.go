@@ -32,8 +32,7 @@ func (w *writer) value(j engine.JSON, count int) string {
 }
 
 func (w *writer) message(e *engine.Entry) string {
-	text, _ := e.Message.MarshalJSON() // it cannot fail
-	return w.store(&events.Literal{Hash: events.HashStrings("message", string(text)), Message: &e.Message, Tokens: e.Tokens})
+	return w.store(&events.Literal{Hash: messageHash(e.Message), Message: &e.Message, Tokens: e.Tokens})
 }
 
 func (w *writer) store(literal *events.Literal) string {
@@ -45,6 +44,11 @@ func (w *writer) store(literal *events.Literal) string {
 }
 
 func valueHash(j engine.JSON) string { return events.HashStrings("value", string(j)) }
+
+func messageHash(m engine.Message) string {
+	text, _ := m.MarshalJSON() // it cannot fail
+	return events.HashStrings("message", string(text))
+}
 
 // countOnce uses the count that was stored with a literal, if there is one.
 func countOnce(s *projections.Session, j engine.JSON, count func() int) int {

@@ -31,10 +31,11 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 	d.history, d.plan.Repaired = transcript.Repair(history, tokens.Message)
 	turn, repairs := transcript.Repair(turn, tokens.Message)
 	d.turn, d.plan.Repaired = turn, d.plan.Repaired+repairs
+	saved := st.prune(s, &d)
 
 	turnSize := engine.TotalTokens(d.turn)
 	size, limit := engine.TotalTokens(d.history)+d.addition.Tokens, st.budget.history(turnSize)
-	estimate, checked := st.precheck(s, result, size)
+	estimate, checked := st.precheck(s, result, size, saved)
 	if target := st.budget.target(turnSize, pinnedTokens(d.history)); checked && st.compaction == nil && !st.limits.Threshold.Off && estimate > target {
 		reason := engine.TargetThreshold
 		if st.historyTokens = size; estimate > limit {
@@ -60,15 +61,15 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 }
 
 // precheck returns the size of history that the host judges a result by, given its
-// own count, and whether it judges it at all.
-func (st *Step) precheck(s *projections.Session, result engine.AssembleResult, counted int) (estimate int, checked bool) {
+// own count and what pruning saved, and whether it judges it at all.
+func (st *Step) precheck(s *projections.Session, result engine.AssembleResult, counted, saved int) (estimate int, checked bool) {
 	if st.engine.ID == engine.LegacyID {
 		return counted, true
 	}
 	const maxEstimate = 1 << 30
-	estimate = max(counted, min(result.EstimatedTokens, maxEstimate))
+	estimate = max(counted, min(result.EstimatedTokens, maxEstimate)-saved)
 	if result.PromptAuthority == engine.AuthorityPreassembly {
-		return max(estimate, engine.TotalTokens(s.Context)), true
+		return max(estimate, engine.TotalTokens(s.Context)-saved), true
 	}
 	return estimate, !st.engine.OwnsCompaction
 }
@@ -91,6 +92,7 @@ func pinnedTokens(entries []engine.Entry) (count int) {
 
 // send renders the draft within the byte budget, and logs its plan.
 func (st *Step) send(s *projections.Session, d draft) Output {
+	d = st.onThread(s, d)
 	messages := slices.Concat(d.history, d.turn)
 	if err := transcript.Validate(messages); err != nil {
 		return st.Fail(s, err)
@@ -98,6 +100,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	chat := st.req.Chat
 	prompt := openai.Prompt{
 		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: pointers(messages),
+		Thread: threadOf(d.plan),
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
 	st.limits.capOutput(&prompt, chat.MaxOutput, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
@@ -139,7 +142,7 @@ func (st *Step) breakdown(messages []engine.Entry, d draft) events.Breakdown {
 		switch e := &messages[i]; {
 		case e.Role == engine.RoleCompactionSummary:
 			b.Summary += e.Tokens
-		case e.ID == "" && st.engine.ID != engine.LegacyID:
+		case e.ID == "" && st.engine.ID != engine.LegacyID && !isPruned(e):
 			b.Additions += e.Tokens
 		default:
 			b.History += e.Tokens
