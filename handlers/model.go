@@ -12,6 +12,7 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/render"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -44,6 +45,7 @@ func (p *Pipeline) complete(ctx context.Context, call modelCall) (modelReply, er
 			Kind: provider.KindCut, Status: http.StatusBadGateway, Message: "the upstream's reply cannot be read: " + err.Error(),
 		}
 	}
+	reply.Message = render.Keep(call.target.Renderer, call.Body, reply.Message)
 	return reply, nil
 }
 

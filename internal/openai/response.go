@@ -38,7 +38,7 @@ func SplitResponse(completion []byte) (message engine.Message, envelope engine.J
 func JoinResponse(envelope engine.JSON, message engine.Message) []byte {
 	choices := slices.Collect(envelope.Get("choices").Elements())
 	if len(choices) > 0 {
-		choices[0] = choices[0].With("message", FormatMessage(message))
+		choices[0] = choices[0].With("message", formatReply(message))
 	}
 	return []byte(envelope.With("choices", array(choices)))
 }

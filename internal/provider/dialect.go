@@ -17,6 +17,7 @@ type dialect struct {
 
 var dialects = map[API]dialect{
 	APIOpenAI:    {chatPath, signAsBearer, readWhole, readStream},
+	APIAnthropic: {"messages", signForAnthropic, readAnthropicWhole, readAnthropicStream},
 	APIResponses: {responsesPath, signAsBearer, readResponse, readResponseStream},
 }
 

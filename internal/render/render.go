@@ -28,6 +28,7 @@ var Compatible = Renderer{Name: openai.Renderer, Body: openai.Prompt.Render}
 // all holds every renderer that a log can name.
 var all = []Renderer{
 	Compatible,
+	Anthropic,
 	Responses,
 	Text,
 	{Name: "openai-strict/1", Body: strictOpenAI.body},

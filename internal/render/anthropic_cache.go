@@ -1,0 +1,98 @@
+package render
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const (
+	maxMarkers  = 4
+	shortMarker = `{"type":"ephemeral"}`
+	longMarker  = `{"type":"ephemeral","ttl":"1h"}`
+)
+
+// anthropicMarker returns the cache marker that a client put on object, if any.
+func anthropicMarker(object engine.JSON) engine.JSON {
+	return normalMarker(object.Get("cache_control"))
+}
+
+func normalMarker(marker engine.JSON) engine.JSON {
+	switch {
+	case !marker.IsObject():
+		return ""
+	case marker.Get("ttl") == `"1h"`:
+		return longMarker
+	}
+	return shortMarker
+}
+
+// markLast puts a marker on the last block that can carry one.
+func markLast(blocks []anthropicBlock, marker engine.JSON) {
+	if marker == "" {
+		return
+	}
+	for i, b := range slices.Backward(blocks) {
+		if !b.isThinking() {
+			blocks[i].marker = marker
+			return
+		}
+	}
+}
+
+// placeMarkers leaves the four most useful markers. Automatic is the request's own
+// cache_control, which stands for a marker on the last block.
+//
+// The end of the prompt writes the cache. The end of the prompt before reads it, since
+// Anthropic looks back only 20 blocks from a marker. The end of the system prompt
+// outlasts a compaction. A client's markers come before these, but for those of earlier
+// turns: the log keeps them for ever, and they would crowd out the rest.
+func (a *anthropicPrompt) placeMarkers(automatic engine.JSON) {
+	var all []*anthropicBlock
+	list := func(blocks []anthropicBlock) (end int) {
+		for i := range blocks {
+			all = append(all, &blocks[i])
+		}
+		return len(all)
+	}
+	list(a.tools)
+	head := list(a.system)
+	starts := []int{head}
+	for _, m := range a.messages {
+		starts = append(starts, list(m.blocks))
+	}
+	markLast(a.messages[len(a.messages)-1].blocks, normalMarker(automatic))
+
+	kept := map[int]bool{}
+	keep := func(i int) {
+		if i >= 0 && len(kept) < maxMarkers {
+			kept[i] = true
+		}
+	}
+	keepMarked := func(from, to int) {
+		for i := to - 1; i >= from; i-- {
+			if all[i].marker != "" {
+				keep(i)
+			}
+		}
+	}
+	keepMarked(0, head)
+	keepMarked(starts[a.turn], len(all))
+	keep(len(all) - 1)
+	if n := len(a.messages); n > 2 {
+		keep(starts[n-2] - 1)
+	}
+	keep(head - 1)
+	keepMarked(head, starts[a.turn])
+
+	// No marker may outlast one before it.
+	var long engine.JSON
+	for i, b := range slices.Backward(all) {
+		if !kept[i] {
+			b.marker = ""
+		} else if b.marker = cmp.Or(long, b.marker, shortMarker); b.marker == longMarker {
+			long = longMarker
+		}
+	}
+}
