@@ -45,6 +45,9 @@ func (r *recovery) giveUp(why string) error {
 // part of its stream, after which no other reply can be given.
 func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, relayed bool) Output {
 	logged := []events.Event{st.env.Event(FailureEvent("", failure))}
+	if !relayed && lostThread(s, failure) {
+		return Output{Events: logged, Next: Resume{}}
+	}
 	if relayed || failure.Kind != provider.KindOverflow && failure.Kind != provider.KindTooLarge {
 		return st.failAfter(s, logged, failure)
 	}
