@@ -34,12 +34,12 @@ var (
 		`payment required`, `insufficient funds`, `余额`, `欠费`, `额度`, `配额`, `充值`)
 	// spent outweighs any talk of rates and waits beside it.
 	spent = anyOf(`insufficient (\w+ )?(quota|balance|credits?|funds)`, `limit: 0\b`, `(daily|weekly|monthly) (\w+ ){0,2}(limit|quota)`,
-		`余额不足`, `欠费`)
+		`account.{0,60}(suspended|deactivated)`, `余额不足`, `欠费`)
 	perDay      = anyOf(`per[ -]?(day|month)`, `\b[tr]pd\b`)
 	perMinute   = anyOf(`per[ -]?(sec|min)`, `\b[tr]pm\b`)
 	longContext = anyOf(`long context`, `request (is )?too large`)
 	overloaded  = anyOf(`overload`, `(over|at|no|insufficient) capacity`, `capacity exceeded`, `high (demand|traffic|load)`, `(server|service|system|model) (is )?(too )?busy`,
-		`loading model`, `model is (currently |still )?(loading|not ready)`, `负载`, `繁忙`, `过载`)
+		`loading model$`, `model is (currently |still )?(loading|not ready)`, `负载`, `繁忙`, `过载`)
 
 	allowedPatterns   = patterns(`\blimit:? (\d+)`, `\d+ > (\d+)`)
 	requestedPatterns = patterns(`\brequested:? ~?(\d+)`, `(\d+) > \d+`)
@@ -73,11 +73,11 @@ func classifyAccount(e *Error, words string) {
 var (
 	outputCap = anyOf(`max(imum)? ?(new|output|completion|gen)? ?tokens`, `(output|completion) tokens?`, `num predict`, `max gen len`)
 	tooHigh   = anyOf(`too (large|high|big|many)`, `exceed`, `at most`, `less (than|or equal)`, `(greater|larger|more|higher) than`, `[<>≤]`,
-		`range`, `between`, `above`, `limited`, `maximum (value|allowed)`, `范围`, `超过`, `超出`, `大于`)
+		`range`, `between`, `above`, `limited`, `maximum (value|allowed)`, `范围`, `超过`, `超出`, `大于`, `非法`)
 	// tooLow is what a lower cap would only make worse.
 	tooLow = anyOf(`(must|should) be (greater|larger|more|at least|>)`, `below min`, `budget tokens`)
 	// validatorWords speak of input, and do not mean the prompt.
-	validatorWords = anyOf(`input should be`, `input validation`, `(malformed|invalid) input`, `\binput: ?\d+`)
+	validatorWords = anyOf(`input should be`, `input validation`, `(malformed|invalid|reformat your) input`, `\binput: ?\d+`)
 	mentionsInput  = anyOf(`prompt`, `input`, `messages?\b`, `conversation`, `输入`)
 
 	exclusiveCap = patterns(`to (\d+) \(exclusive`)

@@ -18,20 +18,21 @@ var (
 		`(exceed|greater than|longer than|larger than|too (long|large|big) for|overflow|beyond|not fit).{0,60}`+window,
 		window+`.{0,40}(exceed|overflow|is full|too small|not enough)`,
 		`max(imum|\.)? (allowed )?`+window+` (is|of) \d`,
-		`\b(prompt|input|conversation|messages?|context) (is |are |was )?too long`,
+		`\b(prompt|input|conversation|messages?|context) (is |are |was )?too (long|large for)`,
 		`\b(prompt|inputs?|messages)[ ,].{0,40}\b(tokens?|length)\b.{0,60}(exceed|must be <|(must|should) be less|too (long|large))`,
 		`\b(prompt|inputs?|request)\b.{0,40}(exceed|too (long|large)|must have less than).{0,60}\btokens?\b`,
 		`tokens.{0,40}\b(prompt|input)\b.{0,30}exceed`,
 		`too many (input|prompt) tokens`, `range of input length`,
 		`reduce the length of (the|your) (messages|prompt|input)`,
-		`(exceed\w*|over) (\w+ ){0,3}token limit`, `token limit (is |was )?exceeded`, `too many (total text )?(tokens|bytes)`,
+		`(exceed\w*|over) (\w+ ){0,3}token limit`, `token limit (is |was )?exceeded`, `too many tokens`,
+		`exceeds? (the )?(available context|max(imum)? (message|input|prompt) tokens)`, window+` is (only )?\d.{0,40}requested`,
 		`max(imum)? length exceeded`, `(prompt|input) exceeds (the )?max`, `reached (its |the )?`+window,
 		`(输入|上下文|对话|消息|prompt|tokens?).{0,20}(超长|过长|太长|超过|超出|超限)`, `(超过|超出).{0,20}(上下文|最大长度|长度限制)`,
 	)
 	tooLarge = anyOf(
 		`(request|payload|body|entity) (size )?(is )?too (large|big)`,
 		`(request|payload|body|image|file).{0,60}(exceed|larger than|too (large|big)).{0,60}(\bbytes|\d ?[km]i?b)\b`,
-		`content: string too long`, `请求体.{0,10}(过大|太大|超)`,
+		`content: string too long`, `too many (\w+ ){0,2}bytes`, `请求体.{0,10}(过大|太大|超)`,
 	)
 	// noRoom is from a server that works out the cap on the reply from what the prompt leaves.
 	noRoom = anyOf(`max tokens must be at least 1, got -\d\d`)
@@ -48,7 +49,7 @@ var (
 		`\d+ \+ \d+ > (\d+)`,
 		`(\d+) maximum context length`,
 		`(?:max(?:imum|\.)? (?:allowed )?`+window+`|context (?:length|window|size|limit))(?: is| of|:)?(?: only)? \(?(\d+)`,
-		`(?:limit|tokens allowed|max(?:imum)? (?:size|length)|maximum)(?: is| of|:)? \(?(\d+)`,
+		`(?:limit|tokens allowed|max(?:imum)? (?:size|length|token count)|maximum)(?:(?: is| of)? |: ?)\(?(\d+)`,
 		`(?:must be <=?|less than|cannot exceed) (\d+)`,
 		`input length should be \[\d+, ?(\d+)`,
 	)
@@ -70,7 +71,10 @@ var (
 	)
 
 	thousands  = regexp.MustCompile(`\b\d{1,3}(,\d{3})+\b`)
-	separators = strings.NewReplacer("_", " ", "`", "", "'", "", `"`, "")
+	kiloTokens = regexp.MustCompile(`\b(\d+)k tokens`)
+	// trailingCode is MiniMax's number for an error, which reads like a limit.
+	trailingCode = regexp.MustCompile(`(exceeds limit) \(\d{4}\)`)
+	separators   = strings.NewReplacer("_", " ", "`", "", "'", "", `"`, "")
 )
 
 // classify sets e's kind, cause and numbers from its status and text. The order
@@ -127,6 +131,7 @@ func classifyOverflow(e *Error, text string, detail gjson.Result) {
 
 func normalise(s string) string {
 	s = separators.Replace(strings.ToLower(excerpt(s, maxMessageBytes)))
+	s = kiloTokens.ReplaceAllString(trailingCode.ReplaceAllString(s, "$1"), "${1}000 tokens")
 	return thousands.ReplaceAllStringFunc(s, func(n string) string { return strings.ReplaceAll(n, ",", "") })
 }
 

@@ -109,6 +109,9 @@ func isSet(v gjson.Result) bool {
 func parseError(status int, body []byte) *Error {
 	body = body[:min(len(body), maxErrorBytes)]
 	body = bytes.TrimSpace(body)
+	if bytes.HasPrefix(body, []byte("event:")) {
+		_, body, _ = bytes.Cut(body, []byte("\n"))
+	}
 	if data, ok := bytes.CutPrefix(body, []byte("data:")); ok {
 		body, _, _ = bytes.Cut(data, []byte("\n"))
 	}
