@@ -34,12 +34,16 @@ func (p *Pipeline) Prompt(ctx context.Context, name turn.Name, id string) ([]byt
 // Fork makes a new session with the transcript that another had right after an event,
 // or has now if at is empty. At can also be an entry, for the end of its turn.
 func (p *Pipeline) Fork(ctx context.Context, parent turn.Name, at, key string) error {
-	found := at == ""
+	found, later := at == "", 0
 	then, err := p.rewind(ctx, parent, func(then *projections.Session, e events.Event) bool {
-		if at != "" {
-			found = e.ID == at || then.OnPath(then.Node(at))
+		if at == "" {
+			return false
 		}
-		return at != "" && found
+		if entry := then.Node(at); then.OnPath(entry) {
+			found, later = true, turn.LaterTurns(then, entry, e)
+		}
+		found = found || e.ID == at
+		return found
 	})
 	switch {
 	case err != nil:
@@ -49,7 +53,7 @@ func (p *Pipeline) Fork(ctx context.Context, parent turn.Name, at, key string) e
 	}
 	name := turn.Name{Tenant: parent.Tenant, Key: key}
 	return p.create(ctx, name, func(state *projections.Session) ([]events.Event, error) {
-		return turn.Fork(state, then, p.env, name)
+		return turn.Fork(state, then, len(then.Path)-later, p.env, name)
 	})
 }
 

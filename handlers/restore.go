@@ -27,6 +27,8 @@ type Restoration struct {
 func (p *Pipeline) Restore(ctx context.Context, name turn.Name, file *logfile.Reader) (r Restoration, _ error) {
 	exported := turn.NewCopy(file.Header.Inheritance)
 	switch err := readExport(file, exported); {
+	case errors.Is(err, logfile.ErrTorn) && !exported.Source.Exists():
+		return r, turn.Refuse(turn.CodeInvalid, "body", "%v, which is part of the session's first frame, so there is nothing to import", err)
 	case errors.Is(err, logfile.ErrTorn):
 		r.Warning = fmt.Sprintf("%v. The frames before it are imported, and the last of them cannot be checked.", err)
 	case errors.Is(err, textfile.ErrTooLarge):

@@ -126,7 +126,10 @@ func TestADamagedExportImportsNothing(t *testing.T) {
 	fetch(g, target.Path("")).Refused(http.StatusNotFound)
 
 	torn, _, _ := strings.Cut(export, `"two"`)
-	assert.Contains(t, target.Post("/import", torn).OK().Body, "middle of this line")
+	target.Post("/import", export[:strings.Index(export, `"one"`)]).Refused(http.StatusBadRequest, "line 2: the file stops")
+	for _, ending := range []string{"", "\r\n\r\n", "\x00\x00"} {
+		assert.Contains(t, target.Post("/import", torn+ending).OK().Body, "middle of this line")
+	}
 	assert.Equal(t, source.Texts()[:2], target.Texts())
 }
 
@@ -152,6 +155,13 @@ func TestAForkBeginsAtAnyPointAndOutlivesItsParent(t *testing.T) {
 		fork := s.Post("/fork", tn.Object{"at": want.at, "sessionKey": key}).OK()
 		assert.EqualValues(t, want.summarised, fork.Get("context.summarised").Int(), key)
 		assert.Equal(t, texts[:want.messages], g.Session(key).Texts(), key)
+	}
+	// A fork gets all of its turns at once, and so does a session whose client brings its history.
+	g.Session("brought").Chat(tn.User(texts[0]), tn.Assistant(texts[1]), tn.User("b"), tn.Assistant("c"), tn.User("d")).OK()
+	for _, key := range []string{"now", "brought"} {
+		from := g.Session(key)
+		fork := from.Post("/fork", tn.Object{"at": from.List(from.Path("/messages"))[0].Get("id").Str}).OK()
+		assert.Equal(t, texts[:2], g.Session(fork.Get("key").Str).Texts(), key)
 	}
 	s.Post("/fork", tn.Object{"sessionKey": "now"}).Refused(http.StatusConflict, `"now"`)
 	s.Post("/fork", tn.Object{"at": "nothing"}).Refused(http.StatusNotFound, `"nothing"`)

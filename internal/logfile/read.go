@@ -98,14 +98,16 @@ func (r *Reader) whole() error {
 	switch {
 	case errors.Is(r.err, io.EOF):
 		return fmt.Errorf("the file ends after line %d with no trailer, so it has been cut short", r.last)
-	case r.err == nil && r.next.Unended && isTorn(r.next.Text):
+	case r.err == nil && r.next.Last && isTorn(r.next.Text):
 		return fmt.Errorf("line %d: %w", r.next.Number, ErrTorn)
 	}
 	return r.err
 }
 
+// isTorn allows for the zeros that a crash can leave where the rest of a line should be.
 func isTorn(line []byte) bool {
-	return errors.Is(json.NewDecoder(bytes.NewReader(line)).Decode(&struct{}{}), io.ErrUnexpectedEOF)
+	err := json.NewDecoder(bytes.NewReader(bytes.TrimRight(line, "\x00"))).Decode(&struct{}{})
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
 }
 
 func (r *Reader) end() error {

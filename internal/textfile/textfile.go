@@ -110,8 +110,8 @@ type Line struct {
 	// Number counts from 1, blank lines included.
 	Number int
 	Text   []byte
-	// Unended says that the file stops in this line, so it may be torn.
-	Unended bool
+	// Last says that only white space follows, so the line may be torn.
+	Last bool
 }
 
 // Next returns the next line that is not blank, without its ending, or [io.EOF].
@@ -126,9 +126,15 @@ func (r *Reader) Next() (Line, error) {
 			return Line{}, io.EOF
 		case len(bytes.TrimSpace(text)) == 0:
 		case err != nil:
-			return Line{Number: r.lines, Text: text, Unended: true}, nil
+			return Line{Number: r.lines, Text: text, Last: true}, nil
 		default:
-			return Line{Number: r.lines, Text: bytes.TrimRight(text, "\r\n")}, nil
+			return Line{Number: r.lines, Text: bytes.TrimRight(text, "\r\n"), Last: r.restIsBlank()}, nil
 		}
 	}
+}
+
+func (r *Reader) restIsBlank() bool {
+	const maxBlankBytes = 1024
+	rest, err := r.Peek(maxBlankBytes) // a later read meets any other error again
+	return errors.Is(err, io.EOF) && len(bytes.TrimSpace(rest)) == 0
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -71,18 +72,38 @@ func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Eve
 	return append(batch, env.Event(&events.Restored{Key: from.Key, SessionID: from.ID, Hash: from.Hash})), nil
 }
 
-// Fork returns the events that make s a new session with the transcript that parent
-// has. It has its own copy from the start, so it outlives its parent.
-func Fork(s, parent *projections.Session, env Env, name Name) ([]events.Event, error) {
+// LaterTurns counts the messages of s that follow the turn of entry, which e has just put
+// in the transcript. There can be some if e is a rewrite, or brings many turns at once.
+func LaterTurns(s *projections.Session, entry *projections.Node, e events.Event) int {
+	if commit, ok := e.Data.(*events.Committed); ok && commit.Reason != events.CommitHistory {
+		return 0
+	}
+	for i := entry.Position + 1; i < len(s.Path); i++ {
+		if s.Path[i].Role == engine.RoleUser && s.Path[i-1].Role != engine.RoleUser {
+			return len(s.Path) - i
+		}
+	}
+	return 0
+}
+
+// Fork returns the events that make s a new session with the first length messages of
+// parent. It has its own copy from the start, so it outlives its parent.
+func Fork(s, parent *projections.Session, length int, env Env, name Name) ([]events.Event, error) {
 	if s.Exists() {
 		return nil, Refuse(CodeConflict, "sessionKey", "another session has the key %q", name.Key)
 	}
 	// The parent has been folded into its next frame, or to the end of its last.
-	origin := &events.Origin{Key: parent.Key, SessionID: parent.ID, Frame: max(1, parent.Version), Length: len(parent.Path)}
+	origin := &events.Origin{Key: parent.Key, SessionID: parent.ID, Frame: max(1, parent.Version), Length: length}
 	if parent.Origin != nil {
 		origin.Depth = parent.Origin.Depth
 	}
 	bequest := parent.Bequest()
+	for _, entry := range bequest.Entries[length:] {
+		delete(bequest.Originals, entry.ID)
+	}
+	if bequest.Entries = bequest.Entries[:length]; bequest.Covers > length {
+		bequest.Summary, bequest.Covers = engine.Entry{}, 0
+	}
 	s.Inherit(bequest)
 	return []events.Event{
 		env.Event(&events.Created{Key: name.Key, Tenant: name.Tenant, Origin: origin}), env.Event(&events.Detached{Inheritance: bequest}),
