@@ -177,6 +177,19 @@ func TestEveryFormOfAListIsTheSame(t *testing.T) {
 	}
 }
 
+func TestAListAsAScriptWritesIt(t *testing.T) {
+	t.Parallel()
+	f := mustRead(t, `[{"role":"user","content":[{"type":"input_text","text":"a"}],"timestamp":1700000000.25},
+		{"role":"assistant","content":[{"type":"output_text","text":"b","annotations":[]}],"timestamp":1700000001000},
+		{"role":"tool","tool_call_id":"c","content":null}]`)
+	var got []string
+	for _, item := range f.Items {
+		got = append(got, fmt.Sprintf("%s %q %d", item.Message.Role, item.Message.Text(), item.Message.Timestamp))
+	}
+	assert.Equal(t, []string{`user "a" 1700000000250`, `assistant "b" 1700000001000`, `toolResult "" 0`}, got)
+	assert.Empty(t, f.Warnings)
+}
+
 func TestWhatNoPromptWillHoldIsNamed(t *testing.T) {
 	t.Parallel()
 	f := mustRead(t, transcript(`custom_message a - "content":"x"`, "Message b a", "label c a")+

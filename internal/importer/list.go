@@ -103,7 +103,7 @@ func (f *File) parseListed(j engine.JSON) (messages []engine.Message, err error)
 	if !slices.Contains([]string{"user", "assistant", "tool", "function"}, role) {
 		return nil, errors.New(`a message must be an object whose "role" is system, developer, user, assistant or tool`)
 	}
-	timestamp := millis(j.Get("timestamp"))
+	timestamp := listedTime(j.Get("timestamp"))
 	var chat, foreign builder
 	for name, value := range j.Members() {
 		if slices.Contains(chatFields, name) {
@@ -125,14 +125,22 @@ func (f *File) parseListed(j engine.JSON) (messages []engine.Message, err error)
 }
 
 func parseOpenAI(j engine.JSON) ([]engine.Message, error) {
+	if j.Get("content") == "null" && j.Get("role") != `"assistant"` { // as a tool that returns nothing leaves it
+		j = j.With("content", `""`)
+	}
 	messages, err := openai.ParseEither("["+j+"]", 1)
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "messages[0]."))
 	}
 	m := messages[0]
 	for i, b := range m.Content {
-		if kind, isPart := strings.CutPrefix(string(b.Type), "openai:"); isPart && !slices.Contains(chatParts[m.Role], kind) {
-			m.Content[i].Extra = object("imported", b.Extra.Get("openai"))
+		kind, isPart := strings.CutPrefix(string(b.Type), "openai:")
+		part := cmp.Or(b.Extra.Get("openai"), b.Extra)
+		switch text, hasText := part.Get("text").Text(); {
+		case hasText && (kind == "input_text" || kind == "output_text"): // the Responses API's names
+			m.Content[i] = engine.Block{Type: engine.BlockText, Text: text, Extra: object("imported", without(part, "type", "text"))}
+		case isPart && !slices.Contains(chatParts[m.Role], kind):
+			m.Content[i].Extra = object("imported", part)
 		}
 	}
 	return messages, retypeLostImages(m)
@@ -151,6 +159,15 @@ func parseOwn(j engine.JSON) (m engine.Message, err error) {
 		return m, errors.New("content must be a string or an array of blocks, each with a type")
 	}
 	return m, retypeLostImages(m)
+}
+
+// listedTime is [millis] for a list, where no format says what a number counts. One that
+// would be before 1973 in milliseconds is in seconds.
+func listedTime(j engine.JSON) int64 {
+	if seconds, err := strconv.ParseFloat(string(j), 64); err == nil && 0 < seconds && seconds < 1e11 {
+		return int64(math.Round(seconds * 1000))
+	}
+	return millis(j)
 }
 
 // millis returns the time that j gives in milliseconds or as ISO 8601 with a zone, or 0.
