@@ -135,7 +135,7 @@ func (a *account) fateOf(n *projections.Node) fate {
 		return lostExcluded
 	case pruned:
 		return lostPruned
-	case a.plan.Trimmed > 0 || a.plan.Engine == engine.LegacyID: // legacy itself leaves nothing out
+	case a.plan.Trimmed > 0, a.plan.ResultsPruned > 0 && n.Role == engine.RoleToolResult, a.plan.Engine == engine.LegacyID: // legacy itself leaves nothing out
 		return lostTrimmed
 	}
 	return lostEngine

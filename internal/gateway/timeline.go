@@ -12,7 +12,11 @@ import (
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
-const maxPreviewBytes = 120
+const (
+	maxPreviewBytes = 120
+	// timelineBytes of the log make a page. It is small, since frames past the limit are decoded in vain.
+	timelineBytes = 1 << 20
+)
 
 // mark is an event without its bulk.
 type mark struct {
@@ -44,7 +48,7 @@ func (g *Gateway) listTimeline(w http.ResponseWriter, r *http.Request, name turn
 	if page.Frame, err = strconv.ParseUint(cmp.Or(cursor, "0"), 10, 63); err != nil {
 		return badCursor()
 	}
-	frames, more, err := g.Pipeline.Frames(r.Context(), name, page.Frame, maxPageBytes)
+	frames, more, err := g.Pipeline.Frames(r.Context(), name, page.Frame, timelineBytes)
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ export function folded(items, render, head = 12, tail = 40) {
     const hidden = items.slice(head, Math.max(head, items.length - tail));
     if (hidden.length < 10)
         return items.map(render);
-    const label = () => `Show ${Math.min(step, hidden.length)} of ${hidden.length.toLocaleString("en")} more`;
+    const label = () => `Show ${hidden.length > step ? `${step} of ` : ""}${hidden.length.toLocaleString("en")} more`;
     const gap = button("more", label(), () => {
         gap.before(...hidden.splice(0, step).map(render));
         gap.textContent = label();

@@ -1,4 +1,4 @@
-import { count } from "./format.js";
+import { count, number } from "./format.js";
 const branches = {
     diverged: "Branched by an edit or a regenerate",
     reset: "Started again from nothing",
@@ -128,7 +128,7 @@ export class Story {
     extend(mark, replaces = 0) {
         if (!this.open) {
             const ordinal = this.turns.length + 1;
-            const row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${ordinal}` };
+            const row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${number(ordinal)}` };
             this.open = { row, tokens: 0, replied: false };
             this.turns.push(row);
             this.rows.push(row);
@@ -168,6 +168,8 @@ export class Story {
             this.notice(mark, "trimmed", "warn", `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`);
         if (plan.imagesDropped)
             this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "older image")}.`);
+        if (plan.resultsPruned)
+            this.notice(mark, "results cut", "", `The prompt had excerpts of ${count(plan.resultsPruned, "old tool result")}.`);
         if (plan.repaired)
             this.notice(mark, "repaired", "", `The host made ${count(plan.repaired, "repair")} to the history, so that a model accepts it.`);
     }

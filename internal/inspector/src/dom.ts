@@ -70,7 +70,7 @@ export function folded<T>(items: T[], render: (item: T) => Node, head = 12, tail
   const step = 100;
   const hidden = items.slice(head, Math.max(head, items.length - tail));
   if (hidden.length < 10) return items.map(render);
-  const label = () => `Show ${Math.min(step, hidden.length)} of ${hidden.length.toLocaleString("en")} more`;
+  const label = () => `Show ${hidden.length > step ? `${step} of ` : ""}${hidden.length.toLocaleString("en")} more`;
   const gap = button("more", label(), () => {
     gap.before(...hidden.splice(0, step).map(render));
     gap.textContent = label();

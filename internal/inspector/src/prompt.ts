@@ -21,7 +21,7 @@ export async function promptView(reader: Reader, call: Call, find: string): Prom
 }
 
 export async function rawView(reader: Reader, call: Call, find: string): Promise<Child[]> {
-  const { raw } = await reader.body(call);
+  const { raw } = await reader.request(call);
   const file = new Blob([raw]);
   return [
     h(
@@ -35,6 +35,7 @@ export async function rawView(reader: Reader, call: Call, find: string): Promise
 }
 
 function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
+  const held = plan.thread?.held ? ` · its thread held ${count(plan.thread.held, "message")}` : "";
   const size = total(plan.tokens);
   const used = parts.filter(([part]) => plan.tokens[part]);
   const meter = used.map(([part]) => {
@@ -51,7 +52,7 @@ function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
       "p",
       "bar-line",
       h("span", "", h("b", "", count(size, "token")), ofBudget),
-      h("span", "faint", `call ${ordinal} · engine ${plan.engine} · model ${plan.model}${reported}`),
+      h("span", "faint", `call ${ordinal} · engine ${plan.engine} · model ${plan.model}${reported}${held}`),
     ),
     h("div", "meter", ...meter),
     h(

@@ -19,8 +19,13 @@ export class Reader {
     this.path = sessionPath(key);
   }
 
+  /** What the model saw. A request to the Responses API can leave most of that to a thread. */
   body(call: Call): Promise<Body> {
-    return this.once(`prompts/${call.id}`, async (response) => readBody(await response.text()));
+    return this.request(call, call.plan.renderer.startsWith("responses/") ? "?format=openai" : "");
+  }
+
+  request(call: Call, format = ""): Promise<Body> {
+    return this.once(`prompts/${call.id}${format}`, async (response) => readBody(await response.text()));
   }
 
   /** Only a turn's prompt has sources. */

@@ -1,4 +1,4 @@
-import { count } from "./format.js";
+import { count, number } from "./format.js";
 import type { Call, Compaction, Point, Row, Step, Tone } from "./rows.js";
 import type { Glimpse, Mark, MarkOf } from "./types.js";
 
@@ -139,7 +139,7 @@ export class Story {
   private extend(mark: Mark, replaces = 0) {
     if (!this.open) {
       const ordinal = this.turns.length + 1;
-      const row: Row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${ordinal}` };
+      const row: Row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${number(ordinal)}` };
       this.open = { row, tokens: 0, replied: false };
       this.turns.push(row);
       this.rows.push(row);
@@ -183,6 +183,8 @@ export class Story {
       );
     if (plan.imagesDropped)
       this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "older image")}.`);
+    if (plan.resultsPruned)
+      this.notice(mark, "results cut", "", `The prompt had excerpts of ${count(plan.resultsPruned, "old tool result")}.`);
     if (plan.repaired)
       this.notice(mark, "repaired", "", `The host made ${count(plan.repaired, "repair")} to the history, so that a model accepts it.`);
   }

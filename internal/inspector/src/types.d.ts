@@ -29,11 +29,14 @@ export interface Plan {
   purpose?: "summary" | "engine";
   engine: string;
   model: string;
+  renderer: string;
+  thread?: { previous?: string; held?: number };
   tokens: Breakdown;
   budget?: number;
   repaired?: number;
   trimmed?: number;
   imagesDropped?: number;
+  resultsPruned?: number;
   assembleMicros?: number;
   degraded?: string;
 }
