@@ -112,6 +112,8 @@ type Replied struct {
 	// Response is the provider's response without the message, kept for retries.
 	Response engine.JSON `json:"response,omitempty"`
 	Usage    Usage       `json:"usage,omitzero"`
+	// Truncated says that the usage is too low for the model to have read the whole prompt.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // Usage is what a provider reported for one call. Zero means unknown.
@@ -124,8 +126,10 @@ type Usage struct {
 type ModelFailed struct {
 	data
 	// Prompt is as in [Replied].
-	Prompt  string `json:"prompt,omitempty"`
-	Kind    string `json:"kind"`
+	Prompt string `json:"prompt,omitempty"`
+	Kind   string `json:"kind"`
+	// Cause says why a call of the kind "refused" was, where that is known.
+	Cause   string `json:"cause,omitempty"`
 	Status  int    `json:"status,omitempty"`
 	Message string `json:"message"`
 	// Window and PromptTokens are the figures that an overflow error named.

@@ -49,9 +49,8 @@ func (p *Pipeline) complete(ctx context.Context, call modelCall) (modelReply, er
 	return reply, nil
 }
 
-// callModel makes a call that is no step of a turn, and logs it like one. Plan gives
-// its body and the events that record it, of which the last is the prompt's.
-func (rt *runtime) callModel(ctx context.Context, model string, plan func(*projections.Session, turn.Limits) ([]byte, []events.Event, error)) (modelReply, error) {
+// callModelOnce is one attempt of [runtime.callModel].
+func (rt *runtime) callModelOnce(ctx context.Context, model string, plan planner) (modelReply, error) {
 	if _, err := rt.p.settings().route(model); err != nil {
 		return modelReply{}, err
 	}

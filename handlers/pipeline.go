@@ -56,8 +56,9 @@ type Pipeline struct {
 	sessions *cache
 	leases   leases
 	metrics  *metrics
-	// windows holds what providers' refusals have shown, until the process ends.
-	windows *lru.Cache[string, int]
+	// learned is kept until the process ends, and changed under learning.
+	learned  *lru.Cache[string, learned]
+	learning sync.Mutex
 	// These keep a full disk from filling the operator's log too.
 	writeErrors, workErrors repeats
 
@@ -84,7 +85,7 @@ func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
 	}
 	p.metrics = newMetrics(p)
 	p.Reconfigure(cfg.Settings)
-	p.windows, _ = lru.New[string, int](maxLearnedWindows) // fails only for a size below 1
+	p.learned, _ = lru.New[string, learned](maxLearnedModels) // fails only for a size below 1
 	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for i, sh := range cfg.Shards {
 		p.background.Go(func() { p.project(sh) })

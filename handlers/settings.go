@@ -31,6 +31,8 @@ type Settings struct {
 	LeaseTerm time.Duration
 	// TurnIdleTimeout is how long a tool loop waits for its results.
 	TurnIdleTimeout time.Duration
+	// MaxRetryWait bounds the time that one reply spends waiting out rate limits.
+	MaxRetryWait time.Duration
 	// Retention, if set, is how long an idle session is kept.
 	Retention time.Duration
 	// IdleFlush is how long a session's notes wait for a frame to ride on.
@@ -45,33 +47,3 @@ func (p *Pipeline) Reconfigure(s Settings) { p.current.Store(&s) }
 func (p *Pipeline) Settings() Settings { return *p.settings() }
 
 func (p *Pipeline) settings() *Settings { return p.current.Load() }
-
-// limits returns a model's configured limits, lowered to what it has been seen to take.
-func (p *Pipeline) limits(model string) turn.Limits {
-	limits, _ := p.settings().Model(model)
-	if s := p.settings(); s.SummaryModel == "" && len(s.SummaryFallbacks) == 0 && p.isProgram(model) {
-		limits.Threshold.Off = true // there is nothing to summarise with
-	}
-	learned, _ := p.windows.Get(model)
-	limits.Window = lowest(limits.Window, learned)
-	return limits
-}
-
-// maxLearnedWindows bounds the models whose real window is remembered.
-const maxLearnedWindows = 1024
-
-// learnWindow takes the window that a provider's refusal named, or 0.
-func (p *Pipeline) learnWindow(model string, window int) {
-	if window > 0 && window < p.limits(model).Window {
-		p.windows.Add(model, window)
-		p.cfg.Logger.Warn("the model's window is smaller than is configured", "model", model, "window", window)
-	}
-}
-
-// lowest takes 0 for no limit.
-func lowest(a, b int) int {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
-}

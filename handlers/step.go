@@ -58,7 +58,7 @@ func (r *stepRun) run(ctx context.Context) error {
 		var in input
 		switch action := next.(type) {
 		case turn.Resume:
-			in = r.step.Resume
+			in = r.resume(ctx, action)
 		case turn.Assemble:
 			in = r.assemble(ctx, action)
 		case turn.Compact:
@@ -138,7 +138,7 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 		r.answer.Report = report
 	}
 	r.written = out.Events
-	r.p.learnWindow(r.req.Chat.Model, report.Window)
+	r.p.learnFrom(r.req.Chat.Model, report)
 	if report.LikelyBytes > 0 {
 		r.likely = likelyBytes{r.req.Chat.Model, report.LikelyBytes}
 	}

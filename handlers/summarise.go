@@ -85,7 +85,7 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 	var basis turn.Basis
 	rt.read(func(state *projections.Session) {
 		job, basis = turn.SummaryJob(state, job)
-		summariser.Window = turn.ScaleOf(state, model).ToHost(rt.p.limits(model).Window)
+		summariser.Window = turn.ScaleOf(state, model).ToHost(rt.p.limits(model).InputWindow())
 	})
 
 	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", share.Round(10*time.Millisecond))
@@ -143,7 +143,7 @@ func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (st
 		return body, batch, nil
 	})
 	switch failure, failed := errors.AsType[*provider.Error](err); {
-	case failed && (failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge):
+	case failed && (failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge || failure.Cause == provider.CauseCeiling):
 		rt.p.learnWindow(model, failure.Limit)
 		return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
 	case err == nil && (reply.finishReason == "length" || reply.finishReason == "content_filter"):

@@ -20,7 +20,9 @@ type Prompt struct {
 	Plan    *events.Planned
 	Replied bool
 	Usage   events.Usage
-	Failure *events.ModelFailed
+	// Truncated is as in [events.Replied].
+	Truncated bool
+	Failure   *events.ModelFailed
 }
 
 // Literal is a stored [events.Literal]. Entry has its count, and its message if
@@ -111,7 +113,7 @@ func (s *Session) reply(d *events.Replied) error {
 	if err != nil {
 		return err
 	}
-	p.Replied, p.Usage = true, d.Usage
+	p.Replied, p.Usage, p.Truncated = true, d.Usage, d.Truncated
 	if d.Prompt != "" {
 		return nil
 	}
@@ -136,7 +138,7 @@ func (s *Session) modelFailed(d *events.ModelFailed) error {
 // much better: the usage is missing, or the server cut the prompt. Nor does a count
 // that includes a thread's hidden reasoning say anything of the tokenizer.
 func (s *Session) measure(p *Prompt, reported int) {
-	if estimated := p.Plan.Tokens.Total(); estimated > 0 && !s.thread.reasoned && reported >= (estimated+1)/2 {
+	if estimated := p.Plan.Tokens.Total(); estimated > 0 && !p.Truncated && !s.thread.reasoned && reported >= (estimated+1)/2 {
 		s.Gauge = Gauge{Model: p.Plan.Model, Estimated: estimated, Reported: reported}
 	}
 }

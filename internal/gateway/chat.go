@@ -120,6 +120,7 @@ func setAnswerHeaders(h http.Header, a *handlers.Answer) {
 	set("X-Turn-Id", a.TurnID, a.TurnID != "")
 	set("X-Context-Trimmed", strconv.Itoa(a.Trimmed), a.Trimmed > 0)
 	set("X-Context-Images-Dropped", strconv.Itoa(a.ImagesDropped), a.ImagesDropped > 0)
+	set("X-Context-Truncated", strconv.Itoa(a.TruncatedTo), a.TruncatedTo > 0)
 	set("X-Context-Compacted", "true", a.Compacted)
 	set("Idempotent-Replayed", "true", a.Replayed)
 	if a.Branch != nil {

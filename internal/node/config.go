@@ -108,6 +108,8 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(duration(&c.Pipeline.CompactTimeout, 5*time.Minute), "compact-timeout", "deadline of a compaction and of background maintenance")
 	s.Var(duration(&c.Pipeline.LeaseTerm, time.Minute), "lease-term", "how long a lease outlasts its last renewal")
 	s.Var(duration(&c.Pipeline.TurnIdleTimeout, time.Hour), "turn-idle-timeout", "how long a tool loop waits for its results")
+	c.Pipeline.MaxRetryWait = 5 * time.Second
+	s.Var(optionalDuration(&c.Pipeline.MaxRetryWait), "max-retry-wait", "how long one reply may wait out rate limits, or off")
 	s.Var(duration(&c.Pipeline.IdleFlush, 2*time.Second), "idle-flush", "how long a session's bookkeeping waits to ride on its next write")
 	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long requests, then leases, then plugins get to finish at a stop")
 

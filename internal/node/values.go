@@ -84,7 +84,7 @@ func duration(target *time.Duration, initial time.Duration) pflag.Value {
 	return value[time.Duration]{target, "duration", parseDuration, time.Duration.String}
 }
 
-// optionalDuration is 0 when it is off, as it is at first.
+// optionalDuration is 0 when it is off. Its default is what target holds.
 func optionalDuration(target *time.Duration) pflag.Value {
 	return value[time.Duration]{target, "duration", func(text string) (time.Duration, error) {
 		if text == "off" || text == "0" || text == "0s" {

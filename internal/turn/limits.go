@@ -2,6 +2,7 @@ package turn
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -26,6 +27,8 @@ type Limits struct {
 	// LikelyBytes, if set, is a smaller one that an earlier step guessed from a
 	// refusal. A guess may cost old images, but never a refusal or a compaction.
 	LikelyBytes int
+	// MaxWait bounds the time that one reply spends waiting out rate limits.
+	MaxWait time.Duration
 }
 
 // Threshold is the prompt size above which the host compacts. The zero value is

@@ -92,6 +92,7 @@ func pinnedTokens(entries []engine.Entry) (count int) {
 
 // send renders the draft within the byte budget, and logs its plan.
 func (st *Step) send(s *projections.Session, d draft) Output {
+	st.recovery.draft = d.copy()
 	d = st.onThread(s, d)
 	messages := slices.Concat(d.history, d.turn)
 	if err := transcript.Validate(messages); err != nil {

@@ -10,14 +10,20 @@ import (
 // reply is progress, so the turn's next step gets as many again.
 const maxAttempts = 3
 
-// recovery is what a step remembers of its prompts that were too big.
+// recovery is what a step remembers of its prompts that were refused.
 type recovery struct {
-	attempts int
+	// retries counts every call after the first, attempts those after a prompt that was
+	// too big, and lowered those after a cap on the reply or an account's ceiling.
+	retries, attempts, lowered int
+	backoff                    Backoff
+	// draft is the last prompt, and resending the refusal of it that [Step.resend] has to answer.
+	draft     draft
+	resending *provider.Error
 	// ceiling, if set, caps the budget in the host's tokens.
 	ceiling int
 	// sentOutput is the cap on the reply that went with the last prompt.
 	sentTokens, sentBytes, sentOutput int
-	// refusal is the provider's last, and overflowed says that it awaits its compaction.
+	// refusal is the provider's last for size, and overflowed says that it awaits its compaction.
 	refusal                  *provider.Error
 	overflowed, refusedBytes bool
 }
@@ -25,10 +31,10 @@ type recovery struct {
 // send notes a prompt's size. It refuses one that is no smaller than the last
 // that was refused, since asking again could not help.
 func (r *recovery) send(tokens, bytes, output int) error {
-	if r.refusal != nil && r.refusal.Kind == provider.KindOverflow && tokens >= r.sentTokens && output >= r.sentOutput {
+	if r.resending == nil && r.refusal != nil && r.refusal.Kind == provider.KindOverflow && tokens >= r.sentTokens && output >= r.sentOutput {
 		return r.giveUp("it cannot be made smaller")
 	}
-	r.sentTokens, r.sentBytes, r.sentOutput = tokens, bytes, output
+	r.sentTokens, r.sentBytes, r.sentOutput, r.resending = tokens, bytes, output, nil
 	return nil
 }
 
@@ -45,12 +51,30 @@ func (r *recovery) giveUp(why string) error {
 // part of its stream, after which no other reply can be given.
 func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, relayed bool) Output {
 	logged := []events.Event{st.env.Event(FailureEvent("", failure))}
-	if !relayed && lostThread(s, failure) {
+	r := &st.recovery
+	r.retries++
+	switch {
+	case relayed, r.retries > MaxRetries:
+	case lostThread(s, failure):
 		return Output{Events: logged, Next: Resume{}}
+	case failure.Kind == provider.KindOverflow, failure.Kind == provider.KindTooLarge:
+		return st.tooBig(s, logged, failure)
+	case failure.Cause == provider.CauseOutputCap, failure.Cause == provider.CauseCeiling:
+		if r.lowered++; r.lowered <= maxAttempts {
+			st.learnWindow(failure)
+			r.resending = failure
+			return Output{Events: logged, Next: Resume{}}
+		}
+	default:
+		if wait, again := r.backoff.Next(failure, st.limits.MaxWait); again {
+			r.resending = failure
+			return Output{Events: logged, Next: Resume{After: wait}}
+		}
 	}
-	if relayed || failure.Kind != provider.KindOverflow && failure.Kind != provider.KindTooLarge {
-		return st.failAfter(s, logged, failure)
-	}
+	return st.failAfter(s, logged, failure)
+}
+
+func (st *Step) tooBig(s *projections.Session, logged []events.Event, failure *provider.Error) Output {
 	r := &st.recovery
 	if r.refusal, r.attempts = failure, r.attempts+1; r.attempts > maxAttempts {
 		return st.failAfter(s, logged, r.giveUp("three larger ones before it"))
@@ -59,11 +83,15 @@ func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, rel
 		st.limits.MaxBytes, r.refusedBytes = r.sentBytes/2, true
 	} else {
 		r.overflowed, st.compaction = true, nil
-		if 0 < failure.Limit && failure.Limit < st.limits.Window {
-			st.limits.Window, st.Report.Window = failure.Limit, failure.Limit
-		}
+		st.learnWindow(failure)
 	}
 	return Output{Events: logged, Next: Resume{}}
+}
+
+func (st *Step) learnWindow(failure *provider.Error) {
+	if 0 < failure.Limit && failure.Limit < st.limits.Window {
+		st.limits.Window, st.Report.Window = failure.Limit, failure.Limit
+	}
 }
 
 func (st *Step) failAfter(s *projections.Session, logged []events.Event, err error) Output {
@@ -75,7 +103,7 @@ func (st *Step) failAfter(s *projections.Session, logged []events.Event, err err
 // FailureEvent describes a failed call for the log.
 func FailureEvent(prompt string, failure *provider.Error) *events.ModelFailed {
 	return &events.ModelFailed{
-		Prompt: prompt, Kind: string(failure.Kind), Status: failure.Status, Message: brief(failure.Message),
+		Prompt: prompt, Kind: string(failure.Kind), Cause: string(failure.Cause), Status: failure.Status, Message: brief(failure.Message),
 		Window: failure.Limit, PromptTokens: failure.PromptTokens,
 	}
 }
@@ -109,7 +137,7 @@ func (r *recovery) worthATry(bytes, imageBytes int) bool {
 // taking the token budget down in proportion.
 func (st *Step) tooManyBytes(s *projections.Session, tokens, textBytes, imageBytes int) Output {
 	r, fixed, room := &st.recovery, st.budget.fixed, st.limits.MaxBytes-imageBytes
-	r.attempts++
+	r.attempts, r.resending = r.attempts+1, nil
 	switch stuck := room <= 0 || r.attempts > 2*maxAttempts; {
 	case stuck && r.refusedBytes:
 		return st.Fail(s, r.giveUp("it cannot be made small enough"))

@@ -3,6 +3,7 @@ package turn
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
@@ -54,8 +55,8 @@ type Output struct {
 type Action interface{ isAction() }
 
 type (
-	// Resume asks for a call to [Step.Resume].
-	Resume struct{}
+	// Resume asks for a call to [Step.Resume], after a wait if it names one.
+	Resume struct{ After time.Duration }
 	// Assemble asks the engine for the history: [Step.Assembled].
 	Assemble struct{ Params engine.AssembleParams }
 	// Compact asks for a compaction, which the caller records: [Step.Compacted].
@@ -121,6 +122,11 @@ type Report struct {
 	Committed bool
 	// Window is the model's, if a refusal named it. LikelyBytes is as in [Limits].
 	Window, LikelyBytes int
+	// MaxOutput and NeedsOutputCap are too, if a refusal named a cap.
+	MaxOutput      int
+	NeedsOutputCap bool
+	// TruncatedTo is how many tokens the model read, if that seems to be only part of the prompt.
+	TruncatedTo int
 }
 
 // NewStep returns a step that has yet to [Step.Start].
@@ -219,6 +225,9 @@ func (st *Step) fitTurn(s *projections.Session) error {
 
 // Resume goes on from events that had to be applied first.
 func (st *Step) Resume(s *projections.Session) Output {
+	if st.recovery.resending != nil {
+		return st.resend(s)
+	}
 	overflowed := st.recovery.overflowed && st.lowerCeiling(s)
 	if err := st.fitTurn(s); err != nil {
 		return st.Fail(s, err)
@@ -266,7 +275,10 @@ type Reply struct {
 func (st *Step) Replied(s *projections.Session, reply Reply) Output {
 	entries := st.env.entries(reply.Message)
 	w := newWriter(st.env, s)
-	w.add(&events.Replied{Entry: entries[0], Response: reply.Envelope, Usage: reply.Usage})
+	if truncated(s, reply) {
+		st.Report.TruncatedTo = reply.Usage.Input
+	}
+	w.add(&events.Replied{Entry: entries[0], Response: reply.Envelope, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0})
 	if st.Report.Committed = len(reply.Message.ToolCalls()) == 0; st.Report.Committed {
 		committed := accept(s, 0, entries, "", st.engine.Selected)
 		committed.Entries = nil // the reply's own event adds it

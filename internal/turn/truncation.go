@@ -1,0 +1,83 @@
+package turn
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+const (
+	// minMissingTokens is the least shortfall that a server's own way of counting cannot explain.
+	minMissingTokens = 512
+	// minWindowTokens is below any real window. A smaller report is a placeholder.
+	minWindowTokens = 64
+)
+
+// truncated reports whether the usage of a reply to the latest prompt shows that the server
+// read only part of it. A better tokenizer counts less too, but never under half, and its
+// count grows with the prompt.
+func truncated(s *projections.Session, reply Reply) bool {
+	reported := reply.Usage.Input
+	latest, before := lastTwoPrompts(s)
+	if latest == nil || reported < minWindowTokens || latest.Plan.Tokens.Total()-reported < minMissingTokens {
+		return false
+	}
+	estimated := latest.Plan.Tokens.Total()
+	read, sure := reported+cachedTokens(reply.Envelope), estimated-doubtfulTokens(s.LastPrompt)
+	if sure-read < minMissingTokens {
+		return false
+	}
+	if before == nil {
+		return read < sure/2
+	}
+	added := estimated - before.Plan.Tokens.Total()
+	// Some servers count only what their cache lacked, and do not say so.
+	if onlyNew := reported > added/2 && reported < added+added/4+2*minWindowTokens; onlyNew && !before.Truncated {
+		return false
+	}
+	stalled := added >= minMissingTokens/2 && reported-before.Usage.Input < added/8
+	return read < sure/2 || read < sure*3/4 && (stalled || before.Truncated && added >= 0)
+}
+
+// lastTwoPrompts returns the latest turn prompt, and the one that the same model answered before it.
+func lastTwoPrompts(s *projections.Session) (latest, before *projections.Prompt) {
+	for i := range slices.Backward(s.Prompts) {
+		switch p := &s.Prompts[i]; {
+		case p.Plan.Purpose != "":
+		case latest == nil:
+			latest = p
+		case p.Plan.Model != latest.Plan.Model:
+			return latest, nil
+		case p.Replied:
+			return latest, p
+		}
+	}
+	return latest, nil
+}
+
+// cachedTokens is what a response says was read from a cache. Most servers count it as
+// part of the prompt, but not all.
+func cachedTokens(envelope engine.JSON) (most int) {
+	usage := envelope.Get("usage")
+	for _, count := range []engine.JSON{
+		usage.Get("prompt_tokens_details").Get("cached_tokens"), usage.Get("prompt_cache_hit_tokens"),
+		usage.Get("cache_read_input_tokens"), usage.Get("cache_creation_input_tokens"), envelope.Get("timings").Get("cache_n"),
+	} {
+		n, _ := strconv.ParseInt(string(count), 10, 32) // 0 if it is absent
+		most = max(most, int(n))
+	}
+	return most
+}
+
+// doubtfulTokens counts the messages that may cost a model next to nothing: old thinking
+// is often dropped, and images are priced in many ways.
+func doubtfulTokens(messages []*engine.Entry) (count int) {
+	for _, e := range messages {
+		if slices.ContainsFunc(e.Content, func(b engine.Block) bool { return b.Type != engine.BlockText && b.Type != engine.BlockToolCall }) {
+			count += e.Tokens
+		}
+	}
+	return count
+}
