@@ -79,7 +79,7 @@ func (rt *runtime) callModelOnce(ctx context.Context, model string, plan planner
 // completionModel picks the model for an engine's own call. An engine spends the
 // operator's credentials only on models that the operator or the session has named.
 func (rt *runtime) completionModel(wanted string) (string, error) {
-	named := append(rt.summaryModels(), cmp.Or(rt.model, unnamedModel))
+	named := append(rt.summaryModels(), rt.model)
 	if i := slices.IndexFunc(named, func(m string) bool { return rt.p.can(m, engine.CanComplete) }); wanted == "" {
 		wanted = named[max(i, 0)]
 	}

@@ -112,7 +112,7 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Retry-After", e.retryAfter)
 	case e.code == string(turn.CodeBusy), e.status == http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
-	case e.code == string(turn.CodeHistoryMismatch), e.code == string(turn.CodeKeyConflict), e.code == codeDamaged:
+	case e.code == string(turn.CodeHistoryMismatch), e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == provider.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
 	send(w, e.status, e.body())

@@ -20,6 +20,9 @@ import (
 // APICommand is a program's, which is no protocol of a [Client].
 const APICommand API = "command"
 
+// CodeCommandFailed is the code of a [Command]'s errors.
+const CodeCommandFailed = "command_failed"
+
 // CommandConfig says which program to run.
 type CommandConfig struct {
 	Args []string
@@ -129,7 +132,9 @@ func (c *Command) failure(what string, stderr tail) *Error {
 	if said := strings.TrimSpace(c.secrets.redact(string(stderr))); said != "" {
 		message += ": " + said[max(0, len(said)-shownBytes):]
 	}
-	return gatewayError(KindRefused, "%s", excerpt(strings.ToValidUTF8(message, "\uFFFD"), maxMessageBytes))
+	e := gatewayError(KindRefused, "%s", excerpt(strings.ToValidUTF8(message, "\uFFFD"), maxMessageBytes))
+	e.Code = CodeCommandFailed
+	return e
 }
 
 // tail keeps the end of what is written to it.
