@@ -129,7 +129,7 @@ func (c *Client) publish(err error, header http.Header) error {
 		*field = excerpt(c.secrets.redact(*field), maxMessageBytes)
 	}
 	if c.key == "" && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden) {
-		e.Message += " (no key was sent to the upstream: set PIPELINE_UPSTREAM_KEY)"
+		e.Message += " (no key was sent to the upstream: set PIPELINE_UPSTREAM_KEY, or key-env for a named backend)"
 	}
 	return e
 }

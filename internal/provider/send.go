@@ -44,7 +44,7 @@ func (c *Client) send(ctx context.Context, path string, payload []byte) (*http.R
 		if u, err := resp.Location(); err == nil {
 			target = publicURL(u)
 		}
-		return nil, gatewayError(KindRefused, "the upstream %s redirects to %s, and redirects are not followed: correct --upstream", c.name, target)
+		return nil, gatewayError(KindRefused, "the upstream %s redirects to %s, and redirects are not followed: correct --upstream, or the backend's url", c.name, target)
 	}
 	return resp, nil
 }
