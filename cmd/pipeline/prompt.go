@@ -74,6 +74,9 @@ func (c *client) printPrompt(cmd *cobra.Command, key string, p gateway.Prompt) e
 		if p.Trimmed > 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "%d messages that no summary covers were left out or cut.\n", p.Trimmed)
 		}
+		if t := p.Thread; t != nil && t.Previous != "" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "It continues the response %q, whose thread held %d more messages.\n", t.Previous, t.Held)
+		}
 		return c.download(cmd, path)
 	}
 	resp, err := c.send(cmd.Context(), http.MethodGet, path, nil)

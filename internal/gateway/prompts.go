@@ -27,6 +27,8 @@ type Prompt struct {
 	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
+	// Truncated says that the server seems to have read only part of the prompt.
+	Truncated bool `json:"truncated,omitempty"`
 
 	EstimatedTokens int              `json:"estimatedTokens"`
 	Tokens          events.Breakdown `json:"tokens"`
@@ -47,7 +49,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 	}
 	if p.Replied {
-		described.Status = "replied"
+		described.Status, described.Truncated = "replied", p.Truncated
 	} else if p.Failure != nil {
 		described.Status, described.Error = "failed", p.Failure.Message
 	}
@@ -75,9 +77,20 @@ func (g *Gateway) listPrompts(w http.ResponseWriter, r *http.Request, name turn.
 }
 
 func (g *Gateway) showPrompt(w http.ResponseWriter, r *http.Request, name turn.Name) error {
-	body, err := g.Pipeline.Prompt(r.Context(), name, r.PathValue("id"))
+	body, err := g.promptBody(r, name)
 	if err == nil {
 		send(w, http.StatusOK, body)
 	}
 	return err
+}
+
+func (g *Gateway) promptBody(r *http.Request, name turn.Name) ([]byte, error) {
+	if r.URL.Query().Get("format") != "openai" {
+		return g.Pipeline.Prompt(r.Context(), name, r.PathValue("id"))
+	}
+	then, plan, err := g.Pipeline.AtPrompt(r.Context(), name, r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return turn.AsChat(then, plan)
 }

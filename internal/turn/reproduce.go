@@ -18,6 +18,28 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	prompt, err := promptOf(s, plan)
+	if err != nil {
+		return nil, err
+	}
+	body := renderer.Body(prompt)
+	if events.Hash(body) != plan.Hash {
+		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
+	}
+	return body, nil
+}
+
+// AsChat is like [Reproduce], but returns a chat request with all that the model saw,
+// whichever backend was called and however much of it a thread held.
+func AsChat(s *projections.Session, plan *events.Planned) ([]byte, error) {
+	prompt, err := promptOf(s, plan)
+	if err != nil {
+		return nil, err
+	}
+	return render.Compatible.Body(prompt), nil
+}
+
+func promptOf(s *projections.Session, plan *events.Planned) (prompt openai.Prompt, err error) {
 	value := func(hash string) engine.JSON {
 		if literal := s.Literal(hash); literal != nil {
 			return literal.Value
@@ -28,19 +50,19 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 		text, _ := value(hash).Text()
 		return text
 	}
-	prompt := openai.Prompt{
+	prompt = openai.Prompt{
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
 		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan),
 	}
 	if plan.Purpose == events.PurposeEngine {
 		if prompt.Messages, err = s.Resolve(plan.Parts...); err != nil {
-			return nil, err
+			return prompt, err
 		}
 	}
 	if quote := plan.Quote; quote != nil {
 		entries, err := s.Resolve(events.Part{Last: quote.Last, Count: quote.Count})
 		if err != nil {
-			return nil, err
+			return prompt, err
 		}
 		q := legacy.Question{Before: text(quote.Before), After: text(quote.After), Start: quote.Start, End: quote.End}
 		for _, e := range entries {
@@ -49,11 +71,7 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 		prompt.Messages = []*engine.Entry{{Message: engine.NewMessage(engine.RoleUser, q.Text())}}
 	}
 	if held := prompt.Thread.Held; held < 0 || held > len(prompt.Messages) {
-		return nil, errors.New("the plan's thread holds more messages than its prompt has")
+		return prompt, errors.New("the plan's thread holds more messages than its prompt has")
 	}
-	body := renderer.Body(prompt)
-	if events.Hash(body) != plan.Hash {
-		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
-	}
-	return body, nil
+	return prompt, nil
 }

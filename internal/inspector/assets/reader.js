@@ -12,7 +12,10 @@ export class Reader {
         this.path = sessionPath(key);
     }
     body(call) {
-        return this.once(`prompts/${call.id}`, async (response) => readBody(await response.text()));
+        return this.request(call, call.plan.renderer.startsWith("responses/") ? "?format=openai" : "");
+    }
+    request(call, format = "") {
+        return this.once(`prompts/${call.id}${format}`, async (response) => readBody(await response.text()));
     }
     async sources(call, find) {
         return call.plan.purpose ? undefined : this.once(`prompts/${call.id}/sources${query({ find })}`, (response) => response.json());

@@ -130,10 +130,13 @@ func (f *follower) redo(ctx context.Context, step *recordedStep, limits turn.Lim
 // Another window stands for another model, of which the log knows nothing.
 func (f *follower) refusalOf(step *recordedStep, plan *events.Planned, bytes int) *provider.Error {
 	for _, a := range slices.Backward(step.attempts) {
-		if a.failure == nil || f.windowIsGiven && a.plan.Budget != plan.Budget {
+		if a.failure == nil || f.windowIsGiven && a.plan.Budget != plan.Budget || continues(a.plan) != continues(plan) {
 			continue
 		}
 		switch refusal := errorOf(a.failure); {
+		case refusal.Kind == provider.KindForgotten:
+			f.note("the provider has forgotten the thread, as it had in the log")
+			return refusal
 		case refusal.Kind == provider.KindTooLarge && bytes >= a.bytes,
 			refusal.Kind == provider.KindOverflow && plan.Tokens.Total() >= a.plan.Tokens.Total() && plan.MaxOutput == a.plan.MaxOutput:
 			f.note("the model refuses a prompt of %d tokens, as it refused one of %d in the log", plan.Tokens.Total(), a.plan.Tokens.Total())
@@ -142,6 +145,9 @@ func (f *follower) refusalOf(step *recordedStep, plan *events.Planned, bytes int
 	}
 	return nil
 }
+
+// continues reports whether a prompt rests on a thread, whose refusal says nothing of one that does not.
+func continues(plan *events.Planned) bool { return plan.Thread != nil && plan.Thread.Previous != "" }
 
 func errorOf(failure *events.ModelFailed) *provider.Error {
 	return &provider.Error{
