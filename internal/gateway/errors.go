@@ -26,6 +26,8 @@ type apiError struct {
 	status                     int
 	kind, code, param, message string
 	retryAfter                 string
+	// lasting says that the same request would only be refused again.
+	lasting bool
 }
 
 func (e *apiError) Error() string { return e.message }
@@ -68,7 +70,8 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 		if e.Kind == provider.KindUnreachable {
 			g.Logger.Error(e.Message)
 		}
-		return &apiError{e.Status, e.Type, cmp.Or(e.Code, "upstream_"+string(e.Kind)), e.Param, e.Message, e.RetryAfter}
+		lasting := e.Cause == provider.CauseQuota || e.Cause == provider.CauseCeiling
+		return &apiError{e.Status, e.Type, cmp.Or(e.Code, "upstream_"+string(e.Kind)), e.Param, e.Message, e.RetryAfter, lasting}
 	}
 	switch {
 	case errors.Is(err, projections.ErrDamaged):
@@ -112,7 +115,7 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Retry-After", e.retryAfter)
 	case e.code == string(turn.CodeBusy), e.status == http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
-	case e.code == string(turn.CodeHistoryMismatch), e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == provider.CodeCommandFailed:
+	case e.lasting, e.code == string(turn.CodeHistoryMismatch), e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == provider.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
 	send(w, e.status, e.body())

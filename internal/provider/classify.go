@@ -102,7 +102,7 @@ func classify(e *Error, detail gjson.Result) {
 		classifyOverflow(e, text, detail)
 	case e.is(http.StatusRequestEntityTooLarge) || tooLarge.MatchString(words):
 		e.Kind = KindTooLarge
-	case e.is(statusOverloaded) || overloaded.MatchString(words):
+	case e.is(statusOverloaded), overloaded.MatchString(labels), e.is(http.StatusServiceUnavailable) && overloaded.MatchString(text):
 		e.Cause = CauseOverloaded
 	}
 }
