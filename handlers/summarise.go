@@ -85,7 +85,7 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 	var basis turn.Basis
 	rt.read(func(state *projections.Session) {
 		job, basis = turn.SummaryJob(state, job)
-		summariser.Window = turn.ScaleOf(state, model).ToHost(rt.p.limits(model).InputWindow())
+		summariser.Window = turn.ScaleOf(state, model).ForOtherText().ToHost(rt.p.limits(model).InputWindow())
 	})
 
 	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", share.Round(10*time.Millisecond))

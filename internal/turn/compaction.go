@@ -142,7 +142,7 @@ func PlanSummary(s *projections.Session, env Env, engineID, model string, l Limi
 	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
 	prompt.Messages = []*engine.Entry{&quoted}
 	system := tokens.Message(engine.NewMessage(engine.RoleUser, q.System))
-	l.capOutput(&prompt, 0, ScaleOf(s, model).ToModel(system+quoted.Tokens))
+	l.capOutput(&prompt, 0, ScaleOf(s, model).ForOtherText().ToModel(system+quoted.Tokens))
 	renderer := l.Target.renderer()
 	body = renderer.Body(prompt)
 

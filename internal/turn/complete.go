@@ -34,7 +34,7 @@ func PlanCompletion(s *projections.Session, env Env, engineID string, l Limits, 
 	}
 	prompt.Messages = pointers(messages)
 	size := events.Breakdown{System: tokens.Text(prompt.Addition), Additions: engine.TotalTokens(messages)}
-	l.capOutput(&prompt, max(0, req.MaxTokens), ScaleOf(s, req.Model).ToModel(size.Total()))
+	l.capOutput(&prompt, max(0, req.MaxTokens), ScaleOf(s, req.Model).ForOtherText().ToModel(size.Total()))
 	renderer := l.Target.renderer()
 	body = renderer.Body(prompt)
 

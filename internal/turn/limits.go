@@ -71,6 +71,16 @@ func ScaleOf(s *projections.Session, model string) Scale {
 	return Scale{float64(s.Gauge.Estimated), float64(s.Gauge.Reported)}
 }
 
+// ForOtherText returns the scale for a prompt that is not the conversation's, such as a
+// summary's. A model that counted less than the host did so for the markup of tool calls,
+// which such a prompt lacks, so that saving does not carry over.
+func (c Scale) ForOtherText() Scale {
+	if c.reported < c.estimated {
+		return Scale{1, 1}
+	}
+	return c
+}
+
 // maxScale bounds what a report can be taken to say about a tokenizer. Anything
 // more is text that the provider added, such as search results.
 const maxScale = 3

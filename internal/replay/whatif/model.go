@@ -133,7 +133,7 @@ func (h *host) summarise(ctx context.Context, params engine.CompactParams) (engi
 
 func (h *host) runSummariser(ctx context.Context, job legacy.Job, ask asker) (summary legacy.Summary, madeUp bool, err error) {
 	model := h.summaryModel()
-	summariser := legacy.Summariser{Window: turn.ScaleOf(h.s, model).ToHost(h.limits.Window)}
+	summariser := legacy.Summariser{Window: turn.ScaleOf(h.s, model).ForOtherText().ToHost(h.limits.Window)}
 	summariser.Ask = func(ctx context.Context, q legacy.Question) (string, error) {
 		answer, err := ask(ctx, request{model, func(l turn.Limits) []byte {
 			body, _ := turn.PlanSummary(h.s, h.env, h.engine.Info().ID, model, l, q)
