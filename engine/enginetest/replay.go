@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -114,6 +115,7 @@ func matchGolden(path string, rows []whatif.Row) error {
 	}
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		_ = os.MkdirAll(filepath.Dir(path), 0o755) // the write reports a failure
 		if err = os.WriteFile(path, []byte(strings.Join(got, "\n\n")+"\n"), 0o644); err == nil {
 			err = fmt.Errorf("%s has been written: read it, and run the test again", path)
 		}

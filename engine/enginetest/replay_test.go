@@ -54,7 +54,7 @@ func TestReplay(t *testing.T) {
 		ReplayConfig{}.check(ctx, path, latest{entries: 2}))
 	assert.Regexp(t, `\n  extra +\w{26} user "one one`, ReplayConfig{}.check(ctx, path, latest{entries: 6}))
 
-	golden := ReplayConfig{ContextWindow: 1000, Golden: filepath.Join(t.TempDir(), "golden.txt")}
+	golden := ReplayConfig{ContextWindow: 1000, Golden: filepath.Join(t.TempDir(), "new", "golden.txt")}
 	assert.ErrorContains(t, golden.check(ctx, path, latest{entries: 6}), "over their budget")
 	assert.ErrorContains(t, golden.check(ctx, path, latest{entries: 2}), "has been written")
 	assert.NoError(t, golden.check(ctx, path, latest{entries: 2}))
