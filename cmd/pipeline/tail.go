@@ -65,7 +65,7 @@ func (t *tail) run(ctx context.Context) error {
 		}
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // that is how a tail ends
 		case attemptsLeft == 0:
 			return err
 		case err == nil:
