@@ -131,11 +131,11 @@ func describeEntries(entries []engine.Entry) string {
 }
 
 func describeEntry(e engine.Entry) string {
-	text := string(e.Role) + when(e.Text() != "", " %s", excerpt(e.Text()))
+	words := []string{string(e.Role) + when(e.Text() != "", " %s", excerpt(e.Text()))}
 	for _, call := range e.ToolCalls() {
-		text += " [calls " + call.Name + "]"
+		words = append(words, "[calls "+call.Name+"]")
 	}
-	return text
+	return strings.Join(words, " ")
 }
 
 func excerpt(text string) string {

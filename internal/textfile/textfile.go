@@ -126,7 +126,7 @@ func (r *Reader) Next() (Line, error) {
 			return Line{}, io.EOF
 		case len(bytes.TrimSpace(text)) == 0:
 		case err != nil:
-			return Line{Number: r.lines, Text: text, Last: true}, nil
+			return Line{Number: r.lines, Text: text, Last: true}, nil //nolint:nilerr // the next call reports the end
 		default:
 			return Line{Number: r.lines, Text: bytes.TrimRight(text, "\r\n"), Last: r.restIsBlank()}, nil
 		}
