@@ -122,7 +122,7 @@ func TestFaultE_ASummaryThatIsCutShortKeepsItsChunks(t *testing.T) {
 	var calls atomic.Int64
 	scriptSummaries(g, func(c *testmodel.Call) testmodel.Response {
 		if calls.Add(1)%4 == 0 {
-			return testmodel.Response{Status: 429}
+			return testmodel.Response{Status: 429, Body: `{"error":"Try again in 60s"}`}
 		}
 		return testmodel.Default(c)
 	})
