@@ -114,6 +114,9 @@ type CompactParams struct {
 	Force bool `json:"force,omitempty"`
 	// CustomInstructions is the focus that the user gave.
 	CustomInstructions string `json:"customInstructions,omitempty"`
+	// Written is for an engine to set when it delegates: a summary of its own, for the host
+	// to record as it is. That is how maintenance compacts beside the session's turns.
+	Written *Compaction `json:"written,omitempty"`
 }
 
 // CompactResult is the answer of [Engine.Compact].

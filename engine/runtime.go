@@ -20,7 +20,8 @@ type Runtime interface {
 	// RewriteTranscriptEntries replaces entries, all or none. Each replacement gets
 	// a new id, and the log keeps the original.
 	RewriteTranscriptEntries(context.Context, RewriteRequest) (MaintainResult, error)
-	// DelegateCompaction runs the built-in summariser and records its summary.
+	// DelegateCompaction runs the built-in summariser and records its summary, or
+	// records the one in [CompactParams.Written].
 	DelegateCompaction(context.Context, CompactParams) (CompactResult, error)
 	// Complete calls a model with the host's credentials, and logs the call.
 	Complete(context.Context, CompleteRequest) (Completion, error)
@@ -89,6 +90,8 @@ type ReadRequest struct {
 	Cursor string `json:"cursor,omitempty"`
 	// Limit is the most entries wanted. The host may send fewer.
 	Limit int `json:"limit,omitempty"`
+	// WithSummary asks for [Page.Summary].
+	WithSummary bool `json:"withSummary,omitempty"`
 }
 
 // Page is a stretch of the transcript.
@@ -101,4 +104,7 @@ type Page struct {
 	// Reset says that what the reader has seen was rewritten or left on
 	// another branch. It should forget that: Entries starts from the beginning.
 	Reset bool `json:"reset,omitempty"`
+	// Summary is the one in force, on the last page, if there is one and it was asked
+	// for. Its TokensAfter is the size of the context now.
+	Summary *Compaction `json:"summary,omitempty"`
 }

@@ -33,7 +33,12 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 	if rt.delegated.Compacted && rt.delegatedFor == rt.context().ID {
 		return rt.delegated, nil
 	}
-	if result, err = rt.summarise(ctx, params); err == nil && !result.OK {
+	if params.Written != nil {
+		err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
+			batch, result, err = turn.RecordWritten(state, rt.p.env, rt.engine.ID(), *params.Written)
+			return batch, err
+		})
+	} else if result, err = rt.summarise(ctx, params); err == nil && !result.OK {
 		rt.troubled.Store(true)
 	}
 	rt.delegated, rt.delegatedFor = result, rt.context().ID

@@ -76,6 +76,12 @@ func (r *runtime) ReadTranscript(_ context.Context, req engine.ReadRequest) (eng
 		page.Entries[i].Content = slices.Clone(page.Entries[i].Content)
 	}
 	page.Cursor, page.More = fmt.Sprintf(cursorFormat, l.generation, to), to < len(l.path)
+	if req.WithSummary && !page.More && l.kept > 0 {
+		page.Summary = &engine.Compaction{Summary: l.summary.Summary, TokensAfter: l.summary.Tokens + engine.TotalTokens(l.path[l.kept:])}
+		if l.kept < len(l.path) {
+			page.Summary.FirstKeptEntryID = l.path[l.kept].ID
+		}
+	}
 	return page, nil
 }
 
@@ -135,6 +141,9 @@ func (r *runtime) DelegateCompaction(_ context.Context, p engine.CompactParams) 
 	}
 	entries := r.log.context().Entries
 	before := engine.TotalTokens(entries)
+	if p.Written != nil {
+		return r.record(*p.Written, before)
+	}
 	if !p.Force && before <= p.TokenBudget {
 		return engine.CompactResult{OK: true, Reason: "the history fits"}, nil
 	}
@@ -146,14 +155,18 @@ func (r *runtime) DelegateCompaction(_ context.Context, p engine.CompactParams) 
 	if cut == 0 || cut == 1 && entries[0].Role == engine.RoleCompactionSummary {
 		return engine.CompactResult{OK: true, Reason: "there is nothing to summarise"}, nil
 	}
-	c := engine.Compaction{Summary: summarise(quote(entries[:cut])), TokensBefore: before}
+	c := engine.Compaction{Summary: summarise(quote(entries[:cut]))}
 	if cut < len(entries) {
 		c.FirstKeptEntryID = entries[cut].ID
 	}
+	return r.record(c, before)
+}
+
+func (r *runtime) record(c engine.Compaction, tokensBefore int) (engine.CompactResult, error) {
 	if err := r.log.record(c); err != nil {
 		return engine.CompactResult{}, err
 	}
-	c.TokensAfter = engine.TotalTokens(r.log.context().Entries)
+	c.TokensBefore, c.TokensAfter = tokensBefore, engine.TotalTokens(r.log.context().Entries)
 	return engine.CompactResult{OK: true, Compacted: true, Result: &c}, nil
 }
 

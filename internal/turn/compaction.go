@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
@@ -68,6 +69,22 @@ func RecordCompaction(s *projections.Session, env Env, engineID string, result e
 	return batch, nil
 }
 
+// RecordWritten returns the events that put an engine's own summary in force, and the
+// outcome. One that has been overtaken while it was written changes nothing.
+func RecordWritten(s *projections.Session, env Env, engineID string, written engine.Compaction) ([]events.Event, engine.CompactResult, error) {
+	if strings.TrimSpace(written.Summary) == "" {
+		return nil, engine.CompactResult{}, errors.New("the written summary is blank")
+	}
+	through, err := coveredBy(s, written)
+	if _, covers := s.Summary(); errors.Is(err, ErrStale) || err == nil && (through == nil || through.Position < covers) {
+		return nil, engine.CompactResult{OK: true, Reason: ErrStale.Error()}, nil
+	} else if err != nil {
+		return nil, engine.CompactResult{}, err
+	}
+	event, described := compaction(s, env, engineID, written.Summary, through)
+	return []events.Event{event}, engine.CompactResult{OK: true, Compacted: true, Result: described}, nil
+}
+
 // SessionIDFor returns the id that an engine knows the session by.
 func SessionIDFor(s *projections.Session, engineID string) string {
 	if successors := s.Engines[engineID].Successors; len(successors) > 0 {
@@ -82,8 +99,18 @@ func recordSummary(s *projections.Session, env Env, engineID string, result engi
 	if result.Result == nil || result.Result.Summary == "" || current != nil && current.Summary == result.Result.Summary {
 		return nil, nil
 	}
+	through, err := coveredBy(s, *result.Result)
+	if through == nil {
+		return nil, err
+	}
+	event, _ := compaction(s, env, engineID, result.Result.Summary, through)
+	return []events.Event{event}, nil
+}
+
+// coveredBy returns the last entry that an engine's summary stands for, or nil.
+func coveredBy(s *projections.Session, c engine.Compaction) (*projections.Node, error) {
 	through := s.Leaf()
-	if id := result.Result.FirstKeptEntryID; id != "" {
+	if id := c.FirstKeptEntryID; id != "" {
 		kept := s.Node(id)
 		if kept == nil {
 			return nil, fmt.Errorf("%w: firstKeptEntryId %.80q is not in the transcript", ErrInvalidResult, id)
@@ -97,11 +124,7 @@ func recordSummary(s *projections.Session, env Env, engineID string, result engi
 	for entries := projections.Entries(s.Path); through != nil && !transcript.CanCut(entries, through.Position+1); {
 		through = through.Parent
 	}
-	if through == nil {
-		return nil, nil
-	}
-	event, _ := compaction(s, env, engineID, result.Result.Summary, through)
-	return []events.Event{event}, nil
+	return through, nil
 }
 
 func compaction(s *projections.Session, env Env, engineID, text string, through *projections.Node) (events.Event, *engine.Compaction) {

@@ -53,5 +53,12 @@ func ReadPage(s *projections.Session, fence int, req engine.ReadRequest) engine.
 	for room := maxPageBytes; end < min(limit, start+req.Limit) && room > 0; end++ {
 		room -= s.Path[end].Size()
 	}
-	return engine.Page{Entries: projections.Entries(s.Path[start:end]), Cursor: Cursor(s, end), More: end < limit, Reset: !current}
+	page := engine.Page{Entries: projections.Entries(s.Path[start:end]), Cursor: Cursor(s, end), More: end < limit, Reset: !current}
+	if summary, covers := s.Summary(); req.WithSummary && !page.More && summary != nil {
+		page.Summary = &engine.Compaction{Summary: summary.Summary, TokensAfter: engine.TotalTokens(s.Context)}
+		if covers < len(s.Path) {
+			page.Summary.FirstKeptEntryID = s.Path[covers].ID
+		}
+	}
+	return page
 }

@@ -135,7 +135,16 @@ func (rt *runtime) RewriteTranscriptEntries(_ context.Context, req engine.Rewrit
 
 // DelegateCompaction implements [engine.Runtime].
 func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
-	return serve(rt, true, func() (engine.CompactResult, error) { return rt.summarise(ctx, params) })
+	return serve(rt, true, func() (engine.CompactResult, error) {
+		if params.Written == nil {
+			return rt.summarise(ctx, params)
+		}
+		batch, result, err := turn.RecordWritten(rt.s, rt.env, rt.engine.Info().ID, *params.Written)
+		if len(batch) > 0 {
+			err = rt.write(batch...)
+		}
+		return result, err
+	})
 }
 
 // Complete implements [engine.Runtime].

@@ -1,0 +1,194 @@
+package recall
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/plugins/internal/search"
+)
+
+const (
+	// A message up to wholeBytes is one passage, and a longer one is cut into pieces of pieceBytes.
+	wholeBytes = 900
+	pieceBytes = 600
+	// A stretch of conversation ends after a pause, or at a number of passages.
+	stretchPause    = time.Hour
+	stretchPassages = 32
+
+	maxSpeakerBytes = 64
+)
+
+// archive is a transcript, cut into passages and indexed.
+type archive struct {
+	entries []record
+	// places maps an entry's id to its position.
+	places   map[string]int
+	passages []passage
+	words    search.Index
+	// speakers lists who has said anything. A passage refers to one by its place.
+	speakers []speaker
+	bytes    int
+}
+
+// record is what the archive keeps of an entry.
+type record struct {
+	id, text string
+	// first is the number of its first passage, or of the next entry's if it has none.
+	first int
+	// tokens is the host's count, and request says that it is the user's.
+	tokens  int
+	request bool
+}
+
+type speaker struct {
+	label string
+	role  engine.Role
+	// words are those of a name, and empty for a role or a tool.
+	words  []string
+	tokens int
+}
+
+// passage is a message, or a piece of a long one.
+type passage struct {
+	entry, start, end int32
+	speaker, stretch  int32
+	// tokens is the size of its text.
+	tokens int32
+	// minute is when it was said, since 1970, or 0 if that is not known.
+	minute int32
+	// prior is its promise whatever the question.
+	prior float32
+}
+
+func (a *archive) text(p *passage) string { return a.entries[p.entry].text[p.start:p.end] }
+
+func (a *archive) size() int { return a.bytes + a.words.Bytes() }
+
+// add appends the transcript's next entry. It copies the text, since an entry's strings
+// are parts of a whole page.
+func (a *archive) add(e engine.Entry) {
+	r := record{id: strings.Clone(e.ID), first: len(a.passages)}
+	if transcript.Sendable(e.Message) {
+		r.text, r.tokens, r.request = strings.Clone(spoken(e.Message)), e.Tokens, e.Role == engine.RoleUser
+	}
+	if a.places == nil {
+		a.places = map[string]int{}
+	}
+	a.places[r.id], a.entries, a.bytes = len(a.entries), append(a.entries, r), a.bytes+r.size()
+	if strings.TrimSpace(r.text) == "" {
+		return
+	}
+	p := passage{entry: int32(len(a.entries) - 1), speaker: a.speakerOf(e.Message), minute: minuteOf(e.Timestamp)}
+	limit, whole := pieceBytes, textTokens(e, r.text)
+	if len(r.text) <= wholeBytes {
+		limit = wholeBytes
+	}
+	for piece := range search.Split(r.text, limit) {
+		p.start, p.end, p.stretch = p.end, p.end+int32(len(piece)), a.stretchOf(p)
+		p.tokens, p.prior = int32((whole*len(piece)+len(r.text)-1)/len(r.text)), priorOf(piece, a.words.Add(piece), whole)
+		a.passages = append(a.passages, p)
+	}
+}
+
+// size allows for the record's passages.
+func (r record) size() int { return 200 + len(r.text) + len(r.text)/8 }
+
+// spoken returns the text that an entry can be recalled by. Reasoning is left out.
+func spoken(m engine.Message) string {
+	text := m.Text()
+	for _, call := range m.ToolCalls() {
+		text += "\n[calls " + call.Name + " with " + string(call.Arguments) + "]"
+	}
+	return strings.TrimLeft(text, "\n")
+}
+
+// textTokens works from the host's count where it can, since counting would be most of
+// what indexing costs.
+func textTokens(e engine.Entry, text string) int {
+	if len(e.Content) != 1 || e.Content[0].Type != engine.BlockText || e.Tokens == 0 {
+		return tokens.Text(text)
+	}
+	e.Content = nil
+	return max(1, e.Tokens-tokens.Message(e.Message))
+}
+
+func (a *archive) speakerOf(m engine.Message) int32 {
+	const maxSpeakers = 256
+	s := speaker{role: m.Role, label: string(m.Role)}
+	clean := func(name string) string {
+		return strings.ToValidUTF8(strings.Join(strings.Fields(name[:min(len(name), maxSpeakerBytes)]), " "), "")
+	}
+	name := clean(m.Name)
+	switch {
+	case m.Role == engine.RoleToolResult:
+		s.label, name = strings.TrimSpace("tool "+clean(m.ToolName)), ""
+	case name != "":
+		s.label = name
+	}
+	find := func() int {
+		return slices.IndexFunc(a.speakers, func(known speaker) bool { return known.label == s.label && known.role == s.role })
+	}
+	i := find()
+	if i < 0 && len(a.speakers) >= maxSpeakers {
+		s.label, name = string(m.Role), ""
+		i = find()
+	}
+	if i < 0 {
+		s.label, s.words, s.tokens = strings.Clone(s.label), slices.Collect(search.Words(name)), tokens.Text(s.label+":")
+		i, a.speakers = len(a.speakers), append(a.speakers, s)
+	}
+	return int32(i)
+}
+
+func minuteOf(millis int64) int32 {
+	const year5000 = 95_617_584_000_000
+	if millis < 0 || millis > year5000 {
+		return 0
+	}
+	return int32(millis / time.Minute.Milliseconds())
+}
+
+// dayOf is 0 for a time that is not known.
+func dayOf(minute int32) int32 { return min(minute, 1) + minute/(24*60) }
+
+func timeOf(minute int32) time.Time { return time.Unix(int64(minute)*60, 0).UTC() }
+
+// stretchOf places the next passage.
+func (a *archive) stretchOf(p passage) int32 {
+	n := len(a.passages)
+	if n == 0 {
+		return 0
+	}
+	last := a.passages[n-1]
+	paused := time.Duration(max(p.minute-last.minute, last.minute-p.minute)) >= stretchPause/time.Minute
+	if paused || n >= stretchPassages && a.passages[n-stretchPassages].stretch == last.stretch {
+		return last.stretch + 1
+	}
+	return last.stretch
+}
+
+// truncate keeps only the first n entries.
+func (a *archive) truncate(n int) {
+	if n >= len(a.entries) {
+		return
+	}
+	first := a.entries[n].first
+	for _, r := range a.entries[n:] {
+		a.bytes -= r.size()
+		delete(a.places, r.id)
+	}
+	a.entries, a.passages = slices.Delete(a.entries, n, len(a.entries)), a.passages[:first]
+	a.words.Truncate(first)
+}
+
+// passagesBefore counts the passages of the first n entries.
+func (a *archive) passagesBefore(n int) int {
+	if n >= len(a.entries) {
+		return len(a.passages)
+	}
+	return a.entries[n].first
+}

@@ -1,0 +1,117 @@
+package recall
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/plugins/internal/search"
+)
+
+const (
+	// maxQuestionBytes of a prompt are read, half from each end, and its maxTerms rarest terms used.
+	maxQuestionBytes = 4 << 10
+	maxTerms         = 32
+)
+
+// question is what a prompt asks of an archive.
+type question struct {
+	matches []search.Match
+	// named marks the speakers that it names, and is nil if there are none.
+	named   []bool
+	periods []period
+}
+
+func shorten(prompt string) string {
+	if len(prompt) <= maxQuestionBytes {
+		return prompt
+	}
+	return strings.ToValidUTF8(prompt[:maxQuestionBytes/2]+" "+prompt[len(prompt)-maxQuestionBytes/2:], "")
+}
+
+// isSlight is true of a prompt such as "and why is that?", which leans on the one before.
+func isSlight(prompt string) bool {
+	for word := range search.Words(prompt) {
+		if search.Term(word) != "" {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *archive) read(prompt string) (q question) {
+	prompt = shorten(prompt)
+	words := slices.Collect(search.Words(prompt))
+	for i, s := range a.speakers {
+		if len(s.words) > 0 && slices.Contains(words, s.words[0]) {
+			if q.named == nil {
+				q.named = make([]bool, len(a.speakers))
+			}
+			q.named[i] = true
+		}
+	}
+	// People say each other's names mostly in greetings, so a name is matched by who speaks.
+	words = slices.DeleteFunc(words, func(word string) bool {
+		return slices.ContainsFunc(a.speakers, func(s speaker) bool { return len(s.words) == 1 && s.words[0] == word })
+	})
+	q.matches, q.periods = a.words.Lookup(slices.Values(words), maxTerms), periodsIn(prompt)
+	return q
+}
+
+// period is a date of which any part may be left open, as 0.
+type period struct{ year, month, day int }
+
+const monthNames = `january|february|march|april|may|june|july|august|september|october|november|december`
+
+var (
+	englishDate = regexp.MustCompile(`(?i)(?:\b(\d{1,2})(?:st|nd|rd|th)?(?: of)? )?\b(` + monthNames + `)\b(?: (\d{1,2})(?:st|nd|rd|th)?\b)?(?:,? ?(?:of )?(\d{4})\b)?`)
+	numericDate = regexp.MustCompile(`\b(\d{4})-(\d\d)(?:-(\d\d))?\b|(?:(\d{4})年)?(\d{1,2})月(?:(\d{1,2})[日号])?`)
+	bareYear    = regexp.MustCompile(`\b(?:19|20)\d\d\b`)
+)
+
+// periodsIn finds the first few dates that text names.
+func periodsIn(text string) (periods []period) {
+	const most = 4
+	number := func(digits string) int {
+		n, _ := strconv.Atoi(digits) // none is 0
+		return n
+	}
+	for _, m := range englishDate.FindAllStringSubmatch(text, most) {
+		if m[0] != "may" { // which is a verb
+			periods = append(periods, period{number(m[4]), 1 + slices.Index(strings.Split(monthNames, "|"), strings.ToLower(m[2])), max(number(m[1]), number(m[3]))})
+		}
+	}
+	for _, m := range numericDate.FindAllStringSubmatch(text, most) {
+		periods = append(periods, period{number(m[1] + m[4]), number(m[2] + m[5]), number(m[3] + m[6])})
+	}
+	if year := bareYear.FindString(text); periods == nil && year != "" {
+		periods = append(periods, period{year: number(year)})
+	}
+	return periods
+}
+
+// closeness is highest for what was said in a narrow period. The days after count too,
+// since that is when people tell what they did.
+func (p period) closeness(said time.Time) float32 {
+	const daysAfter = 10
+	for ago := range daysAfter + 1 {
+		year, month, day := said.AddDate(0, 0, -ago).Date()
+		switch {
+		case p.year != 0 && p.year != year, p.month != 0 && p.month != int(month), p.day != 0 && p.day != day:
+		case p.month == 0:
+			return 0.2
+		case p.day != 0:
+			return 2 - float32(ago)/daysAfter
+		case ago == 0:
+			return 1
+		default:
+			return 0.5
+		}
+	}
+	if p.day != 0 {
+		return period{p.year, p.month, 0}.closeness(said) / 2
+	}
+	return 0
+}

@@ -1,0 +1,80 @@
+// Package recall is a context engine for sessions that must still find what was said a
+// thousand turns ago.
+//
+// A prompt gets layered summaries of the past, the recent messages, and then the earlier
+// passages that bear on the user's message, word for word. Finding those takes no model.
+//
+// The engine stores nothing. Its summaries are in the host's log, and its index is in
+// memory, where any process can build it again through the transcript's cursor.
+package recall
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// ID is the engine's id, unless its [Config] gives another.
+const ID = "recall"
+
+// Config shapes an engine. The zero value gives the defaults.
+type Config struct {
+	ID string
+	// IndexBytes bounds the memory of all sessions' indexes, but for the one last used.
+	// Zero means 256 MiB.
+	IndexBytes int
+}
+
+// New returns the engine, for a gateway to build in or for [enginebus.Serve].
+func New(cfg Config) engine.Engine {
+	return &recall{id: cmp.Or(cfg.ID, ID), sessions: newSessions(cmp.Or(cfg.IndexBytes, 256<<20))}
+}
+
+type recall struct {
+	id       string
+	sessions *sessions
+}
+
+func (r *recall) Info() engine.Info {
+	return engine.Info{
+		ID: r.id, Name: "Recall", Version: "1", OwnsCompaction: true,
+		TranscriptSemantics: engine.DurableTurns(), TurnMaintenanceMode: engine.Background,
+		AcceptedHostParams: []engine.HostParam{engine.ParamPrompt, engine.ParamRuntimeContext},
+	}
+}
+
+// Entries reach the index through the cursor alone, which also tells of branches and
+// rewrites. So the calls that bring them have nothing to store.
+
+func (r *recall) Bootstrap(context.Context, engine.BootstrapParams) (engine.BootstrapResult, error) {
+	return engine.BootstrapResult{Bootstrapped: true}, nil
+}
+
+func (r *recall) Ingest(context.Context, engine.IngestParams) (engine.IngestResult, error) {
+	return engine.IngestResult{}, nil
+}
+
+func (r *recall) IngestBatch(context.Context, engine.IngestBatchParams) (engine.IngestBatchResult, error) {
+	return engine.IngestBatchResult{}, nil
+}
+
+// CommitTurn changes nothing that a second delivery could double. It remembers keys only
+// to answer truly, for as long as it has the session's index.
+func (r *recall) CommitTurn(_ context.Context, p engine.CommitTurnParams) (engine.CommitTurnResult, error) {
+	s := r.sessions.open(p.SessionID)
+	defer r.sessions.close(s)
+	switch earlier, seen := s.commits.LoadOrStore(p.AdvancementKey, p.Terminal.Position); {
+	case !seen:
+		return engine.CommitTurnResult{Status: engine.Committed}, nil
+	case earlier != p.Terminal.Position:
+		return engine.CommitTurnResult{}, fmt.Errorf("the advancement key %q was used for another turn", p.AdvancementKey)
+	}
+	return engine.CommitTurnResult{Status: engine.Duplicate}, nil
+}
+
+func (r *recall) OnSessionDeleted(_ context.Context, p engine.SessionDeletedParams) error {
+	r.sessions.drop(p.SessionID)
+	return nil
+}

@@ -1,0 +1,89 @@
+package recall
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// An index that has not been used for maxIdle goes at the next call, whatever room there
+	// is. A worker that was not the one told of a deletion is rid of it so.
+	maxIdle = time.Hour
+	// sessionBytes is the memory of a session with no entries.
+	sessionBytes = 2 << 10
+)
+
+// session is all that the engine holds of one.
+type session struct {
+	id string
+	// commits maps an advancement key to the position of its turn's last entry.
+	commits sync.Map
+
+	// mu guards what follows. It is held across a read of the transcript, never a model call.
+	mu      sync.Mutex
+	archive archive
+	marks   []mark
+	shown   recollection
+
+	// summarising is held while summaries are written, and guards retryAt.
+	summarising *semaphore.Weighted
+	retryAt     time.Time
+
+	// bytes is the archive's size. Charged and used are the cache's.
+	bytes   atomic.Int64
+	charged int
+	used    time.Time
+}
+
+// sessions is a cache that is bounded in bytes.
+type sessions struct {
+	mu              sync.Mutex
+	recent          *simplelru.LRU[string, *session]
+	bytes, maxBytes int
+}
+
+func newSessions(maxBytes int) *sessions {
+	c := &sessions{maxBytes: maxBytes}
+	c.recent, _ = simplelru.NewLRU(math.MaxInt32, func(_ string, s *session) { c.bytes -= s.charged }) // fails only for a size below 1
+	return c
+}
+
+// open returns the session with that id, which the caller must close.
+func (c *sessions) open(id string) *session {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, cached := c.recent.Get(id)
+	if !cached {
+		s = &session{id: id, summarising: semaphore.NewWeighted(1)}
+		c.recent.Add(id, s)
+	}
+	s.used = time.Now()
+	return s
+}
+
+// close counts what the session has grown by, and makes room.
+func (c *sessions) close(s *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cached, _ := c.recent.Peek(s.id); cached == s {
+		size := sessionBytes + int(s.bytes.Load())
+		c.bytes, s.charged = c.bytes+size-s.charged, size
+	}
+	for c.recent.Len() > 1 {
+		if _, oldest, _ := c.recent.GetOldest(); c.bytes <= c.maxBytes && time.Since(oldest.used) < maxIdle {
+			return
+		}
+		c.recent.RemoveOldest()
+	}
+}
+
+func (c *sessions) drop(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.recent.Remove(id)
+}

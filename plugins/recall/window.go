@@ -1,0 +1,105 @@
+package recall
+
+import (
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+)
+
+// history is a call's context, in its parts.
+type history struct {
+	// summary is empty or holds one entry. Entries are the rest, which a model can be sent.
+	summary, entries []engine.Entry
+	// latest is the index at which the latest turn starts.
+	latest int
+}
+
+// split may change messages.
+func split(messages []engine.Entry) (h history) {
+	if len(messages) > 0 && messages[0].Role == engine.RoleCompactionSummary {
+		h.summary, messages = messages[:1:1], messages[1:]
+	}
+	h.entries = slices.DeleteFunc(messages, func(e engine.Entry) bool { return !transcript.Sendable(e.Message) })
+	for h.latest = max(0, len(h.entries)-1); h.latest > 0 && h.entries[h.latest].Role != engine.RoleUser; {
+		h.latest--
+	}
+	return h
+}
+
+func (h history) size() int { return engine.TotalTokens(h.summary) + engine.TotalTokens(h.entries) }
+
+// window returns what comes before the recalled passages: about share tokens of the history,
+// out of a whole budget. The summary, what is pinned and the latest turn can take it past its
+// share. It is repaired as the host would, so that the stand-ins are counted.
+func (h history) window(share, budget int) []engine.Entry {
+	var messages []engine.Entry
+	if h.size() > share {
+		messages = h.narrow(share, budget)
+	} else {
+		messages = slices.Concat(h.summary, h.entries)
+	}
+	messages, _ = transcript.Repair(messages, tokens.Message)
+	return messages
+}
+
+func (h history) narrow(share, budget int) []engine.Entry {
+	messages := h.briefSummary(max(budget/6, share/3))
+	share -= engine.TotalTokens(messages)
+	start := min(h.latest, h.stepTo(share))
+	for room, i := budget/3, 0; i < start; i++ {
+		if e := &h.entries[i]; e.Pinned && e.Tokens <= room {
+			messages, room = append(messages, *e), room-e.Tokens
+		}
+	}
+	recent := h.entries[start:]
+	if room := max(share, budget/4); engine.TotalTokens(recent) > room {
+		recent = excerpt(recent, room)
+	}
+	return append(messages, recent...)
+}
+
+// stepTo returns an index from which the entries fit into room. It moves on a quarter of the
+// room at a time, so that the prompts between two moves extend each other.
+func (h history) stepTo(room int) int {
+	step, excess := max(1, room/4), engine.TotalTokens(h.entries)-room
+	excess = (excess + step - 1) / step * step
+	for i, e := range h.entries {
+		if excess <= 0 && e.Role == engine.RoleUser {
+			return i
+		}
+		excess -= e.Tokens
+	}
+	return len(h.entries)
+}
+
+// briefSummary cuts a summary that was written for a larger budget, and leaves out one
+// that would be no more than a scrap.
+func (h history) briefSummary(room int) []engine.Entry {
+	if size := engine.TotalTokens(h.summary); size <= room {
+		return h.summary
+	} else if size > 4*room || room < 2*minLayerTokens {
+		return nil
+	}
+	return []engine.Entry{transcript.Excerpt(h.summary[0], room, tokens.Message)}
+}
+
+// excerpt keeps of a turn its request and its last round, and shares room among them.
+func excerpt(turn []engine.Entry, room int) []engine.Entry {
+	last := len(turn) - 1
+	for last > 1 && turn[last].Role != engine.RoleAssistant {
+		last--
+	}
+	kept := slices.Concat(turn[:1], turn[max(1, last):])
+	smallestFirst := make([]*engine.Entry, len(kept))
+	for i := range kept {
+		smallestFirst[i] = &kept[i]
+	}
+	slices.SortStableFunc(smallestFirst, func(a, b *engine.Entry) int { return a.Tokens - b.Tokens })
+	for i, e := range smallestFirst {
+		*e = transcript.Excerpt(*e, room/(len(kept)-i), tokens.Message)
+		room -= e.Tokens
+	}
+	return kept
+}
