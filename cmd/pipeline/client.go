@@ -29,7 +29,9 @@ const (
 // client reaches a gateway for the verbs other than serve.
 type client struct {
 	server, ca, tenant string
-	asJSON             bool
+	// token, if set, is used in place of PIPELINE_TOKEN.
+	token  string
+	asJSON bool
 	// http is made at the first request, when the flags have been read.
 	http func() (*http.Client, error)
 }
@@ -99,7 +101,7 @@ func (c *client) stream(ctx context.Context, method, path, contentType string, b
 		return nil, fmt.Errorf("--server %q is not a URL", c.server)
 	}
 	req.Header.Set("Content-Type", contentType)
-	if token := strings.TrimSpace(os.Getenv("PIPELINE_TOKEN")); token != "" {
+	if token := strings.TrimSpace(cmp.Or(c.token, os.Getenv("PIPELINE_TOKEN"))); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	if c.tenant != "" {

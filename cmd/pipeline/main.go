@@ -23,7 +23,7 @@ func main() {
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
 		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
-		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(),
+		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(),
 		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()

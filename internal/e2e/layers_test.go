@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/process", "internal/openai"},
 	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
 	{"enginebus", "internal/turn"},
-	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer"},
+	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer", "internal/eval"},
 	{"plugins/internal/*"},
 	{"handlers", "plugins/*", "internal/replay", "internal/inspector"},
 	{"internal/replay/whatif"},
