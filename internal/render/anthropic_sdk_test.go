@@ -1,4 +1,8 @@
-package main
+//go:build anthropic
+
+// Anthropic's SDK takes minutes to compile, so these tests run only with -tags anthropic.
+
+package render_test
 
 import (
 	"encoding/json"
@@ -15,22 +19,23 @@ import (
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
 
-// assertAnthropicTypesHold fails if the SDK's types have no place for a part of body.
-func assertAnthropicTypesHold(t *testing.T, body []byte) {
+// throughAnthropicTypes returns what the SDK's types keep of body.
+func throughAnthropicTypes(t *testing.T, body string) string {
 	t.Helper()
 	var params anthropic.MessageNewParams
-	require.NoError(t, json.Unmarshal(body, &params))
-	again, err := json.Marshal(params)
+	require.NoError(t, json.Unmarshal([]byte(body), &params))
+	kept, err := json.Marshal(params)
 	require.NoError(t, err)
-	// The SDK adds this field as it sends.
-	assert.JSONEq(t, strings.Replace(string(body), `"stream":true,`, "", 1), string(again))
+	return string(kept)
 }
 
 func TestAnthropicSDKTypesHoldWhatIsSent(t *testing.T) {
 	t.Parallel()
-	frozen, err := os.ReadFile("../../internal/render/testdata/anthropic/anthropic-1.json")
+	frozen, err := os.ReadFile("testdata/anthropic/anthropic-1.json")
 	require.NoError(t, err)
-	assertAnthropicTypesHold(t, frozen)
+	body := strings.Replace(string(frozen), `"stream":true,`, "", 1) // the SDK adds this field as it sends
+	assert.JSONEq(t, body, throughAnthropicTypes(t, body))
+	assert.NotContains(t, throughAnthropicTypes(t, strings.ReplaceAll(body, "is_error", "misspelt")), "misspelt")
 
 	g := tn.Start(t, tn.Options{Model: testmodel.Config{API: "anthropic"}, Flags: []string{"--upstream-api", "anthropic"}})
 	s := g.Session("s").With("reasoning_effort", "low")
@@ -39,7 +44,7 @@ func TestAnthropicSDKTypesHoldWhatIsSent(t *testing.T) {
 	calls := g.Model.Calls()
 	require.Contains(t, string(calls[1].Body), "redacted_thinking")
 	for _, call := range calls {
-		assertAnthropicTypesHold(t, call.Body)
+		assert.JSONEq(t, string(call.Body), throughAnthropicTypes(t, string(call.Body)))
 	}
 }
 
