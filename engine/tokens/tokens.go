@@ -40,11 +40,7 @@ func Text(text string) int {
 	count, done := 0, 0
 	for done < len(text) && done < exactBytes {
 		piece := nextPiece(text[done:])
-		n, err := encoding().Count(piece)
-		if err != nil {
-			n = len(piece) // no token is shorter than a byte
-		}
-		count, done = count+n, done+len(piece)
+		count, done = count+countPiece(piece), done+len(piece)
 	}
 	if done < len(text) {
 		count = int(int64(count) * int64(len(text)) / int64(done))

@@ -76,3 +76,32 @@ func TestTextPartsCountWithWhatJoinsThem(t *testing.T) {
 	m := engine.Message{Role: engine.RoleUser, Content: slices.Repeat([]engine.Block{engine.Text("word")}, 500)}
 	assert.Equal(t, perMessage+Text(m.Text()), Message(m))
 }
+
+func TestCountingByWordsIsExact(t *testing.T) {
+	t.Parallel()
+	parts := []string{" ", " ", " ", "  ", "\n", "\r\n", "\t", "\u00a0", "the", "The", "HTTP", "'s", "'LL", "1234", ".", "/", "?!", "é", "\u0301", "好", "😀", "\xff"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 3000 {
+		var text strings.Builder
+		for range random.IntN(16) {
+			text.WriteString(parts[random.IntN(len(parts))])
+		}
+		require.Equal(t, countExactly(text.String()), Text(text.String()), "%q", text.String())
+	}
+}
+
+func FuzzCountingByWords(f *testing.F) {
+	f.Add("It's a 12345 test,\n\n  of / words ")
+	f.Fuzz(func(t *testing.T, text string) {
+		if len(text) <= pieceBytes {
+			require.Equal(t, countExactly(text), Text(text))
+		}
+	})
+}
+
+func BenchmarkText(b *testing.B) {
+	text := strings.Repeat("The quick brown fox jumps over the lazy dog, again. ", 4)
+	for b.Loop() {
+		Text(text)
+	}
+}
