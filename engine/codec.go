@@ -52,7 +52,7 @@ func assign(fields []field, name string, value JSON) bool {
 
 // MarshalJSON implements [json.Marshaler].
 func (m Message) MarshalJSON() ([]byte, error) {
-	var out object
+	out := make(object, 0, m.Size())
 	for _, f := range m.fields() {
 		out.addText(f.name, *f.value)
 	}
@@ -188,7 +188,7 @@ func (b *Block) decode(j JSON) error {
 // MarshalJSON implements [json.Marshaler], as {"id", "message", "tokens", "pinned"}.
 func (e Entry) MarshalJSON() ([]byte, error) {
 	message, err := e.Message.MarshalJSON()
-	var out object
+	out := make(object, 0, len(message)+len(e.ID)+48)
 	out.addText("id", e.ID)
 	out.add("message", JSON(message))
 	if e.Tokens != 0 {
@@ -237,7 +237,7 @@ func (o *object) add(name string, value JSON) {
 	if len(*o) == 0 {
 		separator = '{'
 	}
-	*o = append(append(appendString(append(*o, separator), name), ':'), value...)
+	*o = append(append(AppendJSONString(append(*o, separator), name), ':'), value...)
 }
 
 func (o *object) addText(name, text string) {

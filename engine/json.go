@@ -40,7 +40,7 @@ func canonical(data []byte) JSON {
 			if bytes.Contains(literal, []byte(`\u`)) || bytes.Contains(literal, []byte(`\/`)) || !utf8.Valid(literal) {
 				var text string
 				_ = json.Unmarshal(literal, &text) // valid, so it cannot fail
-				literal = appendString(nil, text)
+				literal = AppendJSONString(nil, text)
 			}
 			out.Write(literal)
 		default:
@@ -53,30 +53,49 @@ func canonical(data []byte) JSON {
 
 // JSONString returns text as a JSON string.
 func JSONString(text string) JSON {
-	return JSON(appendString(make([]byte, 0, len(text)+2), text))
+	return JSON(AppendJSONString(make([]byte, 0, len(text)+2), text))
 }
 
-// appendString is not left to encoding/json, whose escapes have changed between
-// Go releases: logged prompts must render to the same bytes for good.
-func appendString(dst []byte, text string) []byte {
+// AppendJSONString appends text to dst as [JSONString] would write it.
+func AppendJSONString(dst []byte, text string) []byte {
+	// This is not left to encoding/json, whose escapes have changed between Go
+	// releases: logged prompts must render to the same bytes for good.
 	const hex = "0123456789abcdef"
-	text = strings.ToValidUTF8(text, "\uFFFD")
+	if !utf8.ValidString(text) {
+		text = strings.ToValidUTF8(text, "\uFFFD")
+	}
 	dst = append(dst, '"')
-	start := 0
-	for i := range len(text) {
-		c := text[i]
-		if c >= ' ' && c != '"' && c != '\\' {
-			continue
+	for {
+		n := plainLength(text)
+		if dst = append(dst, text[:n]...); n == len(text) {
+			return append(dst, '"')
 		}
-		dst = append(dst, text[start:i]...)
-		start = i + 1
+		c := text[n]
 		if short := strings.IndexByte("\"\\\b\f\n\r\t", c); short >= 0 {
 			dst = append(dst, '\\', `"\bfnrt`[short])
 		} else {
 			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&0xf])
 		}
+		text = text[n+1:]
 	}
-	return append(append(dst, text[start:]...), '"')
+}
+
+// plainLength returns how many bytes come before the first quote, backslash or control
+// character. Every byte of a prompt passes here, so it looks at eight at a time.
+func plainLength[S ~string | ~[]byte](s S) (n int) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; n+8 <= len(s); n += 8 {
+		b := s[n : n+8]
+		word := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 | uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		// A byte's high bit survives only if subtracting made it wrap around.
+		if ((word-' '*ones)|((word^'"'*ones)-ones)|((word^'\\'*ones)-ones))&^word&highs != 0 {
+			break
+		}
+	}
+	for n < len(s) && s[n] >= ' ' && s[n] != '"' && s[n] != '\\' {
+		n++
+	}
+	return n
 }
 
 // Text returns the value of a JSON string, and false for anything else.
@@ -193,6 +212,9 @@ func (j JSON) cut() (value, rest JSON) {
 // stringEnd returns the length of the string literal that s starts with.
 func stringEnd[S ~string | ~[]byte](s S) int {
 	for i := 1; i < len(s); i++ {
+		if i += plainLength(s[i:]); i == len(s) {
+			break
+		}
 		switch s[i] {
 		case '\\':
 			i++

@@ -114,9 +114,9 @@ func (m Message) Text() string {
 // ToolCalls returns the message's tool calls.
 func (m Message) ToolCalls() []Block {
 	var calls []Block
-	for _, b := range m.Content {
-		if b.Type == BlockToolCall {
-			calls = append(calls, b)
+	for i := range m.Content {
+		if m.Content[i].Type == BlockToolCall {
+			calls = append(calls, m.Content[i])
 		}
 	}
 	return calls
@@ -133,7 +133,8 @@ func (m Message) Equal(o Message) bool {
 func (m Message) Size() int {
 	const messageSyntax, blockSyntax = 48, 48
 	size := messageSyntax + len(m.Name) + len(m.ToolCallID) + len(m.ToolName) + len(m.Summary) + len(m.Extra)
-	for _, b := range m.Content {
+	for i := range m.Content {
+		b := &m.Content[i]
 		size += blockSyntax + len(b.Text) + len(b.Thinking) + len(b.ThinkingSignature) + len(b.ID) + len(b.Name) +
 			len(b.Arguments) + len(b.Data) + len(b.URL) + len(b.Extra)
 	}

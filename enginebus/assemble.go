@@ -28,6 +28,9 @@ type run struct {
 
 // compress finds the context's entries in an engine's result.
 func compress(result engine.AssembleResult, context []engine.Entry) assembled {
+	if n := len(context); n > 0 && len(result.Messages) == n && &result.Messages[0] == &context[0] {
+		return assembled{AssembleResult: result, Messages: []run{{Count: n}}}
+	}
 	runs := []run{}
 	var indexes map[string]int // made only for a result that skips or reorders
 	next := 0

@@ -63,7 +63,7 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 	deadline, _ := ctx.Deadline()
 	msg := call{
 		Version: ProtocolVersion, ID: rand.Text(), Method: req.Method, SessionID: req.SessionID,
-		Deadline: deadline.UnixMilli(), Context: req.Context.head(),
+		Deadline: deadline.UnixMilli(), Context: req.Context.head(c.remote != nil),
 	}
 	msg.Host = hostSubject(c.host.cfg.Name, c.queue, msg.ID)
 	if len(params) <= maxInlineBytes {

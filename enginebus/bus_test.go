@@ -224,11 +224,11 @@ func TestLargeMessagesTravelInParts(t *testing.T) {
 }
 
 func TestTrafficDoesNotGrowWithHistory(t *testing.T) {
-	t.Parallel()
-	entries := history(2000)
-	ctx, b := start(t, scripted(func(_ context.Context, p any) (any, error) {
+	r, entries := newRig(t), history(2000)
+	r.serve(as("e", func(_ context.Context, p any) (any, error) {
 		return engine.AssembleResult{Messages: p.(engine.AssembleParams).Messages}, nil
 	}))
+	ctx, b := r.ctx, bus{Client: r.client("e", 1), conn: r.conn}
 	traffic := func(id string, entries []engine.Entry) int {
 		before := b.conn.Stats().OutBytes
 		result, err := b.assemble(ctx, id, entries)

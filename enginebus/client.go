@@ -158,12 +158,13 @@ func (c *Client) callDirectly(ctx context.Context, req Request, params []byte, a
 	return context.Cause(ctx)
 }
 
-func (c *Context) head() *contextHead {
+// head has the fresh entries only for a worker that is another process.
+func (c *Context) head(withTail bool) *contextHead {
 	if c == nil {
 		return nil
 	}
 	start := len(c.Entries)
-	for room := maxTailBytes; start > max(0, len(c.Entries)-c.Fresh); start-- {
+	for room := maxTailBytes; withTail && start > max(0, len(c.Entries)-c.Fresh); start-- {
 		if room -= c.Entries[start-1].Size(); room < 0 {
 			break
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/legacy"
 )
 
 // handler runs one of an engine's methods.
@@ -20,7 +21,7 @@ type input struct {
 	params  json.RawMessage
 	callID  string
 	runtime engine.Runtime
-	// context belongs to the cache, and must not reach the engine uncopied.
+	// context belongs to the cache or the host, and must not reach the engine uncopied.
 	context []engine.Entry
 }
 
@@ -41,6 +42,10 @@ func methodsOf(handlers map[Method]handler) []Method { return slices.Sorted(maps
 
 // handlersOf finds the methods that e implements.
 func handlersOf(e engine.Engine) map[Method]handler {
+	lend := deepCopy
+	if _, readsOnly := e.(legacy.Engine); readsOnly {
+		lend = slices.Clip
+	}
 	handlers := map[Method]handler{
 		Ingest: func(ctx context.Context, in input) (any, error) {
 			return invoke(ctx, in, e.Ingest, engine.IngestParams{Call: in.call()})
@@ -49,7 +54,7 @@ func handlersOf(e engine.Engine) map[Method]handler {
 			return invoke(ctx, in, e.Compact, engine.CompactParams{Call: in.call()})
 		},
 		Assemble: func(ctx context.Context, in input) (any, error) {
-			result, err := invoke(ctx, in, e.Assemble, engine.AssembleParams{Call: in.call(), Messages: deepCopy(in.context)})
+			result, err := invoke(ctx, in, e.Assemble, engine.AssembleParams{Call: in.call(), Messages: lend(in.context)})
 			return compress(result, in.context), err
 		},
 	}
@@ -70,7 +75,7 @@ func handlersOf(e engine.Engine) map[Method]handler {
 	}
 	if e, ok := e.(engine.AfterTurner); ok {
 		handlers[AfterTurn] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.AfterTurn, engine.AfterTurnParams{Call: in.call(), Messages: deepCopy(in.context)})
+			return invoke(ctx, in, e.AfterTurn, engine.AfterTurnParams{Call: in.call(), Messages: lend(in.context)})
 		}
 	}
 	if e, ok := e.(engine.Maintainer); ok {

@@ -159,6 +159,7 @@ func (h *Host) run(ctx context.Context, p plugin) (*Client, error) {
 	queue := p.Info.ID + "@" + h.cfg.Name
 	w, err := newWorker(h.conn, queue, p.handlers, h.cfg.Logger)
 	if err == nil {
+		w.host = h
 		h.mu.Lock()
 		h.local = append(h.local, localPlugin{p, w})
 		h.mu.Unlock()

@@ -56,6 +56,16 @@ func (h *Host) track(ctx context.Context, subject string, req Request, params js
 	return p
 }
 
+// contextOf returns the entries of a call that has not ended.
+func (h *Host) contextOf(c *call) ([]engine.Entry, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if p := h.calls[c.Host]; p != nil && p.req.Context != nil {
+		return p.req.Context.Entries, nil
+	}
+	return nil, engine.ErrLeaseEnded
+}
+
 func (p *pendingCall) receive(op string, msg *nats.Msg) {
 	text, complete, err := p.parts.add(msg)
 	if complete && openai.Depth(text) > maxDepth {

@@ -35,6 +35,8 @@ type worker struct {
 	handlers map[Method]handler
 	logger   *slog.Logger
 	contexts *contextCache
+	// host is set for a worker in the host's own process, which borrows contexts from it.
+	host *Host
 
 	// pulls belongs to the one goroutine that starts and stops the worker.
 	pulls   []jetstream.ConsumeContext
@@ -189,10 +191,14 @@ func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
 			return nil, fmt.Errorf("fetch the call's parameters: %w", err)
 		}
 	}
-	if c.Context != nil {
-		if in.context, err = w.contexts.resolve(ctx, host, c.SessionID, c.Context); err != nil {
-			return nil, fmt.Errorf("fetch the call's context: %w", err)
-		}
+	switch {
+	case c.Context != nil && w.host != nil:
+		in.context, err = w.host.contextOf(c)
+	case c.Context != nil:
+		in.context, err = w.contexts.resolve(ctx, host, c.SessionID, c.Context)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fetch the call's context: %w", err)
 	}
 	if c.Method == OnSessionDeleted {
 		w.contexts.take(c.SessionID, "")

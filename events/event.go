@@ -100,6 +100,10 @@ func (e *Event) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &wire); err != nil {
 		return err
 	}
+	return e.decode(wire)
+}
+
+func (e *Event) decode(wire wireEvent[json.RawMessage]) error {
 	if _, err := ulid.ParseStrict(wire.ID); err != nil {
 		return fmt.Errorf("event id %q: %w", wire.ID, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // FormatVersion is the version of the frames that this release writes.
@@ -47,23 +48,32 @@ type Record struct {
 
 // Encode returns the frame as a record of the subject.
 func (f Frame) Encode(subject string) (Record, error) {
-	wire := wireFrame{Format: FormatVersion, Frame: f}
-	text, err := marshal(wire)
-	if err != nil || len(text) <= maxInlineBytes {
-		return Record{Subject: subject, Data: text}, err
+	typed := make([]wireEvent[Data], len(f.Events))
+	for i, e := range f.Events {
+		typed[i] = wireEvent[Data]{e.ID, e.Type(), e.Data}
 	}
-	body, err := marshal(f.Events)
+	body, err := marshal(typed)
 	if err != nil {
 		return Record{}, err
 	}
-	wire.Events, wire.Body = nil, Hash(body)
-	text, err = marshal(wire)
-	return Record{Subject: subject, Data: text, Body: body}, err
+	wire := wireFrame{Format: FormatVersion, Frame: f}
+	if wire.Events = nil; len(body) > maxInlineBytes {
+		wire.Body = Hash(body)
+	}
+	text, err := marshal(wire)
+	if err != nil || wire.Body != "" {
+		return Record{Subject: subject, Data: text, Body: body}, err
+	}
+	return Record{Subject: subject, Data: slices.Concat(text[:len(text)-1], []byte(`,"events":`), body, []byte("}"))}, nil
 }
 
 // Decode returns the record's frame.
 func (r Record) Decode() (Frame, error) {
-	var wire wireFrame
+	// Events are taken raw, which spares them two passes of the decoder.
+	var wire struct {
+		wireFrame
+		Events []wireEvent[json.RawMessage] `json:"events"`
+	}
 	err := json.Unmarshal(r.Data, &wire)
 	switch {
 	case wire.Format > FormatVersion:
@@ -81,7 +91,14 @@ func (r Record) Decode() (Frame, error) {
 	if wire.Format < 1 || len(wire.Events) == 0 {
 		return Frame{}, errors.New("the frame has no format version or no events")
 	}
-	return wire.Frame, nil
+	frame := wire.Frame
+	frame.Events = make([]Event, len(wire.Events))
+	for i, e := range wire.Events {
+		if err := frame.Events[i].decode(e); err != nil {
+			return Frame{}, fmt.Errorf("unreadable frame: %w", err)
+		}
+	}
+	return frame, nil
 }
 
 // IsTombstone reports whether the frame deletes the session. Such a frame

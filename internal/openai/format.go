@@ -29,13 +29,18 @@ func FormatMessage(m engine.Message) engine.JSON { return format(m, false) }
 
 // format gives up some faithfulness when strict, for what a provider would refuse.
 func format(m engine.Message, strict bool) engine.JSON {
-	var out members
+	return engine.JSON(appendMessage(nil, &m, strict))
+}
+
+// appendMessage writes straight into a prompt's body, which is most of a long session's turn.
+func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
+	out := members(append(dst, '{'))
 	name := m.Name
 	switch m.Role {
 	case engine.RoleCompactionSummary:
 		out.addText("role", "user")
 		out.addText("content", summaryOpening+strings.ReplaceAll(m.Summary, "</summary", "&lt;/summary")+summaryClosing)
-		return out.object()
+		return append(out, '}')
 	case engine.RoleToolResult:
 		out.addText("role", "tool")
 		out.addText("tool_call_id", m.ToolCallID)
@@ -43,7 +48,7 @@ func format(m engine.Message, strict bool) engine.JSON {
 	case engine.RoleUser, engine.RoleAssistant:
 		out.addText("role", string(m.Role))
 	default:
-		return ""
+		return dst
 	}
 	if name != "" && strict {
 		name = strings.Map(safeNameRune, name)
@@ -53,11 +58,11 @@ func format(m engine.Message, strict bool) engine.JSON {
 	}
 	var calls []engine.JSON
 	written := []string{"role", "content"}
-	for _, b := range m.Content {
-		switch {
+	for i := range m.Content {
+		switch b := &m.Content[i]; {
 		case m.Role != engine.RoleAssistant:
 		case b.Type == engine.BlockToolCall:
-			calls = append(calls, formatToolCall(b, strict))
+			calls = append(calls, formatToolCall(*b, strict))
 		case b.Type == engine.BlockThinking && slices.Contains(reasoningFields, b.ThinkingSignature) &&
 			!slices.Contains(written, b.ThinkingSignature):
 			out.addText(b.ThinkingSignature, b.Thinking)
@@ -65,7 +70,11 @@ func format(m engine.Message, strict bool) engine.JSON {
 		}
 	}
 	extra := m.Extra.Get(extraKey)
-	out.add("content", formatContent(m, extra.Get("content"), len(calls) > 0, strict))
+	if form := extra.Get("content"); form == "" && len(m.Content) == 1 && m.Content[0].Type == engine.BlockText {
+		out.addText("content", m.Content[0].Text)
+	} else {
+		out.add("content", formatContent(*m, form, len(calls) > 0, strict))
+	}
 	if len(calls) > 0 {
 		out.add("tool_calls", array(calls))
 	}
@@ -75,7 +84,7 @@ func format(m engine.Message, strict bool) engine.JSON {
 			out.add(name, value)
 		}
 	}
-	return out.object()
+	return append(out, '}')
 }
 
 func safeNameRune(r rune) rune {

@@ -14,13 +14,18 @@ func (m *members) add(name string, value engine.JSON) {
 	if value == "" {
 		return
 	}
-	if len(*m) > 0 {
-		*m = append(*m, ',')
-	}
-	*m = append(append(append(*m, engine.JSONString(name)...), ':'), value...)
+	*m = append(m.named(name), value...)
 }
 
-func (m *members) addText(name, text string) { m.add(name, engine.JSONString(text)) }
+func (m *members) addText(name, text string) { *m = engine.AppendJSONString(m.named(name), text) }
+
+// named begins a member, after a comma unless it is its object's first.
+func (m members) named(name string) []byte {
+	if len(m) > 0 && m[len(m)-1] != '{' {
+		m = append(m, ',')
+	}
+	return append(engine.AppendJSONString(m, name), ':')
+}
 
 // addAll appends the members of object, but for the named ones.
 func (m *members) addAll(object engine.JSON, except ...string) {

@@ -55,18 +55,22 @@ func (p Prompt) Render() []byte {
 		size += e.Size()
 	}
 	body := append(append(make([]byte, 0, size), '{'), head...)
-	add := func(message engine.JSON) {
-		if body[len(body)-1] != '[' {
-			body = append(body, ',')
+	separated := func() []byte {
+		if body[len(body)-1] == '[' {
+			return body
 		}
-		body = append(body, message...)
+		return append(body, ',')
 	}
 	for _, message := range p.systemMessages() {
-		add(message)
+		body = append(separated(), message...)
 	}
 	ids := callIDs{used: map[string]int{}}
 	for _, e := range p.Messages {
-		add(format(ids.rename(e.Message), true))
+		m := &e.Message
+		if m.Role == engine.RoleToolResult || len(m.Content) != 1 || isToolCall(m.Content[0]) {
+			m = new(ids.rename(*m))
+		}
+		body = appendMessage(separated(), m, true)
 	}
 	return append(body, "]}"...)
 }
