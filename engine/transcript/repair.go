@@ -93,7 +93,9 @@ func quoteStray(result engine.Message) engine.Message {
 
 // Sendable reports whether m has a place in a prompt. Unknown roles, messages
 // marked excludeFromContext and assistant messages that say nothing have none.
-func Sendable(m engine.Message) bool {
+func Sendable(m engine.Message) bool { return sendable(&m) }
+
+func sendable(m *engine.Message) bool {
 	if strings.Contains(string(m.Extra), "excludeFromContext") && m.Extra.Get("excludeFromContext") == "true" {
 		return false
 	}
@@ -101,9 +103,11 @@ func Sendable(m engine.Message) bool {
 	case engine.RoleUser, engine.RoleToolResult, engine.RoleCompactionSummary:
 		return true
 	case engine.RoleAssistant:
-		return slices.ContainsFunc(m.Content, func(b engine.Block) bool {
-			return b.Type == engine.BlockToolCall || b.Type == engine.BlockText && strings.TrimSpace(b.Text) != ""
-		})
+		for i := range m.Content {
+			if b := &m.Content[i]; b.Type == engine.BlockToolCall || b.Type == engine.BlockText && strings.TrimSpace(b.Text) != "" {
+				return true
+			}
+		}
 	}
 	return false
 }
@@ -116,7 +120,7 @@ func Validate(entries []engine.Entry) error {
 	for i := range entries {
 		e := &entries[i]
 		switch {
-		case !Sendable(e.Message):
+		case !sendable(&e.Message):
 			return fmt.Errorf("message %d (role %q) has nothing that a model can be sent", i, e.Role)
 		case e.Role == engine.RoleToolResult:
 			if !answer(&waiting, e.ToolCallID) {
