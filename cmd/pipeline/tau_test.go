@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -29,14 +27,8 @@ const tauWindow = 6000
 
 // tauRuns returns each run's messages, which start with a system message.
 func tauRuns(t *testing.T) (runs [][]gjson.Result) {
-	dir := os.Getenv("TURNPIPE_DATA")
-	if dir == "" {
-		t.Skip("set TURNPIPE_DATA to the folder of public data")
-	}
-	text, err := os.ReadFile(filepath.Join(dir, "tau-bench", "airline.jsonl"))
-	require.NoError(t, err)
-	for line := range strings.Lines(string(text)) {
-		runs = append(runs, gjson.Get(line, "messages").Array())
+	for _, run := range dataLines(t, "tau-bench/airline.jsonl", "messages") {
+		runs = append(runs, run.Array())
 	}
 	require.Len(t, runs, 100)
 	return runs
@@ -116,12 +108,14 @@ func requireTranscript(t *testing.T, s tn.Session, run []gjson.Result) {
 
 // requireEveryPromptAfterARestart holds all that the model received, summary calls included,
 // against what the next process gives back, and against what each session's export does.
-func requireEveryPromptAfterARestart(t *testing.T, p *process, data string, model *testmodel.Model) {
+func requireEveryPromptAfterARestart(t *testing.T, p *process, data string, models ...*testmodel.Model) {
 	p.stop(syscall.SIGKILL)
 	p = startServe(t, "--data", data)
 	var received, served, replayed []string
-	for _, call := range model.Calls() {
-		received = append(received, string(call.Body))
+	for _, model := range models {
+		for _, call := range model.Calls() {
+			received = append(received, string(call.Body))
+		}
 	}
 	for _, listed := range p.List("/api/v1/sessions") {
 		s := p.Session(listed.Get("key").Str)

@@ -152,3 +152,20 @@ func TestTheThresholdIsTokensAPercentagePerModelOrOff(t *testing.T) {
 		assertNoneRejected(t, g)
 	})
 }
+
+func TestFaultB_ALowCountDoesNotEnlargeSummaryPrompts(t *testing.T) {
+	t.Parallel()
+	g := startWindow(t, 4000)
+	s := g.Session("a")
+	g.Model.SetRespond(func(c *testmodel.Call) testmodel.Response {
+		response := testmodel.Default(c)
+		response.Usage = &testmodel.Usage{PromptTokens: c.Tokens * 6 / 10}
+		return response
+	})
+	s.Say(padded("go", 2800))
+	for i := range 4 {
+		s.Commit(fmt.Sprint(i), exchanges("e", 3, 300)...).OK()
+	}
+	compactNow(t, s)
+	assertNoneRejected(t, g)
+}
