@@ -27,6 +27,7 @@ func newRoot() *cobra.Command {
 		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
+	addCompletions(root)
 	return root
 }
 

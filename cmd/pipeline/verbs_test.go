@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,4 +61,17 @@ func TestVersionNamesTheFormats(t *testing.T) {
 	t.Parallel()
 	stdout, _, _ := run(t, "", "version", "--json")
 	assert.EqualValues(t, 1, gjson.Get(stdout, "logFormat").Int())
+}
+
+func TestTheShellCompletesKeysAndIDs(t *testing.T) {
+	t.Parallel()
+	p := startServe(t)
+	for _, key := range []string{"alpha", "a$(reboot)", "beta"} {
+		p.Session(key).Say("hi")
+	}
+	for args, want := range map[string]string{"sessions show a": "alpha\n:4\n", "tail b": "beta\n:4\n", "engines select le": "legacy\n:4\n"} {
+		words := strings.Fields(args)
+		stdout, _, _ := run(t, "", slices.Concat([]string{"__complete"}, words[:len(words)-1], []string{"--server", p.URL}, words[len(words)-1:])...)
+		assert.Equal(t, want, stdout, args)
+	}
 }

@@ -27,8 +27,14 @@ func versionCommand() *cobra.Command {
 	return cmd
 }
 
-// version is what the Go toolchain stamped from the checkout.
+// release is set by scripts/release.
+var release string
+
+// version is the release's, or else what the Go toolchain stamped from the checkout.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
