@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"bytes"
 	"errors"
 	"time"
 
@@ -34,6 +35,7 @@ func (p *Pipeline) project(sh Shard) {
 			if store.IsNote(r) {
 				return p.outlastRestore(sh, r.Seq)
 			}
+			p.forgetIfDeleted(sh, r)
 			err := sh.Views.Apply(r)
 			if errors.Is(err, projections.ErrDamaged) {
 				p.cfg.Logger.Error("a session is stopped", "subject", r.Subject, "error", err)
@@ -42,6 +44,17 @@ func (p *Pipeline) project(sh Shard) {
 			return err
 		})
 	})
+}
+
+// forgetIfDeleted comes before a record is applied, while the session's id is still known.
+func (p *Pipeline) forgetIfDeleted(sh Shard, r events.Record) {
+	if mark := []byte(`"type":"session.deleted"`); !bytes.Contains(r.Data, mark) && !bytes.Contains(r.Body, mark) {
+		return
+	}
+	frame, err := r.Decode()
+	if head, _ := sh.Views.Head(r.Subject); err == nil && frame.IsTombstone() && head.Exists() {
+		p.cfg.Engines.ForgetHere(p.ctx, head.ID)
+	}
 }
 
 // settleEnd deals with projections that were ahead of the log at the start, which would

@@ -23,7 +23,7 @@ func main() {
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
 		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
-		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(),
+		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), workerCommand(),
 		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()

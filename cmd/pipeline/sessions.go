@@ -20,6 +20,7 @@ func sessionsCommand() *cobra.Command {
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List the sessions, oldest first", Args: takes(0), RunE: c.listSessions},
 		c.showCommand(),
+		c.searchCommand(),
 		c.compactCommand(),
 		c.change("uncompact KEY", "Undo the compaction that is in force", http.MethodPost, "/uncompact", "Undid the latest compaction of"),
 		c.forkCommand(),

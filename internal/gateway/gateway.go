@@ -61,10 +61,11 @@ type Config struct {
 // Gateway is an [http.Handler].
 type Gateway struct {
 	Config
-	limits  atomic.Pointer[Limits]
-	checks  chan struct{}
-	mux     *http.ServeMux
-	metrics *metrics
+	limits atomic.Pointer[Limits]
+	// checks and searches bound those.
+	checks, searches chan struct{}
+	mux              *http.ServeMux
+	metrics          *metrics
 	// grants is nil while no token is needed.
 	grants              atomic.Pointer[[]grant]
 	requests, bodyBytes gauge
@@ -85,6 +86,7 @@ type methods map[string]handler
 func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics)}
 	g.tails, g.checks = make(chan struct{}, maxTails), make(chan struct{}, maxChecks)
+	g.searches = make(chan struct{}, maxSearches)
 	g.SetLimits(cfg.Limits)
 	g.SetTokens(cfg.Tokens)
 	g.draining, g.drain = context.WithCancel(context.Background())
@@ -97,6 +99,7 @@ func New(cfg Config) *Gateway {
 		"/api/v1/sessions":                    {"GET": g.listSessions},
 		"/api/v1/sessions/{key}":              {"GET": g.inSession(g.showSession), "DELETE": g.inSession(g.deleteSession)},
 		"/api/v1/sessions/{key}/messages":     {"GET": g.inSession(g.listMessages)},
+		"/api/v1/sessions/{key}/search":       {"GET": g.inSession(g.search)},
 		eventsRoute:                           {"GET": g.inSession(g.listEvents)},
 		"/api/v1/sessions/{key}/prompts":      {"GET": g.inSession(g.listPrompts)},
 		"/api/v1/sessions/{key}/prompts/{id}": {"GET": g.inSession(g.showPrompt)},

@@ -27,6 +27,8 @@ type Config struct {
 	File              string
 	Listen, BusListen string
 	Data              string
+	Notes             string
+	RecallBytes       int
 	Sync              string
 	Token             string
 	MaxResultBytes    int
@@ -91,6 +93,8 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(choice(&c.UpstreamProfile, profiles...), "upstream-profile", "whose rules its prompts follow: "+strings.Join(profiles, ", "))
 	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
 	s.StringVar(&c.Engines.Memory, "memory", "", "`id` of the memory plugin")
+	s.StringVar(&c.Notes, "notes", "", "`folder` of Markdown files for the memory plugin notes (default: notes in the state folder)")
+	s.Var(size(&c.RecallBytes, 256<<20, maxSize), "recall-index-bytes", "memory for the indexes of the engine recall")
 	s.Var(count(&c.Engines.Generation, 0, 0, maxSize), "generation", "number of this configuration: the slots of a lower one are ignored")
 	s.BoolVar(&c.Engines.Strict, "engine-strict", false, "fail a turn where legacy would stand in for a broken engine")
 	s.Var(optionalDuration(&c.Engines.Cooldown), "engine-cooldown", "how long a quarantine lasts, or off for until it is lifted")

@@ -19,7 +19,7 @@ import (
 const maxFileBytes = 1 << 20
 
 // namesFile matches the settings whose paths, in the file, are relative to it.
-var namesFile = regexp.MustCompile(`(tls-(cert|key|ca)|-creds)$`)
+var namesFile = regexp.MustCompile(`(tls-(cert|key|ca)|-creds|^notes)$`)
 
 // readFile fills in the settings that no flag or variable has set.
 func (c *Config) readFile(settings *pflag.FlagSet, getenv func(string) string) error {

@@ -1,18 +1,23 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/plugins/notes"
+	"github.com/turnpipe/turnpipe/plugins/recall"
 )
 
 // refreshEvery is how often a gateway looks for changes to the plugins that it was not told of.
@@ -20,6 +25,7 @@ const refreshEvery = time.Second
 
 // startPlugins opens the bus, loads the built-in plugins and starts the commands.
 func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Config) (err error) {
+	cfg.Builtins = n.withShipped(cfg.Builtins)
 	if cfg.Host, cfg.Local, err = n.openBus(ctx, holder, cfg.Builtins); err != nil {
 		return err
 	}
@@ -54,6 +60,20 @@ func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Con
 	return nil
 }
 
+// withShipped adds the plugins that come with the gateway, unless their ids are taken.
+func (n *Node) withShipped(builtins []registry.Builtin) []registry.Builtin {
+	folder := cmp.Or(n.cfg.Notes, filepath.Join(n.cfg.Data, "notes"))
+	for _, b := range []registry.Builtin{
+		{ID: recall.ID, Engine: func() (engine.Engine, error) { return recall.New(recall.Config{IndexBytes: n.cfg.RecallBytes}), nil }},
+		{ID: notes.ID, Memory: func() (engine.Memory, error) { return notes.New(notes.Config{Dir: folder, Logger: n.logger}), nil }},
+	} {
+		if b.Shipped = true; !slices.ContainsFunc(builtins, func(other registry.Builtin) bool { return other.ID == b.ID }) {
+			builtins = append(slices.Clip(builtins), b)
+		}
+	}
+	return builtins
+}
+
 // openBus returns the host for remote workers, and the one for built-in plugins.
 func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.Builtin) (remote, local *enginebus.Host, err error) {
 	conn, err := n.connect(busAccount)
@@ -64,7 +84,9 @@ func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.B
 		Name: holder, Replicas: n.replicas(conn), MaxResultBytes: n.cfg.MaxResultBytes, DeliverTwice: n.cfg.DeliverTwice, Logger: n.logger,
 	}
 	for _, b := range builtins {
-		cfg.Reserved = append(cfg.Reserved, b.ID)
+		if !b.Shipped {
+			cfg.Reserved = append(cfg.Reserved, b.ID)
+		}
 	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		remote, err = enginebus.NewHost(ctx, conn, cfg)

@@ -95,7 +95,7 @@ func (r *Registry) status(id string) Status {
 	case s.Slot == engine.SlotContextEngine && !takesPart(client):
 		s.Note = "it " + lacksSemantics
 	}
-	switch _, builtin := r.builtins[id]; {
+	switch _, builtin := r.builtin(id); {
 	case builtin:
 		s.Source = "builtin"
 	case slices.Contains(r.settings.Commands, id):

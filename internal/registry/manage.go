@@ -39,7 +39,7 @@ func (r *Registry) Install(ctx context.Context, id string) (secret string, err e
 	}
 	secret = rand.Text()
 	return secret, r.changePlugin(ctx, "install", id, func(state *shared) error {
-		if _, builtin := r.builtins[id]; builtin {
+		if b, builtin := r.builtins[id]; builtin && !b.Shipped {
 			return turn.Refuse(turn.CodeConflict, "id", "the id %q is reserved for a built-in plugin", id)
 		}
 		hash := sha256.Sum256([]byte(secret))
@@ -79,8 +79,8 @@ func (r *Registry) Uninstall(ctx context.Context, id string, drain func()) error
 	drain()
 	defer r.cfg.Changed(id, true) // one without credentials is cut off too
 	return r.changePlugin(context.WithoutCancel(ctx), "uninstall", id, func(state *shared) error {
-		delete(state.Plugins, id)
-		if _, builtin := r.builtins[id]; builtin || slices.Contains(r.settings.Commands, id) {
+		_, builtin := r.builtin(id)
+		if delete(state.Plugins, id); builtin || slices.Contains(r.settings.Commands, id) {
 			state.Plugins[id] = plugin{Disabled: true}
 		}
 		delete(r.quarantines, id)

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +30,9 @@ type Builtin struct {
 	ID     string
 	Engine func() (engine.Engine, error)
 	Memory func() (engine.Memory, error)
+	// Shipped marks one that comes with the gateway. It gives its id up to a remote plugin,
+	// which may have had that id first, and its index is this node's own.
+	Shipped bool
 }
 
 // Config holds a registry's parts.
@@ -147,10 +152,34 @@ func (r *Registry) create(ctx context.Context, b Builtin) (client *enginebus.Cli
 	return r.cfg.Local.Run(ctx, e)
 }
 
+// builtin returns the built-in plugin that has the id now. The caller holds mu.
+func (r *Registry) builtin(id string) (loaded, bool) {
+	b, found := r.builtins[id]
+	replaced := b.Shipped && (r.shared.Plugins[id].Secret != nil || slices.Contains(r.settings.Commands, id) || r.cfg.Host.Remote(id) != nil)
+	return b, found && !replaced
+}
+
+// ForgetHere has this node's shipped engines drop a deleted session. The call that they are
+// owed reaches only one node's.
+func (r *Registry) ForgetHere(ctx context.Context, sessionID string) {
+	r.mu.Lock()
+	builtins := slices.Collect(maps.Values(r.builtins))
+	r.mu.Unlock()
+	for _, b := range builtins {
+		if b.Shipped && b.client != nil && b.client.Has(enginebus.OnSessionDeleted) {
+			params := engine.SessionDeletedParams{Call: engine.Call{SessionID: sessionID}}
+			req := enginebus.Request{Method: enginebus.OnSessionDeleted, SessionID: sessionID, Params: params, Timeout: time.Second}
+			if err := b.client.Call(ctx, req, &struct{}{}); err != nil && ctx.Err() == nil {
+				r.cfg.Logger.Warn("an engine could not drop a deleted session", "engine", b.ID, "error", err)
+			}
+		}
+	}
+}
+
 // lookup returns a plugin's client, which is nil if it has none, and why it cannot
 // be called. The caller holds mu.
 func (r *Registry) lookup(id string) (*enginebus.Client, error) {
-	if b, builtin := r.builtins[id]; builtin {
+	if b, builtin := r.builtin(id); builtin {
 		return b.client, b.err
 	}
 	switch c := r.cfg.Host.Remote(id); {

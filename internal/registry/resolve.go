@@ -112,7 +112,7 @@ func (r *Registry) usable(id string, slot engine.Slot) (client *enginebus.Client
 
 func (r *Registry) awaitStart(ctx context.Context, id string) {
 	r.mu.Lock()
-	_, builtin := r.builtins[id]
+	_, builtin := r.builtin(id)
 	deadline := r.changed.Add(startGrace)
 	expected := !builtin && !r.shared.Plugins[id].Disabled && time.Now().Before(deadline)
 	r.mu.Unlock()

@@ -1,0 +1,94 @@
+package notes
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+type folder struct {
+	t   *testing.T
+	dir string
+	log strings.Builder
+	engine.Memory
+}
+
+func newFolder(t *testing.T) *folder {
+	t.Parallel()
+	f := &folder{t: t, dir: filepath.Join(t.TempDir(), "notes")}
+	f.Memory = New(Config{Dir: f.dir, Logger: slog.New(slog.NewTextHandler(&f.log, nil))})
+	return f
+}
+
+func (f *folder) write(name, text string) {
+	require.NoError(f.t, os.MkdirAll(filepath.Dir(filepath.Join(f.dir, name)), 0o700))
+	require.NoError(f.t, os.WriteFile(filepath.Join(f.dir, name), []byte(text), 0o600))
+}
+
+// finds waits, since a slow look at the folder puts off the next.
+func (f *folder) finds(tenant, query, want string) {
+	f.t.Helper()
+	require.EventuallyWithT(f.t, func(t *assert.CollectT) {
+		result, err := f.Search(f.t.Context(), engine.MemoryQuery{Tenant: tenant, Query: query, Limit: 1})
+		require.NoError(t, err)
+		got := ""
+		for _, hit := range result.Hits {
+			got += hit.Source + " " + hit.Text
+		}
+		assert.Equal(t, want, got)
+	}, time.Minute, 5*time.Millisecond)
+}
+
+const runbook = "\n# Staging\n\nIt is heron-7.\n\nAsk Ada before a restart.\n## Code\n```\nfirst\n\n# second\n```\n"
+
+func TestHitsCiteTheirFileAndLineHoweverItWasSaved(t *testing.T) {
+	f := newFolder(t)
+	var wide []byte
+	for _, unit := range utf16.Encode([]rune("\uFEFF" + runbook)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for _, text := range []string{runbook, "\uFEFF" + strings.ReplaceAll(runbook, "\n", "\r\n"), string(wide)} {
+		f.write("ops/Runbook.MD", text)
+		f.finds("", "heron", "ops/Runbook.MD:2 # Staging\n\nIt is heron-7.")
+		f.finds("", "restarting staging", "ops/Runbook.MD:6 Ask Ada before a restart.")
+		f.finds("", "second", "ops/Runbook.MD:7 ## Code\n```\nfirst\n\n# second\n```")
+	}
+}
+
+func TestEditsAreNoticedAndProblemsLoggedOnce(t *testing.T) {
+	f := newFolder(t)
+	f.finds("", "heron", "")
+	f.finds("", "heron", "")
+	assert.Equal(t, 1, strings.Count(f.log.String(), "no such file"))
+	f.write("a.md", "heron")
+	f.write("huge.md", strings.Repeat("heron ", maxFileBytes))
+	f.finds("", "heron", "a.md:1 heron")
+	assert.Contains(t, f.log.String(), "huge.md is not a file of at most")
+	f.write("a.md", "\n\nan egret")
+	f.finds("", "heron egret", "a.md:3 an egret")
+	require.NoError(t, os.Remove(filepath.Join(f.dir, "a.md")))
+	f.finds("", "egret", "")
+}
+
+func TestATenantFindsOnlyItsOwnNotes(t *testing.T) {
+	f := newFolder(t)
+	f.write("own.md", "secret zero")
+	f.write("tenants/acme/a.md", "secret one")
+	f.write("tenants/%41cme/b.md", "secret two")
+	require.NoError(t, os.Symlink("../../own.md", filepath.Join(f.dir, "tenants/acme/link.md")))
+	f.finds("", "one two", "")
+	f.finds("acme", "secret zero", "a.md:1 secret one")
+	f.finds("Acme", "secret", "b.md:1 secret two")
+	for _, tenant := range []string{"..", ".", "../tenants/acme", "other"} {
+		f.finds(tenant, "secret", "")
+	}
+}
