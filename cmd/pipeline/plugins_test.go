@@ -68,7 +68,7 @@ func TestS2_APluginFromInstallToUninstall(t *testing.T) {
 			assertDegraded(t, "window is disabled", s.Say("two"))
 			p.ok("plugins", "enable", "window")
 			assertServedBy(t, "window", s.Say("three"))
-			assert.Regexp(t, `legacy .* builtin .*\nother .* offline +installed +0 .*\nwindow .* yes +ready +installed `, p.ok("plugins", "list"))
+			assert.Regexp(t, `legacy .* builtin .*\nnotes .*\nother .* offline +installed +0 .*\nrecall .*\nwindow .* yes +ready +installed `, p.ok("plugins", "list"))
 
 			p.ok("plugins", "uninstall", "window")
 			assert.NotContains(t, p.ok("plugins", "list"), "window")

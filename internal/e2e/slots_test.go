@@ -41,7 +41,7 @@ func TestS1_OneEngineServesAndDisablingKeepsTheSelection(t *testing.T) {
 		g := start(t, tn.Options{Engines: []engine.Engine{a, b}})
 		s := g.Session("s")
 		assert.Equal(t, "legacy", servedBy(s.Say("hi")))
-		assert.Equal(t, []string{"ready", "ready", "ready"}, column(g.List("/api/v1/engines"), "state"))
+		assert.Equal(t, []string{"ready", "ready", "ready", "ready"}, column(g.List("/api/v1/engines"), "state"))
 		selectEngine(g, "nobody").Refused(http.StatusNotFound, "nobody")
 
 		selectEngine(g, "a").OK()

@@ -76,7 +76,7 @@ func TestAClientTokenOperatesNothing(t *testing.T) {
 		method, path, _ := strings.Cut(strings.Replace(route, "~", "/api/v1/", 1), " ")
 		client.Do(method, path, nil).Refused(http.StatusForbidden, "admin")
 	}
-	assert.Equal(t, []string{"legacy"}, column(client.List("/api/v1/engines"), "id"))
+	assert.Equal(t, []string{"legacy", "recall"}, column(client.List("/api/v1/engines"), "id"))
 	assertAllRefused(g, http.StatusUnauthorized, "token")
 	assertBusRefuses(g, "", "for-a", "for-admin")
 

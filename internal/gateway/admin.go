@@ -19,18 +19,8 @@ const (
 	BackupErrorTrailer = "Pipeline-Error"
 )
 
-// adminRoutes are those that operate the deployment. It also starts answering what the
-// same routes ask on other gateways.
-func (g *Gateway) adminRoutes() map[string]methods {
+func (g *Gateway) answerPeers() {
 	peers.Handle(g.Peers, askApplied, func(struct{}) ([]uint64, error) { return g.applied(), nil })
-	return map[string]methods{
-		"/api/v1/admin/backup":  {"GET": g.backup},
-		"/api/v1/admin/restore": {"POST": g.job(g.restore)},
-		"/api/v1/admin/verify":  {"POST": g.job(g.verify)},
-		"/api/v1/admin/rebuild": {"POST": g.job(g.rebuild)},
-		"/api/v1/admin/status":  {"GET": g.showStatus},
-		"/api/v1/admin/doctor":  {"GET": g.doctor},
-	}
 }
 
 func (g *Gateway) deployment() archive.Deployment {

@@ -48,6 +48,7 @@ var refusalStatus = map[turn.Code]int{
 	turn.CodeHistoryMismatch: http.StatusConflict,
 	turn.CodeKeyConflict:     http.StatusConflict,
 	turn.CodeConflict:        http.StatusConflict,
+	turn.CodeUnknownEntry:    http.StatusConflict,
 	turn.CodeUnsupported:     http.StatusUnprocessableEntity,
 	turn.CodeDeleted:         http.StatusGone,
 	turn.CodeTooLarge:        http.StatusRequestEntityTooLarge,

@@ -90,57 +90,13 @@ func New(cfg Config) *Gateway {
 	g.SetLimits(cfg.Limits)
 	g.SetTokens(cfg.Tokens)
 	g.draining, g.drain = context.WithCancel(context.Background())
-	for pattern, m := range map[string]methods{
-		"/v1/chat/completions":         {"POST": g.chat},
-		"/v1/models":                   {"GET": g.models},
-		"/s/{key}/v1/chat/completions": {"POST": g.chat},
-		"/s/{key}/v1/models":           {"GET": g.models},
-
-		"/api/v1/sessions":                    {"GET": g.listSessions},
-		"/api/v1/sessions/{key}":              {"GET": g.inSession(g.showSession), "DELETE": g.inSession(g.deleteSession)},
-		"/api/v1/sessions/{key}/messages":     {"GET": g.inSession(g.listMessages)},
-		"/api/v1/sessions/{key}/search":       {"GET": g.inSession(g.search)},
-		eventsRoute:                           {"GET": g.inSession(g.listEvents)},
-		"/api/v1/sessions/{key}/prompts":      {"GET": g.inSession(g.listPrompts)},
-		"/api/v1/sessions/{key}/prompts/{id}": {"GET": g.inSession(g.showPrompt)},
-		"/api/v1/sessions/{key}/pins/{id}":    {"PUT": g.inSession(g.pin), "DELETE": g.inSession(g.pin)},
-		"/api/v1/sessions/{key}/reset":        {"POST": g.inSession(g.reset)},
-		"/api/v1/sessions/{key}/compact":      {"POST": g.inSession(g.compact)},
-		"/api/v1/sessions/{key}/uncompact":    {"POST": g.inSession(g.uncompact)},
-		"/api/v1/sessions/{key}/fork":         {"POST": g.inSession(g.fork)},
-		"/api/v1/sessions/{key}/export":       {"GET": g.inSession(g.export)},
-		"/api/v1/sessions/{key}/import":       {"POST": g.inSession(g.importFile)},
-		"/api/v1/sessions/{key}/assemble":     {"POST": g.inSession(g.assemble)},
-		"/api/v1/sessions/{key}/turns":        {"POST": g.inSession(g.commitTurn)},
-
-		"/api/v1/sessions/{key}/subagents":               {"GET": g.inSession(g.listSubagents), "POST": g.inSession(g.prepareSubagent)},
-		"/api/v1/sessions/{key}/subagents/{id}/start":    {"POST": g.inSession(g.startSubagent)},
-		"/api/v1/sessions/{key}/subagents/{id}/rollback": {"POST": g.inSession(g.rollBackSubagent)},
-		"/api/v1/sessions/{key}/subagents/{id}/end":      {"POST": g.inSession(g.endSubagent)},
-
-		"/api/v1/engines": {"GET": g.listEngines},
-		watchRoute:        {"GET": g.watch},
-	} {
-		g.route(pattern, g.guarded(m.serve))
+	for who, routes := range g.routes() {
+		for pattern, m := range routes {
+			g.route(pattern, g.admit(who, m.serve))
+		}
 	}
-	forAdmins := map[string]methods{
-		"/api/v1/engines/{id}/release": {"POST": g.changePlugin(g.Engines.Release)},
-		"/api/v1/engines/{id}/check":   {"POST": g.check},
-		"/api/v1/slots":                {"GET": g.showSlots},
-		"/api/v1/slots/{slot}":         {"PUT": g.selectPlugin},
-		"/api/v1/plugins":              {"GET": g.listPlugins, "POST": g.install},
-		"/api/v1/plugins/{id}":         {"DELETE": g.changePlugin(g.uninstall)},
-		"/api/v1/plugins/{id}/enable":  {"POST": g.changePlugin(g.enable)},
-		"/api/v1/plugins/{id}/disable": {"POST": g.changePlugin(g.disable)},
-		"/metrics":                     {"GET": g.metrics.serve},
-	}
-	maps.Copy(forAdmins, g.adminRoutes())
-	for pattern, m := range forAdmins {
-		g.route(pattern, g.guarded(adminOnly(m.serve)))
-	}
+	g.answerPeers()
 	g.routeInspector()
-	g.route("/healthz", methods{"GET": health}.serve)
-	g.route("/readyz", methods{"GET": g.ready}.serve)
 	g.route("/", func(http.ResponseWriter, *http.Request) error {
 		return refuse(http.StatusNotFound, "not_found", "", "there is no such route: chat is at POST /v1/chat/completions, and sessions are under /api/v1/sessions")
 	})

@@ -27,11 +27,12 @@ func checkTarget(model string, budget *int) (int, error) {
 
 func (g *Gateway) compact(w http.ResponseWriter, r *http.Request, name turn.Name) error {
 	var params struct {
-		Focus              string `json:"focus"`
-		CustomInstructions string `json:"customInstructions"`
-		Model              string `json:"model"`
-		TokenBudget        *int   `json:"tokenBudget"`
-		Background         bool   `json:"background"`
+		Focus              string             `json:"focus"`
+		CustomInstructions string             `json:"customInstructions"`
+		Model              string             `json:"model"`
+		TokenBudget        *int               `json:"tokenBudget"`
+		Background         bool               `json:"background"`
+		Written            *engine.Compaction `json:"written"`
 	}
 	if err := g.readParams(w, r, &params); err != nil {
 		return err
@@ -39,6 +40,13 @@ func (g *Gateway) compact(w http.ResponseWriter, r *http.Request, name turn.Name
 	budget, err := checkTarget(params.Model, params.TokenBudget)
 	if err != nil {
 		return err
+	}
+	if params.Written != nil {
+		result, err := g.Pipeline.RecordSummary(r.Context(), name, *params.Written)
+		if err != nil {
+			return err
+		}
+		return sendJSON(w, result)
 	}
 	c := handlers.Compaction{Focus: cmp.Or(params.Focus, params.CustomInstructions), Model: params.Model, TokenBudget: budget}
 	if params.Background {

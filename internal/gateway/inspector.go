@@ -15,11 +15,4 @@ func (g *Gateway) routeInspector() {
 			return nil
 		}}.serve)
 	}
-	for pattern, h := range map[string]handler{
-		"/api/v1/sessions/{key}/timeline":             g.inSession(g.listTimeline),
-		"/api/v1/sessions/{key}/entries":              g.inSession(g.listEntries),
-		"/api/v1/sessions/{key}/prompts/{id}/sources": g.inSession(g.showSources),
-	} {
-		g.route(pattern, g.guarded(methods{"GET": h}.serve))
-	}
 }

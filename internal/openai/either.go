@@ -17,7 +17,7 @@ func ParseEither(list engine.JSON, maxMessages int) ([]engine.Message, *FieldErr
 	index := 0
 	for element := range list.Elements() {
 		if !IsSystem(element) {
-			m, err := parseEither(element)
+			m, err := ParseEitherMessage(element)
 			if err != nil {
 				return nil, err.Under(fmt.Sprintf("messages[%d]", index))
 			}
@@ -31,7 +31,8 @@ func ParseEither(list engine.JSON, maxMessages int) ([]engine.Message, *FieldErr
 	return messages, nil
 }
 
-func parseEither(j engine.JSON) (m engine.Message, fieldErr *FieldError) {
+// ParseEitherMessage is [ParseEither] for one message, of any role.
+func ParseEitherMessage(j engine.JSON) (m engine.Message, fieldErr *FieldError) {
 	var timestamp int64
 	if text := j.Get("timestamp"); !isEmpty(text) {
 		ms, err := strconv.ParseFloat(string(text), 64)

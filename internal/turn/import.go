@@ -143,6 +143,7 @@ func (m *merge) add(item Item) {
 	case item.Aside != "":
 		m.hold(item, &events.SetAside{ID: item.ID, After: m.last, Entry: item.Aside})
 		return
+	case known == nil && item.Through != "" && m.overtaken(item):
 	case known == nil && item.Through != "":
 		m.hold(item, m.compaction(item))
 		return
@@ -176,6 +177,12 @@ func (m *merge) addMessage(item Item) {
 	m.places[item.ID], m.last, m.turn = len(m.ids), item.ID, append(m.turn, entry)
 	m.extend(entry)
 	m.Added.count(item)
+}
+
+// overtaken is true of a summary that covers less than the session's own does.
+func (m *merge) overtaken(item Item) bool {
+	_, covers := m.s.Summary()
+	return m.Left == 0 && m.places[item.Through]+1 < covers
 }
 
 func (m *merge) compaction(item Item) *events.Compacted {

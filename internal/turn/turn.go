@@ -71,6 +71,7 @@ const (
 	CodeTooLarge        Code = "request_too_large"
 	CodeBusy            Code = "session_busy"
 	CodeConflict        Code = "conflict"
+	CodeUnknownEntry    Code = "unknown_entry"
 	CodeUnsupported     Code = "unsupported_backend"
 )
 

@@ -1,0 +1,40 @@
+package handlers
+
+import (
+	"context"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// hostAuthor is named as the author of a summary that a host wrote.
+const hostAuthor = "host"
+
+// Mirror adds what a session lacks of a host's transcript, in one write, and returns how
+// many entries that was.
+func (p *Pipeline) Mirror(ctx context.Context, m turn.Mirror) (added int, _ error) {
+	v, err := p.enter(ctx, m.Name)
+	if err != nil {
+		return 0, err
+	}
+	defer v.leave()
+	owed := p.owedEngine(ctx, m.Name.Tenant).Owed
+	err = v.settle(ctx, func(state *projections.Session) (batch []events.Event, err error) {
+		batch, added, err = m.Apply(state, p.env, owed)
+		return batch, err
+	})
+	return added, err
+}
+
+// RecordSummary puts a host's own summary in force, unless the session's covers as much.
+func (p *Pipeline) RecordSummary(ctx context.Context, name turn.Name, written engine.Compaction) (result engine.CompactResult, _ error) {
+	err := p.edit(ctx, name, func(state *projections.Session) (batch []events.Event, err error) {
+		if batch, result, err = turn.RecordWritten(state, p.env, hostAuthor, written); err != nil {
+			return nil, turn.Refuse(turn.CodeInvalid, "written", "%v", err)
+		}
+		return batch, nil
+	})
+	return result, err
+}

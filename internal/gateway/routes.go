@@ -1,0 +1,84 @@
+package gateway
+
+// audience says whom a route is for.
+type audience int
+
+const (
+	anyone audience = iota
+	clients
+	admins
+)
+
+// routes returns the API. docs/openapi.yaml describes it, and a test holds the two together.
+func (g *Gateway) routes() map[audience]map[string]methods {
+	const session, plugin = "/api/v1/sessions/{key}", "/api/v1/plugins/{id}"
+	in := g.inSession
+	return map[audience]map[string]methods{
+		anyone: {
+			"/healthz": {"GET": health},
+			"/readyz":  {"GET": g.ready},
+		},
+		clients: {
+			"/v1/chat/completions":         {"POST": g.chat},
+			"/v1/models":                   {"GET": g.models},
+			"/s/{key}/v1/chat/completions": {"POST": g.chat},
+			"/s/{key}/v1/models":           {"GET": g.models},
+
+			"/api/v1/sessions":                {"GET": g.listSessions},
+			session:                           {"GET": in(g.showSession), "DELETE": in(g.deleteSession)},
+			session + "/messages":             {"GET": in(g.listMessages)},
+			session + "/search":               {"GET": in(g.search)},
+			eventsRoute:                       {"GET": in(g.listEvents)},
+			session + "/timeline":             {"GET": in(g.listTimeline)},
+			session + "/prompts":              {"GET": in(g.listPrompts)},
+			session + "/prompts/{id}":         {"GET": in(g.showPrompt)},
+			session + "/prompts/{id}/sources": {"GET": in(g.showSources)},
+			session + "/pins/{id}":            {"PUT": in(g.pin), "DELETE": in(g.pin)},
+			session + "/reset":                {"POST": in(g.reset)},
+			session + "/compact":              {"POST": in(g.compact)},
+			session + "/uncompact":            {"POST": in(g.uncompact)},
+			session + "/fork":                 {"POST": in(g.fork)},
+			session + "/export":               {"GET": in(g.export)},
+			session + "/import":               {"POST": in(g.importFile)},
+			session + "/assemble":             {"POST": in(g.assemble)},
+			session + "/turns":                {"POST": in(g.commitTurn)},
+			session + "/entries":              {"GET": in(g.listEntries), "POST": in(g.mirror)},
+
+			session + "/subagents":               {"GET": in(g.listSubagents), "POST": in(g.prepareSubagent)},
+			session + "/subagents/{id}/start":    {"POST": in(g.startSubagent)},
+			session + "/subagents/{id}/rollback": {"POST": in(g.rollBackSubagent)},
+			session + "/subagents/{id}/end":      {"POST": in(g.endSubagent)},
+
+			"/api/v1/engines": {"GET": g.listEngines},
+			watchRoute:        {"GET": g.watch},
+		},
+		admins: {
+			"/api/v1/engines/{id}/release": {"POST": g.changePlugin(g.Engines.Release)},
+			"/api/v1/engines/{id}/check":   {"POST": g.check},
+			"/api/v1/slots":                {"GET": g.showSlots},
+			"/api/v1/slots/{slot}":         {"PUT": g.selectPlugin},
+			"/api/v1/plugins":              {"GET": g.listPlugins, "POST": g.install},
+			plugin:                         {"DELETE": g.changePlugin(g.uninstall)},
+			plugin + "/enable":             {"POST": g.changePlugin(g.enable)},
+			plugin + "/disable":            {"POST": g.changePlugin(g.disable)},
+
+			"/api/v1/admin/backup":  {"GET": g.backup},
+			"/api/v1/admin/restore": {"POST": g.job(g.restore)},
+			"/api/v1/admin/verify":  {"POST": g.job(g.verify)},
+			"/api/v1/admin/rebuild": {"POST": g.job(g.rebuild)},
+			"/api/v1/admin/status":  {"GET": g.showStatus},
+			"/api/v1/admin/doctor":  {"GET": g.doctor},
+			"/metrics":              {"GET": g.metrics.serve},
+		},
+	}
+}
+
+func (g *Gateway) admit(who audience, h handler) handler {
+	switch who {
+	case anyone:
+		return h
+	case admins:
+		h = adminOnly(h)
+	}
+	return g.guarded(h)
+}
