@@ -1,0 +1,4 @@
+export { type Check, failedChecks } from "./check.ts";
+export * from "./contract.ts";
+export { type Options, serve, serveMemory } from "./serve.ts";
+export { canCut, readAll, recent, textOf, totalTokens } from "./transcript.ts";

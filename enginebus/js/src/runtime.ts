@@ -1,0 +1,19 @@
+import type { Page, Runtime } from "./contract.ts";
+
+/** Sends one of the protocol's requests to a call's host. */
+export type Ask = <T>(operation: string, body: unknown) => Promise<T>;
+
+export function runtimeOver(ask: Ask): Runtime {
+  return {
+    async readTranscript(request = {}) {
+      const page = await ask<Page>("transcript", request);
+      return { ...page, entries: (page.entries ?? []).map((entry) => ({ ...entry, tokens: entry.tokens ?? 0 })) };
+    },
+    rewriteTranscriptEntries: (request) => ask("rewrite", request),
+    // Engines pass their whole call on, of which only these are the request.
+    delegateCompaction: ({ tokenBudget, currentTokenCount, compactionTarget, force, customInstructions, written }) =>
+      ask("compact", { tokenBudget, currentTokenCount, compactionTarget, force, customInstructions, written }),
+    complete: (request) => ask("complete", request),
+    searchMemory: (query) => ask("memory", query),
+  };
+}

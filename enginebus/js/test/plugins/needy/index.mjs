@@ -1,0 +1,3 @@
+import { openStore } from "openclaw/plugin-sdk/sqlite";
+
+export default (api) => api.registerContextEngine("needy", () => openStore());

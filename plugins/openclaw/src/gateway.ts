@@ -1,0 +1,52 @@
+/** An answer of the gateway that another try would not change. */
+export class Refusal extends Error {
+  override readonly name = "Refusal";
+  readonly code: string | undefined;
+
+  constructor(message: string, code: string | undefined) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export const sessionPath = (key: string): string => `sessions/${encodeURIComponent(key)}`;
+
+/** A client of any number of nodes, which stays with one for as long as it answers. */
+export class Gateway {
+  readonly #urls: string[];
+  readonly #headers: Record<string, string>;
+  readonly #timeoutMs: number;
+  #preferred = 0;
+
+  constructor(urls: string[], token: string | undefined, timeoutMs: number) {
+    this.#urls = urls.map((url) => url.replace(/\/+$/, ""));
+    this.#headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Sends a GET, or a POST if there is a body. Each node is tried once, unless `signal` sets one deadline for all. */
+  async send<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
+    const first = this.#preferred;
+    let failure: unknown;
+    for (let i = 0; i < this.#urls.length && !signal?.aborted; i++) {
+      const node = (first + i) % this.#urls.length;
+      try {
+        return await this.#sendTo(`${this.#urls[node]}/api/v1/${path}`, body, signal ?? AbortSignal.timeout(this.#timeoutMs));
+      } catch (error) {
+        if (error instanceof Refusal) throw error;
+        failure = error;
+        this.#preferred = (node + 1) % this.#urls.length;
+      }
+    }
+    throw failure ?? signal?.reason;
+  }
+
+  async #sendTo<T>(url: string, body: object | undefined, signal: AbortSignal): Promise<T> {
+    const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
+    const response = await fetch(url, { ...request, headers: this.#headers, signal, redirect: "error" });
+    if (response.ok) return (await response.json()) as T;
+    const { error } = (await response.json().catch(() => ({}))) as { error?: { message?: string; code?: string } };
+    const message = `the gateway answered ${response.status}: ${error?.message ?? response.statusText}`;
+    throw response.status >= 500 || response.status === 429 ? new Error(message) : new Refusal(message, error?.code);
+  }
+}

@@ -1,0 +1,146 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { after, type TestContext, test } from "node:test";
+import { serve, until } from "../../../internal/testjs/gateway.ts";
+import type { Config } from "../src/bridge.ts";
+import { Engine } from "../src/engine.ts";
+import type { Message } from "../src/host.ts";
+import { Transcripts } from "./transcripts.ts";
+
+const gateway = await serve(["--keep-recent-tokens=50"]);
+after(() => gateway.stop());
+
+const textOf = (message: Message) => message.summary ?? (Array.isArray(message.content) ? message.content[0]?.text : message.content);
+
+function session(t: TestContext, config: Config = {}) {
+  const key = `agent:main:${t.name}`;
+  const store = new Transcripts();
+  const call = { sessionId: "s", sessionKey: key };
+  const settings = { urls: [gateway.url], timeoutMs: 60_000, ...config };
+  const bridge = store.bridge(settings);
+  return {
+    ...{ key, store, call, bridge, settings },
+    turn: (...texts: string[]) => texts.map((text, i) => store.say(key, i % 2 ? "assistant" : "user", text)),
+    commit: () => new Engine(bridge).commitTurn(call),
+    context: async (params = {}, on = bridge) => (await new Engine(on).assemble({ ...call, messages: [], ...params })).messages.map(textOf),
+    stored: async () => (await gateway.get(key, "/messages")).data.map((entry: { message: Message }) => textOf(entry.message)),
+  };
+}
+
+async function listen(t: TestContext, handler: Parameters<typeof createServer>[1]) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  t.after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+test("concurrent commits and a restart store each entry once", async (t) => {
+  const s = session(t);
+  s.turn("a", "b", "a", "b", "c", "d", "e");
+  await Promise.all([s.commit(), s.commit(), new Engine(s.store.bridge(s.settings)).commitTurn(s.call)]);
+  assert.deepEqual(await s.stored(), ["a", "b", "a", "b", "c", "d", "e"]);
+  assert.deepEqual([s.store.warnings, [...s.bridge.backlog]], [[], []]);
+});
+
+test("only allowlisted fields leave", async (t) => {
+  const s = session(t);
+  s.store.say(s.key, "assistant", "hello", { model: "m", errorMessage: "bad key sk-1", details: { key: "sk-2" } });
+  await s.commit();
+  const [{ message }] = (await gateway.get(s.key, "/messages")).data;
+  assert.deepEqual(Object.keys(message).sort(), ["content", "model", "role", "timestamp"]);
+});
+
+test("a branch is followed", async (t) => {
+  const s = session(t);
+  s.turn("a", "b", "c", "d");
+  await s.commit();
+  s.store.rows(s.key).length = 2;
+  assert.deepEqual(await s.context(), ["a", "b"]);
+  s.turn("e", "f");
+  assert.deepEqual(await s.context(), ["a", "b", "e", "f"]);
+});
+
+test("a reset keeps the tail that it names", async (t) => {
+  const s = session(t);
+  const [, , firstKeptEntryId] = s.turn("a", "b", "c", "d");
+  await s.commit();
+  s.store.append(s.key, { type: "reset", firstKeptEntryId });
+  assert.deepEqual(await s.context(), ["c", "d"]);
+  s.turn("e", "f");
+  assert.deepEqual(await s.context(), ["c", "d", "e", "f"]);
+  s.store.append(s.key, { type: "reset" });
+  assert.deepEqual(await s.context(), []);
+});
+
+test("OpenClaw's own compaction is followed, once", async (t) => {
+  const s = session(t);
+  s.turn("a", "b");
+  const firstKeptEntryId = s.store.append(s.key, { type: "model_change" });
+  s.turn("c", "d");
+  await s.commit();
+  s.store.append(s.key, { type: "compaction", summary: "a and b", firstKeptEntryId });
+  s.turn("e", "f");
+  for (const bridge of [s.bridge, s.store.bridge(s.settings)])
+    assert.deepEqual(await s.context({}, bridge), ["a and b", "c", "d", "e", "f"]);
+  assert.equal((await gateway.get(s.key)).compactions, 1);
+});
+
+test("a session that the gateway has lost is sent again", async (t) => {
+  const s = session(t);
+  s.turn("a", "b");
+  await s.commit();
+  await gateway.send("DELETE", `/api/v1/sessions/${encodeURIComponent(s.key)}`);
+  s.turn("c", "d");
+  assert.deepEqual(await s.context(), ["a", "b", "c", "d"]);
+});
+
+test("a history over the budget is compacted", async (t) => {
+  const s = session(t);
+  s.turn(...Array.from({ length: 20 }, (_, i) => `${i} ${"word ".repeat(200)}`));
+  assert.ok((await s.context({ tokenBudget: 2000 })).length < 20);
+  await until("a summary", async () => (await gateway.get(s.key)).compactions === 1);
+});
+
+test("the next node serves when one is not ready", async (t) => {
+  const s = session(t, { urls: [await listen(t, (_, response) => response.writeHead(503).end()), gateway.url] });
+  s.turn("a", "b");
+  assert.deepEqual([await s.context(), s.store.warnings], [["a", "b"], []]);
+});
+
+test("a gateway that hangs stops no turn, and gets the backlog after a restart", async (t) => {
+  const s = session(t, { urls: [await listen(t, () => {})], timeoutMs: 50 });
+  s.turn("a", "b");
+  assert.deepEqual(await s.context({ messages: [{ role: "user", content: "OpenClaw's" }] }), ["OpenClaw's"]);
+  assert.deepEqual(await s.commit(), { status: "committed" });
+  await new Engine(s.bridge).compact(s.call);
+  assert.equal(s.store.delegated, 1);
+  assert.equal(s.store.warnings.length, 3);
+
+  const restarted = s.store.bridge({ urls: [gateway.url] });
+  await restarted.catchUp();
+  assert.deepEqual([await s.stored(), [...restarted.backlog]], [["a", "b"], []]);
+});
+
+test("a turn without a commit is sent all the same", async (t) => {
+  const s = session(t);
+  const engine = new Engine(s.bridge);
+  await engine.assemble({ ...s.call, messages: [] });
+  s.turn("fails");
+  await engine.dispose();
+  await s.bridge.catchUp();
+  assert.deepEqual(await s.stored(), ["fails"]);
+});
+
+test("a sub-agent that does not start is rolled back", async (t) => {
+  const s = session(t);
+  await s.context();
+  const handle = await new Engine(s.bridge).prepareSubagentSpawn({
+    parentSessionKey: s.key,
+    childSessionKey: "child",
+    contextMode: "fork",
+  });
+  await handle.rollback();
+  assert.equal((await gateway.get(s.key, "/subagents")).data[0].state, "rolledBack");
+});
