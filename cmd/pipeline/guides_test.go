@@ -1,0 +1,84 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// codeIn returns the lines of a page's code blocks in that language.
+func codeIn(t *testing.T, page, language string) (code string) {
+	text, err := os.ReadFile(filepath.Join("../../docs", page))
+	require.NoError(t, err)
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		code += block[1]
+	}
+	require.NotEmpty(t, code, "%s has no %s", page, language)
+	return code
+}
+
+// guideShell makes the word pipeline run this program, against the test's gateway.
+const guideShell = `pipeline() {
+  if [ "$1" = replay ]; then "$PROGRAM" "$@"; else "$PROGRAM" "$@" --server "$SERVER"; fi
+}
+`
+
+// followGuide runs each of a page's commands that begins with pipeline in a shell, and
+// returns all that they print. The gateway stands in for the page's pipeline serve.
+func (p *process) followGuide(t *testing.T, page, dir string, placeholders *strings.Replacer) (printed string) {
+	shell, err := exec.LookPath("sh")
+	require.NoError(t, err)
+	self, err := os.Executable()
+	require.NoError(t, err)
+	for line := range strings.Lines(codeIn(t, page, "sh")) {
+		if !strings.HasPrefix(line, "pipeline ") || strings.HasPrefix(line, "pipeline serve") {
+			continue
+		}
+		cmd := program(t)
+		cmd.Path, cmd.Args, cmd.Dir = shell, []string{"sh", "-c", guideShell + placeholders.Replace(line)}, dir
+		cmd.Env = append(cmd.Env, "PROGRAM="+self, "SERVER="+p.URL)
+		stdout, stderr, code := finish(cmd, "Hello\n")
+		require.Zero(t, code, "%s: %s%s%s", page, line, stdout, stderr)
+		printed += stdout
+	}
+	return printed
+}
+
+func TestTheCommandsOfTheGuidesRun(t *testing.T) {
+	t.Parallel()
+	p, dir := startServe(t), t.TempDir()
+	startWorker(t, "window", p.bus)
+	p.awaitOneWorker("window")
+	transcript, err := os.ReadFile("../../internal/importer/testdata/tree.jsonl")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "transcript.jsonl"), transcript, 0o600))
+
+	assert.Contains(t, p.followGuide(t, "writing-an-engine.md", dir, strings.NewReplacer()), `you last said "Hello"`)
+	p.followGuide(t, "plugins.md", dir, strings.NewReplacer())
+	p.followGuide(t, "import.md", dir, strings.NewReplacer())
+	reply := p.Session("demo").Say("Again")
+	assertServedBy(t, "window", reply)
+
+	placeholders := strings.NewReplacer(" ID", " "+reply.Header.Get("X-Turn-Id"), "go run ./plugins/window", example(t, "window"))
+	assert.Contains(t, p.followGuide(t, "replay.md", dir, placeholders), `"content":"Again"`)
+	assert.Contains(t, p.followGuide(t, "what-if.md", dir, placeholders), "step 1: the same")
+}
+
+func TestTheConfigOfThePluginsGuideRunsItsCommand(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	config := filepath.Join(dir, "turnpipe.yaml")
+	require.NoError(t, os.WriteFile(config, []byte(codeIn(t, "plugins.md", "yaml")), 0o600))
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "engines"), 0o700))
+	require.NoError(t, os.Symlink(example(t, "ledger"), filepath.Join(dir, "engines/ledger")))
+	p := startServe(t, "--config", config)
+	p.awaitOneWorker("ledger")
+	assertServedBy(t, "ledger", p.Session("demo").Say("Hello"))
+	p.stop(os.Interrupt) // so that it stops the command
+}
