@@ -20,10 +20,35 @@ type JSON string
 // ParseJSON checks data and returns its canonical form. Invalid UTF-8 becomes
 // U+FFFD, as in encoding/json.
 func ParseJSON(data []byte) (JSON, error) {
-	if !json.Valid(data) {
+	if !json.Valid(skeleton(data)) {
 		return "", json.Unmarshal(data, new(json.RawMessage))
 	}
 	return canonical(data), nil
+}
+
+// skeleton returns data without the ordinary characters of its strings, which is valid
+// if data is. They are most of a conversation, and encoding/json checks them one by one.
+func skeleton(data []byte) []byte {
+	out := make([]byte, 0, 128+len(data)/8)
+	for inString := false; len(data) > 0; {
+		n := 1
+		if inString {
+			if data = data[plainLength(data):]; len(data) == 0 {
+				break
+			}
+			inString = data[0] != '"'
+			if bytes.HasPrefix(data, []byte(`\u`)) {
+				n = len(`\u0000`)
+			} else if data[0] == '\\' {
+				n = len(`\n`)
+			}
+		} else if n, inString = bytes.IndexByte(data, '"')+1, true; n == 0 {
+			n = len(data)
+		}
+		n = min(n, len(data))
+		out, data = append(out, data[:n]...), data[n:]
+	}
+	return out
 }
 
 // canonical requires valid JSON.

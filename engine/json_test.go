@@ -78,6 +78,9 @@ func FuzzParseJSON(f *testing.F) {
 	for text := range canonicalForms {
 		f.Add([]byte(text))
 	}
+	for _, broken := range []string{`"a`, `"a\`, `"a\x"`, `"\u12"`, `"\u12g4 text"`, "\"a\nb\"", `["a\\""]`, `["a" "b"]`} {
+		f.Add([]byte(broken))
+	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		j, err := engine.ParseJSON(text)
 		require.Equal(t, json.Valid(text), err == nil)

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/quickjson"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
@@ -110,7 +111,7 @@ func withEmptyResult[P any](method func(context.Context, P) error) func(context.
 
 // invoke fills in the fields of params that travel as JSON, and calls method.
 func invoke[P, R any](ctx context.Context, in input, method func(context.Context, P) (R, error), params P) (result R, err error) {
-	if err := json.Unmarshal(in.params, &params); err != nil {
+	if err := quickjson.Unmarshal(in.params, &params); err != nil {
 		return result, fmt.Errorf("unreadable parameters: %w", err)
 	}
 	return method(ctx, params)

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // ProtocolVersion is the version of the messages on the bus.
@@ -129,14 +130,14 @@ func encodeAnswer(result any, err error) []byte {
 // decodeAnswer also checks that the result has the required members.
 func decodeAnswer(text []byte, result any, required ...string) error {
 	var a answer
-	err := json.Unmarshal(text, &a)
+	err := quickjson.Unmarshal(text, &a)
 	switch {
 	case err == nil && a.Error != nil:
 		return a.Error
 	case err == nil && (a.Result == nil || a.Result[0] != '{'):
 		err = errors.New(`it has neither a "result" object nor an "error"`)
 	case err == nil:
-		err = json.Unmarshal(a.Result, result)
+		err = quickjson.Unmarshal(a.Result, result)
 	}
 	for _, name := range required {
 		if err == nil && gjson.GetBytes(a.Result, name).Type == gjson.Null {

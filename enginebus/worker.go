@@ -13,6 +13,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 const (
@@ -146,7 +148,7 @@ func (w *worker) stop(drained <-chan struct{}) {
 // gets the call if this one dies.
 func (w *worker) take(msg jetstream.Msg) {
 	var c call
-	if err := json.Unmarshal(msg.Data(), &c); err != nil {
+	if err := quickjson.Unmarshal(msg.Data(), &c); err != nil {
 		w.logger.Warn("dropped an unreadable call", "subject", msg.Subject(), "error", err)
 		_ = msg.Term()
 		return

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/oklog/ulid/v2"
+
+	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // Event is one fact about a session.
@@ -97,7 +99,7 @@ func (e Event) MarshalJSON() ([]byte, error) {
 // skip a fact would be to misread every later one.
 func (e *Event) UnmarshalJSON(text []byte) error {
 	var wire wireEvent[json.RawMessage]
-	if err := json.Unmarshal(text, &wire); err != nil {
+	if err := quickjson.Unmarshal(text, &wire); err != nil {
 		return err
 	}
 	return e.decode(wire)
@@ -112,7 +114,7 @@ func (e *Event) decode(wire wireEvent[json.RawMessage]) error {
 		return fmt.Errorf("event %s has the type %q, which only a newer release can read", wire.ID, wire.Type)
 	}
 	*e = Event{ID: wire.ID, Data: reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)}
-	if err := json.Unmarshal(wire.Data, e.Data); err != nil {
+	if err := quickjson.Unmarshal(wire.Data, e.Data); err != nil {
 		return fmt.Errorf("event %s (%s): %w", wire.ID, wire.Type, err)
 	}
 	return nil

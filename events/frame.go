@@ -9,6 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+
+	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // FormatVersion is the version of the frames that this release writes.
@@ -74,7 +77,7 @@ func (r Record) Decode() (Frame, error) {
 		wireFrame
 		Events []wireEvent[json.RawMessage] `json:"events"`
 	}
-	err := json.Unmarshal(r.Data, &wire)
+	err := quickjson.Unmarshal(r.Data, &wire)
 	switch {
 	case wire.Format > FormatVersion:
 		return Frame{}, fmt.Errorf("the frame has format version %d, and this release reads up to %d", wire.Format, FormatVersion)
@@ -84,7 +87,7 @@ func (r Record) Decode() (Frame, error) {
 		if Hash(r.Body) != wire.Body {
 			return Frame{}, fmt.Errorf("the large body of frame %d is missing or changed", wire.Version)
 		}
-		if err := json.Unmarshal(r.Body, &wire.Events); err != nil {
+		if err := quickjson.Unmarshal(r.Body, &wire.Events); err != nil {
 			return Frame{}, fmt.Errorf("unreadable body of frame %d: %w", wire.Version, err)
 		}
 	}
@@ -122,7 +125,7 @@ func HashStrings(parts ...string) string { return Hash(join(parts...)) }
 
 func join(parts ...string) (joined []byte) {
 	for _, part := range parts {
-		joined = fmt.Appendf(joined, "%d:%s", len(part), part)
+		joined = append(append(strconv.AppendInt(joined, int64(len(part)), 10), ':'), part...)
 	}
 	return joined
 }

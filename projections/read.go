@@ -3,13 +3,13 @@ package projections
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // Head returns the subject's head, which is zero if it has no log.
@@ -37,7 +37,7 @@ func (db *DB) Receipt(subject, key string) (receipt Receipt, err error) {
 	}
 	err = db.view(func(tx *bolt.Tx) error {
 		if text := get(tx, receiptsBucket, receiptKey(subject, key)); text != nil {
-			return json.Unmarshal(text, &receipt)
+			return quickjson.Unmarshal(text, &receipt)
 		}
 		return nil
 	})
@@ -160,7 +160,7 @@ func (db *DB) tail(subject string) (changes []*change) {
 
 func storedHead(tx *bolt.Tx, subject []byte) (head Head, err error) {
 	if text := get(tx, headsBucket, subject); text != nil {
-		err = json.Unmarshal(text, &head)
+		err = quickjson.Unmarshal(text, &head)
 	}
 	return head, err
 }

@@ -24,12 +24,12 @@ func FingerprintOf(m engine.Message) Fingerprint {
 		}
 	}
 	add(string(m.Role), m.ToolCallID, m.Summary)
-	var text strings.Builder
-	for _, b := range m.Content {
-		switch b.Type {
+	texts := make([]string, 0, 1)
+	for i := range m.Content {
+		switch b := &m.Content[i]; b.Type {
 		case engine.BlockThinking:
 		case engine.BlockText:
-			text.WriteString(b.Text)
+			texts = append(texts, b.Text)
 		case engine.BlockToolCall:
 			add(string(b.Type), b.ID, b.Name, meaning(b.Arguments))
 		case engine.BlockImage:
@@ -38,7 +38,7 @@ func FingerprintOf(m engine.Message) Fingerprint {
 			add(string(b.Type), meaning(b.Extra))
 		}
 	}
-	add(visibleText(m.Role, text.String()))
+	add(visibleText(m.Role, strings.Join(texts, "")))
 	sum := sha256.Sum256(buf)
 	return Fingerprint(sum[:len(Fingerprint{})])
 }

@@ -18,7 +18,7 @@ const module = "github.com/turnpipe/turnpipe/"
 
 // layers lists the packages. Each imports only from rows above its own.
 var layers = [][]string{
-	{"engine"},
+	{"engine", "internal/quickjson"},
 	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/process", "internal/openai"},
 	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
 	{"enginebus", "internal/turn"},
@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"internal/replay/whatif"},
 	{"internal/gateway", "engine/enginetest"},
 	{"internal/node"},
-	{"internal/demo"},
+	{"internal/demo", "internal/bench"},
 	{"cmd/pipeline"},
 	{"internal/testmodel", "internal/testnats", "internal/bareengine"},
 	{"internal/testnode", "internal/e2e"},

@@ -22,6 +22,9 @@ const (
 	writeTimeout = time.Minute
 )
 
+// trustedLength is the most that is allocated for a body before it has come.
+const trustedLength = 1 << 20
+
 // readBody returns the request's body, within the limits.
 func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	tooLarge := func() error {
@@ -43,7 +46,10 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 	} else if err := g.holdBytes(r, int(r.ContentLength)); err != nil {
 		return nil, err
 	}
-	body, err := io.ReadAll(source)
+	var buffer bytes.Buffer
+	buffer.Grow(min(int(r.ContentLength), trustedLength) + bytes.MinRead)
+	_, err := buffer.ReadFrom(source)
+	body := buffer.Bytes()
 	if full, refused := errors.AsType[*apiError](err); refused {
 		return nil, full
 	}

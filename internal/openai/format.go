@@ -32,8 +32,18 @@ func format(m engine.Message, strict bool) engine.JSON {
 	return engine.JSON(appendMessage(nil, &m, strict))
 }
 
+// isPlainText is true of most messages, which have a role and one text and nothing else.
+func isPlainText(m *engine.Message) bool {
+	return (m.Role == engine.RoleUser || m.Role == engine.RoleAssistant) && m.Name == "" && m.Extra == "" &&
+		len(m.Content) == 1 && m.Content[0].Type == engine.BlockText
+}
+
 // appendMessage writes straight into a prompt's body, which is most of a long session's turn.
 func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
+	if isPlainText(m) {
+		dst = append(append(append(dst, `{"role":"`...), m.Role...), `","content":`...)
+		return append(engine.AppendJSONString(dst, m.Content[0].Text), '}')
+	}
 	out := members(append(dst, '{'))
 	name := m.Name
 	switch m.Role {

@@ -67,7 +67,7 @@ func (p Prompt) Render() []byte {
 	ids := callIDs{used: map[string]int{}}
 	for _, e := range p.Messages {
 		m := &e.Message
-		if m.Role == engine.RoleToolResult || len(m.Content) != 1 || isToolCall(m.Content[0]) {
+		if m.Role == engine.RoleToolResult || len(m.Content) != 1 || m.Content[0].Type == engine.BlockToolCall {
 			m = new(ids.rename(*m))
 		}
 		body = appendMessage(separated(), m, true)

@@ -8,6 +8,7 @@ package turn
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -99,7 +100,8 @@ func Digest(messages []engine.Message) string {
 		fingerprint := transcript.FingerprintOf(m)
 		text := m.Text()
 		margins := len(text) - len(strings.TrimSpace(text))
-		all = fmt.Appendf(append(all, fingerprint[:]...), "%d %q", margins, m.Name)
+		all = strconv.AppendInt(append(all, fingerprint[:]...), int64(margins), 10)
+		all = strconv.AppendQuote(append(all, ' '), m.Name)
 	}
 	return events.Hash(all)
 }
