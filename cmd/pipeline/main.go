@@ -23,9 +23,9 @@ func main() {
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
 		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
-		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), workerCommand(),
+		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), benchCommand(),
 		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
-		salvageCommand(), versionCommand())
+		salvageCommand(), workerCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	addCompletions(root)
 	return root

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,13 +24,15 @@ import (
 
 func serveCommand() *cobra.Command {
 	var withDemo bool
+	var profile string
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run a gateway", Args: takes(0),
 		Long: `Run a gateway.
 
-Each flag but --demo is also a variable (--context-window is PIPELINE_CONTEXT_WINDOW) and
-a key of the config file. Secrets have no flag: set PIPELINE_UPSTREAM_KEY for the upstream,
-and PIPELINE_TOKEN for the token that clients must send. SIGHUP reloads the file.`,
+Each flag but --demo and --cpu-profile is also a variable (--context-window is
+PIPELINE_CONTEXT_WINDOW) and a key of the config file. Secrets have no flag: set
+PIPELINE_UPSTREAM_KEY for the upstream, and PIPELINE_TOKEN for the token that clients
+must send. SIGHUP reloads the file.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if withDemo && !cmd.Flags().Changed("data") {
 				scratch, err := os.MkdirTemp("", "turnpipe-demo-")
@@ -41,6 +44,13 @@ and PIPELINE_TOKEN for the token that clients must send. SIGHUP reloads the file
 					return err
 				}
 			}
+			if profile != "" {
+				stop, err := profileCPU(profile)
+				if err != nil {
+					return fmt.Errorf("--cpu-profile: %w", err)
+				}
+				defer stop()
+			}
 			load := func() (node.Config, error) { return node.LoadConfig(cmd.Flags(), os.Getenv) }
 			return serve(cmd.Context(), load, withDemo, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
@@ -48,7 +58,19 @@ and PIPELINE_TOKEN for the token that clients must send. SIGHUP reloads the file
 	cmd.Flags().SortFlags = false
 	cmd.Flags().BoolVar(&withDemo, "demo", false, "start with sample conversations to inspect, in a temporary folder unless --data is given")
 	cmd.Flags().AddFlagSet(node.Flags())
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to this `file`, for go tool pprof")
 	return cmd
+}
+
+func profileCPU(path string) (stop func(), _ error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		pprof.StopCPUProfile()
+		_ = file.Close() // pprof reports a file that is cut short
+	}, pprof.StartCPUProfile(file)
 }
 
 func serve(ctx context.Context, load func() (node.Config, error), withDemo bool, stdout, stderr io.Writer) error {

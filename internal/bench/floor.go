@@ -1,0 +1,160 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/turnpipe/turnpipe/internal/node"
+)
+
+const (
+	// A bare append is about as large as each of a turn's two frames.
+	appendBytes = 1024
+	callBytes   = 256
+	replyHeader = "Reply-To"
+)
+
+// floor is a reverse proxy that makes, for each request, two calls through a memory work
+// queue and two synced appends that state the sequence they expect. It reads none of it.
+type floor struct {
+	conn  *nats.Conn
+	js    jetstream.JetStream
+	proxy *httputil.ReverseProxy
+	// heads has each session's last sequence, and waiting a channel for each open call.
+	heads, waiting sync.Map
+	payload        [appendBytes]byte
+}
+
+// ServeFloor runs the floor in front of a model until ctx ends. It says where on out.
+func ServeFloor(ctx context.Context, dir, model string, out io.Writer) error {
+	upstream, err := url.Parse(model)
+	if err != nil {
+		return err
+	}
+	conn, stop, err := node.StartBareNATS(dir, slog.Default())
+	if err != nil {
+		return err
+	}
+	defer stop()
+	f := &floor{conn: conn, proxy: httputil.NewSingleHostReverseProxy(upstream)}
+	f.proxy.Transport, f.proxy.BufferPool = client.Transport, &copyBuffers{}
+	if err := f.openStreams(ctx); err != nil {
+		return err
+	}
+	server, address, err := listen(f)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "The floor is listening on", address)
+	<-ctx.Done()
+	return server.Close()
+}
+
+func (f *floor) openStreams(ctx context.Context) (err error) {
+	if f.js, err = jetstream.New(f.conn); err != nil {
+		return err
+	}
+	if _, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "log", Subjects: []string{"log.*"}}); err != nil {
+		return err
+	}
+	queue, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "call", Storage: jetstream.MemoryStorage, Retention: jetstream.WorkQueuePolicy})
+	if err != nil {
+		return err
+	}
+	worker, err := queue.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: "worker"})
+	if err != nil {
+		return err
+	}
+	_, err = worker.Consume(func(call jetstream.Msg) {
+		_ = f.conn.Publish(call.Headers().Get(replyHeader), call.Data()) // a lost answer fails its request
+		_ = call.Ack()
+	})
+	if err != nil {
+		return err
+	}
+	_, err = f.conn.Subscribe("answer.*", func(answer *nats.Msg) {
+		if answered, ok := f.waiting.LoadAndDelete(answer.Subject); ok {
+			close(answered.(chan struct{}))
+		}
+	})
+	return err
+}
+
+func (f *floor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		return
+	}
+	ctx, session := r.Context(), r.Header.Get(sessionHeader)
+	f.must(http.NewResponseController(w).EnableFullDuplex()) // or an early first chunk closes the request under the proxy
+	f.must(f.call(ctx, session))
+	f.must(f.append(ctx, session))
+	// The reply ends only when this returns, so the client waits for the rest too.
+	f.proxy.ServeHTTP(unsized{w}, r)
+	f.must(f.append(ctx, session))
+	f.must(f.call(ctx, session))
+}
+
+// must breaks the connection, so that a request that skipped a step is never timed.
+func (*floor) must(err error) {
+	if err != nil {
+		slog.Error("the floor failed", "error", err)
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (f *floor) append(ctx context.Context, session string) error {
+	head, _ := f.heads.LoadOrStore(session, uint64(0))
+	ack, err := f.js.Publish(ctx, "log."+session, f.payload[:], jetstream.WithExpectLastSequencePerSubject(head.(uint64)))
+	if err == nil {
+		f.heads.Store(session, ack.Sequence)
+	}
+	return err
+}
+
+func (f *floor) call(ctx context.Context, session string) error {
+	answered := make(chan struct{})
+	f.waiting.Store("answer."+session, answered)
+	err := f.conn.PublishMsg(&nats.Msg{Subject: "call", Header: nats.Header{replyHeader: {"answer." + session}}, Data: f.payload[:callBytes]})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-answered:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// unsized drops Content-Length, with which a client could stop reading early.
+type unsized struct{ http.ResponseWriter }
+
+func (u unsized) Unwrap() http.ResponseWriter { return u.ResponseWriter }
+
+func (u unsized) WriteHeader(status int) {
+	u.Header().Del("Content-Length")
+	u.ResponseWriter.WriteHeader(status)
+}
+
+// copyBuffers spares the proxy an allocation of 32 KiB a request.
+type copyBuffers struct{ pool sync.Pool }
+
+type copyBuffer = [32 << 10]byte
+
+func (c *copyBuffers) Put(buffer []byte) { c.pool.Put((*copyBuffer)(buffer)) }
+
+func (c *copyBuffers) Get() []byte {
+	if buffer, ok := c.pool.Get().(*copyBuffer); ok {
+		return buffer[:]
+	}
+	return new(copyBuffer)[:]
+}

@@ -1,0 +1,84 @@
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	streamChunks = 10
+	maxBodyBytes = 32 << 20
+)
+
+// Model is an OpenAI-compatible server that answers at once. It does not even parse a
+// request, since its own time would flatter every ratio. Its reply is the text that
+// follows as many messages as it was sent, so a client can tell that none was left out.
+type Model struct {
+	// URL is its base URL, without /v1.
+	URL    string
+	server *http.Server
+	// gate, if set, holds each stream after its first chunk, until it is closed.
+	gate atomic.Pointer[chan struct{}]
+}
+
+// StartModel listens on a free port of loopback.
+func StartModel() (m *Model, err error) {
+	m = &Model{}
+	m.server, m.URL, err = listen(m)
+	return m, err
+}
+
+func listen(handler http.Handler) (*http.Server, string, error) {
+	listener, err := net.Listen("tcp", anyPort)
+	if err != nil {
+		return nil, "", err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // it ends when it is closed
+	return server, "http://" + listener.Addr().String(), nil
+}
+
+// Close ends its connections too.
+func (m *Model) Close() { _ = m.server.Close() }
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		fmt.Fprint(w, `{"object":"list","data":[{"id":"instant","object":"model"}]}`)
+		return
+	}
+	body := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(body)
+	body.Reset()
+	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	const head = `{"id":"c","created":1,"model":"instant",`
+	reply, tokens := text(bytes.Count(body.Bytes(), []byte(`{"role":`))), body.Len()/4
+	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":50,"total_tokens":%d}}`, tokens, tokens+50)
+	if !bytes.Contains(body.Bytes(), []byte(`:true`)) || !bytes.Contains(body.Bytes(), []byte(`"stream":true`)) { // the first is the quicker to miss
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, head+`"object":"chat.completion","choices":[{"index":0,"message":{"role":"assistant","content":"%s"},"finish_reason":"stop"}],%s`, reply, usage)
+		return
+	}
+	const chunk, size = "data: " + head + `"object":"chat.completion.chunk","choices":[{"index":0,"delta":`, messageBytes / streamChunks
+	w.Header().Set("Content-Type", "text/event-stream")
+	for role := `"role":"assistant",`; reply != ""; role, reply = "", reply[size:] {
+		fmt.Fprintf(w, chunk+`{%s"content":"%s"}}]}`+"\n\n", role, reply[:size])
+		w.(http.Flusher).Flush()
+		if gate := m.gate.Load(); gate != nil {
+			select {
+			case <-*gate:
+			case <-r.Context().Done():
+			}
+		}
+	}
+	fmt.Fprintf(w, chunk+`{},"finish_reason":"stop"}],%s`+"\n\ndata: [DONE]\n\n", usage)
+}
