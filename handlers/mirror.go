@@ -20,9 +20,11 @@ func (p *Pipeline) Mirror(ctx context.Context, m turn.Mirror) (added int, _ erro
 		return 0, err
 	}
 	defer v.leave()
-	owed := p.owedEngine(ctx, m.Name.Tenant).Owed
+	e := p.owedEngine(ctx, m.Name.Tenant)
 	err = v.settle(ctx, func(state *projections.Session) (batch []events.Event, err error) {
-		batch, added, err = m.Apply(state, p.env, owed)
+		if batch, added, err = m.Apply(state, p.env, e.Owed); added > 0 && !e.stateless() { // as in CommitTurn
+			batch = append(batch, p.env.Event(&events.Claimed{Holder: p.env.Holder}))
+		}
 		return batch, err
 	})
 	return added, err
@@ -31,7 +33,9 @@ func (p *Pipeline) Mirror(ctx context.Context, m turn.Mirror) (added int, _ erro
 // RecordSummary puts a host's own summary in force, unless the session's covers as much.
 func (p *Pipeline) RecordSummary(ctx context.Context, name turn.Name, written engine.Compaction) (result engine.CompactResult, _ error) {
 	err := p.edit(ctx, name, func(state *projections.Session) (batch []events.Event, err error) {
-		if batch, result, err = turn.RecordWritten(state, p.env, hostAuthor, written); err != nil {
+		current := written
+		current.FirstKeptEntryID = turn.CurrentID(state, written.FirstKeptEntryID)
+		if batch, result, err = turn.RecordWritten(state, p.env, hostAuthor, current); err != nil {
 			return nil, turn.Refuse(turn.CodeInvalid, "written", "%v", err)
 		}
 		return batch, nil

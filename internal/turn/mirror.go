@@ -50,6 +50,14 @@ func (m Mirror) Apply(s *projections.Session, env Env, owes string) ([]events.Ev
 	return w.batch, len(w.lengths), nil
 }
 
+// CurrentID returns the id that a host's entry has now, which an engine's rewrite changes.
+func CurrentID(s *projections.Session, hostID string) string {
+	if n := s.Node(hostID); holds(s.Path, n) {
+		return s.Path[n.Position].ID
+	}
+	return hostID
+}
+
 // mirroring follows the transcript's end through events that are not applied yet.
 type mirroring struct {
 	s     *projections.Session
