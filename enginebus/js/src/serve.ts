@@ -1,4 +1,6 @@
 // A worker's life: connecting, heartbeats, pulling and stopping.
+// The NATS client's types need this library, which a user's project may not have named.
+/// <reference lib="esnext.disposable" preserve="true" />
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AuthorizationError, createInbox, type NodeConnectionOptions, PermissionViolationError } from "@nats-io/transport-node";

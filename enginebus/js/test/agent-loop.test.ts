@@ -13,9 +13,6 @@ test("the example agent loop keeps its conversation", async (t) => {
     encoding: "utf8",
   });
   const [one, first, two, second] = (await gateway.get("loop", "/messages?format=openai")).data;
-  assert.deepEqual(
-    [one, two].map((entry) => entry.message.content),
-    ["one", "two"],
-  );
-  assert.equal(output, `${first.message.content}\n${second.message.content}\n`);
+  assert.deepEqual([one.content, two.content], ["one", "two"]);
+  assert.equal(output, `${first.content}\n${second.content}\n`);
 });

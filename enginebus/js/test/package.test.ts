@@ -1,7 +1,7 @@
 // The SDK as its users get it: packed, and installed elsewhere.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { after, type TestContext, test } from "node:test";
 import { binary, newFolder, serve, start, until } from "../../../internal/testjs/gateway.ts";
@@ -20,9 +20,9 @@ function installed(t: TestContext, command: string, ...args: string[]) {
   return child;
 }
 
-function host(t: TestContext, folder: string) {
+function host(t: TestContext, folder: string, ...flags: string[]) {
   const state = newFolder();
-  return { ...installed(t, "turnpipe-openclaw-host", resolve(folder), "--state", state), state };
+  return { ...installed(t, "turnpipe-openclaw-host", resolve(folder), "--state", state, ...flags), state };
 }
 
 async function pipeline(...args: string[]) {
@@ -30,8 +30,11 @@ async function pipeline(...args: string[]) {
   assert.equal(await child.exited, 0, child.output());
 }
 
-test("the example engine passes the checks, and stops cleanly", async (t) => {
+test("the example engine compiles, passes the checks, and stops cleanly", async (t) => {
   copyFileSync("enginebus/js/example/recent.ts", join(project, "recent.ts"));
+  const flags = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2023"];
+  const compiler = start(resolve("node_modules/.bin/tsc"), [...flags, "recent.ts"], {}, project);
+  assert.equal(await compiler.exited, 0, compiler.output());
   const worker = installed(t, "jiti", "recent.ts");
   await worker.says(/serving recent/);
   await pipeline("engines", "check", "recent");
@@ -65,6 +68,31 @@ test("a plugin gets OpenClaw's helpers, and stores nothing twice", async (t) => 
   await gateway.send("POST", `${route}/${id}/rollback`, {});
   await until("the rollback", () => notes().includes("rolled back kid"));
 });
+
+for (const besideOpenClaw of [false, true]) {
+  test(`a plugin of several files runs, ${besideOpenClaw ? "beside its own copy of" : "without"} OpenClaw`, async (t) => {
+    const folder = newFolder();
+    cpSync("enginebus/js/test/plugins/journal", folder, { recursive: true });
+    writeFileSync(join(folder, "settings.json"), '{"heading": "Diary"}');
+    if (besideOpenClaw) {
+      const copy = join(folder, "node_modules/openclaw");
+      mkdirSync(copy, { recursive: true });
+      writeFileSync(join(copy, "package.json"), '{"exports": {"./*": "./sdk.mjs"}}');
+      writeFileSync(join(copy, "sdk.mjs"), 'export function delegateCompactionToRuntime() { throw new Error("the copy was called"); }');
+    }
+    const plugin = host(t, folder, "--config", join(folder, "settings.json"));
+    await plugin.says(/serving journal/);
+    assert.match(plugin.output(), /the journal is open.*session\.controls\.registerSessionAction, lifecycle\.onDispose is unused/s);
+    await pipeline("engines", "select", "journal");
+    const key = `journal-${besideOpenClaw}`;
+    for (const text of ["one", "two"]) await gateway.say(key, text);
+    const { id } = (await gateway.get(key, "/prompts")).data.findLast((prompt: { purpose: string }) => prompt.purpose === "turn");
+    assert.equal((await gateway.get(key, `/prompts/${id}`)).messages[0].content, "Diary: digest of 2");
+    await gateway.send("POST", `/api/v1/sessions/${key}/compact`, {});
+    assert.doesNotMatch(JSON.stringify(await gateway.get(key, "/events")), /engine\.failed/);
+    assert.equal(await plugin.stop("SIGTERM"), 0);
+  });
+}
 
 test("a plugin that needs more of OpenClaw is told which part", async (t) => {
   const plugin = host(t, "enginebus/js/test/plugins/needy");

@@ -12,7 +12,7 @@ import type {
   MaintainResult,
   Message,
 } from "../contract.ts";
-import { current } from "./helpers.ts";
+import { agentId, complete, current } from "./helpers.ts";
 
 type Method<Result> = (params: object) => Promise<Result> | Result;
 type Rollback = () => unknown;
@@ -29,7 +29,6 @@ export interface OpenClawEngine {
   dispose?(): Promise<void> | void;
 }
 
-const agentId = "main";
 /** Bounds each map of what is remembered by session or by child. */
 const maxRemembered = 16 << 10;
 
@@ -147,11 +146,7 @@ function anchor({ sessionId, sessionKey }: Call, place: Anchor): object {
 
 /** The host has left out the fields that the plugin does not accept. */
 function hostFields({ sessionId, sessionKey, sessionTarget, runtimeSettings, runtimeContext, runtime }: Call): object {
-  async function complete({ messages, model, systemPrompt, maxTokens, temperature }: CompleteRequest): Promise<object> {
-    const answer = await runtime.complete({ messages, model, systemPrompt, maxTokens, temperature });
-    const usage = { ...answer.usage, totalTokens: answer.usage.inputTokens + answer.usage.outputTokens };
-    return { ...answer, usage, provider: "turnpipe", agentId };
-  }
+  const llm = { complete: (request: CompleteRequest): Promise<object> => complete(runtime, request) };
   const target = sessionTarget && { agentId, ...sessionTarget };
   const rewriteTranscriptEntries = ({ replacements }: { replacements: { entryId: string; message: Message }[] }): Promise<MaintainResult> =>
     runtime.rewriteTranscriptEntries({ replacements });
@@ -160,6 +155,6 @@ function hostFields({ sessionId, sessionKey, sessionTarget, runtimeSettings, run
     ...(sessionKey !== undefined && { sessionKey }),
     ...(target && { sessionTarget: target }),
     ...(runtimeSettings && { runtimeSettings: { diagnostics: { fallbackReason: null, degradedReason: null }, ...runtimeSettings } }),
-    ...(runtimeContext && { runtimeContext: { ...runtimeContext, sessionTarget: target, rewriteTranscriptEntries, llm: { complete } } }),
+    ...(runtimeContext && { runtimeContext: { ...runtimeContext, sessionTarget: target, rewriteTranscriptEntries, llm } }),
   };
 }

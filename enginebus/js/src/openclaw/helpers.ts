@@ -1,6 +1,6 @@
 // What a plugin imports from "openclaw/plugin-sdk/...", on top of a call's runtime.
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { Call, CompactRequest, CompactResult, Message } from "../contract.ts";
+import type { Call, CompactRequest, CompactResult, CompleteRequest, Message, Runtime } from "../contract.ts";
 import { readAll } from "../transcript.ts";
 
 /** OpenClaw's helpers take no runtime, so the call that they are used in supplies it. */
@@ -11,6 +11,19 @@ function callOf(helper: string, sessionId: string | undefined): Call {
   if (!call) throw new Error(`${helper} works only during a call to the engine`);
   if (sessionId && sessionId !== call.sessionId) throw new Error(`${helper} reaches only the session of the call`);
   return call;
+}
+
+export const agentId = "main";
+
+export async function complete(runtime: Runtime, request: CompleteRequest): Promise<object> {
+  const { messages, model, systemPrompt, maxTokens, temperature } = request;
+  const answer = await runtime.complete({ messages, model, systemPrompt, maxTokens, temperature });
+  const usage = { ...answer.usage, totalTokens: answer.usage.inputTokens + answer.usage.outputTokens };
+  return { ...answer, usage, provider: "turnpipe", agentId };
+}
+
+export async function completeInCall(request: CompleteRequest): Promise<object> {
+  return complete(callOf("api.runtime.llm.complete", undefined).runtime, request);
 }
 
 /** OpenClaw's cursors also know their place, which each entry reports. */

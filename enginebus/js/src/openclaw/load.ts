@@ -1,11 +1,13 @@
 // Loads a plugin's folder as OpenClaw does, and takes the context engine that it registers.
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
+import Module, { register as registerHooks } from "node:module";
 import { join, resolve } from "node:path";
 import { createJiti } from "jiti";
 import type { Logger } from "../worker.ts";
 import type { OpenClawEngine } from "./adapter.ts";
-import { helpers } from "./helpers.ts";
-import { withStandIns } from "./missing.ts";
+import { completeInCall, helpers } from "./helpers.ts";
+import { isOpenClaw } from "./hooks.ts";
+import { refuse, type Use, withStandIns } from "./missing.ts";
 
 export interface Settings {
   /** What OpenClaw has under `plugins.entries.<id>.config`. */
@@ -26,40 +28,56 @@ export function readJSON<T>(path: string): T {
   }
 }
 
-export async function load(folder: string, settings: Settings): Promise<{ id: string; engine: OpenClawEngine }> {
-  const manifest = readJSON<{ id: string; name?: string }>(join(folder, "openclaw.plugin.json"));
+export async function load(folder: string, given: Settings): Promise<{ id: string; engine: OpenClawEngine }> {
+  const manifest = readJSON<{ id: string; name?: string; configSchema?: Schema }>(join(folder, "openclaw.plugin.json"));
   const entry = entryOf(folder);
-  const [agentDir, workspaceDir] = [join(settings.stateDir, "agent"), join(settings.stateDir, "workspace")];
+  const { stateDir, logger } = given;
+  const [agentDir, workspaceDir] = [join(stateDir, "agent"), join(stateDir, "workspace")];
   for (const dir of [agentDir, workspaceDir]) mkdirSync(dir, { recursive: true });
+  const pluginConfig = withDefaults(given.config, manifest.configSchema);
   const config = {
-    plugins: { slots: { contextEngine: manifest.id }, entries: { [manifest.id]: { enabled: true, config: settings.config } } },
+    plugins: { slots: { contextEngine: manifest.id }, entries: { [manifest.id]: { enabled: true, config: pluginConfig } } },
   };
 
   const factories = new Map<string, Factory>();
   const unused = new Set<string>();
-  const { info, warn } = settings.logger;
-  const state = { resolveStateDir: (): string => settings.stateDir };
-  const supplied = {
+  const use: Use = (part) => (isRegistration(part) ? void unused.add(part.slice("api.".length)) : refuse(part));
+  const log = { debug(): void {}, info: logger.info, warn: logger.warn, error: logger.warn };
+  const runtime = {
+    state: withStandIns({ resolveStateDir: () => stateDir }, (member) => `api.runtime.state.${member}`),
+    config: withStandIns({ current: () => config, loadConfig: () => config }, (member) => `api.runtime.config.${member}`),
+    llm: withStandIns({ complete: completeInCall }, (member) => `api.runtime.llm.${member}`),
+    logging: { getChildLogger: () => log, shouldLogVerbose: () => false },
+  };
+  const api = {
     ...{ id: manifest.id, name: manifest.name ?? manifest.id, source: entry, rootDir: folder, registrationMode: "full" },
-    ...{ config, pluginConfig: settings.config, logger: { debug(): void {}, info, warn, error: warn } },
-    runtime: withStandIns({ state, config: { current: () => config, loadConfig: () => config } }, (member) => `api.runtime.${member}`),
+    ...{ config, pluginConfig, logger: log, runtime: withStandIns(runtime, (member) => `api.runtime.${member}`, use) },
     resolvePath: (path: string): string => resolve(folder, path),
     registerContextEngine: (id: string, factory: Factory): void => void factories.set(id, factory),
   };
-  const api = new Proxy(
-    withStandIns(supplied, (member) => `api.${member}`),
-    { get: (target, member) => (isRegistration(member) ? (): void => void unused.add(member) : Reflect.get(target, member)) },
-  );
-  await (await importRegister(entry))(api);
+  await (await importRegister(entry))(withStandIns(api, (member) => `api.${member}`, use));
 
-  if (unused.size > 0) warn(`only the context engine runs here, so what the plugin adds through ${[...unused].join(", ")} is unused`);
+  const added = [...unused].join(", ");
+  if (added) logger.warn(`only the context engine runs here, so what the plugin adds through ${added} is unused`);
   const [id, factory] = [...factories].find(([id]) => id === manifest.id) ?? [...factories][0] ?? [];
   if (!id || !factory) throw new Error(`the plugin ${manifest.id} registers no context engine`);
   return { id, engine: await factory({ config, agentDir, workspaceDir }) };
 }
 
-function isRegistration(member: string | symbol): member is string {
-  return typeof member === "string" && member !== "registerContextEngine" && /^(register[A-Z]|on$|on[A-Z])/.test(member);
+/** True of `api.registerTool` and `api.on`, and of their like in any of the API's namespaces. */
+const isRegistration = (part: string): boolean => /\.(register[A-Z]\w*|on|on[A-Z]\w*)$/.test(part);
+
+interface Schema {
+  default?: unknown;
+  properties?: Record<string, Schema>;
+}
+
+/** OpenClaw fills in the defaults of a plugin's schema, and plugins count on that. */
+function withDefaults(given: unknown, schema: Schema | undefined): unknown {
+  const value = given === undefined ? schema?.default : given;
+  if (!schema?.properties || !(value instanceof Object) || Array.isArray(value)) return value;
+  const members = Object.entries(schema.properties).map(([name, member]) => [name, withDefaults(Reflect.get(value, name), member)]);
+  return { ...value, ...Object.fromEntries(members.filter(([, member]) => member !== undefined)) };
 }
 
 function entryOf(folder: string): string {
@@ -72,16 +90,18 @@ function entryOf(folder: string): string {
   return entry;
 }
 
-/** The entry is compiled even if it is JavaScript, so that its imports of OpenClaw come here. */
+/**
+ * The entry is compiled even if it is JavaScript, so that its imports of OpenClaw come here. Node runs the other files
+ * if it can, and the hooks bring theirs here too. One that imports what is not here fails there, and is compiled.
+ */
 async function importRegister(entry: string): Promise<Register> {
-  const isOpenClaw = (id: string | symbol): id is string => typeof id === "string" && /^openclaw(\/|$)/.test(id);
-  const virtualModules = new Proxy(
-    {},
-    {
-      has: (_, id) => isOpenClaw(id),
-      get: (_, id) => withStandIns({ __esModule: true, ...helpers }, (member) => `${member} of "${String(id)}"`),
-    },
-  );
+  const sdk = (id: string | symbol): object => withStandIns({ __esModule: true, ...helpers }, (member) => `${member} of "${String(id)}"`);
+  const virtualModules = new Proxy({}, { has: (_, id) => isOpenClaw(id), get: (_, id) => sdk(id) });
+  registerHooks("./hooks.js", import.meta.url);
+  const { require } = Module.prototype; // the hooks do not see CommonJS
+  Module.prototype.require = function (this: Module, id: string): unknown {
+    return isOpenClaw(id) ? sdk(id) : require.call(this, id);
+  };
   const jiti = createJiti(entry, { virtualModules, fsCache: false, interopDefault: false });
   const loaded = (await jiti.evalModule(readFileSync(entry, "utf8"), { filename: entry, async: true, forceTranspile: true })) as {
     default?: unknown;

@@ -1,0 +1,1 @@
+exports.fromMemory = (availableTools) => require("openclaw/plugin-sdk/core").buildMemorySystemPromptAddition({ availableTools }) ?? "";
