@@ -126,10 +126,17 @@ export class Engine {
     };
     const consequence = "OpenClaw compacts by itself";
     const signal = AbortSignal.any([AbortSignal.timeout(config.compactTimeoutMs), ...(params.abortSignal ? [params.abortSignal] : [])]);
-    const send = (): Promise<CompactResult> => gateway.send(`${sessionPath(target.sessionKey)}/compact`, request, signal);
+    async function send(): Promise<CompactResult> {
+      const result = await gateway.send<CompactResult>(`${sessionPath(target.sessionKey)}/compact`, request, signal);
+      if (!result.ok) throw new Error(result.reason);
+      return result;
+    }
     const synced = await this.#bridge.attempt(consequence, () => this.#bridge.sync(target, true, () => true));
     const answer = synced && (await this.#bridge.attempt(consequence, send, config.compactTimeoutMs));
-    if (!answer) return host.delegateCompaction(params);
+    if (!answer) {
+      params.abortSignal?.throwIfAborted();
+      return host.delegateCompaction(params);
+    }
     // The gateway's session id and entry ids would mislead OpenClaw.
     const { summary, tokensBefore = 0, tokensAfter } = answer.result ?? {};
     return {

@@ -1,11 +1,22 @@
+interface Problem {
+  message?: string;
+  code?: string;
+  param?: string | null;
+}
+
 /** An answer of the gateway that another try would not change. */
 export class Refusal extends Error {
   override readonly name = "Refusal";
+  readonly status: number;
   readonly code: string | undefined;
+  /** The member of the request that is at fault. */
+  readonly param: string | undefined;
 
-  constructor(message: string, code: string | undefined) {
+  constructor(message: string, status: number, error: Problem | undefined) {
     super(message);
-    this.code = code;
+    this.status = status;
+    this.code = error?.code;
+    this.param = error?.param ?? undefined;
   }
 }
 
@@ -45,8 +56,8 @@ export class Gateway {
     const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
     const response = await fetch(url, { ...request, headers: this.#headers, signal, redirect: "error" });
     if (response.ok) return (await response.json()) as T;
-    const { error } = (await response.json().catch(() => ({}))) as { error?: { message?: string; code?: string } };
+    const { error } = (await response.json().catch(() => ({}))) as { error?: Problem };
     const message = `the gateway answered ${response.status}: ${error?.message ?? response.statusText}`;
-    throw response.status >= 500 || response.status === 429 ? new Error(message) : new Refusal(message, error?.code);
+    throw response.status >= 500 || response.status === 429 ? new Error(message) : new Refusal(message, response.status, error);
   }
 }

@@ -7,15 +7,27 @@ const allowed = [
   ...["api", "provider", "model", "stopReason", "customType", "display", "command", "output", "exitCode"],
 ];
 
-/** Under the gateway's default limit for a request. */
+/** Under the gateway's default limit for a request, which would end the upload. */
 const maxMessageBytes = 24 << 20;
 
 export function outbound(message: Message): Message {
-  const kept = { content: [], ...Object.fromEntries(allowed.flatMap((name) => (message[name] == null ? [] : [[name, message[name]]]))) };
-  const bytes = Buffer.byteLength(JSON.stringify(kept));
-  if (bytes <= maxMessageBytes) return { ...kept, role: message.role };
-  return { ...kept, role: message.role, output: undefined, content: [{ type: "text", text: `[${bytes} bytes, too large to keep]` }] };
+  const fields = Object.fromEntries(allowed.flatMap((name) => (message[name] == null ? [] : [[name, message[name]]])));
+  const kept = { content: [], ...fields, role: message.role };
+  return Buffer.byteLength(JSON.stringify(kept)) <= maxMessageBytes ? kept : tooLarge(kept);
 }
+
+export const tooLarge = (message: Message): Message => ({
+  ...message,
+  output: undefined,
+  content: [{ type: "text", text: "[too large to keep]" }],
+});
+
+/** Keeps the place of a message that the gateway cannot read. No model sees it. */
+export const unreadable: Message = {
+  role: "custom",
+  excludeFromContext: true,
+  content: [{ type: "text", text: "[a message that the gateway refused]" }],
+};
 
 const zeros = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 

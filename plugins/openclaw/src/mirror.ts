@@ -1,7 +1,7 @@
 // Keeps one session on the gateway equal to its transcript in OpenClaw.
 import { type Gateway, Refusal, sessionPath } from "./gateway.ts";
 import type { Host, Message, RawEvent, Target } from "./host.ts";
-import { outbound, stampOf } from "./messages.ts";
+import { outbound, stampOf, tooLarge, unreadable } from "./messages.ts";
 import { Boundaries, isBoundary, pages, StaleCursor } from "./transcript.ts";
 
 interface Entry {
@@ -113,9 +113,26 @@ class Pass {
   }
 
   async #send(exact: boolean): Promise<void> {
-    const body = { entries: this.#unsent, ...(exact && { leafId: this.#place.leaf }) };
-    this.#unsent = [];
-    await this.#gateway.send(`${sessionPath(this.#target.sessionKey)}/entries`, body);
+    await this.#sendAll(this.#unsent.splice(0), exact ? this.#place.leaf : undefined);
+  }
+
+  /** Halves a request that is refused for what it holds. A message that is refused alone would hold up all after it, so a marker goes. */
+  async #sendAll(entries: Entry[], leafId: string | undefined): Promise<void> {
+    const path = `${sessionPath(this.#target.sessionKey)}/entries`;
+    try {
+      await this.#gateway.send(path, { entries, leafId });
+    } catch (error) {
+      const [first] = entries;
+      if (!first || !(error instanceof Refusal) || !(error.status === 413 || error.param?.startsWith("entries"))) throw error;
+      if (entries.length > 1) {
+        const half = entries.length >> 1;
+        await this.#sendAll(entries.slice(0, half), undefined);
+        return this.#sendAll(entries.slice(half), leafId);
+      }
+      const message = error.status === 413 ? tooLarge(first.message) : unreadable;
+      await this.#gateway.send(path, { entries: [{ ...first, message }], leafId });
+      this.#host.warn(`the entry ${first.id} is copied as a marker: ${error.message}`);
+    }
   }
 
   /** The gateway has every message, so a summary that it will not take only leaves it one to write. */

@@ -9,7 +9,7 @@ import { Engine } from "../src/engine.ts";
 import type { Message } from "../src/host.ts";
 import { Transcripts } from "./transcripts.ts";
 
-const gateway = await serve(["--keep-recent-tokens=50"]);
+const gateway = await serve(["--keep-recent-tokens=50", "--max-request-bytes=64KiB"]);
 after(() => gateway.stop());
 
 const textOf = (message: Message) => message.summary ?? (Array.isArray(message.content) ? message.content[0]?.text : message.content);
@@ -50,6 +50,18 @@ test("only allowlisted fields leave", async (t) => {
   await s.commit();
   const [{ message }] = (await gateway.get(s.key, "/messages")).data;
   assert.deepEqual(Object.keys(message).sort(), ["content", "model", "role", "timestamp"]);
+});
+
+test("a message that the gateway refuses holds up no other", async (t) => {
+  const s = session(t);
+  s.turn("a", "b");
+  s.store.say(s.key, "toolResult", "answers no call", { toolCallId: "" });
+  const [large, tooLarge] = ["word ".repeat(8000), "word ".repeat(20_000)];
+  s.turn(large, large, tooLarge, "c");
+  await s.commit();
+  assert.deepEqual(await s.stored(), ["a", "b", "[a message that the gateway refused]", large, large, "[too large to keep]", "c"]);
+  assert.deepEqual([s.store.warnings.length, [...s.bridge.backlog]], [2, []]);
+  assert.deepEqual(await s.context(), ["a", "b", large, large, "[too large to keep]", "c"]);
 });
 
 test("a branch is followed", async (t) => {
@@ -101,6 +113,23 @@ test("a history over the budget is compacted", async (t) => {
   s.turn(...Array.from({ length: 20 }, (_, i) => `${i} ${"word ".repeat(200)}`));
   assert.ok((await s.context({ tokenBudget: 2000 })).length < 20);
   await until("a summary", async () => (await gateway.get(s.key)).compactions === 1);
+});
+
+test("OpenClaw compacts by itself when the gateway's summary fails", async (t) => {
+  const keyless = await serve(["--keep-recent-tokens=50", `--upstream=${await listen(t, (_, response) => response.writeHead(401).end())}`]);
+  t.after(() => keyless.stop());
+  const s = session(t, { urls: [keyless.url] });
+  s.turn(...Array.from({ length: 20 }, (_, i) => `${i} ${"word ".repeat(200)}`));
+  assert.deepEqual(await new Engine(s.bridge).compact(s.call), { ok: true, compacted: true });
+  assert.equal(s.store.delegated, 1);
+  assert.match(s.store.warnings.join(), /OpenClaw compacts by itself: .*401/);
+});
+
+test("a compaction that is called off is not begun again by OpenClaw", async (t) => {
+  const s = session(t);
+  s.turn("a", "b");
+  await assert.rejects(new Engine(s.bridge).compact({ ...s.call, abortSignal: AbortSignal.abort() }), { name: "AbortError" });
+  assert.equal(s.store.delegated, 0);
 });
 
 test("the next node serves when one is not ready", async (t) => {
