@@ -24,10 +24,10 @@ function build(): string {
 
 export const binary = process.env.TURNPIPE_BINARY ?? build();
 
-/** Polls for up to a minute, and returns the first value that is truthy. */
-export async function until<T>(what: string, probe: () => T | Promise<T>): Promise<NonNullable<T>> {
+/** Polls, and returns the first value that is truthy. */
+export async function until<T>(what: string, probe: () => T | Promise<T>, limitMs = 60_000): Promise<NonNullable<T>> {
   let failure: unknown;
-  for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(25)) {
+  for (const deadline = Date.now() + limitMs; Date.now() < deadline; await sleep(25)) {
     try {
       const value = await probe();
       if (value) return value;

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
-import { launch, open, sees, serve } from "./harness.js";
+import { serve } from "../../testjs/gateway.js";
+import { launch, open, sees } from "./harness.js";
 
 const [admin, client] = ["admin-0123456789abcdef", "client-0123456789abcdef"];
 const tokens = [
