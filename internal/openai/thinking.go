@@ -33,7 +33,7 @@ func KeepThinking(m engine.Message, prefix string) engine.Message {
 		kept = append(kept, b)
 	}
 	if len(kept) > 0 {
-		m.Content = append(kept, slices.DeleteFunc(slices.Clone(m.Content), isThinking)...)
+		m.Content = slices.Concat(kept, slices.DeleteFunc(slices.Clone(m.Content), isThinking))
 		m.Extra = m.Extra.With(extraKey, without(extra, thinkingField))
 	}
 	return m
@@ -65,6 +65,30 @@ func SignedThinking(m engine.Message) (blocks []engine.JSON, prefix string) {
 		return slices.Collect(m.Extra.Get(extraKey).Get(thinkingField).Elements()), ""
 	}
 	return blocks, prefix
+}
+
+// Unsigned returns m without the reasoning that a provider checks a signature on: Anthropic's,
+// OpenRouter's and Gemini's. It reports whether there was any. Plain reasoning stays.
+func Unsigned(m engine.Message) (_ engine.Message, changed bool) {
+	strip := func(extra engine.JSON) engine.JSON {
+		for _, name := range []string{thinkingField, "reasoning_details", "extra_content"} {
+			if fields := extra.Get(extraKey); !isEmpty(fields.Get(name)) {
+				extra, changed = extra.With(extraKey, without(fields, name)), true
+			}
+		}
+		return extra
+	}
+	blocks := make([]engine.Block, 0, len(m.Content))
+	for _, b := range m.Content {
+		if isThinking(b) && b.Extra.Get(signedKey) != "" {
+			changed = true
+			continue
+		}
+		b.Extra = strip(b.Extra)
+		blocks = append(blocks, b)
+	}
+	m.Content, m.Extra = blocks, strip(m.Extra)
+	return m, changed
 }
 
 // formatReply is [FormatMessage], with what [KeepThinking] took out put back.

@@ -23,6 +23,8 @@ type anthropicReply struct {
 	out      *outlet
 	fold     fold
 	envelope string
+	// announced says that the chunk with the role has gone out.
+	announced bool
 	// block is the open one. The API sends one at a time.
 	block            *anthropicBlock
 	textBytes, calls int
@@ -50,15 +52,22 @@ func (a *anthropicReply) begin(message gjson.Result) error {
 	a.envelope = fmt.Sprintf(`{"id":%s,"object":"chat.completion.chunk","created":%d,"model":%s,"choices":[]}`,
 		quote(message.Get("id").Str), time.Now().Unix(), quote(message.Get("model").Str))
 	a.note(message, message.Get("usage"))
-	if err := a.delta("role", `"assistant"`); err != nil {
-		return err
-	}
 	for i, block := range message.Get("content").Array() {
 		if err := a.openBlock(int64(i), block); err != nil {
 			return err
 		}
 	}
 	return a.closeBlock()
+}
+
+// announce waits for the first block. An overload often comes right after message_start,
+// and can be waited out only while the client has been sent nothing.
+func (a *anthropicReply) announce() error {
+	if a.announced {
+		return nil
+	}
+	a.announced = true
+	return a.delta("role", `"assistant"`)
 }
 
 // note keeps the stop reason and the counts, which are totals so far.
@@ -73,6 +82,9 @@ func (a *anthropicReply) note(ending, usage gjson.Result) {
 }
 
 func (a *anthropicReply) openBlock(index int64, start gjson.Result) error {
+	if err := a.announce(); err != nil {
+		return err
+	}
 	if err := a.closeBlock(); err != nil {
 		return err
 	}
@@ -134,7 +146,10 @@ func (a *anthropicReply) end(done bool) ([]byte, error) {
 	if a.envelope == "" || a.block != nil && a.stopReason == "" {
 		return nil, cutError("ended before its message was whole")
 	}
-	err := a.closeBlock()
+	err := a.announce()
+	if err == nil {
+		err = a.closeBlock()
+	}
 	if err == nil && len(a.thinking) > 0 {
 		err = a.delta("thinking_blocks", jsonArray(a.thinking))
 	}

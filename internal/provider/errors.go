@@ -47,6 +47,9 @@ type Error struct {
 	// overflow error names them, else 0. PromptTokens leaves out the room
 	// reserved for output, so it can be below Limit.
 	Limit, PromptTokens int
+	// PromptAtLeast says that PromptTokens is only a lower bound: vLLM stops counting at the
+	// first token that does not fit.
+	PromptAtLeast bool
 	// Allowed and Requested are the tokens that a [CauseOutputCap] or a [CauseCeiling]
 	// names, else 0.
 	Allowed, Requested int
@@ -74,8 +77,10 @@ func embeddedError(root gjson.Result) (*Error, bool) {
 	failed := isSet(root.Get("error"))
 	choices := root.Get("choices")
 	if !choices.Exists() {
-		failed = failed || root.Get("object").Str == "error" || root.Get("type").Str == "error" ||
-			root.Get("message").Str != "" || isSet(root.Get("detail"))
+		failed = failed || root.Get("message").Str != "" || isSet(root.Get("detail"))
+	}
+	if !choices.Get("0").Exists() {
+		failed = failed || root.Get("object").Str == "error" || root.Get("type").Str == "error" || isSet(root.Get("base_resp.status_code"))
 	}
 	if failed {
 		return parseError(http.StatusOK, []byte(root.Raw)), true
@@ -145,7 +150,7 @@ func errorDetail(root gjson.Result) gjson.Result {
 	if root.IsArray() {
 		root = root.Get("0")
 	}
-	for _, path := range []string{"error", "detail.error", "detail", "errors.0"} {
+	for _, path := range []string{"error", "detail.error", "detail", "errors.0", "base_resp"} {
 		if inner := root.Get(path); inner.IsObject() {
 			return inner
 		}
@@ -156,7 +161,8 @@ func errorDetail(root gjson.Result) gjson.Result {
 func errorMessage(detail gjson.Result) string {
 	message := detail.String()
 	if detail.IsObject() {
-		message = cmp.Or(detail.Get("message").Str, detail.Get("error").Str, detail.Get("detail").Str, detail.Get("msg").Str, message)
+		message = cmp.Or(detail.Get("message").Str, detail.Get("error").Str, detail.Get("detail").Str, detail.Get("msg").Str,
+			detail.Get("status_msg").Str, message)
 	}
 	// A router puts the provider's own words beside a generic message.
 	if raw := detail.Get("metadata.raw").String(); raw != "" {

@@ -117,6 +117,9 @@ func (c *foldedChoice) addDelta(delta gjson.Result) {
 
 func (c *foldedChoice) render() string {
 	c.message.set("role", `"assistant"`)
+	if details := c.message.fields["reasoning_details"]; details != nil {
+		details.items = joinReasoning(details.items)
+	}
 	// Strict providers take null content only beside tool calls.
 	content := c.message.field("content")
 	if len(c.calls.list) > 0 {

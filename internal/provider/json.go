@@ -43,7 +43,8 @@ func compact(raw string) string {
 func jsonArray(items []string) string { return "[" + strings.Join(items, ",") + "]" }
 
 // editEach applies edit to each object in the array at path and stops at its
-// first error. The array is rewritten once, and only if something changed.
+// first error. An edit to "" removes its object. The array is rewritten once, and only
+// if something changed.
 func editEach(doc, path string, edit func(gjson.Result) (string, error)) (string, error) {
 	array := gjson.Get(doc, path)
 	if !array.IsArray() {
@@ -60,7 +61,9 @@ func editEach(doc, path string, edit func(gjson.Result) (string, error)) (string
 			return "", err
 		}
 		changed = changed || edited != item.Raw
-		items = append(items, edited)
+		if edited != "" {
+			items = append(items, edited)
+		}
 	}
 	if !changed {
 		return doc, nil

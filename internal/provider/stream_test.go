@@ -176,6 +176,31 @@ func TestUnusualMessages(t *testing.T) {
 	}
 }
 
+func TestPaddingIsNoToolCall(t *testing.T) {
+	padding := tool(`{"index":1,"id":"","type":"function","function":{"name":"","arguments":""}}`)
+	tr := mustPlay(t, sse(text("a"), padding, stop, doneMarker))
+	assert.JSONEq(t, `{"role":"assistant","content":"a"}`, tr.message().Raw)
+	assert.Equal(t, tool(""), tr.relayed[1])
+
+	tr = mustPlay(t, sse(tool(`{"index":0,"id":"a","function":{"name":"f","arguments":"{}"}}`), padding, stop, doneMarker))
+	assert.Equal(t, `["a"]`, tr.message().Get("tool_calls.#.id").Raw)
+}
+
+func TestAnErrorBesideEmptyChoices(t *testing.T) {
+	for _, body := range []string{
+		`{"choices":null,"base_resp":{"status_code":1002,"status_msg":"Rate limit exceeded"}}`,
+		`{"choices":[],"object":"error","message":"Rate limit exceeded"}`,
+	} {
+		for _, framed := range []string{body, sse(body)} {
+			_, err := play(t, strings.NewReader(framed), false)
+			var e *Error
+			require.ErrorAs(t, err, &e)
+			assert.Equal(t, []any{CauseRateLimit, "Rate limit exceeded"}, []any{e.Cause, e.Message})
+		}
+	}
+	mustPlay(t, sse(text("a"), stop, `{"choices":[],"base_resp":{"status_code":0,"status_msg":"success"}}`))
+}
+
 func TestStreamToACallerThatWantsNone(t *testing.T) {
 	reply, err := serve(t, Config{}, answer(200, sse(text("a"), text("b"), stop))).Complete(t.Context(), Request{})
 	require.NoError(t, err)

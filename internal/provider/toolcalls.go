@@ -30,10 +30,14 @@ type toolCall struct {
 
 // add takes in one delta and returns it repaired, so that a client that folds
 // by index and concatenates strings ends up with the same calls as we do.
+// It returns "" for a delta that only pads its chunk.
 func (t *toolCalls) add(delta gjson.Result) (string, error) {
 	var raw string
 	call := t.continued(delta)
 	if call == nil {
+		if isPadding(delta) {
+			return "", nil
+		}
 		var err error
 		if call, raw, err = t.open(delta); err != nil {
 			return "", err
@@ -53,6 +57,16 @@ func (t *toolCalls) add(delta gjson.Result) (string, error) {
 	t.latest = call
 	call.absorb(gjson.Parse(raw))
 	return raw, nil
+}
+
+// isPadding reports whether a delta says nothing of any call.
+func isPadding(delta gjson.Result) bool {
+	for key, value := range delta.ForEach {
+		if key.Str != "index" && key.Str != "type" && isSet(value) {
+			return false
+		}
+	}
+	return true
 }
 
 // continued returns the call that delta belongs to, or nil if it starts one.

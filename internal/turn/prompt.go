@@ -93,6 +93,7 @@ func pinnedTokens(entries []engine.Entry) (count int) {
 // send renders the draft within the byte budget, and logs its plan.
 func (st *Step) send(s *projections.Session, d draft) Output {
 	st.recovery.draft = d.copy()
+	d, _ = st.omit(s, d)
 	d = st.onThread(s, d)
 	messages := slices.Concat(d.history, d.turn)
 	if err := transcript.Validate(messages); err != nil {
@@ -109,7 +110,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	body := renderer.Body(prompt)
 	droppable, newest := countImages(messages, len(d.history))
 	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
-		d.plan.ImagesDropped = dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
+		d.plan.ImagesDropped += dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
 		d.plan.Tokens, body = st.breakdown(messages, d), renderer.Body(prompt)
 	}
 	total := d.plan.Tokens.Total()

@@ -26,6 +26,8 @@ type recovery struct {
 	// refusal is the provider's last for size, and overflowed says that it awaits its compaction.
 	refusal                  *provider.Error
 	overflowed, refusedBytes bool
+	// refusedParts holds the causes of [omissions] that this step has met.
+	refusedParts []provider.Cause
 }
 
 // send notes a prompt's size. It refuses one that is no smaller than the last
@@ -50,8 +52,11 @@ func (r *recovery) giveUp(why string) error {
 // ModelFailed takes a failed model call. Relayed says that the client has seen
 // part of its stream, after which no other reply can be given.
 func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, relayed bool) Output {
-	logged := []events.Event{st.env.Event(FailureEvent("", failure))}
-	r := &st.recovery
+	r, failed := &st.recovery, FailureEvent("", failure)
+	if failure.PromptAtLeast && failure.PromptTokens <= ScaleOf(s, st.req.Chat.Model).ToModel(r.sentTokens) {
+		failed.PromptTokens = 0 // the session would take it for the model's count
+	}
+	logged := []events.Event{st.env.Event(failed)}
 	r.retries++
 	switch {
 	case relayed, r.retries > MaxRetries:
@@ -62,6 +67,11 @@ func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, rel
 	case failure.Cause == provider.CauseOutputCap, failure.Cause == provider.CauseCeiling:
 		if r.lowered++; r.lowered <= maxAttempts {
 			st.learnWindow(failure)
+			r.resending = failure
+			return Output{Events: logged, Next: Resume{}}
+		}
+	case failure.Cause == provider.CauseSignature, failure.Cause == provider.CauseImage:
+		if st.omitMore(s, failure.Cause) {
 			r.resending = failure
 			return Output{Events: logged, Next: Resume{}}
 		}
@@ -116,8 +126,10 @@ func (st *Step) lowerCeiling(s *projections.Session) bool {
 	r.overflowed = false
 	scale := ScaleOf(s, st.req.Chat.Model)
 	limit := newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, 0, r.ceiling).total
+	// Lower bounds would only bring the cap down a little at each try.
+	creeping := r.attempts > 1 && r.refusal.PromptAtLeast
 	switch output := st.limits.outputCap(st.req.Chat.MaxOutput, scale.ToModel(r.sentTokens)); {
-	case limit >= r.sentTokens && 0 < output && output < r.sentOutput:
+	case limit >= r.sentTokens && 0 < output && output < r.sentOutput && !creeping:
 		return false
 	case r.attempts > 1:
 		r.ceiling = fixed + (min(limit, r.sentTokens)-fixed)/3
