@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -19,6 +20,8 @@ const (
 	maxTailRecords = 8192
 	maxTailBytes   = 32 << 20
 )
+
+const unmapEveryRecords = 16384
 
 // batch is a stretch of the log that the file does not hold yet.
 type batch struct {
@@ -171,6 +174,10 @@ func (db *DB) writeFlushing() error {
 	if err := db.update(db.flushing.write); err != nil {
 		return fmt.Errorf("write the projections: %w", err)
 	}
+	if db.written += db.flushing.records; db.written >= unmapEveryRecords {
+		db.written = 0
+		_ = db.view(db.unmapPages) // the next write meets any damage
+	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	db.flushing = newBatch()
@@ -178,8 +185,9 @@ func (db *DB) writeFlushing() error {
 }
 
 func (b *batch) write(tx *bolt.Tx) error {
-	for subject, c := range b.sessions {
-		if err := c.write(tx, []byte(subject)); err != nil {
+	// bbolt splits a page only at the commit, so keys in any other order move many others.
+	for _, subject := range slices.Sorted(maps.Keys(b.sessions)) {
+		if err := b.sessions[subject].write(tx, []byte(subject)); err != nil {
 			return err
 		}
 	}

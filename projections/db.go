@@ -54,6 +54,8 @@ type DB struct {
 	// the one after it.
 	flushing, open *batch
 	applied        uint64
+	// written counts the records since the file's pages were unmapped. It belongs to flushMu.
+	written int
 	// advanced is closed, and replaced, whenever applied grows.
 	advanced chan struct{}
 
@@ -103,7 +105,7 @@ func openFile(path, source string, end uint64) (*DB, error) {
 		_ = db.file.Close()
 		return nil, err
 	}
-	return db, nil
+	return db, db.view(db.unmapPages)
 }
 
 // prepare lays out a new file, or checks an old one.
@@ -119,7 +121,7 @@ func (db *DB) prepare(tx *bolt.Tx, end uint64) error {
 	if string(get(tx, metaBucket, sourceKey)) != db.source {
 		return errors.New("the file describes another log")
 	}
-	if err := checkBuckets(tx); err != nil {
+	if err := checkAtOpen(tx); err != nil {
 		return err
 	}
 	if checkpoint := get(tx, metaBucket, checkpointKey); checkpoint != nil {

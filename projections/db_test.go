@@ -204,6 +204,24 @@ func TestAnUnusableFileIsReplaced(t *testing.T) {
 	}
 }
 
+// The records of a large file are not read when it is opened.
+func TestAMissingRecordIsNoticedWhenItIsRead(t *testing.T) {
+	w := create(t, new(uint64), "key")
+	w.write(&events.Claimed{Holder: "a"})
+	w.write(&events.Claimed{Holder: "b"})
+	for version := range uint64(len(w.records)) {
+		db, subject := open(t, t.TempDir()), w.records[0].Subject
+		apply(t, db, w.records...)
+		require.NoError(t, db.Flush())
+		require.Equal(t, w.records, must(db.Records(subject, 0, math.MaxInt)))
+
+		require.NoError(t, db.LoseRecord(subject, version+1))
+		_, err := db.Records(subject, 0, math.MaxInt)
+		require.ErrorIs(t, err, projections.ErrFileDamaged)
+		assert.True(t, db.Broken())
+	}
+}
+
 func TestAFileAheadOfTheLogIsRewoundOrReset(t *testing.T) {
 	dir, seq := t.TempDir(), new(uint64)
 	whole, cut := create(t, seq, "whole"), create(t, seq, "cut")

@@ -61,9 +61,19 @@ func remove(tx *bolt.Tx, bucket, key []byte) error {
 	return errors.Join(b.SetSequence(b.Sequence()-uint64(old)), b.Delete(key))
 }
 
-// checkBuckets reads everything, both in order and by its key.
-func checkBuckets(tx *bolt.Tx) error {
-	for _, name := range buckets {
+// checkAtOpen leaves out the records of a large file, which are most of it. Each of those
+// is checked when it is read, and so is that none is missing.
+func checkAtOpen(tx *bolt.Tx) error {
+	const largeFileBytes = 128 << 20
+	if tx.Size() <= largeFileBytes {
+		return checkBuckets(tx, buckets)
+	}
+	return checkBuckets(tx, slices.DeleteFunc(slices.Clone(buckets), func(name []byte) bool { return bytes.Equal(name, recordsBucket) }))
+}
+
+// checkBuckets reads everything in them, both in order and by its key.
+func checkBuckets(tx *bolt.Tx, names [][]byte) error {
+	for _, name := range names {
 		b, total := tx.Bucket(name), uint64(0)
 		var previous []byte
 		cursor := b.Cursor()
@@ -104,7 +114,9 @@ func (db *DB) update(write func(*bolt.Tx) error) error {
 }
 
 // Check reads the whole file, and returns an error that matches [ErrFileDamaged], or nil.
-func (db *DB) Check() error { return db.view(checkBuckets) }
+func (db *DB) Check() error {
+	return db.view(func(tx *bolt.Tx) error { return errors.Join(checkBuckets(tx, buckets), db.unmapPages(tx)) })
+}
 
 // Broken reports whether the file has been found damaged since it was last rebuilt.
 func (db *DB) Broken() bool { return db.broken.Load() }

@@ -59,17 +59,22 @@ func (db *DB) Records(subject string, after uint64, maxBytes int) (records []eve
 		tail = tail[:wiped+1]
 	} else {
 		err = db.view(func(tx *bolt.Tx) error {
+			head, err := storedHead(tx, []byte(subject))
+			first := max(after+1, head.Base)
 			cursor := tx.Bucket(recordsBucket).Cursor()
-			key, value := cursor.Seek(recordKey(subject, after+1))
-			for ; bytes.HasPrefix(key, []byte(subject)) && (maxBytes > 0 || len(records) == 0); key, value = cursor.Next() {
-				value, _ = unseal(key, value)
-				r, err := decodeRecord(subject, value)
-				if err != nil {
-					return err
+			key, value := cursor.Seek(recordKey(subject, first))
+			for version := first; err == nil && version <= head.Version && (maxBytes > 0 || len(records) == 0); version++ {
+				if !bytes.Equal(key, recordKey(subject, version)) {
+					panic("a record is missing")
 				}
-				take(binary.BigEndian.Uint64(key[len(subject):]), r)
+				value, _ = unseal(key, value)
+				var r events.Record
+				if r, err = decodeRecord(subject, value); err == nil {
+					take(version, r)
+				}
+				key, value = cursor.Next()
 			}
-			return nil
+			return err
 		})
 	}
 	for _, c := range slices.Backward(tail) {

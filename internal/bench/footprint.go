@@ -122,7 +122,7 @@ func (r *run) fill(ctx context.Context, s *Scale) (long []*conversation, _ error
 	defer g.stop()
 	for range r.sized(10) {
 		talk := newConversation(style{}, 0, g.url)
-		if _, err := talk.turns(ctx, r.sized(longSession/2)); err != nil {
+		if _, err := talk.turns(ctx, longSession/2); err != nil {
 			return nil, err
 		}
 		long = append(long, talk)
