@@ -25,7 +25,7 @@ func (c *client) searchCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case c.asJSON || len(matches.Data) == 0:
-			return c.print(cmd, matches, []any{"No entry has any of those words."})
+			return c.print(cmd, matches, []any{"No entry matches. The commonest English words, such as the and will, are not searched for."})
 		}
 		for _, m := range matches.Data {
 			e := engine.Entry{ID: m.ID, Message: engine.NewMessage(engine.Role(cmp.Or(m.Name, string(m.Role))), m.Text)}

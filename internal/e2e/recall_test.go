@@ -206,3 +206,19 @@ func TestSearchFindsEntriesThatASummaryCovers(t *testing.T) {
 	assert.Len(t, s.List(s.Path("/search?q=word&limit=3")), 3)
 	fetch(g, s.Path("/search")).Refused(http.StatusBadRequest, "q must")
 }
+
+func TestRecallLetsLateResultsAnswerTheirCalls(t *testing.T) {
+	t.Parallel()
+	g := startRecall(t)
+	s := g.Session("s")
+	s.Say(vaultFact)
+	bury(s, "a")
+	call := tn.Object{"id": "c", "type": "function", "function": tn.Object{"name": "open", "arguments": "{}"}}
+	s.Commit("open", tn.User("Open the vault."), tn.Object{"role": "assistant", "tool_calls": []tn.Object{call}}).OK()
+	assert.Equal(t, "recall", servedBy(s.Chat(tn.Result("c", "It is open.")).OK()))
+	sent := sentTexts(lastTurnCall(g))
+	assert.Equal(t, "It is open.", sent[len(sent)-1])
+	assert.Contains(t, sentText(lastTurnCall(g)), vaultFact)
+	assert.NotContains(t, sentText(lastTurnCall(g)), "No result was recorded")
+	assertNoneRejected(t, g)
+}

@@ -47,9 +47,10 @@ type record struct {
 type speaker struct {
 	label string
 	role  engine.Role
-	// words are those of a name, and empty for a role or a tool.
-	words  []string
-	tokens int
+	// name is empty for a role or a tool.
+	name name
+	// since is the first entry that they said.
+	tokens, since int
 }
 
 // passage is a message, or a piece of a long one.
@@ -62,6 +63,8 @@ type passage struct {
 	minute int32
 	// prior is its promise whatever the question.
 	prior float32
+	// framed says that it is quoted in fences or beside a gap marker.
+	framed bool
 }
 
 func (a *archive) text(p *passage) string { return a.entries[p.entry].text[p.start:p.end] }
@@ -87,9 +90,14 @@ func (a *archive) add(e engine.Entry) {
 	if len(r.text) <= wholeBytes {
 		limit = wholeBytes
 	}
+	isJSON := len(e.ToolCalls()) > 0 || e.Role == engine.RoleToolResult && strings.ContainsAny(r.text[:1], `{["`)
 	for piece := range search.Split(r.text, limit) {
 		p.start, p.end, p.stretch = p.end, p.end+int32(len(piece)), a.stretchOf(p)
-		p.tokens, p.prior = int32((whole*len(piece)+len(r.text)-1)/len(r.text)), priorOf(piece, a.words.Add(piece), whole)
+		p.tokens, p.framed = int32((whole*len(piece)+len(r.text)-1)/len(r.text)), len(piece) < len(r.text) || needsFence(piece)
+		if isJSON {
+			piece = search.Unescape(piece)
+		}
+		p.prior = priorOf(piece, a.words.Add(piece), whole)
 		a.passages = append(a.passages, p)
 	}
 }
@@ -99,11 +107,11 @@ func (r record) size() int { return 200 + len(r.text) + len(r.text)/8 }
 
 // spoken returns the text that an entry can be recalled by. Reasoning is left out.
 func spoken(m engine.Message) string {
-	text := m.Text()
+	lines := []string{m.Text()}
 	for _, call := range m.ToolCalls() {
-		text += "\n[calls " + call.Name + " with " + string(call.Arguments) + "]"
+		lines = append(lines, "[calls "+call.Name+" with "+string(call.Arguments)+"]")
 	}
-	return strings.TrimLeft(text, "\n")
+	return strings.TrimLeft(strings.Join(lines, "\n"), "\n")
 }
 
 // textTokens works from the host's count where it can, since counting would be most of
@@ -118,7 +126,7 @@ func textTokens(e engine.Entry, text string) int {
 
 func (a *archive) speakerOf(m engine.Message) int32 {
 	const maxSpeakers = 256
-	s := speaker{role: m.Role, label: string(m.Role)}
+	s := speaker{role: m.Role, label: string(m.Role), since: len(a.entries) - 1}
 	clean := func(name string) string {
 		return strings.ToValidUTF8(strings.Join(strings.Fields(name[:min(len(name), maxSpeakerBytes)]), " "), "")
 	}
@@ -138,7 +146,7 @@ func (a *archive) speakerOf(m engine.Message) int32 {
 		i = find()
 	}
 	if i < 0 {
-		s.label, s.words, s.tokens = strings.Clone(s.label), slices.Collect(search.Words(name)), tokens.Text(s.label+":")
+		s.label, s.name, s.tokens = strings.Clone(s.label), nameOf(strings.Clone(name)), tokens.Text(s.label+":")
 		i, a.speakers = len(a.speakers), append(a.speakers, s)
 	}
 	return int32(i)
@@ -182,6 +190,7 @@ func (a *archive) truncate(n int) {
 		delete(a.places, r.id)
 	}
 	a.entries, a.passages = slices.Delete(a.entries, n, len(a.entries)), a.passages[:first]
+	a.speakers = slices.DeleteFunc(a.speakers, func(s speaker) bool { return s.since >= n })
 	a.words.Truncate(first)
 }
 

@@ -13,16 +13,19 @@ import (
 
 const (
 	// Recalled text is new in each turn, so no cache holds it. It gets at most recalledTokens,
-	// or a sixteenth of a very large budget.
+	// or about a sixteenth of a very large budget.
 	recalledTokens = 3500
-	maxNoteTokens  = 1000
+	// Less than minNoteTokens would hold only the notes' heading.
+	minNoteTokens, maxNoteTokens = 50, 1000
 	// maxCatchUp is how long a turn waits for an index. It then goes on with the part there is.
 	maxCatchUp = 3 * time.Second
 )
 
 // windowShare is the part of a budget that is for the summary and the recent messages.
+// The rest is in whole thousands, so that a worker that takes over a tool loop, and so sees a
+// slightly smaller budget, recalls the same passages.
 func windowShare(budget int) int {
-	return max(budget/10, budget-max(recalledTokens, budget/16))
+	return max(budget/10, budget-max(recalledTokens, budget/16/1000*1000))
 }
 
 // withRoomForTools leaves a tool loop room to grow in, before the history has to give way.
@@ -30,16 +33,24 @@ func withRoomForTools(budget int) int { return budget * 4 / 5 }
 
 // recollection is what was recalled for a turn. It is kept for the turn's later steps.
 type recollection struct {
-	// after and prompt identify the turn. Budget is that of its first step, and share its window's.
+	// after and prompt identify the turn, and budget is that of its first step.
 	after, prompt string
-	budget, share int
-	// message is empty or holds one entry.
-	message []engine.Entry
+	budget        int
+	// share and whole are the window's.
+	share, whole int
+	// summary is the one that the window started with.
+	summary string
+	// messages hold the notes and the passages, which are of the first searched entries.
+	messages []engine.Entry
+	searched int
 }
 
-// serves allows for a budget that grows a little, as the host learns how the model counts.
+// serves is true for a later step of the same turn, whose budget is smaller. In a tool loop it
+// may also grow a little, as the host learns how the model counts. The same budget again is
+// a question asked anew, which must see the notes as they are now.
 func (c recollection) serves(after string, p engine.AssembleParams) bool {
-	return c.budget > 0 && c.after == after && c.prompt == p.Prompt && p.TokenBudget <= c.budget+c.budget/8
+	grown := p.TokenBudget > c.budget && p.TokenBudget <= c.budget+c.budget/8 && len(p.AvailableTools) > 0
+	return c.after == after && c.prompt == p.Prompt && (p.TokenBudget < c.budget || grown)
 }
 
 func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.AssembleResult, error) {
@@ -51,9 +62,14 @@ func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 		return engine.AssembleResult{}, err
 	}
 	h := split(p.Messages)
-	messages, fits := s.again(h, p)
+	w, fits := s.again(h, p)
 	if !fits {
-		messages = s.afresh(ctx, h, p)
+		w = s.afresh(ctx, h, p)
+	}
+	messages := slices.Concat(w, s.shown.messages)
+	if before, round := h.openRound(w); p.Prompt == "" && len(round) > 0 {
+		// The turn may be of late results, which the host can join only to calls that come last.
+		messages = slices.Concat(before, s.shown.messages, round)
 	}
 	messages = messages[transcript.Recent(messages, p.TokenBudget):] // for a budget too small even for excerpts
 	return engine.AssembleResult{Messages: messages, EstimatedTokens: engine.TotalTokens(messages)}, nil
@@ -73,15 +89,41 @@ func (s *session) hurry(ctx context.Context, rt engine.Runtime) error {
 	}
 }
 
-// again repeats the turn's recalled passages, for as long as the window can give way to them.
-func (s *session) again(h history, p engine.AssembleParams) (messages []engine.Entry, fits bool) {
-	if !s.shown.serves(s.end().cursor, p) {
+// again returns the window for a later step, for as long as it can give way to the turn's passages.
+func (s *session) again(h history, p engine.AssembleParams) (w []engine.Entry, fits bool) {
+	c := &s.shown
+	if !c.serves(s.end().cursor, p) {
 		return nil, false
 	}
-	left := p.TokenBudget - engine.TotalTokens(s.shown.message)
-	messages = slices.Concat(h.window(min(s.shown.share, left), usable(s.shown.budget, p)), s.shown.message)
-	// With nothing recalled, a window that gives way would lose what it leaves out.
-	return messages, engine.TotalTokens(messages) <= p.TokenBudget && (s.shown.share <= left || len(s.shown.message) > 0)
+	left := p.TokenBudget - engine.TotalTokens(c.messages)
+	if w = h.window(c.share, c.whole); engine.TotalTokens(w) > left {
+		if c.searched == 0 {
+			return nil, false // with nothing recalled, a window that gives way would lose what it leaves out
+		}
+		c.share, c.whole = left*3/4, p.TokenBudget // by enough for several steps
+		w = h.window(c.share, c.whole)
+	}
+	if summary := h.summaryText(); summary != c.summary {
+		// It has been written meanwhile, and has taken messages that the turn may need.
+		room := min(usable(left, p)-engine.TotalTokens(w), c.whole-windowShare(c.whole))
+		c.summary = summary
+		c.add("", s.recall(h, w, p.Prompt, c.searched, room-framing("")))
+	}
+	return w, engine.TotalTokens(w) <= left
+}
+
+// framing counts a message of notes, without its passages.
+func framing(notes string) int {
+	return tokens.Message(engine.NewMessage(engine.RoleUser, notes+"\n\n"))
+}
+
+func (c *recollection) add(notes string, q quotation) {
+	if text := strings.TrimSpace(notes + "\n\n" + q.text); text != "" {
+		c.messages = append(c.messages, engine.Entry{Message: engine.NewMessage(engine.RoleUser, text), Tokens: framing(notes) + q.tokens})
+	}
+	if q.text != "" {
+		c.searched = q.searched
+	}
 }
 
 func usable(budget int, p engine.AssembleParams) int {
@@ -91,29 +133,33 @@ func usable(budget int, p engine.AssembleParams) int {
 	return budget
 }
 
+// afresh recalls for a new turn, and returns its window.
 func (s *session) afresh(ctx context.Context, h history, p engine.AssembleParams) []engine.Entry {
 	budget := usable(p.TokenBudget, p)
 	notes := searchNotes(ctx, p, min(budget/6, maxNoteTokens))
-	room := budget - tokens.Message(engine.NewMessage(engine.RoleUser, notes+"\n\n"))
-	share := windowShare(budget)
+	room, share := budget-framing(notes), windowShare(budget)
 	if len(h.summary) == 0 && h.size() <= room {
 		share = h.size()
 	}
 	w := h.window(share, budget)
-	passages, size := s.recall(h, w, p.Prompt, min(room-engine.TotalTokens(w), budget-windowShare(budget)))
-	if spare := room - size; size == 0 && share < spare && budget < 2*recalledTokens {
-		share = spare // nothing bears on the prompt, and a prompt this small gains little from a cache
+	q := s.recall(h, w, p.Prompt, 0, min(room-engine.TotalTokens(w), budget-windowShare(budget)))
+	if q.text == "" && share < room && budget < 2*recalledTokens {
+		share = room // nothing bears on the prompt, and a prompt this small gains little from a cache
 		w = h.window(share, budget)
 	}
-	s.shown = recollection{after: s.end().cursor, prompt: p.Prompt, budget: p.TokenBudget, share: share}
-	if text := strings.TrimSpace(notes + "\n\n" + passages); text != "" {
-		s.shown.message = []engine.Entry{{Message: engine.NewMessage(engine.RoleUser, text), Tokens: budget - room + size}}
-	}
-	return slices.Concat(w, s.shown.message)
+	s.shown = recollection{after: s.end().cursor, prompt: p.Prompt, budget: p.TokenBudget, share: share, whole: budget, summary: h.summaryText()}
+	s.shown.add(notes, q)
+	return w
 }
 
-// recall quotes passages from what the window lacks.
-func (s *session) recall(h history, w []engine.Entry, prompt string, room int) (text string, size int) {
+// quotation is passages as text. They are of the first searched entries.
+type quotation struct {
+	text             string
+	tokens, searched int
+}
+
+// recall quotes passages from what the window lacks, of the entries from start on.
+func (s *session) recall(h history, w []engine.Entry, prompt string, start, room int) quotation {
 	a := &s.archive
 	shown, first := map[int]bool{}, len(a.entries)
 	for _, e := range w {
@@ -127,13 +173,14 @@ func (s *session) recall(h history, w []engine.Entry, prompt string, room int) (
 	if len(h.entries) > 0 && isSlight(prompt) {
 		prompt += "\n" + h.entries[h.latest].Text()
 	}
-	return a.choose(prompt, first, room, shown).quote(room)
+	text, size := a.choose(prompt, min(start, first), first, room, shown).quote(room)
+	return quotation{text, size, first}
 }
 
 // searchNotes asks the memory plugin. Its answer goes with the passages, since an addition
 // to the system prompt would change the start of every prompt.
 func searchNotes(ctx context.Context, p engine.AssembleParams, budget int) string {
-	if strings.TrimSpace(p.Prompt) == "" || budget < leastTokens {
+	if strings.TrimSpace(p.Prompt) == "" || budget < minNoteTokens {
 		return ""
 	}
 	found, _ := p.Runtime.SearchMemory(ctx, engine.MemoryQuery{Query: shorten(p.Prompt), TokenBudget: budget}) // a turn can do without

@@ -36,7 +36,7 @@ func (r *recall) Maintain(ctx context.Context, p engine.MaintainParams) (engine.
 		return engine.MaintainResult{}, err
 	}
 	result, err := work.run(ctx, p.Runtime, engine.CompactParams{Call: p.Call, TokenBudget: work.budget})
-	if !result.Compacted {
+	if err != nil || !result.OK {
 		s.retryAt = time.Now().Add(retryAfter)
 	}
 	return engine.MaintainResult{Changed: result.Compacted, Reason: result.Reason}, err

@@ -22,7 +22,14 @@ type question struct {
 	// named marks the speakers that it names, and is nil if there are none.
 	named   []bool
 	periods []period
+	// ofAnswer says that it asks what the assistant has said.
+	ofAnswer bool
 }
+
+// pastAnswer matches "you suggested", "did you" and their like.
+var pastAnswer = regexp.MustCompile(`(?i)\b(?:did you|you(?: had| have|['’]ve| just| \w+ly)? (?:\w{3,}ed|said|told|gave|wrote|made|sent|came up)|` +
+	`your (?:last|earlier|previous|first)|our (?:last|earlier|previous) (?:chat|conversation|discussion))\b|` +
+	`[你您](?:之前|以前|刚才|上次|说过|说的|提到|推荐的|推荐过)|教えてくれた|教えてもらった|言っていた|言ってた`)
 
 func shorten(prompt string) string {
 	if len(prompt) <= maxQuestionBytes {
@@ -44,17 +51,10 @@ func isSlight(prompt string) bool {
 func (a *archive) read(prompt string) (q question) {
 	prompt = shorten(prompt)
 	words := slices.Collect(search.Words(prompt))
-	for i, s := range a.speakers {
-		if len(s.words) > 0 && slices.Contains(words, s.words[0]) {
-			if q.named == nil {
-				q.named = make([]bool, len(a.speakers))
-			}
-			q.named[i] = true
-		}
-	}
+	q.named, q.ofAnswer = a.namedIn(prompt, words), pastAnswer.MatchString(prompt)
 	// People say each other's names mostly in greetings, so a name is matched by who speaks.
 	words = slices.DeleteFunc(words, func(word string) bool {
-		return slices.ContainsFunc(a.speakers, func(s speaker) bool { return len(s.words) == 1 && s.words[0] == word })
+		return slices.ContainsFunc(a.speakers, func(s speaker) bool { return len(s.name.words) == 1 && s.name.words[0] == word })
 	})
 	q.matches, q.periods = a.words.Lookup(slices.Values(words), maxTerms), periodsIn(prompt)
 	return q
@@ -68,6 +68,7 @@ const monthNames = `january|february|march|april|may|june|july|august|september|
 var (
 	englishDate = regexp.MustCompile(`(?i)(?:\b(\d{1,2})(?:st|nd|rd|th)?(?: of)? )?\b(` + monthNames + `)\b(?: (\d{1,2})(?:st|nd|rd|th)?\b)?(?:,? ?(?:of )?(\d{4})\b)?`)
 	numericDate = regexp.MustCompile(`\b(\d{4})-(\d\d)(?:-(\d\d))?\b|(?:(\d{4})年)?(\d{1,2})月(?:(\d{1,2})[日号])?`)
+	verbMay     = regexp.MustCompile(`(?:^|[.!?,] |\n)May (?:I|we)\b`)
 	bareYear    = regexp.MustCompile(`\b(?:19|20)\d\d\b`)
 )
 
@@ -78,7 +79,7 @@ func periodsIn(text string) (periods []period) {
 		n, _ := strconv.Atoi(digits) // none is 0
 		return n
 	}
-	for _, m := range englishDate.FindAllStringSubmatch(text, most) {
+	for _, m := range englishDate.FindAllStringSubmatch(verbMay.ReplaceAllString(text, " "), most) {
 		if m[0] != "may" { // which is a verb
 			periods = append(periods, period{number(m[4]), 1 + slices.Index(strings.Split(monthNames, "|"), strings.ToLower(m[2])), max(number(m[1]), number(m[3]))})
 		}

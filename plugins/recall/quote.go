@@ -26,46 +26,66 @@ type selection struct {
 	// order lists them as they were taken, best first.
 	order []int
 	taken map[int]bool
+	shown map[int]bool
 	days  map[int32]bool
 	room  int
 }
 
-// choose takes the passages, of the first n entries, that are most worth their room. Shown
-// holds the positions of entries that the prompt has anyway.
-func (a *archive) choose(prompt string, n, budget int, shown map[int]bool) *selection {
-	s := &selection{archive: a, taken: map[int]bool{}, days: map[int32]bool{}, room: budget - tokens.Text(opening+closing)}
-	take := func(i int) {
-		if !shown[int(a.passages[i].entry)] {
-			s.take(i)
-		}
-	}
-	ranked, best := a.rank(prompt, a.passagesBefore(n), 1+max(0, budget)/8)
-	if best.relevance == 0 {
+// choose takes the passages, of the entries from start up to end, that are most worth their
+// room. Shown holds the positions of entries that the prompt has anyway.
+func (a *archive) choose(prompt string, start, end, budget int, shown map[int]bool) *selection {
+	s := &selection{archive: a, shown: shown, taken: map[int]bool{}, days: map[int32]bool{}, room: budget - tokens.Text(opening+closing)}
+	r := a.rank(prompt, start, end, 1+max(0, budget)/8)
+	if r.best.relevance == 0 {
 		return s
 	}
-	take(best.passage)
-	// The answer may be anywhere in the message that matches best.
-	if entry := int(a.passages[best.passage].entry); a.entries[entry].tokens <= budget/3 {
-		for i := a.passagesBefore(entry); i < a.passagesBefore(entry+1); i++ {
-			take(i)
+	s.take(r.best.passage)
+	// What is asked for may be anywhere in the messages that match best.
+	for i := range r.answers.all() {
+		if s.room > budget/4 {
+			s.take(i)
+			s.takeMessage(i, s.room+int(a.passages[i].tokens)-budget/4)
 		}
 	}
-	for i := 0; i < len(ranked) && s.room >= leastTokens; i++ {
-		take(ranked[i].passage)
+	s.takeMessage(r.best.passage, budget/3)
+	asked := int(a.passages[r.best.passage].entry)
+	if reply := a.passagesBefore(asked + 1); a.entries[asked].request && reply < a.passagesBefore(min(end, asked+2)) {
+		s.takeMessage(reply, budget/5)
+	}
+	for i := range r.rest.all() {
+		if s.room < leastTokens {
+			break
+		}
+		s.take(i)
 	}
 	return s
+}
+
+// takeMessage takes all of a passage's message if that is at most limit tokens.
+func (s *selection) takeMessage(i, limit int) {
+	entry := int(s.passages[i].entry)
+	first, end := s.passagesBefore(entry), s.passagesBefore(entry+1)
+	for _, p := range s.passages[first:end] {
+		limit -= int(p.tokens)
+	}
+	for ; first < end && limit >= 0; first++ {
+		s.take(first)
+	}
 }
 
 func (s *selection) take(i int) {
 	p := &s.passages[i]
 	cost := int(p.tokens) + s.speakers[p.speaker].tokens
+	if p.framed {
+		cost += fenceTokens
+	}
+	if cost > s.room || s.taken[i] || s.shown[int(p.entry)] {
+		return
+	}
 	if !s.days[dayOf(p.minute)] && p.minute != 0 {
 		cost += dateTokens
 	}
-	if text := s.text(p); len(text) < len(s.entries[p.entry].text) || needsFence(text) {
-		cost += fenceTokens
-	}
-	if !s.taken[i] && cost <= s.room {
+	if cost <= s.room {
 		s.order, s.room = append(s.order, i), s.room-cost
 		s.taken[i], s.days[dayOf(p.minute)] = true, true
 	}
@@ -130,7 +150,11 @@ func (s *selection) message(chosen []int) (text string, rest []int) {
 	return text, chosen
 }
 
-func needsFence(text string) bool { return strings.ContainsAny(text, "\n\r\u0085\u2028\u2029") }
+func needsFence(text string) bool {
+	return slices.ContainsFunc(lineBreaks, func(lineBreak string) bool { return strings.Contains(text, lineBreak) })
+}
+
+var lineBreaks = []string{"\n", "\r", "\u0085", "\u2028", "\u2029"}
 
 // fenced keeps a text's later lines from posing as another speaker's, and leaves it word for word.
 func fenced(text string) string {

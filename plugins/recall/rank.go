@@ -1,9 +1,9 @@
 package recall
 
 import (
-	"cmp"
-	"slices"
+	"math"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/plugins/internal/search"
 )
 
@@ -24,10 +24,10 @@ const (
 // answer seldom repeats the words of its question.
 var neighbourShares = [...]float32{0.5, 0.4, 0.2}
 
-// candidate is a passage that bears on a question. Its worth weighs that against its cost.
+// candidate is a passage that bears on a question.
 type candidate struct {
-	passage          int
-	relevance, worth float32
+	passage   int
+	relevance float32
 }
 
 // scores are how well each part of an archive matches a question's words.
@@ -42,7 +42,6 @@ func (a *archive) score(q question) scores {
 		for _, posting := range m.Postings {
 			p := &a.passages[posting.Document]
 			s.passages[posting.Document] += m.Rarity * a.words.Strength(posting)
-			s.entries[p.entry] = max(s.entries[p.entry], s.passages[posting.Document])
 			if len(mentions) == 0 || mentions[len(mentions)-1].Document != p.stretch {
 				mentions = append(mentions, search.Posting{Document: p.stretch})
 			}
@@ -51,6 +50,11 @@ func (a *archive) score(q question) scores {
 		rarity := search.Rarity(len(mentions), len(s.stretches))
 		for _, in := range mentions {
 			s.stretches[in.Document] += rarity * float32(in.Count) / (float32(in.Count) + stretchSaturation)
+		}
+	}
+	for i, score := range s.passages {
+		if best := &s.entries[a.passages[i].entry]; score > *best {
+			*best = score
 		}
 	}
 	for i := range a.passages {
@@ -64,36 +68,54 @@ func (a *archive) score(q question) scores {
 
 // around takes the best neighbour on each side, or a run of weak matches would outscore a strong one.
 func (s scores) around(entry int) float32 {
-	var before, after float32
-	for i, share := range neighbourShares {
-		if j := entry - i - 1; j >= 0 && share*s.entries[j] > before {
-			before = share * s.entries[j]
+	// The bits of scores order as they do, and their maximum takes no branch that could be guessed wrong.
+	var before, after uint32
+	for i, share := range &neighbourShares {
+		if j := entry - i - 1; j >= 0 {
+			before = max(before, math.Float32bits(share*s.entries[j]))
 		}
-		if j := entry + i + 1; j < len(s.entries) && share*s.entries[j] > after {
-			after = share * s.entries[j]
+		if j := entry + i + 1; j < len(s.entries) {
+			after = max(after, math.Float32bits(share*s.entries[j]))
 		}
 	}
-	return before + after
+	return math.Float32frombits(before) + math.Float32frombits(after)
 }
 
 func scaleToOne(scores []float32) {
-	if top := slices.Max(scores); top > 0 {
-		for i := range scores {
-			scores[i] /= top
+	var top float32
+	for _, score := range scores {
+		if score > top { // slices.Max is slower, since it looks out for NaN
+			top = score
 		}
+	}
+	for i := 0; i < len(scores) && top > 0; i++ {
+		scores[i] /= top
 	}
 }
 
-// rank returns about the most passages, of the first n, that are most worth recalling, best
-// first. The best match of all is given apart, since it is worth any cost.
-func (a *archive) rank(prompt string, n, most int) (ranked []candidate, best candidate) {
-	q := a.read(prompt)
-	if n == 0 || len(q.matches) == 0 && len(q.periods) == 0 && q.named == nil {
-		return nil, best
+// ranking is what bears on a question.
+type ranking struct {
+	// best is the best match of all, which is worth any cost. Its relevance is 0 if there is none.
+	best candidate
+	// answers holds the best passage of the assistant's few most relevant messages, if the
+	// question is about one. Their worth is their relevance, however long they are.
+	answers shortlist
+	// rest weighs each passage's relevance against its cost.
+	rest shortlist
+}
+
+// rank finds the most passages, of the entries from start up to end, that are most worth recalling.
+func (a *archive) rank(prompt string, start, end, most int) ranking {
+	const mostAnswers = 3
+	r := ranking{answers: shortlist{most: mostAnswers}, rest: shortlist{most: most}}
+	q, first, last := a.read(prompt), a.passagesBefore(start), a.passagesBefore(end)-1
+	if last < first || len(q.matches) == 0 && len(q.periods) == 0 && q.named == nil {
+		return r
 	}
 	s, dates := a.score(q), dates{periods: q.periods}
-	var least float32
-	for i, p := range slices.Backward(a.passages[:n]) {
+	var answer candidate // of the message that is being passed
+	for i := last; i >= first; i-- {
+		p := &a.passages[i]
 		near := dates.closeness(p.minute)
 		relevance := s.passages[i] + stretchShare*s.stretches[p.stretch] + dateShare*near
 		switch {
@@ -102,27 +124,22 @@ func (a *archive) rank(prompt string, n, most int) (ranked []candidate, best can
 		case q.named != nil || relevance > 0:
 			relevance += anyShare
 		}
-		c := candidate{i, relevance * (1 + near), relevance * (1 + near) * p.prior}
-		if c.relevance > best.relevance {
-			best = c
+		c := candidate{i, relevance * (1 + near)}
+		if c.relevance > r.best.relevance {
+			r.best = c
 		}
-		if c.worth <= least {
+		if r.rest.offer(i, c.relevance*p.prior); !q.ofAnswer || a.speakers[p.speaker].role != engine.RoleAssistant {
 			continue
 		}
-		if ranked = append(ranked, c); len(ranked) == 2*most {
-			ranked = byWorth(ranked)[:most]
-			least = ranked[most-1].worth
+		if c.relevance > answer.relevance {
+			answer = c
+		}
+		if p.start == 0 {
+			r.answers.offer(answer.passage, answer.relevance)
+			answer = candidate{}
 		}
 	}
-	return byWorth(ranked), best
-}
-
-// byWorth prefers the later of two that are as good.
-func byWorth(list []candidate) []candidate {
-	slices.SortFunc(list, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.worth, a.worth), cmp.Compare(b.passage, a.passage))
-	})
-	return list
+	return r
 }
 
 // dates remembers the last day that it was asked about, which is usually the next one too.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,9 @@ type talk struct {
 	entries []engine.Entry
 	// made counts the entries of all branches, and read those that the cursor has given out.
 	made, read int
+	// summarised is how many entries a summary covers, and notes what the memory plugin finds.
+	summarised int
+	notes      string
 }
 
 func (c *talk) add(m engine.Message) {
@@ -38,6 +42,14 @@ func (c *talk) add(m engine.Message) {
 	c.made++
 	e.ID = fmt.Sprint("e", c.made)
 	c.entries = append(c.entries, e)
+}
+
+func (c *talk) call(id string, arguments engine.JSON) {
+	c.add(engine.Message{Role: engine.RoleAssistant, Content: []engine.Block{{Type: engine.BlockToolCall, ID: id, Name: "run", Arguments: arguments}}})
+}
+
+func (c *talk) result(id, text string) {
+	c.add(engine.Message{Role: engine.RoleToolResult, ToolCallID: id, Content: []engine.Block{engine.Text(text)}})
 }
 
 func (c *talk) say(question, answer string) {
@@ -79,14 +91,18 @@ func (c *talk) ReadTranscript(_ context.Context, req engine.ReadRequest) (page e
 }
 
 func (c *talk) SearchMemory(context.Context, engine.MemoryQuery) (engine.MemoryResult, error) {
-	return engine.MemoryResult{}, nil
+	return engine.MemoryResult{SystemPromptAddition: c.notes}, nil
 }
 
 // ask returns a result that is valid and within its budget.
 func (c *talk) ask(t testing.TB, e engine.Engine, prompt string, budget int, tools ...string) []engine.Entry {
 	t.Helper()
+	messages := slices.Clone(c.entries[c.summarised:])
+	if c.summarised > 0 {
+		messages = slices.Insert(messages, 0, tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, "They talked.")))
+	}
 	result, err := e.Assemble(t.Context(), engine.AssembleParams{
-		Call: engine.Call{SessionID: c.id, Runtime: c}, Messages: slices.Clone(c.entries), Prompt: prompt, TokenBudget: budget, AvailableTools: tools,
+		Call: engine.Call{SessionID: c.id, Runtime: c}, Messages: messages, Prompt: prompt, TokenBudget: budget, AvailableTools: tools,
 	})
 	require.NoError(t, err)
 	require.NoError(t, transcript.Validate(result.Messages))
@@ -98,11 +114,12 @@ func (c *talk) ask(t testing.TB, e engine.Engine, prompt string, budget int, too
 	return result.Messages
 }
 
-func textOf(messages []engine.Entry) (text string) {
+func textOf(messages []engine.Entry) string {
+	var text strings.Builder
 	for _, m := range messages {
-		text += m.Text() + "\n"
+		text.WriteString(m.Text() + "\n")
 	}
-	return text
+	return text.String()
 }
 
 func TestWhatWasSaidLongAgoComesBack(t *testing.T) {
@@ -174,7 +191,7 @@ func TestAnyBudgetIsKeptAndAHugeLatestTurnIsAnExcerpt(t *testing.T) {
 		c.ask(t, e, "w1 w2 line", budget)
 	}
 	messages := c.ask(t, e, "bees", 2000)
-	assert.Regexp(t, `(?s)Read the log\.\nIt begins so\..*truncated.*I keep bees`, textOf(messages))
+	assert.Regexp(t, `(?s)Read the log\.\n\[Earlier steps[^\n]*\nIt begins so\..*truncated.*I keep bees`, textOf(messages))
 	assert.LessOrEqual(t, engine.TotalTokens(messages[:len(messages)-1]), 500)
 }
 
@@ -227,6 +244,23 @@ func TestIndexesAreBoundedAndApart(t *testing.T) {
 		assert.LessOrEqual(t, e.(*recall).sessions.bytes, maxBytes)
 	}
 	assert.Equal(t, 2*len(talks[0].entries), talks[0].read, "its index was never dropped")
+}
+
+func TestAnIdleIndexGoesWithNoFurtherCall(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c := newSessions(1 << 20)
+		c.close(c.open("early"))
+		time.Sleep(maxIdle / 2)
+		c.close(c.open("late"))
+		for _, want := range [][]string{{"late"}, {}} {
+			time.Sleep(maxIdle / 2)
+			synctest.Wait()
+			c.mu.Lock()
+			assert.Equal(t, want, c.recent.Keys())
+			c.mu.Unlock()
+		}
+	})
 }
 
 func TestLayersAreReadBackAndGrowWithAge(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// An index that has not been used for maxIdle goes at the next call, whatever room there
-	// is. A worker that was not the one told of a deletion is rid of it so.
+	// An index that has not been used for maxIdle goes, whatever room there is.
+	// A worker that was not the one told of a deletion is rid of it so.
 	maxIdle = time.Hour
 	// sessionBytes is the memory of a session with no entries.
 	sessionBytes = 2 << 10
@@ -45,6 +45,8 @@ type sessions struct {
 	mu              sync.Mutex
 	recent          *simplelru.LRU[string, *session]
 	bytes, maxBytes int
+	// expiry is set while there is a session to expire.
+	expiry *time.Timer
 }
 
 func newSessions(maxBytes int) *sessions {
@@ -74,11 +76,23 @@ func (c *sessions) close(s *session) {
 		size := sessionBytes + int(s.bytes.Load())
 		c.bytes, s.charged = c.bytes+size-s.charged, size
 	}
-	for c.recent.Len() > 1 {
-		if _, oldest, _ := c.recent.GetOldest(); c.bytes <= c.maxBytes && time.Since(oldest.used) < maxIdle {
+	for c.recent.Len() > 1 && c.bytes > c.maxBytes {
+		c.recent.RemoveOldest()
+	}
+	if c.expiry == nil {
+		c.expiry = time.AfterFunc(maxIdle, c.expire)
+	}
+}
+
+// expire drops the idle sessions, and comes back for the next.
+func (c *sessions) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.expiry = nil; c.recent.Len() > 0; c.recent.RemoveOldest() {
+		if _, oldest, _ := c.recent.GetOldest(); time.Since(oldest.used) < maxIdle {
+			c.expiry = time.AfterFunc(maxIdle-time.Since(oldest.used), c.expire)
 			return
 		}
-		c.recent.RemoveOldest()
 	}
 }
 

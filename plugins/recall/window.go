@@ -8,6 +8,9 @@ import (
 	"github.com/turnpipe/turnpipe/engine/transcript"
 )
 
+// roundsLeftOut stands for the middle of a turn.
+const roundsLeftOut = "[Earlier steps of this turn were left out here to fit the model's limits.]"
+
 // history is a call's context, in its parts.
 type history struct {
 	// summary is empty or holds one entry. Entries are the rest, which a model can be sent.
@@ -30,6 +33,36 @@ func split(messages []engine.Entry) (h history) {
 
 func (h history) size() int { return engine.TotalTokens(h.summary) + engine.TotalTokens(h.entries) }
 
+func (h history) summaryText() string {
+	if len(h.summary) == 0 {
+		return ""
+	}
+	return h.summary[0].Summary
+}
+
+// openRound parts a window before its last tool round, if that still waits for results. The
+// round comes without their stand-ins.
+func (h history) openRound(w []engine.Entry) (before, round []engine.Entry) {
+	last := h.entries[lastRound(h.entries):]
+	if len(last) == 0 {
+		return w, nil
+	}
+	start, calls := lastRound(w), len(last[0].ToolCalls())
+	if calls < len(last) || len(w)-start != 1+calls {
+		return w, nil
+	}
+	return w[:start], w[start : start+len(last)]
+}
+
+// lastRound returns the index of the last entry that is no tool result, or 0.
+func lastRound(entries []engine.Entry) int {
+	i := max(0, len(entries)-1)
+	for i > 0 && entries[i].Role == engine.RoleToolResult {
+		i--
+	}
+	return i
+}
+
 // window returns what comes before the recalled passages: about share tokens of the history,
 // out of a whole budget. The summary, what is pinned and the latest turn can take it past its
 // share. It is repaired as the host would, so that the stand-ins are counted.
@@ -47,17 +80,25 @@ func (h history) window(share, budget int) []engine.Entry {
 func (h history) narrow(share, budget int) []engine.Entry {
 	messages := h.briefSummary(max(budget/6, share/3))
 	share -= engine.TotalTokens(messages)
+	// All pins are allowed for, since the window's start is not known yet.
+	share -= engine.TotalTokens(pinned(h.entries[:h.latest], budget/3))
 	start := min(h.latest, h.stepTo(share))
-	for room, i := budget/3, 0; i < start; i++ {
-		if e := &h.entries[i]; e.Pinned && e.Tokens <= room {
-			messages, room = append(messages, *e), room-e.Tokens
-		}
-	}
+	messages = slices.Concat(messages, pinned(h.entries[:start], budget/3))
 	recent := h.entries[start:]
 	if room := max(share, budget/4); engine.TotalTokens(recent) > room {
 		recent = excerpt(recent, room)
 	}
 	return append(messages, recent...)
+}
+
+// pinned returns the pinned entries that fit into room.
+func pinned(entries []engine.Entry, room int) (pins []engine.Entry) {
+	for i := range entries {
+		if e := &entries[i]; e.Pinned && e.Tokens <= room {
+			pins, room = append(pins, *e), room-e.Tokens
+		}
+	}
+	return pins
 }
 
 // stepTo returns an index from which the entries fit into room. It moves on a quarter of the
@@ -85,13 +126,22 @@ func (h history) briefSummary(room int) []engine.Entry {
 	return []engine.Entry{transcript.Excerpt(h.summary[0], room, tokens.Message)}
 }
 
-// excerpt keeps of a turn its request and its last round, and shares room among them.
+// excerpt keeps of a turn its request, its last round, and the rounds before that which fit
+// whole. It shares room among them.
 func excerpt(turn []engine.Entry, room int) []engine.Entry {
 	last := len(turn) - 1
 	for last > 1 && turn[last].Role != engine.RoleAssistant {
 		last--
 	}
-	kept := slices.Concat(turn[:1], turn[max(1, last):])
+	kept := turn[:1]
+	if last = max(1, last); last > 1 {
+		marker := tokens.Entry(engine.NewMessage(engine.RoleUser, roundsLeftOut))
+		spare := room - min(turn[0].Tokens, room/2) - marker.Tokens
+		if last = min(last, 1+transcript.Recent(turn[1:], spare)); last > 1 && spare > 2*marker.Tokens {
+			kept = []engine.Entry{turn[0], marker}
+		}
+	}
+	kept = slices.Concat(kept, turn[last:])
 	smallestFirst := make([]*engine.Entry, len(kept))
 	for i := range kept {
 		smallestFirst[i] = &kept[i]

@@ -18,7 +18,7 @@ const (
 )
 
 // Index holds documents, which are numbered in the order that they were added. The zero
-// value is empty. It is not safe for concurrent use.
+// value is empty. It may be read concurrently, but not while it is changed.
 type Index struct {
 	// words spares the stemmer. It maps a stop word to nil.
 	words, terms map[string]*postings
@@ -33,9 +33,6 @@ type postings struct {
 
 // Posting says how often a document has a term.
 type Posting struct{ Document, Count int32 }
-
-// Len counts the documents.
-func (x *Index) Len() int { return len(x.lengths) }
 
 // Bytes is about how much memory the index takes.
 func (x *Index) Bytes() int { return x.bytes }
@@ -112,7 +109,7 @@ func (x *Index) Lookup(words iter.Seq[string], most int) (matches []Match) {
 			p = x.terms[Term(word)]
 		}
 		if !seen[p] && len(p.list) > 0 {
-			seen[p], matches = true, append(matches, Match{p.term, p.list, Rarity(len(p.list), x.Len())})
+			seen[p], matches = true, append(matches, Match{p.term, p.list, Rarity(len(p.list), len(x.lengths))})
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b Match) int { return cmp.Compare(len(a.Postings), len(b.Postings)) })

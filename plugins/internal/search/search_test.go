@@ -17,6 +17,8 @@ func TestWords(t *testing.T) {
 		"parseHTTPReply(max_tokens)": "parsehttpreply parse http reply max_tokens max tokens",
 		"ORD-7731: $12,500 or 1,2":   "ord-7731 ord 7731 12500 or 1 2",
 		"看电影ＡＢ ラーメン":                 "看 电 看电 影 电影 ab ラー ーメ メン",
+		"this.getUser base64Encode":  "this.getuser getuser this get user base64encode base64 encode",
+		"INV20931,200 v2 e298f25a1c": "inv20931 inv 20931 200 v2 e298f25a1c e298f25",
 		"a -- b...c URLs":            "a b c urls",
 		strings.Repeat("x", 81):      "",
 	} {

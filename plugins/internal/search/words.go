@@ -15,7 +15,8 @@ const maxWordBytes = 80
 // Words yields the words of text in lower case, each time they occur.
 //
 // An identifier comes whole and in its parts, so parseHTTPHeader, max_tokens and ORD-7731
-// are found by either. Scripts without spaces come as characters and pairs of them.
+// are found by either, and so is each name of this.getUser. A hash also comes in its short
+// form. Scripts without spaces come as characters and pairs of them.
 func Words(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		more := true
@@ -80,8 +81,8 @@ func compoundEnd(text string) (end int) {
 // groupsDigits is true of the comma in 12,500.
 func groupsDigits(text string, i int) bool {
 	const digits = "0123456789"
-	after := text[i+1:]
-	return text[i] == ',' && strings.IndexByte(digits, text[i-1]) >= 0 && len(after)-len(strings.TrimLeft(after, digits)) == 3
+	before, after := i-len(strings.TrimRight(text[:i], digits)), len(text[i+1:])-len(strings.TrimLeft(text[i+1:], digits))
+	return text[i] == ',' && before >= 1 && before <= 3 && after == 3
 }
 
 func emitCompound(compound string, emit func(string)) {
@@ -94,6 +95,30 @@ func emitCompound(compound string, emit func(string)) {
 	if emit(compound); len(compound) > 4*maxWordBytes {
 		return
 	}
+	if isHash(compound) {
+		emit(compound[:shortHash])
+	}
+	if strings.Contains(compound, ".") {
+		for name := range strings.SplitSeq(compound, ".") {
+			parts := false
+			if emitParts(name, func(string) { parts = true }); parts {
+				emit(name)
+			}
+		}
+	}
+	emitParts(compound, emit)
+}
+
+// shortHash is the length by which a commit is known.
+const shortHash = 7
+
+func isHash(word string) bool {
+	return len(word) > shortHash && strings.Trim(word, "0123456789abcdef") == "" &&
+		strings.ContainsAny(word, "0123456789") && strings.ContainsAny(word, "abcdef")
+}
+
+// emitParts emits nothing for a word of one part.
+func emitParts(compound string, emit func(string)) {
 	start, previous := 0, rune(0)
 	for i, r := range compound {
 		switch {
@@ -113,8 +138,12 @@ func emitCompound(compound string, emit func(string)) {
 	}
 }
 
-// startsPart finds the humps of camel case, the H and the R of parseHTTPReply among them.
+// startsPart finds the humps of camel case, the H and the R of parseHTTPReply and the E
+// of base64Encode among them, and a number of three digits or more at a word's end.
 func startsPart(previous, r rune, rest string) bool {
 	next, _ := utf8.DecodeRuneInString(rest)
-	return unicode.IsUpper(r) && (unicode.IsLower(previous) || unicode.IsUpper(previous) && unicode.IsLower(next) && len(rest) > 1)
+	if unicode.IsDigit(r) {
+		return unicode.IsLetter(previous) && len(rest) >= 2 && strings.Trim(rest, "0123456789") == ""
+	}
+	return unicode.IsUpper(r) && (unicode.IsLower(previous) || unicode.IsLower(next) && len(rest) > 1)
 }
