@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
@@ -55,9 +56,9 @@ type notes struct {
 func (n *notes) Info() engine.Info { return engine.Info{ID: n.cfg.ID, Name: "Notes", Version: "1"} }
 
 // Search returns only as many hits as the budget has room for, so that none is cut.
-func (n *notes) Search(_ context.Context, q engine.MemoryQuery) (engine.MemoryResult, error) {
+func (n *notes) Search(ctx context.Context, q engine.MemoryQuery) (engine.MemoryResult, error) {
 	result, room := engine.MemoryResult{Hits: []engine.MemoryHit{}}, q.TokenBudget-headingTokens
-	for _, hit := range n.shelfOf(q.Tenant).search(q.Query, cmp.Or(max(0, q.Limit), defaultHits)) {
+	for _, hit := range n.shelfOf(q.Tenant).search(ctx, q.Query, cmp.Or(max(0, q.Limit), defaultHits)) {
 		size := tokens.Text(hit.Text) + strings.Count(hit.Text, "\n") + tokens.Text(hit.Source) + hitTokens
 		if q.TokenBudget <= 0 || size <= room || len(result.Hits) == 0 {
 			result.Hits, room = append(result.Hits, hit), room-size
@@ -70,7 +71,7 @@ func (n *notes) shelfOf(tenant string) *shelf {
 	if s, kept := n.shelves.Get(tenant); kept {
 		return s
 	}
-	s := &shelf{dir: n.cfg.Dir, hidden: tenantsFolder, logger: n.cfg.Logger}
+	s := &shelf{dir: n.cfg.Dir, hidden: tenantsFolder, logger: n.cfg.Logger, looking: semaphore.NewWeighted(1)}
 	if tenant != "" {
 		s.dir, s.hidden = filepath.Join(n.cfg.Dir, tenantsFolder, folderName(tenant)), ""
 	}

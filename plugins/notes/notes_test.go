@@ -1,6 +1,8 @@
 package notes
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -40,11 +42,11 @@ func (f *folder) finds(tenant, query, want string) {
 	require.EventuallyWithT(f.t, func(t *assert.CollectT) {
 		result, err := f.Search(f.t.Context(), engine.MemoryQuery{Tenant: tenant, Query: query, Limit: 1})
 		require.NoError(t, err)
-		got := ""
+		var got strings.Builder
 		for _, hit := range result.Hits {
-			got += hit.Source + " " + hit.Text
+			got.WriteString(hit.Source + " " + hit.Text)
 		}
-		assert.Equal(t, want, got)
+		assert.Equal(t, want, got.String())
 	}, time.Minute, 5*time.Millisecond)
 }
 
@@ -91,4 +93,73 @@ func TestATenantFindsOnlyItsOwnNotes(t *testing.T) {
 	for _, tenant := range []string{"..", ".", "../tenants/acme", "other"} {
 		f.finds(tenant, "secret", "")
 	}
+}
+
+func TestAnEditThatKeepsSizeAndTimeIsNoticed(t *testing.T) {
+	f := newFolder(t)
+	tick := time.Now().Add(time.Second) // as on a disk that keeps whole seconds
+	for _, text := range []string{"port 1111", "port 2222"} {
+		f.write("a.md", text)
+		require.NoError(t, os.Chtimes(filepath.Join(f.dir, "a.md"), tick, tick))
+		f.finds("", "port", "a.md:1 "+text)
+	}
+}
+
+func TestAFileThatIsLeftOutIsWarnedOfThoughNoOtherChanged(t *testing.T) {
+	f := newFolder(t)
+	f.write("huge.md", strings.Repeat("heron ", maxFileBytes))
+	f.finds("", "heron", "")
+	f.finds("", "heron", "")
+	assert.Equal(t, 1, strings.Count(f.log.String(), "huge.md is not a file of at most"))
+}
+
+func TestAPassageIsFoundByEveryHeadingAboveIt(t *testing.T) {
+	f := newFolder(t)
+	f.write("a.md", "# Acme\n## Sales\nAda\n## Billing\nBo\n# Zenith\n## Billing\nCy\n## Legal\nDi\n")
+	f.finds("", "acme billing", "a.md:4 ## Billing\nBo")
+	f.finds("", "zenith legal", "a.md:9 ## Legal\nDi")
+}
+
+func TestOnlyItsOwnFenceEndsABlock(t *testing.T) {
+	f := newFolder(t)
+	f.write("a.md", "```inline``` code\n\nheron\n\n  ````md\n```\n~~~\n\negret\n  ````\n\nstork\n")
+	f.finds("", "heron", "a.md:3 heron")
+	f.finds("", "egret", "a.md:5 ````md\n```\n~~~\n\negret\n  ````")
+	f.finds("", "stork", "a.md:12 stork")
+}
+
+func TestEachPieceOfALongBlockCitesItsFirstLine(t *testing.T) {
+	t.Parallel()
+	text := "```\n" + strings.Repeat("x", passageBytes-5) + "\n\n\nheron\n```\n"
+	passages := passagesOf("a.md", text)
+	require.Len(t, passages, 2)
+	assert.Equal(t, 5, passages[1].line)
+}
+
+func TestASearchKeepsItsDeadlineWhileTheFolderIsSlow(t *testing.T) {
+	f := newFolder(t)
+	f.write("a.md", "heron")
+	f.finds("", "heron", "a.md:1 heron")
+	looking := f.Memory.(*notes).shelfOf("").looking
+	require.NoError(t, looking.Acquire(t.Context(), 1))
+	f.write("a.md", "heron and egret")
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	result, err := f.Search(ctx, engine.MemoryQuery{Query: "heron"})
+	require.NoError(t, errors.Join(err, ctx.Err()))
+	assert.Equal(t, "heron", result.Hits[0].Text)
+	looking.Release(1)
+	f.finds("", "heron", "a.md:1 heron and egret")
+}
+
+func FuzzAPassageStartsOnTheLineThatItCites(f *testing.F) {
+	f.Add([]byte("\uFEFF" + runbook + strings.Repeat("word. \r\n", 200)))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		text := decode(content)
+		lines := strings.Split(text, "\n")
+		for _, p := range passagesOf("a.md", text) {
+			first, _, _ := strings.Cut(p.text, "\n")
+			require.Contains(t, lines[p.line-1], first)
+		}
+	})
 }

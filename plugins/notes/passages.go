@@ -11,13 +11,13 @@ import (
 	"github.com/turnpipe/turnpipe/plugins/internal/search"
 )
 
-const passageBytes = 700
+const passageBytes, titleBytes = 700, 200
 
 // passage is a paragraph, or a piece of a long one.
 type passage struct {
 	file string
 	line int
-	// context is the file's name and the latest heading, by which the text is found too.
+	// context is the file's name and the headings above it, by which the text is found too.
 	text, context string
 }
 
@@ -27,17 +27,36 @@ func decode(content []byte) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 }
 
-var heading = regexp.MustCompile(`^#{1,6}[ \t]`)
+var (
+	heading = regexp.MustCompile(`^#{1,6}[ \t]`)
+	fence   = regexp.MustCompile("^[ \t]*(?:(`{3,})[^`]*|(~{3,}).*\n?)$")
+)
+
+// fenceAfter returns the fence that is open after a line, given the one before, or "" for none.
+func fenceAfter(open, line string) string {
+	m := fence.FindStringSubmatch(line)
+	switch {
+	case m == nil:
+		return open
+	case open == "":
+		return m[1] + m[2]
+	case strings.HasPrefix(m[1]+m[2], open) && strings.TrimSpace(line) == m[1]+m[2]:
+		return ""
+	}
+	return open
+}
 
 // passagesOf keeps a heading with the paragraph after it, and a fenced block whole.
 func passagesOf(name, text string) (passages []passage) {
 	next := passage{file: name}
-	title, fenced, hasBody := "", false, false
+	var titles [6]string
+	open, hasBody := "", false
 	end := func() {
-		next.context = strings.TrimSuffix(name, path.Ext(name)) + " " + title
+		next.context = strings.TrimSuffix(name, path.Ext(name)) + " " + strings.Join(titles[:], "")
 		for piece := range search.Split(next.text, passageBytes) {
-			if strings.TrimSpace(piece) != "" {
-				passages = append(passages, passage{name, next.line, strings.TrimSpace(piece), next.context})
+			if text := strings.TrimSpace(piece); text != "" {
+				indent, _, _ := strings.Cut(piece, text)
+				passages = append(passages, passage{name, next.line + strings.Count(indent, "\n"), text, next.context})
 			}
 			next.line += strings.Count(piece, "\n")
 		}
@@ -46,15 +65,14 @@ func passagesOf(name, text string) (passages []passage) {
 	number, offset := 0, 0
 	for line := range strings.Lines(text) {
 		number, offset = number+1, offset+len(line)
-		blank, isHeading := strings.TrimSpace(line) == "", !fenced && heading.MatchString(line)
-		if hasBody && (isHeading || blank && !fenced) {
+		blank, isHeading := strings.TrimSpace(line) == "", open == "" && heading.MatchString(line)
+		if hasBody && (isHeading || blank && open == "") {
 			end()
 		}
-		if strings.HasPrefix(line, "```") || strings.HasPrefix(line, "~~~") {
-			fenced = !fenced
-		}
-		if isHeading {
-			title = line[:min(len(line), passageBytes)]
+		if open = fenceAfter(open, line); isHeading {
+			level := strings.IndexAny(line, " \t")
+			titles[level-1] = line[:min(len(line), titleBytes)]
+			clear(titles[level:])
 		}
 		if next.text == "" {
 			next.line = number

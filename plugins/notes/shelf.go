@@ -1,16 +1,21 @@
 package notes
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/plugins/internal/search"
@@ -24,6 +29,10 @@ const (
 	// lookShare keeps a large folder from being looked through for more than a twentieth of the time.
 	lookShare = 20
 	quickLook = 2 * time.Millisecond
+	// maxWait is how long a search waits for an index. It then uses the one before.
+	maxWait = 2 * time.Second
+	// coarsestTick is how roughly a disk may keep a file's time.
+	coarsestTick = 2 * time.Second
 )
 
 // shelf is the index of one folder, as it was when it was last looked through.
@@ -32,10 +41,19 @@ type shelf struct {
 	dir, hidden string
 	logger      *slog.Logger
 
-	mu       sync.Mutex
-	lookAt   time.Time
-	files    []file
-	problem  string
+	catalogue atomic.Pointer[catalogue]
+
+	// looking is held while the folder is looked through, and guards what follows.
+	looking *semaphore.Weighted
+	lookAt  time.Time
+	files   []file
+	problem string
+	// unread is why any of the files could not be read.
+	unread error
+}
+
+// catalogue never changes, so that it can be searched while the next is made.
+type catalogue struct {
 	passages []passage
 	index    search.Index
 }
@@ -44,47 +62,74 @@ type shelf struct {
 type file struct {
 	name           string
 	size, modified int64
+	mode           fs.FileMode
+	// sum is of its content, for as long as another edit could leave its time the same.
+	sum uint32
 }
 
-func (s *shelf) search(query string, limit int) (hits []engine.MemoryHit) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if start := time.Now(); start.After(s.lookAt) {
-		if took := s.refresh(start); took > quickLook {
-			s.lookAt = time.Now().Add(took * lookShare)
-		}
-	}
-	for _, hit := range s.index.Search(query, limit) {
-		p := s.passages[hit.Document]
+func (s *shelf) search(ctx context.Context, query string, limit int) (hits []engine.MemoryHit) {
+	s.look(ctx)
+	c := cmp.Or(s.catalogue.Load(), &catalogue{})
+	for _, hit := range c.index.Search(query, limit) {
+		p := c.passages[hit.Document]
 		hits = append(hits, engine.MemoryHit{Text: p.text, Source: fmt.Sprintf("%s:%d", p.file, p.line), Score: hit.Score})
 	}
 	return hits
+}
+
+// look refreshes the shelf if that is due. It waits only so long, since a missed deadline
+// would quarantine the plugin for every tenant. The work then goes on without it.
+func (s *shelf) look(ctx context.Context) {
+	patience := maxWait
+	if deadline, set := ctx.Deadline(); set {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	ctx, done := context.WithTimeout(ctx, patience)
+	defer done()
+	if s.looking.Acquire(ctx, 1) != nil {
+		return
+	}
+	go func() {
+		defer done()
+		defer s.looking.Release(1)
+		if start := time.Now(); start.After(s.lookAt) {
+			if took := s.refresh(start); took > quickLook {
+				s.lookAt = time.Now().Add(took * lookShare)
+			}
+		}
+	}()
+	<-ctx.Done()
 }
 
 // refresh indexes the folder again if any file has changed, and returns how long the looking took.
 func (s *shelf) refresh(start time.Time) (took time.Duration) {
 	root, err := os.OpenRoot(s.dir) // no link leads out of it
 	if err != nil {
-		s.files, s.passages, s.index = nil, nil, search.Index{}
+		s.read(nil, nil)
 		s.warn(err)
 		return 0
 	}
 	defer root.Close()
 	files, err := s.list(root.FS())
-	if took = time.Since(start); slices.Equal(files, s.files) {
-		return took
+	if took = time.Since(start); !slices.Equal(files, s.files) {
+		s.read(root.FS(), files)
 	}
-	s.files, s.passages, s.index = files, nil, search.Index{}
+	s.warn(errors.Join(err, s.unread))
+	return took
+}
+
+func (s *shelf) read(folder fs.FS, files []file) {
+	var c catalogue
+	s.files, s.unread = files, nil
 	for _, f := range files {
-		text, readErr := fs.ReadFile(root.FS(), f.name)
-		err = errors.Join(err, readErr)
+		text, err := fs.ReadFile(folder, f.name)
+		s.unread = cmp.Or(s.unread, err)
 		for _, p := range passagesOf(f.name, decode(text)) {
-			s.index.Add(p.context + "\n" + p.text)
-			s.passages = append(s.passages, p)
+			c.index.Add(p.context + "\n" + p.text)
+			c.passages = append(c.passages, p)
 		}
 	}
-	s.warn(err)
-	return took
+	s.catalogue.Store(&c)
 }
 
 // list returns the Markdown files, and the first reason why it left any out.
@@ -130,7 +175,12 @@ func describe(folder fs.FS, name string) (file, error) {
 	case !info.Mode().IsRegular() || info.Size() > maxFileBytes:
 		return file{}, fmt.Errorf("%s is not a file of at most %d bytes", name, maxFileBytes)
 	}
-	return file{name, info.Size(), info.ModTime().UnixNano()}, nil
+	f := file{name: name, size: info.Size(), modified: info.ModTime().UnixNano(), mode: info.Mode()}
+	if time.Since(info.ModTime()).Abs() < coarsestTick {
+		content, _ := fs.ReadFile(folder, name) // the indexing reports a failure
+		f.sum = crc32.ChecksumIEEE(content)
+	}
+	return f, nil
 }
 
 // warn logs a problem once, however long it lasts.
