@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os/exec"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -44,6 +46,11 @@ there instead, in sessions that it deletes afterwards.`,
 		}
 		if len(*budgets) == 0 || slices.Min(*budgets) < 1 {
 			return errors.New("--budget must be one or more numbers of tokens, from 1 up")
+		}
+		if len(command) > 0 {
+			if _, err := exec.LookPath(command[0]); err != nil {
+				return fmt.Errorf("the engine's command cannot be run: %w", err)
+			}
 		}
 		conversations, err := readConversations(cmd, args[0])
 		if err != nil {
@@ -92,13 +99,13 @@ func scoreRows(id string, scores []eval.Score) [][]any {
 	percent := func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 	rows := [][]any{{"ENGINE", "BUDGET", "QUESTIONS", "RECALL", "POOLED", "MEAN TOKENS", "CACHEABLE", "ASSEMBLE", "BY CATEGORY"}}
 	for _, s := range scores {
-		categories := ""
+		var categories []string
 		for _, name := range slices.Sorted(maps.Keys(s.ByCategory)) {
-			categories += fmt.Sprintf("%s: %s  ", name, percent(s.ByCategory[name]))
+			categories = append(categories, name+": "+percent(s.ByCategory[name]))
 		}
 		rows = append(rows, []any{
 			id, s.Budget, s.Questions, percent(s.Recall), percent(s.PooledRecall), s.MeanTokens,
-			percent(s.CacheablePrefix), fmt.Sprintf("%.1f ms", s.MedianMillis), cmp.Or(categories, "-"),
+			percent(s.CacheablePrefix), fmt.Sprintf("%.1f ms", s.MedianMillis), cmp.Or(strings.Join(categories, "  "), "-"),
 		})
 	}
 	return rows

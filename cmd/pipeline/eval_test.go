@@ -14,11 +14,12 @@ import (
 
 // quiz has one question about its first message, and one about that and its last.
 func quiz() string {
-	messages := `{"role":"system","content":"Be brief."},{"id":"fact","role":"user","content":"My bicycle is turquoise."}`
+	var messages strings.Builder
+	messages.WriteString(`{"role":"system","content":"Be brief."},{"id":"fact","role":"user","content":"My bicycle is turquoise."}`)
 	for i := range 60 {
-		messages += fmt.Sprintf(`,{"role":"assistant","content":"Reply %d is about nothing."},{"role":"user","content":"Go on, %d."}`, i, i)
+		fmt.Fprintf(&messages, `,{"role":"assistant","content":"Reply %d is about nothing."},{"role":"user","content":"Go on, %d."}`, i, i)
 	}
-	return `{"messages":[` + messages + `],"questions":[{"question":"What colour is my bicycle?","evidence":["fact"],"category":"old"},` +
+	return `{"messages":[` + messages.String() + `],"questions":[{"question":"What colour is my bicycle?","evidence":["fact"],"category":"old"},` +
 		`{"question":"And the bicycle, lately?","evidence":["fact",121]},{"question":"Anything?","evidence":[]}]}`
 }
 
@@ -66,4 +67,21 @@ func TestRealDataLoCoMo(t *testing.T) {
 		assert.LessOrEqual(t, score.Get("maxTokens").Int(), score.Get("budget").Int())
 		t.Log(score.Get("@ugly").Raw)
 	}
+}
+
+func TestEvalRefusesACommandThatIsNotThere(t *testing.T) {
+	t.Parallel()
+	_, stderr, code := run(t, quiz(), "eval", "-", "--engine=mine", "--", filepath.Join(t.TempDir(), "mine"))
+	assert.Contains(t, stderr, "the engine's command cannot be run")
+	assert.Equal(t, 1, code)
+}
+
+func TestEvalFindsEvidenceInAToolCall(t *testing.T) {
+	t.Parallel()
+	input := strings.Replace(quiz(), `{"id":"fact","role":"user","content":"My bicycle is turquoise."}`, `{"role":"user","content":"Paint it."},
+		{"id":"fact","role":"assistant","tool_calls":[{"id":"c","type":"function","function":{"name":"paint","arguments":"{\"bicycle\": \"<red>\"}"}}]},
+		{"role":"tool","tool_call_id":"c","content":"Done."}`, 1)
+	stdout, stderr, code := run(t, input, "eval", "-", "--budget=9000,300", "--json")
+	require.Zero(t, code, stderr)
+	assert.Equal(t, `[[300,9000],[1,1]]`, gjson.Get(stdout, "[scores.#.budget,scores.#.byCategory.old]").Raw)
 }

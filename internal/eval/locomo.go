@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,11 +22,11 @@ var dialogueID = regexp.MustCompile(`D:?0*(\d+):0*(\d+)`)
 func readLoCoMo(j engine.JSON) (Conversation, error) {
 	c, places := Conversation{ID: plain(j.Get("sample_id"))}, map[string]int{}
 	sessions := j.Get("conversation")
-	for n := 1; sessions.Get(fmt.Sprint("session_", n)) != ""; n++ {
+	for _, n := range sessionNumbers(sessions) {
 		name := fmt.Sprint("session_", n)
-		said, err := time.Parse("3:04 pm on 2 January, 2006", plain(sessions.Get(name+"_date_time")))
+		said, err := time.Parse("3:04 pm on 2 January, 2006", strings.ToLower(plain(sessions.Get(name+"_date_time"))))
 		if err != nil {
-			return c, fmt.Errorf("the date of %s: %w", name, err)
+			return c, fmt.Errorf(`%s_date_time must be a time such as "1:56 pm on 8 May, 2023"`, name)
 		}
 		for line := range sessions.Get(name).Elements() {
 			role := engine.RoleAssistant
@@ -40,8 +41,8 @@ func readLoCoMo(j engine.JSON) (Conversation, error) {
 	for qa := range j.Get("qa").Elements() {
 		q := Question{Text: plain(qa.Get("question")), Category: plain(qa.Get("category"))}
 		for _, id := range dialogueID.FindAllStringSubmatch(string(qa.Get("evidence")), -1) {
-			if place, known := places["D"+strings.Join(id[1:], ":")]; known && !slices.Contains(q.Evidence, place) {
-				q.Evidence = append(q.Evidence, place)
+			if place, known := places["D"+strings.Join(id[1:], ":")]; known {
+				q.Evidence = c.withEvidence(q.Evidence, place)
 			}
 		}
 		if q.Category != unanswerable {
@@ -49,4 +50,15 @@ func readLoCoMo(j engine.JSON) (Conversation, error) {
 		}
 	}
 	return c, nil
+}
+
+// sessionNumbers lists them in order. An excerpt of a conversation may skip some.
+func sessionNumbers(sessions engine.JSON) (numbers []int) {
+	for name := range sessions.Members() {
+		if n, err := strconv.Atoi(strings.TrimPrefix(name, "session_")); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers
 }

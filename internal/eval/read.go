@@ -8,10 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/textfile"
 )
@@ -66,29 +69,29 @@ func Read(file io.Reader) (all []Conversation, err error) {
 
 func readConversation(j engine.JSON) (Conversation, error) {
 	switch {
-	case j.Get("qa") != "" && j.Get("conversation") != "":
+	case j.Get("qa").IsArray() && j.Get("conversation").IsObject():
 		return readLoCoMo(j)
 	case !j.Get("messages").IsArray() || !j.Get("questions").IsArray():
 		return Conversation{}, errors.New(`it must be an object with "messages" and "questions", or one of LoCoMo's`)
 	}
-	c, places := Conversation{ID: plain(j.Get("id"))}, map[engine.JSON]int{}
+	c, places := Conversation{ID: plain(j.Get("id"))}, map[string]int{}
 	position := 0
 	for element := range j.Get("messages").Elements() {
 		if !openai.IsSystem(element) {
-			parsed, err := openai.ParseEither("["+cmp.Or(element.With("id", ""), "{}")+"]", 1)
+			parsed, err := openai.ParseEither("["+cmp.Or(withMillis(element).With("id", ""), "{}")+"]", 1)
 			if err != nil || position >= maxMessages {
 				return c, fmt.Errorf("message %d: %s", position, strings.TrimLeft(strings.TrimPrefix(problemOf(err), "messages[0]"), ". "))
 			}
-			name := cmp.Or(element.Get("id"), engine.JSON(strconv.Itoa(position)))
+			name := cmp.Or(plain(element.Get("id")), strconv.Itoa(position))
 			if _, taken := places[name]; taken {
-				return c, fmt.Errorf("message %d: the id %s is taken", position, name)
+				return c, fmt.Errorf("message %d: the id %q is taken", position, name)
 			}
 			places[name], c.Messages = len(c.Messages), append(c.Messages, parsed...)
 		}
 		position++
 	}
 	for element := range j.Get("questions").Elements() {
-		q, err := readQuestion(element, places)
+		q, err := c.readQuestion(element, places)
 		if err != nil {
 			return c, fmt.Errorf("question %d: %w", len(c.Questions)+1, err)
 		}
@@ -104,24 +107,46 @@ func problemOf(err *openai.FieldError) string {
 	return err.Error()
 }
 
-func readQuestion(j engine.JSON, places map[engine.JSON]int) (q Question, _ error) {
+func (c Conversation) readQuestion(j engine.JSON, places map[string]int) (q Question, _ error) {
 	q.Text, _ = j.Get("question").Text()
 	if q.Category = plain(j.Get("category")); q.Text == "" || !j.Get("evidence").IsArray() {
 		return q, errors.New(`it needs a "question" string and an "evidence" array`)
 	}
 	for name := range j.Get("evidence").Elements() {
-		place, known := places[name]
+		place, known := places[plain(name)]
 		if !known {
 			return q, fmt.Errorf("its evidence %s is no message's id, nor the index of one that has none", name)
 		}
-		q.Evidence = append(q.Evidence, place)
+		if m := c.Messages[place]; len(wording(m)) > 0 && !transcript.Sendable(m) {
+			return q, fmt.Errorf("its evidence %s, of the role %q, is a message that no model is sent", name, m.Role)
+		}
+		q.Evidence = c.withEvidence(q.Evidence, place)
 	}
 	return q, nil
 }
 
-// plain gives a string's text, and any other value as it is written.
+// withEvidence passes over a message that is listed already, or has no words to look for.
+func (c Conversation) withEvidence(evidence []int, place int) []int {
+	if slices.Contains(evidence, place) || len(wording(c.Messages[place])) == 0 {
+		return evidence
+	}
+	return append(evidence, place)
+}
+
+// withMillis converts a timestamp that is written as a date. One with no zone is in UTC.
+func withMillis(message engine.JSON) engine.JSON {
+	text, _ := message.Get("timestamp").Text()
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
+		if said, err := time.Parse(layout, text); err == nil {
+			return message.With("timestamp", engine.JSON(strconv.FormatInt(said.UnixMilli(), 10)))
+		}
+	}
+	return message
+}
+
+// plain gives a string's text, nothing for null, and any other value as it is written.
 func plain(j engine.JSON) string {
-	if text, isText := j.Text(); isText {
+	if text, isText := j.Text(); isText || j == "null" {
 		return text
 	}
 	return string(j)

@@ -32,7 +32,9 @@ type Run struct {
 // NewRun returns a run that has seen no conversation.
 func NewRun(budgets ...int) *Run {
 	r := &Run{}
-	for _, budget := range budgets {
+	// From the smallest up, since an engine may take the same prompt with a smaller budget for
+	// the next step of a tool loop.
+	for _, budget := range slices.Compact(slices.Sorted(slices.Values(budgets))) {
 		r.tallies = append(r.tallies, tally{budget: budget})
 	}
 	return r
@@ -83,15 +85,32 @@ func splitTurns(messages []engine.Message) (turns [][]engine.Message) {
 	return turns
 }
 
-// countEvidence counts the evidence messages whose whole text is there, word for word.
+// countEvidence counts the evidence messages whose whole wording is there, word for word.
 func countEvidence(c Conversation, q Question, shown []engine.Message) (found int) {
+	var there []string
+	for _, m := range shown {
+		there = append(there, wording(m)...)
+	}
+	missing := func(part string) bool {
+		return !slices.ContainsFunc(there, func(text string) bool { return strings.Contains(text, part) })
+	}
 	for _, place := range q.Evidence {
-		text := strings.TrimSpace(c.Messages[place].Text())
-		if text != "" && slices.ContainsFunc(shown, func(m engine.Message) bool { return strings.Contains(m.Text(), text) }) {
+		if !slices.ContainsFunc(wording(c.Messages[place]), missing) {
 			found++
 		}
 	}
 	return found
+}
+
+// wording returns a message's text, if it has any, and the arguments of its tool calls.
+func wording(m engine.Message) (parts []string) {
+	if text := strings.TrimSpace(m.Text()); text != "" {
+		parts = append(parts, text)
+	}
+	for _, call := range m.ToolCalls() {
+		parts = append(parts, string(call.Arguments))
+	}
+	return parts
 }
 
 func size(messages []engine.Message) (total int) {

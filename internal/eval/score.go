@@ -45,13 +45,13 @@ func (t *tally) addStep(previous, shown []engine.Message) {
 		return
 	}
 	same := 0
-	for same < min(len(previous), len(shown)) && previous[same].Role == shown[same].Role && previous[same].Text() == shown[same].Text() {
+	for same < min(len(previous), len(shown)) && previous[same].Role == shown[same].Role && slices.Equal(wording(previous[same]), wording(shown[same])) {
 		same++
 	}
 	t.sent, t.repeated = t.sent+size(shown), t.repeated+size(shown[:same])
 }
 
-// Scores returns a score for each budget.
+// Scores returns a score for each budget, from the smallest up.
 func (r *Run) Scores() (scores []Score) {
 	for _, t := range r.tallies {
 		s := t.score()
