@@ -126,7 +126,8 @@ func TestADamagedExportImportsNothing(t *testing.T) {
 	fetch(g, target.Path("")).Refused(http.StatusNotFound)
 
 	torn, _, _ := strings.Cut(export, `"two"`)
-	target.Post("/import", export[:strings.Index(export, `"one"`)]).Refused(http.StatusBadRequest, "line 2: the file stops")
+	early, _, _ := strings.Cut(export, `"one"`)
+	target.Post("/import", early).Refused(http.StatusBadRequest, "line 2: the file stops")
 	for _, ending := range []string{"", "\r\n\r\n", "\x00\x00"} {
 		assert.Contains(t, target.Post("/import", torn+ending).OK().Body, "middle of this line")
 	}

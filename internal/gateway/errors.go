@@ -28,6 +28,8 @@ type apiError struct {
 	retryAfter                 string
 	// lasting says that the same request would only be refused again.
 	lasting bool
+	// whole says that the message quotes nothing unchecked, and is not to be clipped.
+	whole bool
 }
 
 func (e *apiError) Error() string { return e.message }
@@ -72,7 +74,10 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 			g.Logger.Error(e.Message)
 		}
 		lasting := e.Cause == provider.CauseQuota || e.Cause == provider.CauseCeiling
-		return &apiError{e.Status, e.Type, cmp.Or(e.Code, "upstream_"+string(e.Kind)), e.Param, e.Message, e.RetryAfter, lasting}
+		return &apiError{
+			status: e.Status, kind: e.Type, code: cmp.Or(e.Code, "upstream_"+string(e.Kind)), param: e.Param, message: e.Message,
+			retryAfter: e.RetryAfter, lasting: lasting,
+		}
 	}
 	switch {
 	case errors.Is(err, projections.ErrDamaged):
@@ -99,6 +104,9 @@ type ErrorBody struct {
 func (e *apiError) body() []byte {
 	var body ErrorBody
 	body.Error.Message, body.Error.Code = transcript.Clip(e.message, maxErrorBytes), e.code
+	if e.whole {
+		body.Error.Message = e.message
+	}
 	if body.Error.Type = cmp.Or(e.kind, "invalid_request_error"); e.kind == "" && e.status >= http.StatusInternalServerError {
 		body.Error.Type = "server_error"
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -89,7 +90,8 @@ func (g *Gateway) install(w http.ResponseWriter, r *http.Request) error {
 	}
 	if g.BusAddress == nil {
 		publish, subscribe := enginebus.Permissions(id)
-		return refuse(http.StatusConflict, "conflict", "", "an external NATS has its own users: give it one that may publish to %q and subscribe to %q", publish, subscribe)
+		message := fmt.Sprintf("an external NATS has its own users: give it one that may publish to %q and subscribe to %q", publish, subscribe)
+		return &apiError{status: http.StatusConflict, code: "conflict", message: message, whole: enginebus.CheckID(id) == nil}
 	}
 	password, err := g.Engines.Install(r.Context(), id)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
@@ -83,6 +85,8 @@ func TestAnExternalNATSTakesAPasswordAndAnNKeyAndIsCaughtNotSyncing(t *testing.T
 	g := e.serve(t, "gateway:open%2Fsesame@", "--nats-bus-url=tls://"+e.address, "--nats-bus-creds", secretFile(t, seed))
 	assert.Contains(t, g.Node.SyncWarning(t.Context()), "does not sync each write")
 	assert.NotContains(t, g.Log(), "sesame")
+	longest := strings.Repeat("a", 64)
+	g.Do(http.MethodPost, "/api/v1/plugins", tn.Object{"id": longest}).Refused(http.StatusConflict, enginebus.CancelSubject(longest))
 
 	for want, flag := range map[string]string{
 		"Authorization Violation": "--nats-url=tls://gateway:sesame@" + e.address,
