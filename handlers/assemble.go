@@ -38,6 +38,7 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 	if v.read(func(state *projections.Session) { reading.sessionID = state.ID }); err != nil || reading.sessionID == "" {
 		return Assembly{Served: e.served()}, err
 	}
+	v.read(func(*projections.Session) { v.hostModel = cmp.Or(params.Model, v.hostModel) })
 	params.TokenBudget = cmp.Or(params.TokenBudget, p.limits(params.Model).PromptLimit(0))
 	var result engine.AssembleResult
 	err = p.withFallback(&e, func() (err error) {

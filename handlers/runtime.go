@@ -54,7 +54,7 @@ var _ engine.Runtime = (*runtime)(nil)
 func (s *session) lend(e serving, h hold) *runtime {
 	rt := &runtime{session: s, engine: e, hold: h, fence: unfenced}
 	s.read(func(state *projections.Session) {
-		rt.tenant, rt.key = state.Tenant, state.Key
+		rt.tenant, rt.key, rt.model = state.Tenant, state.Key, s.hostModel
 		if prompt := state.TurnPrompt(state.Version); prompt != nil {
 			rt.model = prompt.Plan.Model
 		}

@@ -49,6 +49,8 @@ type session struct {
 	state projections.Session
 	// current is false before the first sync, and after a write whose fate is unknown.
 	current bool
+	// hostModel is the model that a host last assembled for, which no frame records.
+	hostModel string
 	// notes are events that are not worth a write of their own.
 	notes []events.Event
 	// paying is open from when the floor's holder may claim, until it has made the calls it owes.

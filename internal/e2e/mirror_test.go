@@ -122,6 +122,19 @@ func TestRecallSummarisesAMirroredSessionInTheBackground(t *testing.T) {
 	assert.Regexp(t, "## Messages 1 to.*"+vaultFact, s.Post("/assemble", tn.Object{"prompt": "Which vault code?"}).OK().Body)
 }
 
+func TestBackgroundSummariesAskTheModelThatTheHostAssembledFor(t *testing.T) {
+	t.Parallel()
+	g := startRecall(t)
+	s := g.Session("s")
+	mirrored(s, "", "first", "second")
+	s.Post("/assemble", tn.Object{"prompt": "third", "model": "the-hosts"}).OK()
+	for i := range 20 {
+		s.Commit(fmt.Sprint(i), tn.User(padded(fmt.Sprint("q", i), 200)), tn.Assistant(padded(fmt.Sprint("a", i), 200))).OK()
+	}
+	g.Eventually("there is a summary", func() bool { return compactionCount(s) > 0 })
+	assert.Contains(t, string(summaryCalls(g)[0].Body), `"model":"the-hosts"`)
+}
+
 func TestAHostsSummaryIsRecordedUnlessOneCoversAsMuch(t *testing.T) {
 	t.Parallel()
 	g := start(t, tn.Options{})
