@@ -41,7 +41,7 @@ func canonical(data []byte) JSON {
 		switch data[0] {
 		case ' ', '\t', '\r', '\n':
 		case '"':
-			n = stringEnd(data)
+			n = stringEnd(data, bytes.IndexByte)
 			literal := data[:n]
 			if bytes.Contains(literal, []byte(`\u`)) || bytes.Contains(literal, []byte(`\/`)) || !utf8.Valid(literal) {
 				var text string
@@ -81,7 +81,7 @@ func (j JSON) cut() (value, rest JSON) {
 	for i := 0; i < len(j); i++ {
 		switch j[i] {
 		case '"':
-			i += stringEnd(j[i:]) - 1
+			i += stringEnd(string(j[i:]), strings.IndexByte) - 1
 		case '{', '[':
 			depth++
 		case '}', ']':
@@ -98,17 +98,19 @@ func (j JSON) cut() (value, rest JSON) {
 }
 
 // stringEnd returns the length of the string literal that s starts with.
-func stringEnd[S ~string | ~[]byte](s S) int {
-	for i := 1; i < len(s); i++ {
-		if i += plainLength(s[i:]); i == len(s) {
-			break
+func stringEnd[S ~string | ~[]byte](s S, index func(S, byte) int) int {
+	for end := 1; ; {
+		n := index(s[end:], '"')
+		if n < 0 {
+			return len(s)
 		}
-		switch s[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
+		end += n + 1
+		backslashes := 0
+		for s[end-2-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return end
 		}
 	}
-	return len(s)
 }

@@ -10,6 +10,10 @@ import (
 
 // afterTurn tells the engine that a turn is over, and offers it maintenance.
 func (d *delivery) afterTurn(ctx context.Context, turn committedTurn) error {
+	if !d.engine.Has(enginebus.AfterTurn) {
+		_, err := d.maintain(ctx)
+		return err
+	}
 	messages := d.context()
 	params := engine.AfterTurnParams{
 		Call: d.about(enginebus.AfterTurn), PrePromptMessageCount: len(messages.Entries),

@@ -43,6 +43,7 @@ These parts take minutes, and run only when named: ` + strings.Join(bench.Parts(
 	}
 	cmd.AddCommand(
 		&cobra.Command{Use: "floor FOLDER MODEL", Hidden: true, Args: takes(2), RunE: func(cmd *cobra.Command, args []string) error {
+			go paceCollector(cmd.Context())
 			return bench.ServeFloor(cmd.Context(), args[0], args[1], cmd.OutOrStdout())
 		}},
 		&cobra.Command{Use: "model", Hidden: true, Args: takes(0), RunE: serveInstantModel},

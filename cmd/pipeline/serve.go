@@ -51,6 +51,7 @@ must send. SIGHUP reloads the file.`,
 				}
 				defer stop()
 			}
+			go paceCollector(cmd.Context())
 			load := func() (node.Config, error) { return node.LoadConfig(cmd.Flags(), os.Getenv) }
 			return serve(cmd.Context(), load, withDemo, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},

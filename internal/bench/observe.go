@@ -43,7 +43,7 @@ func get[T any](ctx context.Context, c *child, path string) (value T, err error)
 // Usage is what a gateway's process holds. A megabyte is a million bytes.
 type Usage struct {
 	ResidentMB float64 `json:"residentMB"`
-	// LiveHeapMB is half of the heap at which the next collection starts.
+	// LiveHeapMB is what the last collection kept.
 	LiveHeapMB float64 `json:"liveHeapMB"`
 	Goroutines int     `json:"goroutines"`
 }
@@ -56,7 +56,8 @@ func (c *child) usage(ctx context.Context) (Usage, error) {
 		}
 		return value
 	}
-	return Usage{gauge("process_resident_memory_bytes") / 1e6, gauge("go_memstats_next_gc_bytes") / 2e6, int(gauge("go_goroutines"))}, err
+	live := gauge("go_memstats_next_gc_bytes") / (1 + gauge("go_gc_gogc_percent")/100)
+	return Usage{gauge("process_resident_memory_bytes") / 1e6, live / 1e6, int(gauge("go_goroutines"))}, err
 }
 
 // logBytes is the size of all its streams, with JetStream's own framing.

@@ -59,13 +59,14 @@ func (g *Gateway) chatRequest(r *http.Request, name turn.Name, body engine.JSON)
 			return req, err
 		}
 	}
-	switch flag := cmp.Or(r.Header.Get("X-Heartbeat"), string(body.Get("isHeartbeat"))); flag {
+	heartbeat := body.Get("isHeartbeat")
+	switch flag := cmp.Or(r.Header.Get("X-Heartbeat"), string(heartbeat)); flag {
 	case "true", "false", "null", "":
 		req.Heartbeat = flag == "true"
 	default:
 		return req, invalid("isHeartbeat", "isHeartbeat and X-Heartbeat must be true or false")
 	}
-	if body.Get("isHeartbeat") != "" {
+	if heartbeat != "" {
 		body = body.With("isHeartbeat", "")
 	}
 	chat, err := openai.ParseRequest(body, g.limits.Load().Messages)

@@ -2,7 +2,9 @@ package openai
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -96,6 +98,7 @@ func (r *Request) readMessages(messages engine.JSON, maxMessages int) *FieldErro
 		return err
 	}
 	var system []engine.JSON
+	r.Messages = slices.Grow(r.Messages, min(strings.Count(string(messages), `"role":`), maxMessages))
 	for element := range messages.Elements() {
 		index := len(system) + len(r.Messages)
 		var err *FieldError

@@ -82,7 +82,7 @@ func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
 // countImages returns how many inline images may be dropped, and the size of the one
 // that may not: the newest, if it is in the turn that starts at that index.
-func countImages(messages []engine.Entry, turn int) (droppable, keptBytes int) {
+func countImages(messages []*engine.Entry, turn int) (droppable, keptBytes int) {
 	for i, e := range messages {
 		for _, b := range e.Content {
 			if b.Data == "" {
@@ -97,9 +97,9 @@ func countImages(messages []engine.Entry, turn int) (droppable, keptBytes int) {
 }
 
 // dropImages turns at most that many of the oldest images into markers, until excess
-// bytes are gone, and then on to a multiple of step. It changes messages in place and
+// bytes are gone, and then on to a multiple of step. It replaces elements of messages, and
 // returns how many images went.
-func dropImages(messages []engine.Entry, most, excess, step int) (dropped int) {
+func dropImages(messages []*engine.Entry, most, excess, step int) (dropped int) {
 	freed := 0
 	for i := range messages {
 		m, before := messages[i].Message, dropped
@@ -111,7 +111,7 @@ func dropImages(messages []engine.Entry, most, excess, step int) (dropped int) {
 			}
 		}
 		if dropped > before {
-			messages[i] = tokens.Entry(m)
+			messages[i] = new(tokens.Entry(m))
 		}
 	}
 	return dropped

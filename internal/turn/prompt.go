@@ -95,21 +95,21 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	st.recovery.draft = d.copy()
 	d, _ = st.omit(s, d)
 	d = st.onThread(s, d)
-	messages := slices.Concat(d.history, d.turn)
-	if err := transcript.Validate(messages); err != nil {
+	if err := d.validate(); err != nil {
 		return st.Fail(s, err)
 	}
-	chat := st.req.Chat
+	chat, messages := st.req.Chat, pointers(d.history, d.turn...)
 	prompt := openai.Prompt{
-		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: pointers(messages),
+		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: messages,
 		Thread: threadOf(d.plan),
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
 	st.limits.capOutput(&prompt, chat.MaxOutput, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
 	renderer := st.limits.Target.renderer()
 	body := renderer.Body(prompt)
-	droppable, newest := countImages(messages, len(d.history))
+	var droppable, newest int
 	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
+		droppable, newest = countImages(messages, len(d.history))
 		d.plan.ImagesDropped += dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
 		d.plan.Tokens, body = st.breakdown(messages, d), renderer.Body(prompt)
 	}
@@ -135,13 +135,20 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	return Output{Events: w.events, Next: CallModel{body}}
 }
 
-func (st *Step) breakdown(messages []engine.Entry, d draft) events.Breakdown {
-	b := events.Breakdown{
-		System: st.system, Tools: st.fields + st.tools, Additions: d.addition.Tokens,
-		Turn: engine.TotalTokens(messages[len(d.history):]),
+// validate joins the history and the turn, which is a copy of all, only if a tool round may span them.
+func (d draft) validate() error {
+	if transcript.Validate(d.history) == nil && transcript.Validate(d.turn) == nil {
+		return nil
 	}
-	for i := range d.history {
-		switch e := &messages[i]; {
+	return transcript.Validate(slices.Concat(d.history, d.turn))
+}
+
+func (st *Step) breakdown(messages []*engine.Entry, d draft) events.Breakdown {
+	b := events.Breakdown{System: st.system, Tools: st.fields + st.tools, Additions: d.addition.Tokens}
+	for i, e := range messages {
+		switch {
+		case i >= len(d.history):
+			b.Turn += e.Tokens
 		case e.Role == engine.RoleCompactionSummary:
 			b.Summary += e.Tokens
 		case e.ID == "" && st.engine.ID != engine.LegacyID && !isPruned(e):
@@ -153,10 +160,12 @@ func (st *Step) breakdown(messages []engine.Entry, d draft) events.Breakdown {
 	return b
 }
 
-func pointers(entries []engine.Entry) []*engine.Entry {
-	list := make([]*engine.Entry, len(entries))
-	for i := range entries {
-		list[i] = &entries[i]
+func pointers(entries []engine.Entry, more ...engine.Entry) []*engine.Entry {
+	list := make([]*engine.Entry, 0, len(entries)+len(more))
+	for _, part := range [][]engine.Entry{entries, more} {
+		for i := range part {
+			list = append(list, &part[i])
+		}
 	}
 	return list
 }

@@ -37,7 +37,7 @@ func (st *Step) onThread(s *projections.Session, d draft) draft {
 	plan.Trimmed, plan.ImagesDropped = thread.Prompt.Plan.Trimmed, thread.Prompt.Plan.ImagesDropped
 	next := draft{history: messages[:start], turn: messages[start:], addition: d.addition, plan: &plan}
 	// With no epoch, a thread only stands in for sending the very same messages again.
-	faithful := epochOf(d.plan) != "" || slices.EqualFunc(pointers(messages), pointers(slices.Concat(d.history, d.turn)), sameEntry)
+	faithful := epochOf(d.plan) != "" || slices.EqualFunc(pointers(messages), pointers(d.history, d.turn...), sameEntry)
 	if len(fresh) == 0 || !faithful || transcript.Validate(messages) != nil || !st.hasRoom(thread, messages, next) {
 		return d
 	}
@@ -81,7 +81,7 @@ func lastReply(entries []engine.Entry) int {
 
 // hasRoom judges a thread by the backend's count too, since that has its reasoning in it.
 func (st *Step) hasRoom(t *projections.Thread, messages []engine.Entry, d draft) bool {
-	chat, total := st.req.Chat, st.breakdown(messages, d).Total()
+	chat, total := st.req.Chat, st.breakdown(pointers(messages), d).Total()
 	added := max(0, total-t.Prompt.Plan.Tokens.Total()-t.Reply.Tokens)
 	if total > st.budget.total || t.Prompt.Usage.Input+t.Prompt.Usage.Output+added > st.limits.PromptLimit(chat.MaxOutput) {
 		return false
