@@ -102,20 +102,24 @@ func (e *Event) UnmarshalJSON(text []byte) error {
 	if err := quickjson.Unmarshal(text, &wire); err != nil {
 		return err
 	}
-	return e.decode(wire)
-}
-
-func (e *Event) decode(wire wireEvent[json.RawMessage]) error {
-	if _, err := ulid.ParseStrict(wire.ID); err != nil {
-		return fmt.Errorf("event id %q: %w", wire.ID, err)
+	if err := e.begin(wire.ID, wire.Type); err != nil {
+		return err
 	}
-	example, known := types[wire.Type]
-	if !known {
-		return fmt.Errorf("event %s has the type %q, which only a newer release can read", wire.ID, wire.Type)
-	}
-	*e = Event{ID: wire.ID, Data: reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)}
 	if err := quickjson.Unmarshal(wire.Data, e.Data); err != nil {
 		return fmt.Errorf("event %s (%s): %w", wire.ID, wire.Type, err)
 	}
+	return nil
+}
+
+// begin makes e an empty event of that type.
+func (e *Event) begin(id, kind string) error {
+	if _, err := ulid.ParseStrict(id); err != nil {
+		return fmt.Errorf("event id %q: %w", id, err)
+	}
+	example, known := types[kind]
+	if !known {
+		return fmt.Errorf("event %s has the type %q, which only a newer release can read", id, kind)
+	}
+	*e = Event{ID: id, Data: reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)}
 	return nil
 }

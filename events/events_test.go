@@ -143,6 +143,15 @@ func TestUnreadableFramesAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnEventsMembersMayComeInAnyOrder(t *testing.T) {
+	id, kind, data := `"id":"`+eventID+`"`, `"type":"session.claimed"`, `"data":{"holder":"n"}`
+	for _, members := range [][]string{{id, kind, data}, {data, kind, id}, {id, kind, data, `"later":1`}, {id, `"later":1`, kind, data}} {
+		frame, err := Record{Data: []byte(`{"v":1,"events":[{` + strings.Join(members, ",") + `}]}`)}.Decode()
+		require.NoError(t, err)
+		assert.Equal(t, []Event{{ID: eventID, Data: &Claimed{Holder: "n"}}}, frame.Events)
+	}
+}
+
 func TestATombstoneIsAloneInItsFrame(t *testing.T) {
 	assert.True(t, frameOf(&Deleted{}).IsTombstone())
 	assert.False(t, frameOf(&Deleted{}, &Created{}).IsTombstone())

@@ -72,10 +72,9 @@ func (f Frame) Encode(subject string) (Record, error) {
 
 // Decode returns the record's frame.
 func (r Record) Decode() (Frame, error) {
-	// Events are taken raw, which spares them two passes of the decoder.
 	var wire struct {
 		wireFrame
-		Events []wireEvent[json.RawMessage] `json:"events"`
+		Events []streamedEvent `json:"events"`
 	}
 	err := quickjson.Unmarshal(r.Data, &wire)
 	switch {
@@ -97,9 +96,7 @@ func (r Record) Decode() (Frame, error) {
 	frame := wire.Frame
 	frame.Events = make([]Event, len(wire.Events))
 	for i, e := range wire.Events {
-		if err := frame.Events[i].decode(e); err != nil {
-			return Frame{}, fmt.Errorf("unreadable frame: %w", err)
-		}
+		frame.Events[i] = e.Event
 	}
 	return frame, nil
 }

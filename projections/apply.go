@@ -21,7 +21,7 @@ const (
 	maxTailBytes   = 32 << 20
 )
 
-const unmapEveryRecords = 16384
+const unmapEveryRecords = maxTailRecords
 
 // batch is a stretch of the log that the file does not hold yet.
 type batch struct {
@@ -185,6 +185,7 @@ func (db *DB) writeFlushing() error {
 }
 
 func (b *batch) write(tx *bolt.Tx) error {
+	tx.Bucket(recordsBucket).FillPercent = 1 // a session's frames are only ever added at its end
 	// bbolt splits a page only at the commit, so keys in any other order move many others.
 	for _, subject := range slices.Sorted(maps.Keys(b.sessions)) {
 		if err := b.sessions[subject].write(tx, []byte(subject)); err != nil {

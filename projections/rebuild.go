@@ -28,6 +28,7 @@ func (db *DB) Scratch() (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(file.Name()))
 	}
+	scratch.file.NoSync = true // nothing of it outlasts a crash before [DB.exchange]
 	return scratch, nil
 }
 
@@ -49,7 +50,8 @@ func (db *DB) Rebuild(fill func(fresh *DB) error) error {
 		return err
 	}
 	defer fresh.Discard()
-	for _, step := range []func(*DB) error{fill, db.passOnLosses, fill} {
+	// The sync spares the one that Apply has to wait for nearly all its work.
+	for _, step := range []func(*DB) error{whileFlushing(fill), db.passOnLosses, (*DB).sync, fill} {
 		if err := step(fresh); err != nil {
 			return err
 		}
@@ -65,14 +67,39 @@ func (db *DB) Rebuild(fill func(fresh *DB) error) error {
 			return err
 		}
 	}
-	if err := fresh.Flush(); err != nil {
+	return db.exchange(fresh)
+}
+
+// whileFlushing has the file written beside the filling, and not in pauses of it.
+func whileFlushing(fill func(*DB) error) func(*DB) error {
+	const every = 100 * time.Millisecond
+	return func(db *DB) error {
+		filled := make(chan error, 1)
+		go func() { filled <- fill(db) }()
+		for ticks := time.Tick(every); ; {
+			select {
+			case err := <-filled:
+				return err
+			case <-ticks:
+				_ = db.Flush() // the tail is kept, and the last flush reports the error
+			}
+		}
+	}
+}
+
+func (db *DB) sync() error {
+	if err := db.Flush(); err != nil {
 		return err
 	}
-	return db.exchange(fresh)
+	return db.file.Sync()
 }
 
 // exchange leaves fresh with the old file, to close.
 func (db *DB) exchange(fresh *DB) error {
+	if err := fresh.sync(); err != nil {
+		return err
+	}
+	fresh.file.NoSync = false
 	db.flushMu.Lock()
 	defer db.flushMu.Unlock()
 	db.mu.Lock()

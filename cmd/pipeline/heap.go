@@ -8,11 +8,12 @@ import (
 	"time"
 )
 
-// minGarbageBytes is how much a server may allocate between collections, however small its heap.
-const minGarbageBytes = 64 << 20
+// Between collections a server may allocate as much as it holds, as Go has it, but
+// within these. Past twice the upper one it is half of what it holds.
+const minGarbageBytes, maxGarbageBytes = 64 << 20, 192 << 20
 
-// paceCollector keeps a small heap from being collected every few dozen turns, which Go's
-// default does and the slowest turns then show. A larger heap keeps that default, and GOGC wins.
+// paceCollector keeps a small heap from being collected every few dozen turns, which the
+// slowest turns would show, and a large one from doubling. GOGC turns it off.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -26,7 +27,9 @@ func paceCollector(ctx context.Context) {
 			return
 		}
 		metrics.Read(live)
-		if percent := int(max(100, 100*minGarbageBytes/max(live[0].Value.Uint64(), goMinimumBytes))); percent != last {
+		held := max(live[0].Value.Uint64(), goMinimumBytes)
+		garbage := max(min(held, maxGarbageBytes), minGarbageBytes, held/2)
+		if percent := int(100 * garbage / held); percent != last {
 			debug.SetGCPercent(percent)
 			last = percent
 		}
