@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-
-	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // FormatVersion is the version of the frames that this release writes.
@@ -72,11 +70,7 @@ func (f Frame) Encode(subject string) (Record, error) {
 
 // Decode returns the record's frame.
 func (r Record) Decode() (Frame, error) {
-	var wire struct {
-		wireFrame
-		Events []streamedEvent `json:"events"`
-	}
-	err := quickjson.Unmarshal(r.Data, &wire)
+	wire, err := decodeFrame(r.Data)
 	switch {
 	case wire.Format > FormatVersion:
 		return Frame{}, fmt.Errorf("the frame has format version %d, and this release reads up to %d", wire.Format, FormatVersion)
@@ -86,19 +80,14 @@ func (r Record) Decode() (Frame, error) {
 		if Hash(r.Body) != wire.Body {
 			return Frame{}, fmt.Errorf("the large body of frame %d is missing or changed", wire.Version)
 		}
-		if err := quickjson.Unmarshal(r.Body, &wire.Events); err != nil {
+		if wire.Events, err = decodeBody(r.Body); err != nil {
 			return Frame{}, fmt.Errorf("unreadable body of frame %d: %w", wire.Version, err)
 		}
 	}
 	if wire.Format < 1 || len(wire.Events) == 0 {
 		return Frame{}, errors.New("the frame has no format version or no events")
 	}
-	frame := wire.Frame
-	frame.Events = make([]Event, len(wire.Events))
-	for i, e := range wire.Events {
-		frame.Events[i] = e.Event
-	}
-	return frame, nil
+	return wire.Frame, nil
 }
 
 // IsTombstone reports whether the frame deletes the session. Such a frame

@@ -14,8 +14,11 @@ var options = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsW
 
 // Unmarshal is [json.Unmarshal], errors included. After one, value may be partly filled.
 func Unmarshal(text []byte, value any) error {
-	if jsonv2.Unmarshal(text, value, options) == nil {
+	if Try(text, value) {
 		return nil
 	}
 	return json.Unmarshal(text, value)
 }
+
+// Try is the quick decoder alone, which gives up at the first error.
+func Try(text []byte, value any) bool { return jsonv2.Unmarshal(text, value, options) == nil }
