@@ -373,7 +373,7 @@ func TestUpstreamErrorsReachTheClient(t *testing.T) {
 		}, 429, "tokens per min", "7"},
 		"a string":           {testmodel.Response{Status: 404, Body: `{"error":"no such model"}`}, 404, "no such model", ""},
 		"a proxy's page":     {testmodel.Response{Status: 502, Body: `<html><body>Bad Gateway</body></html>`}, 502, "Bad Gateway", ""},
-		"an error under 200": {testmodel.Response{Status: 200, Body: `{"error":{"message":"Overloaded."}}`}, 502, "Overloaded", ""},
+		"an error under 200": {testmodel.Response{Status: 200, Body: `{"error":{"message":"The worker crashed."}}`}, 502, "worker crashed", ""},
 		"not a completion":   {testmodel.Response{Status: 200, Body: `hello`}, 502, "upstream", ""},
 	} {
 		for _, stream := range []bool{false, true} {
