@@ -21,7 +21,8 @@ func benchCommand() *cobra.Command {
 
 It starts gateways of its own, with synced storage and a model that answers at once. They
 take turns with the floor: a bare reverse proxy that passes on the same prompt, and makes
-two synced appends and two calls through a memory queue.
+two synced appends and two calls through a memory queue. The floor keeps no history, so its
+client sends all of it. The gateway's sends only the new message, but for one named case.
 
 These parts take minutes, and run only when named: ` + strings.Join(bench.Parts(true), ", ") + ".",
 		Example: "  pipeline bench --parts latency,throughput --json\n  pipeline bench --parts all --dir /var/lib",
@@ -91,7 +92,11 @@ func benchRows(r *bench.Report) [][]any {
 	ms := func(value float64) string { return fmt.Sprintf("%.2f ms", value) }
 	times := func(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
 	holds := func(u bench.Usage) string {
-		return fmt.Sprintf("%.0f MB resident, %.0f MB of live heap, %d goroutines", u.ResidentMB, u.LiveHeapMB, u.Goroutines)
+		peak := ""
+		if u.PeakMB > 0 {
+			peak = fmt.Sprintf(" (%.0f at the peak)", u.PeakMB)
+		}
+		return fmt.Sprintf("%.0f MB resident%s, %.0f MB of live heap, %d goroutines", u.ResidentMB, peak, u.LiveHeapMB, u.Goroutines)
 	}
 	line("%s, %d cores, size %g", r.Platform, r.Cores, r.Size)
 	if len(r.Latency) > 0 {

@@ -116,8 +116,8 @@ func (r *run) variants(ctx context.Context) error {
 	for _, c := range []contest{
 		{"streamed", style{stream: true}, []*child{g}, turns},
 		{"whole history sent", style{whole: true}, []*child{g}, turns},
-		{"recall", style{engine: "recall", reshaped: true}, []*child{builtIn}, turns},
-		{"recall in its own process", style{engine: "remote", reshaped: true}, []*child{remote}, turns},
+		{"recall", style{engine: "recall"}, []*child{builtIn}, turns},
+		{"recall in its own process", style{engine: "remote"}, []*child{remote}, turns},
 	} {
 		if err := r.compare(ctx, floor, c); err != nil {
 			return err

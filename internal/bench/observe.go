@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/turnpipe/turnpipe/internal/gateway"
 )
 
@@ -43,6 +45,8 @@ func get[T any](ctx context.Context, c *child, path string) (value T, err error)
 // Usage is what a gateway's process holds. A megabyte is a million bytes.
 type Usage struct {
 	ResidentMB float64 `json:"residentMB"`
+	// PeakMB is the most that has been resident since the start. Only Linux tells.
+	PeakMB float64 `json:"peakMB,omitzero"`
 	// LiveHeapMB is what the last collection kept.
 	LiveHeapMB float64 `json:"liveHeapMB"`
 	Goroutines int     `json:"goroutines"`
@@ -56,8 +60,16 @@ func (c *child) usage(ctx context.Context) (Usage, error) {
 		}
 		return value
 	}
-	live := gauge("go_memstats_next_gc_bytes") / (1 + gauge("go_gc_gogc_percent")/100)
-	return Usage{gauge("process_resident_memory_bytes") / 1e6, live / 1e6, int(gauge("go_goroutines"))}, err
+	return Usage{gauge("process_resident_memory_bytes") / 1e6, c.peakBytes() / 1e6, gauge("go_gc_heap_live_bytes") / 1e6, int(gauge("go_goroutines"))}, err
+}
+
+func (c *child) peakBytes() float64 {
+	if proc, err := procfs.NewProc(c.cmd.Process.Pid); err == nil {
+		if status, err := proc.NewStatus(); err == nil {
+			return float64(status.VmHWM)
+		}
+	}
+	return 0
 }
 
 // logBytes is the size of all its streams, with JetStream's own framing.
