@@ -1,4 +1,4 @@
-// The three systems, each with its default durable storage, in front of the same model.
+// The three systems, in front of the same model.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
@@ -39,7 +39,7 @@ interface GraphState {
 }
 
 /** One node that calls the model, in the caller's own process, and with no model library in between. */
-export function langGraph(model: string): Contender {
+export function langGraph(model: string, synced: boolean): Contender {
   const load = createRequire(join(process.env.LANGGRAPH_FOLDER ?? "", "index.js"));
   const { StateGraph, MessagesAnnotation, START } = load("@langchain/langgraph");
   const { SqliteSaver } = load("@langchain/langgraph-checkpoint-sqlite");
@@ -48,9 +48,11 @@ export function langGraph(model: string): Contender {
     return { messages: [await complete(model, messages)] };
   };
   const checkpointer = SqliteSaver.fromConnString(join(newFolder(), "checkpoints.sqlite"));
+  checkpointer.setup();
+  if (synced) checkpointer.db.pragma("synchronous = FULL");
   const graph = new StateGraph(MessagesAnnotation).addNode("model", callModel).addEdge(START, "model").compile({ checkpointer });
   return {
-    name: "LangGraph.js",
+    name: `LangGraph.js, synchronous ${["OFF", "NORMAL", "FULL"][checkpointer.db.pragma("synchronous", { simple: true })]}`,
     async say(key, content) {
       const state: GraphState = await graph.invoke({ messages: [{ role: "user", content }] }, { configurable: { thread_id: key } });
       return state.messages.at(-1)?.content;

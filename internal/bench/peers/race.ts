@@ -33,7 +33,7 @@ async function alternate(rounds: number, stretch: (contender: Contender, round: 
 }
 
 const [, model = ""] = await start(binary, ["bench", "model"]).says(/listening on (\S+)\n/);
-const contenders = [await turnpipe(model), langGraph(model), await openClaw(model)];
+const contenders = [await turnpipe(model), langGraph(model, false), langGraph(model, true), await openClaw(model)];
 
 console.error("Growing a long session in each, which also warms them up.");
 for (const contender of contenders) await talk(contender, "long", 0, 475);
