@@ -14,6 +14,7 @@ servers:
 security: [{token: []}, {}]
 tags:
   - {name: chat, description: "OpenAI's API, with or without a session."}
+  - {name: inference, description: "A provider's other inference routes, which pass through. Nothing is stored."}
   - {name: sessions, description: Reading and changing sessions.}
   - {name: history, description: A session's log and its past prompts.}
   - {name: hosts, description: For programs that call the model themselves.}
@@ -71,6 +72,92 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Models"}
         default: {$ref: "#/components/responses/Error"}
+  /auto/v1/models:
+    get:
+      operationId: listModelsAuto
+      tags: [chat]
+      summary: List the models, for a client whose session the gateway finds
+      responses:
+        "200": {$ref: "#/components/responses/Models"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/models/{id}:
+    parameters: [{$ref: "#/components/parameters/ModelID"}]
+    get:
+      operationId: getModel
+      tags: [chat]
+      summary: Describe a model
+      responses:
+        "200": {$ref: "#/components/responses/Model"}
+        default: {$ref: "#/components/responses/Error"}
+  /s/{key}/v1/models/{id}:
+    parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/ModelID"}]
+    get:
+      operationId: getModelInSession
+      tags: [chat]
+      summary: Describe a model, for a client whose base URL names a session
+      responses:
+        "200": {$ref: "#/components/responses/Model"}
+        default: {$ref: "#/components/responses/Error"}
+  /auto/v1/models/{id}:
+    parameters: [{$ref: "#/components/parameters/ModelID"}]
+    get:
+      operationId: getModelAuto
+      tags: [chat]
+      summary: Describe a model, for a client whose session the gateway finds
+      responses:
+        "200": {$ref: "#/components/responses/Model"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/embeddings: {$ref: "#/components/pathItems/Inference"}
+  /v1/completions: {$ref: "#/components/pathItems/Inference"}
+  /v1/moderations: {$ref: "#/components/pathItems/Inference"}
+  /v1/images/generations: {$ref: "#/components/pathItems/Inference"}
+  /v1/images/edits: {$ref: "#/components/pathItems/Inference"}
+  /v1/images/variations: {$ref: "#/components/pathItems/Inference"}
+  /v1/audio/speech: {$ref: "#/components/pathItems/Inference"}
+  /v1/audio/transcriptions: {$ref: "#/components/pathItems/Inference"}
+  /v1/audio/translations: {$ref: "#/components/pathItems/Inference"}
+  /v1/rerank: {$ref: "#/components/pathItems/Inference"}
+  /v1/score: {$ref: "#/components/pathItems/Inference"}
+  /v1/fim/completions: {$ref: "#/components/pathItems/Inference"}
+  /v1/ocr: {$ref: "#/components/pathItems/Inference"}
+  /v1/classifications: {$ref: "#/components/pathItems/Inference"}
+  /v1/chat/classifications: {$ref: "#/components/pathItems/Inference"}
+  /v1/chat/moderations: {$ref: "#/components/pathItems/Inference"}
+
+  /s/{key}/v1/embeddings: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/completions: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/moderations: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/images/generations: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/images/edits: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/images/variations: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/audio/speech: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/audio/transcriptions: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/audio/translations: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/rerank: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/score: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/fim/completions: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/ocr: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/classifications: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/chat/classifications: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/chat/moderations: {$ref: "#/components/pathItems/InferenceInSession"}
+
+  /auto/v1/embeddings: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/completions: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/moderations: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/images/generations: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/images/edits: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/images/variations: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/audio/speech: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/audio/transcriptions: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/audio/translations: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/rerank: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/score: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/fim/completions: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/ocr: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/classifications: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/chat/classifications: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/chat/moderations: {$ref: "#/components/pathItems/Inference"}
 
   /api/v1/sessions:
     parameters: [{$ref: "#/components/parameters/Tenant"}]
@@ -866,8 +953,28 @@ components:
       scheme: bearer
       description: A gateway that has tokens needs one, with the `admin` scope where an operation says so. On one without, everyone is an admin.
 
+  pathItems:
+    Inference:
+      post:
+        tags: [inference]
+        summary: Pass a request to the same route of its model's backend
+        requestBody: {$ref: "#/components/requestBodies/Inference"}
+        responses:
+          "200": {$ref: "#/components/responses/Inference"}
+          default: {$ref: "#/components/responses/Error"}
+    InferenceInSession:
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      post:
+        tags: [inference]
+        summary: Pass a request to the same route of its model's backend, and leave the session alone
+        requestBody: {$ref: "#/components/requestBodies/Inference"}
+        responses:
+          "200": {$ref: "#/components/responses/Inference"}
+          default: {$ref: "#/components/responses/Error"}
+
   parameters:
     Key: {name: key, in: path, required: true, description: "The session's key, percent-encoded.", schema: {$ref: "#/components/schemas/Key"}}
+    ModelID: {name: id, in: path, required: true, description: "A model's name. Its slashes may be percent-encoded or not.", schema: {type: string}}
     PromptID: {name: id, in: path, required: true, description: A model call's id., schema: {type: string}}
     SubagentID: {name: id, in: path, required: true, description: The child's session id., schema: {type: string}}
     PluginID: {name: id, in: path, required: true, schema: {type: string}}
@@ -900,6 +1007,14 @@ components:
               n: {type: [integer, "null"], description: A session takes only 1.}
               isHeartbeat: {type: [boolean, "null"], description: The same as `X-Heartbeat`.}
             additionalProperties: true
+    Inference:
+      description: The provider's own request. The gateway reads only `model`.
+      required: true
+      content:
+        application/json:
+          schema: {type: object, properties: {model: {type: [string, "null"]}}, additionalProperties: true}
+        multipart/form-data:
+          schema: {type: object, properties: {model: {type: string}}, additionalProperties: true}
     PluginID:
       required: true
       content:
@@ -948,6 +1063,14 @@ components:
               object: {const: list}
               data: {type: array, items: {type: object, required: [id], properties: {id: {type: string}}, additionalProperties: true}}
             additionalProperties: true
+    Model:
+      description: OpenAI's model object, with whatever else the backend says of the model.
+      content:
+        application/json:
+          schema: {type: object, required: [id, object], properties: {id: {type: string}, object: {const: model}}, additionalProperties: true}
+    Inference:
+      description: The provider's own reply, as it arrives.
+      content: {application/json: {}, text/event-stream: {}, "*/*": {}}
     Session:
       description: The session, with its `context`.
       content:

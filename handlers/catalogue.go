@@ -57,6 +57,35 @@ func (p *Pipeline) Models(ctx context.Context) ([]engine.JSON, error) {
 	return models, nil
 }
 
+// Model returns what a model's backend says of it, under the id that clients use. Many
+// servers can only list their models, so failing that it looks among [Pipeline.Models].
+func (p *Pipeline) Model(ctx context.Context, id string) (engine.JSON, error) {
+	limits, err := p.settings().route(id)
+	if err != nil {
+		return "", err
+	}
+	if client, overHTTP := p.backend(limits.Target).(*provider.Client); overHTTP {
+		said, err := client.Model(ctx, cmp.Or(limits.Target.Name, id))
+		if err != nil {
+			return "", err
+		}
+		if said != "" {
+			return modelObject(id, limits.Target, said), nil
+		}
+	}
+	models, err := p.Models(ctx)
+	if err != nil {
+		return "", err
+	}
+	wanted := engine.JSONString(id)
+	for _, model := range models {
+		if model.Get("id") == wanted {
+			return model, nil
+		}
+	}
+	return "", turn.Refuse(turn.CodeNoModel, "model", "there is no model %.80q: GET /v1/models lists them", id)
+}
+
 // listBackends asks the routes' backends at once. The error is one of theirs.
 func (p *Pipeline) listBackends(ctx context.Context, routes map[string]turn.Limits) (lists map[string][]gjson.Result, failure error) {
 	if len(p.cfg.Backends) > 0 {

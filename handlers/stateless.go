@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/turnpipe/turnpipe/internal/openai"
@@ -17,6 +18,23 @@ func (p *Pipeline) Passage(model string) (client *provider.Client, name string, 
 		client, _ = backend.(*provider.Client)
 	}
 	return client, limits.Target.Name, err
+}
+
+// InferencePassage is like [Pipeline.Passage] for one of [provider.InferenceRoutes]. Those
+// are never translated, so it refuses a backend that cannot have them.
+func (p *Pipeline) InferencePassage(route, model string) (client *provider.Client, name string, err error) {
+	limits, err := p.settings().route(model)
+	if err != nil {
+		return nil, "", err
+	}
+	backend := p.backend(limits.Target)
+	client, overHTTP := backend.(*provider.Client)
+	if !overHTTP || !client.HasInferenceRoutes() {
+		return nil, "", turn.Refuse(turn.CodeUnsupported, "model",
+			"the backend of the model %.80q (%s) serves only chat: %s needs a server with the api openai or responses",
+			model, cmp.Or(limits.Target.Backend, backend.Name()), route)
+	}
+	return client, limits.Target.Name, nil
 }
 
 // Translate answers a request with no session, and stores nothing. Relay is nil unless

@@ -24,6 +24,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
@@ -51,7 +52,7 @@ func loadOpenAPI(t *testing.T, client *tn.Client) *documentedAPI {
 		require.True(t, a.follow(gjson.Parse(ref+"}")).Exists(), "%s leads nowhere", ref)
 	}
 	for path, item := range a.document.Get("paths").Map() {
-		for method := range item.Map() {
+		for method := range a.follow(item).Map() {
 			if operation := strings.ToUpper(method) + " " + path; method != "parameters" {
 				a.routes.Handle(operation, http.NotFoundHandler())
 				a.unseen[operation] = true
@@ -110,7 +111,7 @@ func (a *documentedAPI) lookUp(method, path string, body any, headers []string) 
 	r := httptest.NewRequest(method, path, nil)
 	_, name = a.routes.Handler(r)
 	require.NotEmpty(a.t, name, "%s %s is not documented", method, path)
-	item := a.document.Get("paths").Map()[strings.TrimPrefix(name, method+" ")]
+	item := a.follow(a.document.Get("paths").Map()[strings.TrimPrefix(name, method+" ")])
 	operation = item.Get(strings.ToLower(method))
 
 	var declared []string
@@ -197,9 +198,11 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	t.Parallel()
 	broken := newRecorder()
 	broken.on("assemble", func(context.Context, recorded, any) error { return errors.New("broken") })
-	g := tn.StartAlone(t, tn.Options{Engines: []engine.Engine{broken}, Flags: []string{"--context-window=8000", "--keep-recent-tokens=200"}})
+	embedder := configFlag(t, "backends: {a: {url: %q}}\nmodels: {embedder: {backend: a}}", startProvider(t, answerOK).url)
+	g := tn.StartAlone(t, tn.Options{Engines: []engine.Engine{broken}, Flags: []string{"--context-window=8000", "--keep-recent-tokens=200", embedder}})
 	api := loadOpenAPI(t, &g.Client)
 	api.tryChat(g)
+	api.tryInference()
 	api.trySessions()
 	api.tryHosts()
 	api.trySubagents()
@@ -224,8 +227,6 @@ func chatBody(messages ...any) tn.Object { return tn.Object{"model": "test", "me
 
 func (a *documentedAPI) tryChat(g *tn.Gateway) {
 	const chat = "POST /s/demo/v1/chat/completions"
-	a.ok("GET /v1/models", nil)
-	a.ok("GET /s/demo/v1/models", nil)
 	a.ok("POST /v1/chat/completions", chatBody(tn.User("No session")))
 	a.ok("POST /v1/chat/completions", chatBody(tn.User("Tick")), "X-OpenClaw-Session-Key", "other", "X-Heartbeat", "true", "X-Tenant", "acme")
 	a.ok("POST /v1/chat/completions", chatBody(tn.System("Be brief."), picture('a', 40)), "X-Session-Key", "demo")
@@ -242,6 +243,16 @@ func (a *documentedAPI) tryChat(g *tn.Gateway) {
 	a.ok(chat, chatBody(tn.User("Read")))
 	a.ok("GET "+documentedSession, nil)
 	a.ok(chat, chatBody(tn.Result("c1", "text")))
+}
+
+func (a *documentedAPI) tryInference() {
+	for _, base := range baseURLs {
+		a.ok("GET "+base+"/models", nil)
+		a.ok("GET "+base+"/models/embedder", nil)
+		for _, route := range provider.InferenceRoutes {
+			a.ok("POST "+base+"/"+route, tn.Object{"model": "embedder", "input": "text"})
+		}
+	}
 }
 
 func (a *documentedAPI) trySessions() {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -97,9 +98,7 @@ func New(cfg Config) *Gateway {
 	}
 	g.answerPeers()
 	g.routeInspector()
-	g.route("/", func(http.ResponseWriter, *http.Request) error {
-		return refuse(http.StatusNotFound, "not_found", "", "there is no such route: chat is at POST /v1/chat/completions, and sessions are under /api/v1/sessions")
-	})
+	g.route("/", noSuchRoute)
 	return g
 }
 
@@ -127,7 +126,13 @@ func (m methods) serve(w http.ResponseWriter, r *http.Request) error {
 // ServeHTTP implements [http.Handler].
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	g.mux.ServeHTTP(w, liftPathKey(r))
+	lifted := liftPathKey(r)
+	// The router would redirect to the clean path, which no longer has the session's key in it.
+	if p := lifted.URL.Path; lifted != r && path.Clean(p) != strings.TrimSuffix(p, "/") {
+		g.sendError(w, r, refuse(http.StatusNotFound, "not_found", "", `there is no such route: after the session key, the path has "//", "." or ".."`))
+		return
+	}
+	g.mux.ServeHTTP(w, lifted)
 }
 
 // SetLimits changes the limits for later requests.

@@ -1,5 +1,15 @@
 package gateway
 
+import (
+	"net/http"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/internal/provider"
+)
+
+// bases are the paths that a client's base URL may have.
+var bases = []string{"/v1", "/s/{key}/v1", "/auto/v1"}
+
 // audience says whom a route is for.
 type audience int
 
@@ -13,16 +23,14 @@ const (
 func (g *Gateway) routes() map[audience]map[string]methods {
 	const session, plugin = "/api/v1/sessions/{key}", "/api/v1/plugins/{id}"
 	in := g.inSession
-	return map[audience]map[string]methods{
+	routes := map[audience]map[string]methods{
 		anyone: {
 			"/healthz": {"GET": health},
 			"/readyz":  {"GET": g.ready},
 		},
 		clients: {
 			"/v1/chat/completions":         {"POST": g.chat},
-			"/v1/models":                   {"GET": g.models},
 			"/s/{key}/v1/chat/completions": {"POST": g.chat},
-			"/s/{key}/v1/models":           {"GET": g.models},
 
 			"/api/v1/sessions":                {"GET": g.listSessions},
 			session:                           {"GET": in(g.showSession), "DELETE": in(g.deleteSession)},
@@ -71,6 +79,20 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/metrics":              {"GET": g.metrics.serve},
 		},
 	}
+	for _, base := range bases {
+		routes[clients][base+"/models"] = methods{"GET": g.models}
+		routes[clients][base+"/models/{id...}"] = methods{"GET": g.model}
+		for _, route := range provider.InferenceRoutes {
+			routes[clients][base+"/"+route] = methods{"POST": g.passThrough(route)}
+		}
+	}
+	return routes
+}
+
+func noSuchRoute(http.ResponseWriter, *http.Request) error {
+	return refuse(http.StatusNotFound, "not_found", "",
+		"there is no such route: chat is at POST /v1/chat/completions, and sessions are under /api/v1/sessions. "+
+			"Nothing that manages a provider's account passes through, only models, %s", strings.Join(provider.InferenceRoutes, ", "))
 }
 
 func (g *Gateway) admit(who audience, h handler) handler {

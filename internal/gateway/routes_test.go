@@ -22,6 +22,12 @@ type documentedOperation struct {
 	Security *[]map[string][]string
 }
 
+type documentedPath struct {
+	Ref        string `yaml:"$ref"`
+	Parameters []documentedParameter
+	Operations map[string]documentedOperation `yaml:",inline"`
+}
+
 func (o documentedOperation) audience() audience {
 	switch {
 	case o.Security == nil:
@@ -39,18 +45,20 @@ func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	text, err := os.ReadFile("../../docs/openapi.yaml")
 	require.NoError(t, err)
 	var document struct {
-		Paths map[string]struct {
-			Parameters []documentedParameter
-			Operations map[string]documentedOperation `yaml:",inline"`
-		}
+		Paths      map[string]documentedPath
 		Components struct {
 			Parameters map[string]documentedParameter
+			PathItems  map[string]documentedPath `yaml:"pathItems"`
 		}
 	}
 	require.NoError(t, yaml.Unmarshal(text, &document))
 
 	documented, ids := map[string]audience{}, map[string]bool{}
 	for path, item := range document.Paths {
+		name, shared := strings.CutPrefix(item.Ref, "#/components/pathItems/")
+		if shared {
+			item = document.Components.PathItems[name]
+		}
 		var declared []string
 		for _, p := range item.Parameters {
 			if p.Ref != "" {
@@ -63,8 +71,8 @@ func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 		assert.Equal(t, regexp.MustCompile(`\{\w+\}`).FindAllString(path, -1), declared, "the parameters of %s", path)
 		for method, operation := range item.Operations {
 			documented[strings.ToUpper(method)+" "+path] = operation.audience()
-			assert.False(t, operation.ID == "" || ids[operation.ID], "%s %s needs an operationId of its own", method, path)
-			ids[operation.ID] = true
+			assert.False(t, operation.ID == "" && !shared || ids[operation.ID], "%s %s needs an operationId of its own", method, path)
+			ids[operation.ID] = operation.ID != ""
 		}
 	}
 
@@ -72,7 +80,7 @@ func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	for who, routes := range new(Gateway).routes() {
 		for path, handlers := range routes {
 			for method := range handlers {
-				served[method+" "+path] = who
+				served[method+" "+strings.Replace(path, "...}", "}", 1)] = who
 			}
 		}
 	}

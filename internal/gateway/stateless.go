@@ -24,7 +24,7 @@ func (g *Gateway) chatOnce(w http.ResponseWriter, r *http.Request, body []byte, 
 	case name != "":
 		body = []byte(parsed.With("model", engine.JSONString(name)))
 	}
-	return forward(client, w, r, "chat/completions", body)
+	return forward(client, w, r, "chat/completions", jsonType, body)
 }
 
 func (g *Gateway) translate(w http.ResponseWriter, r *http.Request, body engine.JSON) error {
@@ -60,7 +60,7 @@ func (s *eventStream) finish(chunks [][]byte) error {
 func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
 	if s := g.Pipeline.Settings(); len(s.Models) == 0 {
 		if client, _, _ := g.Pipeline.Passage(""); client != nil {
-			return forward(client, w, r, "models", nil)
+			return forward(client, w, r, "models", "", nil)
 		}
 	}
 	models, err := g.Pipeline.Models(r.Context())
@@ -70,9 +70,17 @@ func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
 	return sendJSON(w, map[string]any{"object": "list", "data": models})
 }
 
+func (g *Gateway) model(w http.ResponseWriter, r *http.Request) error {
+	model, err := g.Pipeline.Model(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, model)
+}
+
 // forward passes a request through. None of the client's headers go with it.
-func forward(to *provider.Client, w http.ResponseWriter, r *http.Request, path string, body []byte) error {
-	err := to.Forward(timedWriter{w}, r, path, body)
+func forward(to *provider.Client, w http.ResponseWriter, r *http.Request, path, contentType string, body []byte) error {
+	err := to.Forward(timedWriter{w}, r, path, contentType, body)
 	if _, unanswered := errors.AsType[*provider.Error](err); unanswered {
 		return err
 	}

@@ -17,14 +17,14 @@ func forward(t *testing.T, c *Client, path string) (*httptest.ResponseRecorder, 
 	for _, name := range []string{"Authorization", "Cookie", "X-Session-Key"} {
 		r.Header.Set(name, "mine")
 	}
-	return w, c.Forward(w, r, path, []byte("{}"))
+	return w, c.Forward(w, r, path, "application/json", []byte("{}"))
 }
 
 // throughGateway gets a response over a real connection to a forwarding server.
 func throughGateway(t *testing.T, c *Client) *http.Response {
 	t.Helper()
 	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = c.Forward(w, r, chatPath, nil)
+		_ = c.Forward(w, r, chatPath, "application/json", nil)
 	}))
 	t.Cleanup(gateway.Close)
 	resp, err := http.Get(gateway.URL)

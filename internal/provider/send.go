@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -21,9 +22,14 @@ const (
 
 var errSilent = errors.New("upstream is silent")
 
-// send makes one request. Its errors, and those of reading the response's
-// body, are ctx's error or an *Error.
+// send makes one request, whose payload is JSON. Its errors, and those of reading the
+// response's body, are ctx's error or an *Error.
 func (c *Client) send(ctx context.Context, path string, payload []byte) (*http.Response, error) {
+	return c.sendAs(ctx, path, "application/json", payload)
+}
+
+// sendAs is like [Client.send], for a payload of any type.
+func (c *Client) sendAs(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -32,12 +38,14 @@ func (c *Client) send(ctx context.Context, path string, payload []byte) (*http.R
 	body.timer = time.AfterFunc(c.idleTimeout, func() { body.cancel(errSilent) })
 	defer body.timer.Stop()
 
-	resp, err := c.roundTrip(body.call, path, payload)
+	resp, err := c.roundTrip(body.call, path, contentType, payload)
 	if err != nil {
 		defer body.cancel(nil)
 		return nil, body.explain(gatewayError(KindUnreachable, "cannot reach the upstream %s: %v", c.name, err))
 	}
 	body.source, resp.Body = resp.Body, body
+	// Such a reply is relayed and never held, and a batch of embeddings can pass the limit.
+	body.anySize = isInferenceRoute(path) && resp.StatusCode/100 == 2
 	if resp.StatusCode/100 == 3 {
 		resp.Body.Close()
 		target := "another address"
@@ -49,9 +57,9 @@ func (c *Client) send(ctx context.Context, path string, payload []byte) (*http.R
 	return resp, nil
 }
 
-func (c *Client) roundTrip(ctx context.Context, path string, payload []byte) (*http.Response, error) {
+func (c *Client) roundTrip(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
 	method := http.MethodPost
-	if path == modelsPath {
+	if path == modelsPath || strings.HasPrefix(path, modelsPath+"/") {
 		method, payload = http.MethodGet, nil
 	}
 	target := c.base.JoinPath(path)
@@ -62,8 +70,11 @@ func (c *Client) roundTrip(ctx context.Context, path string, payload []byte) (*h
 	}
 	req.Header.Set("User-Agent", "turnpipe")
 	req.Header.Set("Accept", "application/json, text/event-stream")
+	if isInferenceRoute(path) {
+		req.Header.Set("Accept", "*/*")
+	}
 	if method == http.MethodPost {
-		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Content-Type", contentType)
 	}
 	c.dialect.sign(req.Header, c.key)
 	if user := c.base.User; user != nil && c.key == "" {
@@ -84,6 +95,7 @@ type watchedBody struct {
 	timer     *time.Timer
 	timeout   time.Duration
 	readBytes int
+	anySize   bool
 	err       error // sticky, since bufio reports an error only once
 }
 
@@ -96,7 +108,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	b.timer.Stop()
 	b.readBytes += n
 	switch {
-	case b.readBytes > maxReplyBytes:
+	case b.readBytes > maxReplyBytes && !b.anySize:
 		n, b.err = 0, cutError("is larger than %d MiB", maxReplyBytes>>20)
 	case err == nil || errors.Is(err, io.EOF):
 		b.err = err

@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+const jsonType = "application/json"
+
+// inference is the body of a request to an inference route.
+type inference struct {
+	contentType string
+	body        []byte
+	// model is empty if the request leaves the choice to the provider.
+	model string
+	// withModel returns the same request for another model.
+	withModel func(name string) (contentType string, body []byte, err error)
+}
+
+// passThrough sends a request to the same route of its model's backend. It touches no
+// session, whatever the base URL.
+func (g *Gateway) passThrough(route string) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		req, err := g.readInference(w, r)
+		if err != nil {
+			return err
+		}
+		client, name, err := g.Pipeline.InferencePassage(route, req.model)
+		if err != nil {
+			return err
+		}
+		if name != "" {
+			if req.contentType, req.body, err = req.withModel(name); err != nil {
+				return err
+			}
+		}
+		return forward(client, w, r, route, req.contentType, req.body)
+	}
+}
+
+// readInference takes any body but a form for JSON, as chat does.
+func (g *Gateway) readInference(w http.ResponseWriter, r *http.Request) (*inference, error) {
+	contentType := r.Header.Get("Content-Type")
+	if mediaType, params, _ := mime.ParseMediaType(contentType); mediaType == "multipart/form-data" {
+		body, err := g.readUpload(w, r)
+		if err != nil {
+			return nil, err
+		}
+		upload := form{body, params["boundary"]}
+		model, err := upload.model()
+		return &inference{contentType, body, model, upload.withModel}, err
+	}
+
+	body, err := g.readBody(w, r)
+	if err != nil {
+		return nil, err
+	}
+	object, err := parseObject(body)
+	if err != nil {
+		return nil, err
+	}
+	given := object.Get("model")
+	model, isText := given.Text()
+	if !isText && given != "" && given != "null" {
+		return nil, invalid("model", "model must be a string")
+	}
+	return &inference{jsonType, body, model, func(name string) (string, []byte, error) {
+		return jsonType, []byte(object.With("model", engine.JSONString(name))), nil
+	}}, nil
+}
+
+// readUpload is like [Gateway.readBody] without the limit on nesting, which the bytes of
+// a recording or an image would pass by chance.
+func (g *Gateway) readUpload(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	limit := int64(g.limits.Load().RequestBytes)
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
+	body, err := io.ReadAll(meteredReader{http.MaxBytesReader(w, r.Body, limit), g, r})
+	if full, refused := errors.AsType[*apiError](err); refused {
+		return nil, full
+	}
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
+			"the request is larger than the limit of %d bytes (max-request-bytes)", limit)
+	}
+	if err != nil {
+		return nil, invalid("body", "the body could not be read: %v", err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return body, nil
+}
+
+// form is a multipart/form-data body.
+type form struct {
+	body     []byte
+	boundary string
+}
+
+func (f form) eachPart(visit func(*multipart.Part) error) error {
+	parts := multipart.NewReader(bytes.NewReader(f.body), f.boundary)
+	for {
+		part, err := parts.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // a wrapped one means that the form was cut short
+			return nil
+		}
+		if err == nil {
+			err = visit(part)
+		}
+		if err != nil {
+			return invalid("body", "the body is not a valid multipart form: %v", err)
+		}
+	}
+}
+
+func (f form) model() (string, error) {
+	var model []byte
+	count := 0
+	err := f.eachPart(func(part *multipart.Part) (err error) {
+		if part.FormName() == "model" {
+			count++
+			model, err = io.ReadAll(part)
+		}
+		return err
+	})
+	if count > 1 {
+		return "", invalid("model", "model must be given once")
+	}
+	return string(model), err
+}
+
+// withModel writes the form again, with the model first and the other parts as they were.
+func (f form) withModel(name string) (contentType string, body []byte, err error) {
+	var buffer bytes.Buffer
+	buffer.Grow(len(f.body))
+	out := multipart.NewWriter(&buffer)
+	_ = out.WriteField("model", name) // a buffer takes every write
+	err = f.eachPart(func(part *multipart.Part) error {
+		if part.FormName() == "model" {
+			return nil
+		}
+		copied, err := out.CreatePart(part.Header)
+		if err == nil {
+			_, err = io.Copy(copied, part)
+		}
+		return err
+	})
+	_ = out.Close()
+	return out.FormDataContentType(), buffer.Bytes(), err
+}
