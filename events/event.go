@@ -118,7 +118,7 @@ func (e *Event) begin(id, kind string) error {
 	}
 	example, known := types[kind]
 	if !known {
-		return fmt.Errorf("event %s has the type %q, which only a newer release can read", id, kind)
+		return fmt.Errorf("event %s has the type %q: %w", id, kind, ErrTooNew)
 	}
 	*e = Event{ID: id, Data: reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)}
 	return nil

@@ -85,7 +85,7 @@ func everyEvent() Frame {
 }
 
 // The fixture stands for logs that exist. It may gain events, and must keep those it has.
-func TestFormat1IsReadAndWritten(t *testing.T) {
+func TestFormat1IsRead(t *testing.T) {
 	fixture, err := os.ReadFile("testdata/format-1.json")
 	require.NoError(t, err)
 	frame, err := Record{Data: fixture}.Decode()
@@ -104,7 +104,7 @@ func TestFormat1IsReadAndWritten(t *testing.T) {
 	require.NoError(t, json.Compact(&want, fixture))
 	record, err := frame.Encode("subject")
 	require.NoError(t, err)
-	assert.Equal(t, want.String(), string(record.Data))
+	assert.Equal(t, strings.Replace(want.String(), `"v":1`, `"v":2`, 1), string(record.Data), "format 2 only adds to format 1")
 	assert.Nil(t, record.Body)
 }
 
@@ -112,7 +112,7 @@ func TestALargeFrameSpillsItsEvents(t *testing.T) {
 	frame := frameOf(&StepFailed{Reason: strings.Repeat("x", maxInlineBytes)})
 	record, err := frame.Encode("subject")
 	require.NoError(t, err)
-	assert.Equal(t, `{"v":1,"n":7,"epoch":3,"prev":"prev","body":"`+Hash(record.Body)+`"}`, string(record.Data))
+	assert.Equal(t, `{"v":2,"n":7,"epoch":3,"prev":"prev","body":"`+Hash(record.Body)+`"}`, string(record.Data))
 	decoded, err := record.Decode()
 	require.NoError(t, err)
 	assert.Equal(t, frame, decoded)
@@ -129,7 +129,7 @@ func TestUnreadableFramesAreRefused(t *testing.T) {
 		return `{"v":1,"events":[` + strings.Replace(event, old, changed, 1) + `]}`
 	}
 	for text, want := range map[string]string{
-		`{"v":2,"events":[{"shape":"new"}]}`: "format version 2",
+		`{"v":3,"events":[{"shape":"new"}]}`: "format version 3",
 		`{"events":[` + event + `]}`:         "no format version",
 		`{"v":1}`:                            "no events",
 		`{"v":1,`:                            "unreadable frame",

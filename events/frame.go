@@ -8,12 +8,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 )
 
 // FormatVersion is the version of the frames that this release writes.
-const FormatVersion = 1
+const FormatVersion = 2
+
+// ErrTooNew marks a frame that a later release wrote. It is not damage: that release reads it.
+var ErrTooNew = errors.New("only a newer release can read it")
+
+// Dialect identifies all that this build can decode. What was concluded from a log under
+// another dialect has to be worked out again.
+func Dialect() string {
+	return HashStrings(append(slices.Sorted(maps.Keys(types)), strconv.Itoa(FormatVersion))...)
+}
 
 // maxInlineBytes keeps a frame well inside NATS's default payload limit of 1 MiB.
 const maxInlineBytes = 512 << 10
@@ -73,7 +83,7 @@ func (r Record) Decode() (Frame, error) {
 	wire, err := decodeFrame(r.Data)
 	switch {
 	case wire.Format > FormatVersion:
-		return Frame{}, fmt.Errorf("the frame has format version %d, and this release reads up to %d", wire.Format, FormatVersion)
+		return Frame{}, fmt.Errorf("the frame has format version %d, and this release reads up to %d: %w", wire.Format, FormatVersion, ErrTooNew)
 	case err != nil:
 		return Frame{}, fmt.Errorf("unreadable frame: %w", err)
 	case wire.Body != "":

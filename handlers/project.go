@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"bytes"
-	"errors"
 	"time"
 
 	"github.com/turnpipe/turnpipe/events"
@@ -37,7 +36,7 @@ func (p *Pipeline) project(sh Shard) {
 			}
 			p.forgetIfDeleted(sh, r)
 			err := sh.Views.Apply(r)
-			if errors.Is(err, projections.ErrDamaged) {
+			if projections.IsStopped(err) {
 				p.cfg.Logger.Error("a session is stopped", "subject", r.Subject, "error", err)
 				return nil
 			}

@@ -215,7 +215,7 @@ func (s *session) load(ctx context.Context, end uint64) error {
 		return err
 	}
 	if head.Damage != "" && s.state.Version <= head.Version {
-		s.state.Damage, s.state.Seq = head.Damage, head.Seq
+		s.state.Damage, s.state.TooNew, s.state.Seq = head.Damage, head.TooNew, head.Seq
 	}
 	return nil
 }

@@ -55,7 +55,7 @@ type Receipt struct {
 	Commit string `json:"commit,omitempty"`
 }
 
-// Apply adds the log's next record. An error that matches [ErrDamaged] concerns
+// Apply adds the log's next record. An error of which [IsStopped] is true concerns
 // that record's session alone, and the record counts as applied. After any other
 // error it does not. A record that a rebuild has applied already is ignored.
 func (db *DB) Apply(r events.Record) error {

@@ -13,11 +13,14 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/turnpipe/turnpipe/events"
 )
 
-// schema changes whenever the buckets' contents do. A file with another schema
-// is rebuilt, so it needs no migration.
-const schema = "4"
+// schema changes whenever the buckets' contents do, or what can be read from the log. A
+// file with another schema is rebuilt. So it needs no migration, and a session that was too
+// new for the release before is served after the upgrade.
+var schema = "5 " + events.Dialect()
 
 var (
 	metaBucket      = []byte("meta")      // the two keys below

@@ -251,3 +251,28 @@ func TestAFileInUseIsLeftAlone(t *testing.T) {
 	_, err := projections.Open(dir, "log", 0)
 	assert.ErrorContains(t, err, "another process")
 }
+
+func TestAFrameThatIsTooNewIsNoDamageAndIsReadAfterTheUpgrade(t *testing.T) {
+	for _, change := range [][2]string{{`"v":2`, `"v":3`}, {"session.claimed", "session.unheard-of"}} {
+		dir, w := t.TempDir(), create(t, new(uint64), "key")
+		written := w.write(&events.Claimed{Holder: "node"})
+		tooNew := written
+		tooNew.Data = []byte(strings.Replace(string(written.Data), change[0], change[1], 1))
+		projections.AsAnotherRelease(func() {
+			db := open(t, dir)
+			apply(t, db, w.records[0])
+			err := db.Apply(tooNew)
+			require.ErrorIs(t, err, projections.ErrNeedsUpgrade)
+			require.NotErrorIs(t, err, projections.ErrDamaged)
+			require.NoError(t, db.Close())
+			db = open(t, dir)
+			head := must(db.Head(w.subject))
+			require.NoError(t, db.Close())
+			require.ErrorIs(t, head.Err(), projections.ErrNeedsUpgrade)
+		})
+		db := open(t, dir)
+		require.Zero(t, db.Applied(), "the log is read again")
+		apply(t, db, w.records...)
+		require.Equal(t, w.Head, must(db.Head(w.subject)))
+	}
+}

@@ -6,3 +6,10 @@ import bolt "go.etcd.io/bbolt"
 func (db *DB) LoseRecord(subject string, version uint64) error {
 	return db.update(func(tx *bolt.Tx) error { return tx.Bucket(recordsBucket).Delete(recordKey(subject, version)) })
 }
+
+// AsAnotherRelease runs use with the schema of a release that reads other events.
+func AsAnotherRelease(use func()) {
+	defer func(own string) { schema = own }(schema)
+	schema += " another"
+	use()
+}

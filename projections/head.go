@@ -18,6 +18,12 @@ import (
 // ErrDamaged marks a session whose log cannot be read to its end.
 var ErrDamaged = errors.New("the session's log is damaged")
 
+// ErrNeedsUpgrade marks a session that a later release has written to.
+var ErrNeedsUpgrade = errors.New("this gateway has to be upgraded to serve the session")
+
+// IsStopped reports whether err concerns only one session, whose log cannot be read to its end.
+func IsStopped(err error) bool { return errors.Is(err, ErrDamaged) || errors.Is(err, ErrNeedsUpgrade) }
+
 // Head is what can be known of a session without its transcript. A copy is not
 // affected by later changes to the original.
 type Head struct {
@@ -31,6 +37,8 @@ type Head struct {
 	Base uint64 `json:"base,omitempty"`
 	// Damage says why the log cannot be read past Version.
 	Damage string `json:"damage,omitempty"`
+	// TooNew says that the reason is a frame of a later release, so the log itself is sound.
+	TooNew bool `json:"tooNew,omitempty"`
 	// Seen is the number of the last frame that a damaged log is known to have had.
 	Seen uint64 `json:"seen,omitempty"`
 
@@ -91,10 +99,13 @@ func (h *Head) Exists() bool { return h.ID != "" }
 // Frames returns how many frames the subject is known to have had, readable or not.
 func (h *Head) Frames() uint64 { return max(h.Version, h.Seen) }
 
-// Err returns the session's damage as an error that matches [ErrDamaged].
+// Err returns why the session is stopped, as an error that matches [ErrDamaged] or [ErrNeedsUpgrade].
 func (h *Head) Err() error {
-	if h.Damage == "" {
+	switch {
+	case h.Damage == "":
 		return nil
+	case h.TooNew:
+		return fmt.Errorf("%w: %s", ErrNeedsUpgrade, h.Damage)
 	}
 	return fmt.Errorf("%w: %s", ErrDamaged, h.Damage)
 }
@@ -148,6 +159,7 @@ func (h *Head) foldWhile(r events.Record, observe func(events.Frame, events.Even
 		*h = before
 		h.Seen = max(h.Version+1, frame.Version)
 		h.Damage = fmt.Sprintf("after frame %d: %v", h.Version, err)
+		h.TooNew = errors.Is(err, events.ErrTooNew)
 		return h.Err()
 	}
 	h.Version, h.Epoch, h.Hash = frame.Version, frame.Epoch, events.Hash(r.Data)

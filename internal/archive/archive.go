@@ -121,7 +121,7 @@ func project(db *projections.DB, r events.Record) error {
 		db.Skip(r.Seq)
 		return nil
 	}
-	if err := db.Apply(r); !errors.Is(err, projections.ErrDamaged) {
+	if err := db.Apply(r); !projections.IsStopped(err) {
 		return err
 	}
 	return nil

@@ -42,7 +42,7 @@ func (sh Shard) markDamaged(ctx context.Context, w writer, end uint64) error {
 		return err
 	}
 	return sh.Views.EachHead(func(head projections.Head) error {
-		if head.Damage == "" || head.Seq > end {
+		if head.Damage == "" || head.TooNew || head.Seq > end {
 			return nil
 		}
 		return w.item(kindRecord, []byte(head.Subject), []byte("{}"), nil)

@@ -50,6 +50,12 @@ func (f *Findings) Add(finding Finding) {
 
 // Damaged returns the finding for a session whose log cannot be read to its end.
 func Damaged(head projections.Head, why string) Finding {
+	if head.TooNew {
+		return Finding{
+			Kind: "needs_upgrade", Subject: head.Subject, Tenant: head.Tenant, Key: head.Key, Problem: why,
+			Remedy: "Upgrade this gateway to the release that wrote the session. Nothing is lost.",
+		}
+	}
 	return Finding{
 		Kind: "session_damaged", Subject: head.Subject, Tenant: head.Tenant, Key: head.Key, Problem: why,
 		Remedy: "Delete the session, or restore an earlier backup into a new deployment.",
@@ -165,7 +171,7 @@ func (v *verification) checkSession(head projections.Head) error {
 			_, err = v.fold(head, head.Version)
 		}
 	}
-	if errors.Is(err, projections.ErrDamaged) {
+	if projections.IsStopped(err) {
 		v.Add(Damaged(head, err.Error()))
 		return nil
 	}

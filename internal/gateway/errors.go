@@ -82,6 +82,8 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 	switch {
 	case errors.Is(err, projections.ErrDamaged):
 		return &apiError{status: http.StatusInternalServerError, code: codeDamaged, message: err.Error()}
+	case errors.Is(err, projections.ErrNeedsUpgrade): // another gateway may serve a retry
+		return &apiError{status: http.StatusServiceUnavailable, code: "needs_upgrade", message: err.Error()}
 	case r.Context().Err() != nil:
 		return &apiError{status: statusClientGone, code: "cancelled", message: "the request was cancelled"}
 	case errors.Is(err, handlers.ErrUnavailable):

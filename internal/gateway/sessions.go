@@ -19,7 +19,7 @@ type Session struct {
 	SessionID string    `json:"sessionId"`
 	CreatedAt time.Time `json:"createdAt"`
 	UpdatedAt time.Time `json:"updatedAt"`
-	// State is idle, running, waiting (for tool results) or damaged.
+	// State is idle, running, waiting (for tool results), damaged or needsUpgrade.
 	State       string              `json:"state"`
 	Damage      string              `json:"damage,omitempty"`
 	Messages    int                 `json:"messages"`
@@ -60,6 +60,8 @@ func describeSession(h *projections.Head) Session {
 		s.ParentKey = h.Origin.Key
 	}
 	switch {
+	case h.TooNew:
+		s.State = "needsUpgrade"
 	case h.Damage != "":
 		s.State = "damaged"
 	case h.Step.ID != "":
