@@ -43,7 +43,7 @@ var buildExamples = sync.OnceValue(func() error {
 		}
 	}
 	build := exec.Command("go", "build", "-mod=readonly", "-buildvcs=false", "-o", "bin/", ".", "github.com/turnpipe/turnpipe/plugins/ledger")
-	build.Dir, build.Env = examplesDir, append(os.Environ(), "GOPROXY=off", "GOWORK="+filepath.Join(examplesDir, "go.work"))
+	build.Dir, build.Env = examplesDir, append(os.Environ(), "GOWORK="+filepath.Join(examplesDir, "go.work"))
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
