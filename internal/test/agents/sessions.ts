@@ -1,0 +1,97 @@
+// Reads what the gateway stored, and puts transcripts and scripts in one form to compare them.
+import assert from "node:assert/strict";
+import type { Gateway } from "../../testjs/gateway.ts";
+import { textOf } from "./model.ts";
+import { type Conversation, marksIn } from "./script.ts";
+
+interface Message {
+  role: string;
+  content: string | { type: string; text?: string; id?: string }[];
+  toolCallId?: string;
+}
+
+export interface Session {
+  key: string;
+  parentKey?: string;
+  messages: Message[];
+  prompts: { purpose: string }[];
+  /** The engine of each compaction. */
+  compactions: string[];
+}
+
+async function list<T>(gateway: Gateway, route: string): Promise<T[]> {
+  const all: T[] = [];
+  let cursor = "";
+  do {
+    const page = JSON.parse(await gateway.send("GET", `/api/v1/${route}${cursor && `?cursor=${encodeURIComponent(cursor)}`}`));
+    all.push(...page.data);
+    cursor = page.data.length > 0 ? page.next : "";
+  } while (cursor);
+  return all;
+}
+
+export async function readSessions(gateway: Gateway): Promise<Session[]> {
+  const sessions: Session[] = [];
+  for (const listed of await list<Pick<Session, "key" | "parentKey">>(gateway, "sessions")) {
+    const route = `sessions/${encodeURIComponent(listed.key)}`;
+    const entries = await list<{ message: Message }>(gateway, `${route}/messages`);
+    const events = await list<{ type: string; data: { engine: string } }>(gateway, `${route}/events`);
+    sessions.push({
+      ...listed,
+      messages: entries.map((entry) => entry.message),
+      prompts: await list(gateway, `${route}/prompts`),
+      compactions: events.filter((event) => event.type === "compaction.recorded").map((event) => event.data.engine),
+    });
+  }
+  return sessions;
+}
+
+function callIds({ content }: Message): string[] {
+  return typeof content === "string" ? [] : content.flatMap((block) => (block.type === "toolCall" && block.id ? [block.id] : []));
+}
+
+/** The marks of what the model said in a session. Those that a user message only quotes do not count. */
+export function repliesIn(session: Session): string[] {
+  const replies = session.messages.filter((message) => message.role === "assistant");
+  return replies.flatMap((message) => [...marksIn(textOf(message)), ...callIds(message)]);
+}
+
+/** Finds the one session that has any of a conversation's replies. */
+export function sessionOf(conversation: Conversation, sessions: Session[]): Session {
+  const steps = conversation.turns.flatMap((turn) => turn.steps);
+  const replies = new Set(steps.flatMap((step) => [...marksIn(step.text), ...step.calls.map((call) => call.id)]));
+  const [first, ...others] = sessions.filter((session) => repliesIn(session).some((mark) => replies.has(mark)));
+  assert.ok(first, `${conversation.name} is in no session`);
+  assert.equal(others.length, 0, `${conversation.name} is in ${[first, ...others].map((session) => session.key).join(" and ")}`);
+  return first;
+}
+
+const assistantLine = (text: string, ids: string[]) => `assistant: ${[text.trim(), ...ids].filter(Boolean).join(" ")}`;
+const resultLine = (id: string | undefined, marks: string[]) => `result of ${id}: ${[...new Set(marks)].sort().join(" ")}`;
+
+/** A reply is compared whole. Agents wrap prompts and results in words of their own, so those are compared by their marks. */
+function lineOf(message: Message): string {
+  const text = textOf(message);
+  const marks = marksIn(text);
+  if (message.role === "assistant") return assistantLine(text, callIds(message));
+  if (message.role === "toolResult") return resultLine(message.toolCallId, marks);
+  // After it compacts, an agent may attach the files that it read last to the next prompt.
+  const said = marks.filter((mark) => !mark.startsWith("file"));
+  return `${message.role}: ${said.length > 0 ? said.join(" ") : text.slice(0, 200)}`;
+}
+
+/** The transcript must be the conversation, message for message. Only a stopped reply may be absent. */
+export function assertTranscript(conversation: Conversation, session: Session): void {
+  const actual = session.messages.map(lineOf);
+  const expected: string[] = [];
+  for (const turn of conversation.turns) {
+    expected.push(`user: ${marksIn(turn.prompt).join(" ")}`);
+    for (const step of turn.steps) {
+      const ids = step.calls.map((call) => call.id);
+      const line = assistantLine(step.text, ids);
+      if (!step.stalls || actual.includes(line)) expected.push(line);
+      expected.push(...step.calls.map((call) => resultLine(call.id, call.returns)));
+    }
+  }
+  assert.deepEqual(actual, expected);
+}
