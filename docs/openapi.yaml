@@ -55,6 +55,22 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Chat"}
         default: {$ref: "#/components/responses/Error"}
+  /auto/v1/chat/completions:
+    parameters:
+      - $ref: "#/components/parameters/Tenant"
+      - {name: X-Session-Key, in: header, schema: {$ref: "#/components/schemas/Key"}}
+      - $ref: "#/components/parameters/IdempotencyKey"
+      - $ref: "#/components/parameters/History"
+      - $ref: "#/components/parameters/Heartbeat"
+    post:
+      operationId: chatAuto
+      tags: [chat]
+      summary: Chat, in the session that the gateway finds
+      description: The session is found by its key, else by the client's own ids, else by the history, which is taken to be whole.
+      requestBody: {$ref: "#/components/requestBodies/Chat"}
+      responses:
+        "200": {$ref: "#/components/responses/Chat"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/models:
     get:
       operationId: listModels
@@ -1037,6 +1053,8 @@ components:
         The model's reply, which in a session is durable. A stream ends with the data `[DONE]`, or else with an error.
         The headers come only in a session, and only where they apply.
       headers:
+        X-Session-Key: {description: "The session that the request went to, percent-encoded.", schema: {type: string}}
+        X-Side-Call: {description: The request was no turn., schema: {type: boolean}}
         X-Turn-Id: {description: The same for each step of a tool loop., schema: {type: string}}
         X-Context-Engine: {$ref: "#/components/headers/Engine"}
         X-Context-Degraded: {$ref: "#/components/headers/Degraded"}
@@ -1232,7 +1250,7 @@ components:
         sessionId: {type: string}
         createdAt: {$ref: "#/components/schemas/Time"}
         updatedAt: {$ref: "#/components/schemas/Time"}
-        state: {type: string, enum: [idle, running, waiting, damaged], description: "`waiting` is for tool results."}
+        state: {type: string, enum: [idle, running, waiting, damaged, needsUpgrade], description: "`waiting` is for tool results."}
         damage: {type: string}
         messages: {type: integer}
         turns: {type: integer}
@@ -1321,7 +1339,7 @@ components:
         id: {type: string}
         time: {$ref: "#/components/schemas/Time"}
         turnId: {type: string}
-        purpose: {type: string, enum: [turn, summary, engine]}
+        purpose: {type: string, enum: [turn, side, summary, engine]}
         engine: {type: string}
         model: {type: string}
         degraded: {type: string}
@@ -1333,6 +1351,16 @@ components:
             backend: {type: string}
             previous: {type: string, description: The response that the prompt continues.}
             held: {type: integer, description: How many of the prompt's first messages the thread has.}
+        view:
+          description: How many messages of the client's history differed from its request before.
+          type: object
+          properties:
+            dropped: {type: integer}
+            restored: {type: integer}
+            reworded: {type: integer}
+            respelled: {type: integer, description: They say the same in another form.}
+            added: {type: integer}
+            compacted: {type: boolean, description: The client replaced its older messages by a summary.}
         status: {type: string, enum: [replied, failed, unanswered]}
         error: {type: string}
         truncated: {type: boolean, description: The server seems to have read only part of the prompt.}
@@ -1364,7 +1392,7 @@ components:
       type: object
       required: [fate, count, tokens]
       properties:
-        fate: {type: string, enum: [history, turn, pinned, summary, made, summarised, excluded, pruned, trimmed, engine, branch]}
+        fate: {type: string, enum: [history, turn, pinned, summary, made, added, summarised, excluded, pruned, trimmed, engine, branch, dropped]}
         last: {type: string}
         position: {type: integer}
         count: {type: integer}

@@ -39,6 +39,7 @@ var types = map[string]Data{
 	"session.deleted":      &Deleted{},
 	"step.admitted":        &Admitted{},
 	"step.failed":          &StepFailed{},
+	"view.changed":         &ViewChanged{},
 	"turn.pruned":          &Pruned{},
 	"turn.committed":       &Committed{},
 	"literal.stored":       &Literal{},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -94,7 +95,7 @@ func TestFormat1IsRead(t *testing.T) {
 	assert.Equal(t, int64(1469918176385), frame.Events[0].Time().UnixMilli())
 
 	var covered []string
-	for _, e := range frame.Events {
+	for _, e := range append(frame.Events, addedInFormat2().Events...) {
 		covered = append(covered, e.Type())
 	}
 	slices.Sort(covered)
@@ -106,6 +107,61 @@ func TestFormat1IsRead(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, strings.Replace(want.String(), `"v":1`, `"v":2`, 1), string(record.Data), "format 2 only adds to format 1")
 	assert.Nil(t, record.Body)
+}
+
+// addedInFormat2 sets every field that format 1 lacks.
+func addedInFormat2() Frame {
+	entry := engine.Entry{ID: "e1", Message: engine.NewMessage(engine.RoleUser, "hello"), Tokens: 6}
+	marks, runs := Marks{Tips: []string{"tip"}, Trail: []string{"trail"}}, []Part{{Last: "e1", Count: 2}}
+	return frameOf(
+		&Admitted{Holder: "node", Entries: []engine.Entry{entry}, Arrival: ArrivedWhole, Sent: "sent", Marks: marks},
+		&ViewChanged{
+			Dropped: runs, Restored: runs, Added: []engine.Entry{entry}, Insertions: []Insertion{{After: "e0", Entries: []string{"e1"}}},
+			Wordings: []Wording{{Entry: "e1", Edits: []Edit{{Text: "é", From: 1, Bytes: 2}}, Tokens: 3}},
+		},
+		&Compacted{Engine: "client", Summary: entry, Through: "e1", ByClient: true},
+		&Planned{Purpose: PurposeSide, AsSent: true, Prefill: true, Quote: &Quote{Before: "b", After: "a", Parts: runs}},
+		&Replied{Entry: entry, Prefilled: 1, Marks: marks, Key: "key", Digest: "digest"},
+		&StepFailed{Reason: "why", Partial: &entry.Message},
+		&Committed{Length: 1, Reason: CommitAborted, Owes: "e"},
+		&SubagentPrepared{ChildID: "c", Opening: "opening"},
+	)
+}
+
+func TestFormat2IsReadAndWritten(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/format-2.json")
+	require.NoError(t, err)
+	frame, err := Record{Data: fixture}.Decode()
+	require.NoError(t, err)
+	require.Equal(t, addedInFormat2(), frame)
+	record, err := frame.Encode("subject")
+	require.NoError(t, err)
+	assert.JSONEq(t, string(fixture), string(record.Data))
+}
+
+func TestEditsGiveAnyWordingAndRepeatNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	text := func(n int) (text string) {
+		for range random.IntN(n) {
+			text += []string{"é", "è", "漢", "👩", "👨", `"`, "\n", "a", " "}[random.IntN(9)]
+		}
+		return text
+	}
+	for range 500 {
+		shared, before, after := text(2000), text(20), text(20)
+		stored := engine.NewMessage(engine.RoleUser, text(40)+shared+text(40))
+		sent := engine.NewMessage(engine.RoleUser, before+shared+after)
+		logged, err := json.Marshal(Wording{Edits: EditsOf(stored, sent)})
+		require.NoError(t, err)
+		require.Less(t, len(logged), 2*len(before+after)+300)
+		var w Wording
+		require.NoError(t, json.Unmarshal(logged, &w))
+		got, err := w.Apply(stored)
+		require.NoError(t, err)
+		require.Equal(t, sent, got)
+	}
+	_, err := Wording{Edits: []Edit{{From: 10, Bytes: 1000}}}.Apply(engine.NewMessage(engine.RoleUser, "short"))
+	assert.ErrorContains(t, err, "outside")
 }
 
 func TestALargeFrameSpillsItsEvents(t *testing.T) {

@@ -49,6 +49,8 @@ type SubagentPrepared struct {
 	Rollback string `json:"rollback,omitempty"`
 	// Expires is when the child's time to live runs out, if it has one.
 	Expires time.Time `json:"expires,omitzero"`
+	// Opening identifies the first messages of a child that shares its parent's key with no id of its own.
+	Opening string `json:"opening,omitempty"`
 }
 
 // SubagentStarted says that the child session exists.

@@ -35,6 +35,10 @@ type Planned struct {
 	Parts  []Part  `json:"parts,omitempty"`
 	Quote  *Quote  `json:"quote,omitempty"`
 	Thread *Thread `json:"thread,omitempty"`
+	// AsSent says that entries are in their client's exact form, and not as engines get them.
+	AsSent bool `json:"asSent,omitempty"`
+	// Prefill says that the last message is the start of the reply, for the model to go on from.
+	Prefill bool `json:"prefill,omitempty"`
 
 	Tokens Breakdown `json:"tokens"`
 	// Budget is the most tokens that the prompt could have had.
@@ -61,12 +65,15 @@ const (
 	PurposeSummary Purpose = "summary"
 	// PurposeEngine is a call that an engine made through its runtime.
 	PurposeEngine Purpose = "engine"
+	// PurposeSide is a client's request that is no turn, such as one for a title.
+	PurposeSide Purpose = "side"
 )
 
 // Part is a run of a prompt's messages, given in one of three ways.
 type Part struct {
-	// Same repeats the first messages of the session's previous turn prompt. Only
-	// the first part may use it. It keeps a plan from growing with the history.
+	// Same repeats the first messages of the session's previous turn prompt, or for a side
+	// call those of the previous one with its system prompt. Only the first part may use it.
+	// It keeps a plan from growing with the history.
 	Same int `json:"same,omitempty"`
 	// Last and Count give consecutive entries, ending with the entry Last.
 	Last  string `json:"last,omitempty"`
@@ -75,13 +82,15 @@ type Part struct {
 	Literal string `json:"literal,omitempty"`
 }
 
-// Quote is a user message that quotes consecutive entries between two texts.
+// Quote is a user message that quotes entries between two texts.
 type Quote struct {
 	// Before and After are the hashes of literal strings.
 	Before string `json:"before"`
 	After  string `json:"after"`
-	Last   string `json:"last"`
-	Count  int    `json:"count"`
+	// The entries are given by Parts, or in format 1 by Last and Count.
+	Parts []Part `json:"parts,omitempty"`
+	Last  string `json:"last,omitempty"`
+	Count int    `json:"count,omitempty"`
 	// Start and End, if End is set, select bytes of the quotation.
 	Start int `json:"start,omitempty"`
 	End   int `json:"end,omitempty"`
@@ -114,6 +123,12 @@ type Replied struct {
 	Usage    Usage       `json:"usage,omitzero"`
 	// Truncated says that the usage is too low for the model to have read the whole prompt.
 	Truncated bool `json:"truncated,omitempty"`
+	// Prefilled is how many bytes at the start of the entry's text the client wrote, as a prefill.
+	Prefilled int `json:"prefilled,omitempty"`
+	// Marks is as in [Admitted]. So are Key and Digest, for a side call, which has no such event.
+	Marks  Marks  `json:"marks,omitzero"`
+	Key    string `json:"key,omitempty"`
+	Digest string `json:"digest,omitempty"`
 }
 
 // Usage is what a provider reported for one call. Zero means unknown.

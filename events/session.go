@@ -62,6 +62,9 @@ type Compacted struct {
 	Through      string `json:"through"`
 	TokensBefore int    `json:"tokensBefore"`
 	TokensAfter  int    `json:"tokensAfter"`
+	// ByClient marks a compaction that a client made in its own history. Prompts then hold
+	// the client's messages as its view has them, and Summary is their text.
+	ByClient bool `json:"byClient,omitempty"`
 }
 
 // CompactionSkipped records a compaction that was asked for and changed nothing.

@@ -15,7 +15,12 @@ type Admitted struct {
 	Replaces int            `json:"replaces,omitempty"`
 	Entries  []engine.Entry `json:"entries"`
 	// Heartbeat marks a turn that a timer began, not a person.
-	Heartbeat bool `json:"heartbeat,omitempty"`
+	Heartbeat bool    `json:"heartbeat,omitempty"`
+	Arrival   Arrival `json:"arrival,omitempty"`
+	// Sent identifies all of the request's messages, so that an SDK's retry can be known.
+	Sent string `json:"sent,omitempty"`
+	// Marks is set in a session that is found by its history.
+	Marks Marks `json:"marks,omitzero"`
 }
 
 // StepFailed ends a step that got no reply. A turn that has never had one ends
@@ -23,6 +28,9 @@ type Admitted struct {
 type StepFailed struct {
 	data
 	Reason string `json:"reason"`
+	// Partial is what the client had been sent of the reply when it left. The next request
+	// decides whether that is accepted.
+	Partial *engine.Message `json:"partial,omitempty"`
 }
 
 // Pruned shrinks the open turn in its later prompts. The entries stay whole.
@@ -61,6 +69,8 @@ type CommitReason string
 const (
 	// CommitAbandoned is a tool loop that the client walked away from.
 	CommitAbandoned CommitReason = "abandoned"
+	// CommitAborted ends with a reply that the user stopped.
+	CommitAborted CommitReason = "aborted"
 	// CommitHistory is earlier conversation that a request brought along.
 	CommitHistory CommitReason = "history"
 	// CommitHost is a turn of a host that calls the model itself.

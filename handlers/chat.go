@@ -17,6 +17,8 @@ import (
 type Answer struct {
 	turn.Report
 	Served
+	// SessionKey is that of the session which the request went to.
+	SessionKey string
 	// Replayed says that the reply is the one stored under the request's key.
 	Replayed bool
 	Timing   Timing
@@ -36,39 +38,115 @@ type Timing struct{ Queue, Assemble, Compact, Model, Log time.Duration }
 // its reply.
 type Relay func(a *Answer, chunk []byte) error
 
-// Chat answers one request to a session. Relay is nil unless the client wants a
-// stream. The answer describes a failure too, as far as the request got.
+// maxDetours bounds how often one request is sent on to another session. Each race for a
+// session that it loses is one that another request has won.
+const maxDetours = 256
+
+// Chat answers one request to a session. A request whose name has no key is found by its
+// history. Relay is nil unless the client wants a stream. The answer describes a failure too,
+// as far as the request got.
 func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*Answer, error) {
-	a, start := &Answer{}, time.Now()
+	a := &Answer{}
+	req = req.Read()
+	if err := req.Check(); err != nil {
+		return a, err
+	}
+	if req.Command() == nil {
+		if err := p.checkServed(req.Chat); err != nil {
+			return a, err
+		}
+	}
+	unnamed := req.Name.Key == ""
+	for range maxDetours {
+		var err error
+		if unnamed {
+			if req, err = p.find(ctx, req); err != nil {
+				return a, err
+			}
+		}
+		a.SessionKey = req.Name.Key
+		route, err := p.serve(ctx, req, relay, a)
+		switch {
+		case err != nil || route == turn.RouteTurn:
+			return a, err
+		case route == turn.RouteSide:
+			return a, p.sideCall(ctx, req, relay, a)
+		case route == turn.RouteChild:
+			req.Parent, req.History, req.Identified, unnamed = req.Name.Key, turn.HistoryFull, false, true
+		}
+	}
+	return a, errContended
+}
+
+var errContended = turn.Refuse(turn.CodeBusy, "", "other requests keep changing this session: try again")
+
+// serve answers a request that is a turn of the session that it names, and otherwise returns its route.
+func (p *Pipeline) serve(ctx context.Context, req turn.Request, relay Relay, a *Answer) (turn.Route, error) {
+	if req.Parent != "" {
+		if err := p.adopt(ctx, req); err != nil {
+			return turn.RouteTurn, err
+		}
+	}
+	command := req.Command()
+	if command == nil {
+		if route, err := p.routeAhead(ctx, req); err != nil || route != turn.RouteTurn {
+			return route, err
+		}
+	}
+	queued := spend(&a.Timing.Queue)
 	v, err := p.enter(ctx, req.Name)
 	if err != nil {
-		return a, err
+		return turn.RouteTurn, err
 	}
 	defer v.leave()
-	a.Timing.Queue = time.Since(start)
-	if command := req.Command(); command != nil {
-		return a, v.runCommand(ctx, req, command, a)
+	queued()
+	if command != nil {
+		return turn.RouteTurn, v.runCommand(ctx, req, command, a)
 	}
-	if err := p.checkServed(req.Chat); err != nil {
-		return a, err
+	route, err := v.takeTurn(ctx, req, relay, a)
+	if err == nil && a.Committed && req.Parent != "" {
+		p.completeChild(ctx, req, a.SessionID)
 	}
+	return route, err
+}
+
+// routeAhead routes a request before it queues, if it would have to wait. The step that it then
+// starts routes it again, on the session as it is by that time.
+func (p *Pipeline) routeAhead(ctx context.Context, req turn.Request) (turn.Route, error) {
+	s := p.open(req.Name.Subject())
+	defer s.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.approach(ctx); err != nil || len(s.floor) == 0 && p.obstacleIn(&s.state) == (obstacle{}) {
+		return turn.RouteTurn, err
+	}
+	if receipt, err := s.receipt(ctx, req.Key); err != nil || receipt != (projections.Receipt{}) {
+		return turn.RouteTurn, err
+	}
+	return req.Route(&s.state, p.env.Now()), nil
+}
+
+func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *Answer) (turn.Route, error) {
 	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Model, req.Chat.Messages[len(req.Chat.Messages)-1].Role == engine.RoleToolResult)
 	if err != nil {
-		return a, err
+		return turn.RouteTurn, err
 	}
 	a.Served = e.served()
 	// A step that keeps losing the race for its first write claims before it assembles.
 	const optimisticAttempts = 2
 	for attempt := range maxConflicts {
 		run := &stepRun{visit: v, engine: &e, req: req, relay: relay, answer: a, claimFirst: attempt >= optimisticAttempts}
-		if err = run.run(ctx); !errors.Is(err, errOvertaken) {
-			if err == nil {
-				v.awaitMaintenance(ctx, e)
-			}
-			return a, err
+		switch err = run.run(ctx); {
+		case errors.Is(err, errOvertaken):
+			continue
+		case run.route != turn.RouteTurn:
+			a.Served = Served{}
+		case err == nil:
+			v.awaitMaintenance(ctx, e)
 		}
+		return run.route, err
 	}
-	return a, turn.Refuse(turn.CodeBusy, "", "other requests keep changing this session: try again")
+	return turn.RouteTurn, errContended
 }
 
 // replay fills in the answer to a request from the frame with that version.
@@ -101,7 +179,8 @@ func since(batch []events.Event, key string) []events.Event {
 	for i, e := range slices.Backward(batch) {
 		admitted, _ := e.Data.(*events.Admitted)
 		command, _ := e.Data.(*events.CommandAnswered)
-		if admitted != nil && admitted.Key == key || command != nil && command.Key == key {
+		side, _ := e.Data.(*events.Replied)
+		if admitted != nil && admitted.Key == key || command != nil && command.Key == key || side != nil && side.Key == key && key != "" {
 			return batch[i:]
 		}
 	}
@@ -114,8 +193,8 @@ func (a *Answer) take(batch []events.Event, model string) (found bool) {
 	return slices.ContainsFunc(batch, func(e events.Event) bool {
 		switch d := e.Data.(type) {
 		case *events.Replied:
-			if d.Prompt == "" {
-				a.Completion = openai.JoinResponse(d.Response, d.Entry.Message)
+			if d.Prompt == "" || d.Key != "" {
+				a.Completion = openai.JoinResponse(d.Response, turn.ReplyOf(d))
 			}
 		case *events.CommandAnswered:
 			a.Completion, a.TurnID = openai.TextResponse(e.ID, model, d.Answer, e.Time()), e.ID

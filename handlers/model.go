@@ -49,16 +49,16 @@ func (p *Pipeline) complete(ctx context.Context, call modelCall) (modelReply, er
 	return reply, nil
 }
 
-// callModelOnce is one attempt of [runtime.callModel].
-func (rt *runtime) callModelOnce(ctx context.Context, model string, plan planner) (modelReply, error) {
-	if _, err := rt.p.settings().route(model); err != nil {
+// callAsideOnce is one attempt of [session.callAside].
+func (s *session) callAsideOnce(ctx context.Context, h hold, call asideCall) (modelReply, error) {
+	if _, err := s.p.settings().route(call.model); err != nil {
 		return modelReply{}, err
 	}
-	limits := rt.p.limits(model)
+	limits := s.p.limits(call.model)
 	var body []byte
 	var prompt string
-	err := rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
-		if body, batch, err = plan(state, limits); err == nil {
+	err := s.writeUnder(ctx, h, func(state *projections.Session) (batch []events.Event, err error) {
+		if body, batch, err = call.plan(state, limits); err == nil {
 			prompt = batch[len(batch)-1].ID
 		}
 		return batch, err
@@ -66,14 +66,15 @@ func (rt *runtime) callModelOnce(ctx context.Context, model string, plan planner
 	if err != nil {
 		return modelReply{}, err
 	}
-	reply, err := rt.p.complete(ctx, modelCall{provider.Request{Body: body}, rt.hold.sessionID, model, limits.Target})
-	var outcome events.Data = &events.Replied{Prompt: prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
+	req := provider.Request{Body: body, Relay: call.relay, HideUsage: call.hideUsage}
+	reply, err := s.p.complete(ctx, modelCall{req, h.sessionID, call.model, limits.Target})
+	var outcome events.Data = call.replied(prompt, reply.Reply)
 	if failure, failed := errors.AsType[*provider.Error](err); failed {
 		outcome = turn.FailureEvent(prompt, failure)
 	} else if err != nil {
 		return reply, err
 	}
-	return reply, cmp.Or(rt.record(ctx, rt.hold, outcome), err)
+	return reply, cmp.Or(s.record(ctx, h, outcome), err)
 }
 
 // completionModel picks the model for an engine's own call. An engine spends the

@@ -30,10 +30,10 @@ func (p *Pipeline) View(ctx context.Context, name turn.Name, look func(*projecti
 // Sessions returns up to limit of a tenant's sessions, oldest first, from the one
 // after the session with the id after.
 func (p *Pipeline) Sessions(ctx context.Context, tenant, after string, limit int) (heads []projections.Head, err error) {
+	if err := p.catchUp(ctx); err != nil {
+		return nil, err
+	}
 	for _, sh := range p.cfg.Shards {
-		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
-			return nil, err
-		}
 		some, err := sh.Views.ListTenant(tenant, after, limit)
 		if err != nil {
 			return nil, unavailable(err)

@@ -1,12 +1,15 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -35,6 +38,8 @@ type stepRun struct {
 	// written holds the step's latest frame, and held is as in [Answer].
 	written []events.Event
 	held    [][]byte
+	// route is where the request belongs, if the step has found that it is no turn of this session.
+	route turn.Route
 }
 
 // input gives the machine one outcome.
@@ -67,6 +72,8 @@ func (r *stepRun) run(ctx context.Context) error {
 			in = r.callModel(ctx, action)
 		case turn.Replay:
 			return r.replay(action.Version, r.req, r.answer)
+		case turn.Reroute:
+			return r.reroute(ctx, action.To)
 		case turn.Finish:
 			return r.finish(ctx, action.Err)
 		}
@@ -151,18 +158,31 @@ func (r *stepRun) finish(ctx context.Context, failure error) error {
 		r.answer.Held = r.held
 		return nil
 	}
-	// A refusal that wrote nothing may have been judged on a state that is out of date.
 	if _, refused := errors.AsType[*turn.Refusal](failure); refused && !r.claim.claimed {
-		if err := r.refresh(ctx); err != nil {
-			return err
-		}
-		r.read(func(state *projections.Session) {
-			if basisOf(state) != r.basis {
-				failure = errOvertaken
-			}
-		})
+		return cmp.Or(r.checkBasis(ctx), failure)
 	}
 	return failure
+}
+
+func (r *stepRun) reroute(ctx context.Context, to turn.Route) error {
+	err := r.checkBasis(ctx)
+	if err == nil {
+		r.route = to
+	}
+	return err
+}
+
+// checkBasis is for a decision that wrote nothing, and so may have been made on a state that is out of date.
+func (r *stepRun) checkBasis(ctx context.Context) (err error) {
+	if err := r.refresh(ctx); err != nil {
+		return err
+	}
+	r.read(func(state *projections.Session) {
+		if basisOf(state) != r.basis {
+			err = errOvertaken
+		}
+	})
+	return err
 }
 
 func (r *stepRun) fail(err error) input {
@@ -219,16 +239,27 @@ func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 	defer spend(&r.answer.Timing.Model)()
 	req, relayed := provider.Request{Body: action.Body}, false
+	// seen is the text that the client has been sent, and gone says that it has stopped reading.
+	var seen strings.Builder
+	gone := false
 	if r.relay != nil {
 		req.HideUsage = !r.req.Chat.WantsUsage
 		req.Relay = func(chunk []byte) error {
 			relayed = true
-			return r.relay(r.answer, chunk)
+			err := r.relay(r.answer, chunk)
+			gone = err != nil
+			if !gone {
+				seen.WriteString(openai.ChunkText(chunk))
+			}
+			return err
 		}
 	}
 	reply, err := r.p.complete(ctx, modelCall{req, r.step.Report.SessionID, r.req.Chat.Model, r.target})
 	if failure, ok := errors.AsType[*provider.Error](err); ok {
 		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, relayed) }
+	}
+	if err != nil && (gone || ctx.Err() != nil) {
+		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, seen.String()) }
 	}
 	if err != nil {
 		return r.fail(err)

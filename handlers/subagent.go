@@ -30,6 +30,8 @@ type Spawn struct {
 	TTL time.Duration
 	// Light spares an isolated child the engine's preparation.
 	Light bool
+	// Opening is as in [events.SubagentPrepared].
+	Opening string
 }
 
 // PrepareSubagent reserves a child session, and lets the engine prepare for it. A
@@ -82,7 +84,7 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 	if head, err := v.p.head(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {
 		return nil, e, childKeyTaken(head.Key)
 	}
-	prepared = &events.SubagentPrepared{ChildID: v.p.env.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed}
+	prepared = &events.SubagentPrepared{ChildID: v.p.env.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed, Opening: spawn.Opening}
 	if spawn.TTL > 0 {
 		prepared.Expires = expiry(spawn.TTL)
 	}

@@ -25,12 +25,14 @@ const unmapEveryRecords = maxTailRecords
 
 // batch is a stretch of the log that the file does not hold yet.
 type batch struct {
-	sessions       map[string]*change
+	sessions map[string]*change
+	// marked holds the subjects that have been given each mark.
+	marked         map[string][]string
 	seq            uint64
 	records, bytes int
 }
 
-func newBatch() *batch { return &batch{sessions: map[string]*change{}} }
+func newBatch() *batch { return &batch{sessions: map[string]*change{}, marked: map[string][]string{}} }
 
 // change is what a batch does to one session.
 type change struct {
@@ -42,6 +44,7 @@ type change struct {
 	// records holds the frames that end with head.Version.
 	records  []events.Record
 	receipts map[string]Receipt
+	trail    []string
 }
 
 // Receipt is what became of a client's key.
@@ -80,6 +83,7 @@ func (db *DB) Apply(r events.Record) error {
 	var readErr error
 	damage := head.fold(r, func(frame events.Frame, e events.Event) error {
 		next.wiped, next.created = frame.IsTombstone(), !head.Exists() || next.created
+		next.trail = append(next.trail, trailOf(e)...)
 		key, update := receiptUpdate(&head, frame, e)
 		if key == "" {
 			return nil
@@ -115,6 +119,7 @@ func receiptUpdate(before *Head, frame events.Frame, e events.Event) (string, Re
 		if d.Prompt == "" {
 			return before.Step.Key, Receipt{Reply: frame.Version}
 		}
+		return d.Key, Receipt{Request: d.Digest, Reply: frame.Version}
 	case *events.Committed:
 		return d.Key, Receipt{Turn: turn, Commit: d.Digest}
 	case *events.CommandAnswered:
@@ -128,9 +133,13 @@ func (db *DB) add(subject string, seq uint64, size int, next change) {
 	defer db.mu.Unlock()
 	if c := db.open.sessions[subject]; c != nil && !next.wiped {
 		c.head, c.records, c.created = next.head, append(c.records, next.records...), c.created || next.created
+		c.trail = append(c.trail, next.trail...)
 		maps.Copy(c.receipts, next.receipts)
 	} else {
 		db.open.sessions[subject] = &next
+	}
+	for _, mark := range slices.Concat(next.head.Tips, next.trail) {
+		db.open.marked[mark] = append(db.open.marked[mark], subject)
 	}
 	db.open.bytes += size
 	db.advance(seq)
@@ -204,6 +213,7 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 	if c.wiped {
 		errs = append(errs, wipe(tx, subject))
 	}
+	errs = append(errs, c.writeMarks(tx, subject))
 	putJSON(headsBucket, subject, c.head)
 	for key, receipt := range c.receipts {
 		putJSON(receiptsBucket, receiptKey(string(subject), key), receipt)
@@ -229,7 +239,8 @@ func wipe(tx *bolt.Tx, subject []byte) error {
 	if err == nil && old.Exists() {
 		err = errors.Join(remove(tx, orderBucket, []byte(old.ID)), remove(tx, tenantsBucket, []byte(tenantPrefix(old.Tenant)+old.ID)))
 	}
-	for _, name := range [][]byte{recordsBucket, receiptsBucket} {
+	err = errors.Join(err, wipeTrail(tx, subject))
+	for _, name := range [][]byte{recordsBucket, receiptsBucket, trailsBucket} {
 		cursor := tx.Bucket(name).Cursor()
 		for key, _ := cursor.Seek(subject); err == nil && bytes.HasPrefix(key, subject); key, _ = cursor.Seek(key) {
 			key = bytes.Clone(key)

@@ -11,18 +11,55 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
-type compaction struct{ summary, through *Node }
+type compaction struct {
+	summary, through *Node
+	byClient         bool
+	// unread holds entries that the summary stands for and was not made from, since the client
+	// had dropped them. While it sends any of them again the summary is suspended.
+	unread    []*Node
+	suspended bool
+}
 
 // Summary returns the summary in force, or nil, and how many of the transcript's
 // first entries it covers. That is the latest one whose entries are all on the
 // current branch.
 func (s *Session) Summary() (summary *Node, covers int) {
-	for _, c := range slices.Backward(s.compactions) {
-		if s.OnPath(c.through) {
-			return c.summary, c.through.Position + 1
-		}
+	if c := s.inForce(); c != nil {
+		return c.summary, c.through.Position + 1
 	}
 	return nil, 0
+}
+
+func (s *Session) inForce() *compaction {
+	for i := range slices.Backward(s.compactions) {
+		if c := &s.compactions[i]; s.OnPath(c.through) && !c.suspended {
+			return c
+		}
+	}
+	return nil
+}
+
+// Unsummarised returns what a new summary would be made from: the gateway's summary in
+// force, or nil, and the rest of the client's view. A client's own summary is among the rest.
+func (s *Session) Unsummarised() (earlier *Node, rest []*Node) {
+	covers := 0
+	if c := s.inForce(); c != nil && !c.byClient {
+		earlier, covers = c.summary, c.through.Position+1
+		rest = slices.Clone(c.through.After)
+	}
+	for n := range WithAdded(s.Path[covers:]) {
+		if !n.Dropped {
+			rest = append(rest, n)
+		}
+	}
+	return earlier, rest
+}
+
+func (s *Session) judgeSummaries() {
+	for i := range s.compactions {
+		c := &s.compactions[i]
+		c.suspended = slices.ContainsFunc(c.unread, func(n *Node) bool { return !n.Dropped })
+	}
 }
 
 // Summaries yields each summary that has not been undone, oldest first and on any
@@ -48,6 +85,9 @@ func (s *Session) branch(e events.Event, d *events.Branched) error {
 	case length != d.Length, leaf == nil && d.Leaf != "":
 		return fmt.Errorf("no branch of %d entries ends with %q", d.Length, d.Leaf)
 	}
+	if d.Reason == events.BranchReset {
+		s.SinceReset = len(s.Commits)
+	}
 	s.Path = make([]*Node, length)
 	for n := leaf; n != nil; n = n.Parent {
 		s.Path[n.Position] = n
@@ -64,10 +104,32 @@ func (s *Session) compact(e events.Event, d *events.Compacted) error {
 	if err := s.checkNewID(d.Summary.ID); err != nil {
 		return err
 	}
-	summary := &Node{Entry: d.Summary}
-	s.nodes[summary.ID], s.compactions = summary, append(s.compactions, compaction{summary, through})
+	c := compaction{summary: &Node{Entry: d.Summary}, through: through, byClient: d.ByClient}
+	if d.ByClient {
+		c.unread = []*Node{through}
+		through.EndsCompaction = true
+		s.viewChange.Compacted = true
+	} else if s.HasDropped {
+		c.unread = s.unreadThrough(through)
+	}
+	s.nodes[d.Summary.ID], s.compactions = c.summary, append(s.compactions, c)
 	s.rebuildContext(e)
 	return nil
+}
+
+// unreadThrough returns what a summary that carries on from the one in force would lack.
+func (s *Session) unreadThrough(through *Node) (unread []*Node) {
+	start := 0
+	if earlier := s.inForce(); earlier != nil && earlier.through.Position <= through.Position {
+		start, unread = earlier.through.Position+1, slices.Clone(earlier.unread)
+	}
+	// A client that sends a stretch again sends one of its ends, so those stand for it.
+	for i := start; i <= through.Position; i++ {
+		if n := s.Path[i]; n.Dropped && (i == start || i == through.Position || !s.Path[i-1].Dropped || !s.Path[i+1].Dropped) {
+			unread = append(unread, n)
+		}
+	}
+	return unread
 }
 
 func (s *Session) uncompact(e events.Event, d *events.CompactionUndone) error {
@@ -103,11 +165,21 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 			return err
 		}
 		entry.Pinned = old.Pinned
-		node := &Node{Entry: entry, Print: old.Print, Position: old.Position, Rewritten: true, Idle: old.Idle, Imported: old.Imported}
+		// The client goes on sending what it sent before, and prompts hold the replacement for that.
+		node := new(*old)
+		node.Entry, node.StoredAs, node.Rewritten = entry, IdentityOf(entry.Message), true
+		node.Sent, node.reworded = nil, nil
+		for _, added := range node.After {
+			added.Parent = node
+		}
 		s.nodes[entry.ID], s.Path[old.Position], first = node, node, min(first, old.Position)
 		for i := range s.compactions {
-			if s.compactions[i].through == old {
-				s.compactions[i].through = node
+			c := &s.compactions[i]
+			if c.through == old {
+				c.through = node
+			}
+			if at := slices.Index(c.unread, old); at >= 0 {
+				c.unread[at] = node
 			}
 		}
 	}
@@ -120,26 +192,44 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 	return nil
 }
 
-// rebuildContext makes a new slice, since callers may hold the old one. A pin
-// holds its whole tool round.
+// rebuildContext makes a new slice, since callers may hold the old one.
 func (s *Session) rebuildContext(cause events.Event) {
-	s.Context, s.ContextID = nil, cause.ID
-	summary, covers := s.Summary()
-	if summary != nil {
-		s.Context = append(s.Context, summary.Entry)
+	s.ContextID = cause.ID
+	if c := s.inForce(); c != nil && !c.byClient {
+		s.Context = s.ContextWith(c.summary.Entry, c.through.Position+1)
+	} else {
+		s.Context = s.ContextWith(engine.Entry{}, 0)
+	}
+}
+
+// ContextWith returns the client's view, with a summary in place of the transcript's first
+// covers entries. The summary is left out if the view has none of those. A pin holds its
+// whole tool round.
+func (s *Session) ContextWith(summary engine.Entry, covers int) []engine.Entry {
+	context, replaces := []engine.Entry{summary}, false
+	add := func(n *Node, pinned bool) {
+		switch {
+		case n.Idle, n.Dropped && !pinned:
+		case n.Position < covers && !pinned:
+			replaces = true
+		default:
+			context = append(context, *n.Shown())
+			context[len(context)-1].Pinned = pinned
+		}
 	}
 	for start, end := 0, 0; start < len(s.Path); start = end {
 		pinned := s.Path[start].Pinned
 		for end = start + 1; end < len(s.Path) && continuesRound(s.Path[end]); end++ {
 			pinned = pinned || s.Path[end].Pinned
 		}
-		for _, n := range s.Path[start:end] {
-			if (pinned || n.Position >= covers) && !n.Idle {
-				s.Context = append(s.Context, n.Entry)
-				s.Context[len(s.Context)-1].Pinned = pinned
-			}
+		for n := range WithAdded(s.Path[start:end]) {
+			add(n, pinned && !n.Added)
 		}
 	}
+	if covers == 0 || s.HasDropped && !replaces {
+		return context[1:]
+	}
+	return context
 }
 
 func continuesRound(n *Node) bool {

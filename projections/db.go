@@ -30,8 +30,10 @@ var (
 	orderBucket     = []byte("order")     // session id: subject
 	tenantsBucket   = []byte("tenants")   // hash of the tenant, session id: subject
 	unsettledBucket = []byte("unsettled") // subject: nothing
+	marksBucket     = []byte("marks")     // mark, subject: nothing
+	trailsBucket    = []byte("trails")    // subject, mark of its trail: nothing
 
-	buckets = [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket}
+	buckets = [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket, marksBucket, trailsBucket}
 
 	sourceKey     = []byte("source")
 	checkpointKey = []byte("checkpoint")

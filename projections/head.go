@@ -62,6 +62,9 @@ type Head struct {
 	// Billed adds up the usage reported for all model calls.
 	Billed events.Usage `json:"billed,omitzero"`
 
+	// Tips is as in [events.Marks].
+	Tips []string `json:"tips,omitempty"`
+
 	// Holder is the process that made the latest claim.
 	Holder string   `json:"holder,omitempty"`
 	Turn   TurnHead `json:"turn,omitzero"`
@@ -184,7 +187,7 @@ func (h *Head) check(frame events.Frame, e events.Event) error {
 		return nil
 	case *events.Admitted, *events.Committed, *events.Branched:
 		needsIdle = true
-	case *events.StepFailed, *events.Pruned:
+	case *events.StepFailed, *events.Pruned, *events.ViewChanged:
 		needsStep = true
 	case *events.Planned:
 		needsStep = d.Purpose == ""
@@ -225,6 +228,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 			h.Turn = TurnHead{ID: e.ID, Key: d.Key, Heartbeat: d.Heartbeat}
 		}
 		h.Step, h.Turn.Active = StepHead{ID: e.ID, Key: d.Key, Holder: d.Holder}, e.Time()
+		h.Tips = d.Marks.Tips
 	case *events.StepFailed:
 		if h.Step = (StepHead{}); !h.Turn.Replied {
 			h.Turn = TurnHead{}
@@ -234,6 +238,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 		h.Billed.Output += d.Usage.Output
 		if d.Prompt == "" {
 			h.Step, h.Turn.Replied, h.Turn.Active = StepHead{}, true, e.Time()
+			h.Tips = d.Marks.Tips
 		}
 	case *events.Committed:
 		h.Turn, h.Length, h.Turns = TurnHead{}, d.Length, h.Turns+1

@@ -1,6 +1,8 @@
 package projections
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,6 +25,11 @@ type Prompt struct {
 	// Truncated is as in [events.Replied].
 	Truncated bool
 	Failure   *events.ModelFailed
+	// View is what the request of a turn's prompt changed.
+	View ViewChange
+
+	// last is a side call's last message.
+	last *engine.Entry
 }
 
 // Literal is a stored [events.Literal]. Entry has its count, and its message if
@@ -49,42 +56,73 @@ func (s *Session) storeLiteral(d *events.Literal) {
 	s.literals[d.Hash] = literal
 }
 
-func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) error {
-	s.Prompts = append(s.Prompts, Prompt{ID: e.ID, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d})
-	if d.Purpose != "" {
-		return nil
+func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (err error) {
+	p := Prompt{ID: e.ID, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d}
+	switch d.Purpose {
+	case "":
+		p.View = s.viewChange
+		if n := len(s.Open.Nodes); n > 0 {
+			s.Open.Nodes[n-1].Plan = d
+		}
+		s.LastPrompt, err = s.extendPrompt(s.LastPrompt, d)
+	case events.PurposeSide:
+		var messages []*engine.Entry
+		if messages, err = s.extendPrompt(s.sidePrompts[d.System], d); len(messages) == 0 {
+			return cmp.Or(err, errors.New("the side call has no message"))
+		}
+		p.Turn, p.last = "", messages[len(messages)-1]
+		s.sidePrompts[d.System] = messages
 	}
-	parts, same := d.Parts, 0
-	if len(parts) > 0 && parts[0].Same != 0 {
-		parts, same = parts[1:], parts[0].Same
-	}
-	if same < 0 || same > len(s.LastPrompt) {
-		return fmt.Errorf("the previous prompt does not have %d messages", same)
-	}
-	rest, err := s.Resolve(parts...)
-	s.LastPrompt = append(s.LastPrompt[:same], rest...)
+	s.Prompts = append(s.Prompts, p)
 	return err
 }
 
-// Resolve returns the messages that ranges and literals stand for.
-func (s *Session) Resolve(parts ...events.Part) ([]*engine.Entry, error) {
+// SidePrompt returns the messages of the latest side call whose system prompt has that hash.
+func (s *Session) SidePrompt(system string) []*engine.Entry { return s.sidePrompts[system] }
+
+// extendPrompt returns a plan's messages, in the memory of the previous prompt's.
+func (s *Session) extendPrompt(previous []*engine.Entry, plan *events.Planned) ([]*engine.Entry, error) {
+	parts, same := plan.Parts, 0
+	if len(parts) > 0 && parts[0].Same != 0 {
+		parts, same = parts[1:], parts[0].Same
+	}
+	if same < 0 || same > len(previous) {
+		return nil, fmt.Errorf("the previous prompt does not have %d messages", same)
+	}
+	rest, err := s.Resolve(plan.AsSent, parts...)
+	return append(previous[:same], rest...), err
+}
+
+// Resolve returns the messages that ranges and literals stand for, each in its [Node.Form].
+func (s *Session) Resolve(asSent bool, parts ...events.Part) ([]*engine.Entry, error) {
 	var messages []*engine.Entry
 	for _, part := range parts {
 		if literal := s.literals[part.Literal]; literal != nil {
 			messages = append(messages, &literal.Entry)
 			continue
 		}
-		last := s.nodes[part.Last]
-		if last == nil || part.Count < 1 || part.Count > last.Position+1 {
-			return nil, fmt.Errorf("the log does not hold the prompt part %+v", part)
+		nodes, err := s.run(part)
+		if err != nil {
+			return nil, err
 		}
-		start := len(messages)
-		for n := last; len(messages) < start+part.Count; n = n.Parent {
-			messages = append(messages, &n.Entry)
+		for _, n := range nodes {
+			messages = append(messages, n.Form(asSent))
 		}
-		slices.Reverse(messages[start:])
 	}
 	return messages, nil
+}
+
+// run returns the consecutive entries that a part names.
+func (s *Session) run(part events.Part) ([]*Node, error) {
+	last := s.nodes[part.Last]
+	if last == nil || part.Count < 1 || part.Count > last.Position+1 {
+		return nil, fmt.Errorf("the log does not hold the prompt part %+v", part)
+	}
+	nodes := make([]*Node, part.Count)
+	for i := range slices.Backward(nodes) {
+		nodes[i], last = last, last.Parent
+	}
+	return nodes, nil
 }
 
 // TurnPrompt returns the latest prompt of a turn, up to the frame with that
@@ -114,6 +152,9 @@ func (s *Session) reply(d *events.Replied) error {
 		return err
 	}
 	p.Replied, p.Usage, p.Truncated = true, d.Usage, d.Truncated
+	if p.Plan.Purpose == events.PurposeSide {
+		s.noteSideCall(p, d)
+	}
 	if d.Prompt != "" {
 		return nil
 	}

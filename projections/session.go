@@ -39,6 +39,11 @@ type Session struct {
 	Subagents []Child
 	// Asides holds what imported files had beside their messages, in order.
 	Asides []*events.SetAside
+	Requests
+	// HasDropped and HasWordings say that some entry's [View] has had such a change.
+	HasDropped, HasWordings bool
+	// SinceReset is the index of the first commit after the latest reset.
+	SinceReset int
 	// Gauge is the latest measure of how the model counts.
 	Gauge Gauge
 	// Retired and Used hold an [events.Retirement] for each keyed request: those
@@ -53,13 +58,20 @@ type Session struct {
 	literals    map[string]*Literal
 	compactions []compaction
 	thread      Thread
+	// sidePrompts holds the messages of the latest side call with each system prompt.
+	sidePrompts map[string][]*engine.Entry
+	// viewChange is that of the running step.
+	viewChange ViewChange
 }
 
 // Node is an entry in its place in the tree of all branches.
 type Node struct {
 	engine.Entry
 	// Print is of the message as its client knows it, before any rewrite.
-	Print  transcript.Fingerprint
+	Print transcript.Fingerprint
+	// StoredAs identifies the message as it is here.
+	StoredAs Identity
+	View
 	Parent *Node
 	// Position is the entry's index on its branch.
 	Position int
@@ -67,6 +79,10 @@ type Node struct {
 	Rewritten, Idle bool
 	// Imported marks an entry of another tool's transcript.
 	Imported bool
+	// Arrival is that of the request that brought the entry. Plan is set on that request's
+	// last entry, and so tells which system prompt and tools the conversation had there.
+	Arrival events.Arrival
+	Plan    *events.Planned
 }
 
 // OpenTurn is a turn that has been admitted and not yet accepted.
@@ -109,6 +125,7 @@ func (s *Session) ApplyWhile(r events.Record, proceed func(events.Event) bool) e
 		err := s.observe(frame, e)
 		if err == nil {
 			s.trackThread(e)
+			s.trackRequests(frame, e)
 		}
 		if _, admitted := e.Data.(*events.Admitted); admitted && left != nil {
 			s.Open.Left = left
@@ -138,7 +155,7 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 	switch d := e.Data.(type) {
 	case *events.Created:
 		s.nodes, s.literals, s.Engines = map[string]*Node{}, map[string]*Literal{}, map[string]Progress{}
-		s.ContextID = e.ID
+		s.ContextID, s.sidePrompts = e.ID, map[string][]*engine.Entry{}
 		return s.inherit(e, d.Origin)
 	case *events.Deleted:
 		*s = Session{Head: s.Head, inheritance: s.inheritance, Retired: make(map[string]bool, len(d.Retired))}
@@ -147,11 +164,12 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 		}
 	case *events.Admitted:
 		s.use(d.Key, d.Digest)
+		s.viewChange = ViewChange{}
 		return s.extendTurn(d.Replaces, d.Entries)
 	case *events.StepFailed:
-		if !s.Turn.Replied {
-			s.Open = OpenTurn{}
-		}
+		s.failStep(d)
+	case *events.ViewChanged:
+		return s.changeView(e, d)
 	case *events.Pruned:
 		return s.prune(d)
 	case *events.Committed:
@@ -208,10 +226,8 @@ func (s *Session) extendTurn(replaces int, entries []engine.Entry) error {
 		if err := s.checkNewID(entry.ID); err != nil {
 			return err
 		}
-		node := &Node{
-			Entry: entry, Print: transcript.FingerprintOf(entry.Message),
-			Parent: parent, Position: len(s.Path) + len(s.Open.Nodes),
-		}
+		node := newNode(entry)
+		node.Parent, node.Position = parent, len(s.Path)+len(s.Open.Nodes)
 		s.nodes[entry.ID], s.Open.Nodes, parent = node, append(s.Open.Nodes, node), node
 	}
 	return nil
@@ -253,7 +269,9 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn, Heartbeat: d.Heartbeat})
 	s.Path, s.Open = append(s.Path, turn...), OpenTurn{}
 	if !d.Idle {
-		s.Context = append(s.Context, Entries(turn)...)
+		for _, n := range turn {
+			s.Context = append(s.Context, *n.Shown())
+		}
 		return nil
 	}
 	for _, n := range turn {

@@ -35,6 +35,7 @@ func chatCommand() *cobra.Command {
 /compact [focus] summarises the older messages, /new starts again, and /quit ends.`,
 	}
 	c := &chat{client: newClient(cmd)}
+	c.header = http.Header{"X-Session-History": {"delta"}} // whatever other clients of the session send
 	cmd.Flags().StringVarP(&c.session, "session", "s", "default", "session `key`")
 	cmd.Flags().StringVarP(&c.model, "model", "m", "", "`model` (default: the first that the gateway lists)")
 	cmd.Flags().StringVar(&c.system, "system", "", "system `prompt`")

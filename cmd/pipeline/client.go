@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -32,6 +33,8 @@ type client struct {
 	// token, if set, is used in place of PIPELINE_TOKEN.
 	token  string
 	asJSON bool
+	// header is added to each request.
+	header http.Header
 	// http is made at the first request, when the flags have been read.
 	http func() (*http.Client, error)
 }
@@ -100,6 +103,7 @@ func (c *client) stream(ctx context.Context, method, path, contentType string, b
 	if err != nil {
 		return nil, fmt.Errorf("--server %q is not a URL", c.server)
 	}
+	maps.Copy(req.Header, c.header)
 	req.Header.Set("Content-Type", contentType)
 	if token := strings.TrimSpace(cmp.Or(c.token, os.Getenv("PIPELINE_TOKEN"))); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)

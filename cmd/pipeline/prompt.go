@@ -1,17 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/replay"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 func promptCommand() *cobra.Command {
@@ -44,15 +47,32 @@ session's latest turn is meant.`,
 }
 
 func promptRows(prompts []gateway.Prompt) [][]any {
-	rows := [][]any{{"ID", "TIME", "PURPOSE", "STATUS", "ENGINE", "SYSTEM", "TOOLS", "SUMMARY", "HISTORY", "ADDITIONS", "TURN", "TOTAL"}}
+	rows := [][]any{{"ID", "TIME", "PURPOSE", "STATUS", "ENGINE", "SYSTEM", "TOOLS", "SUMMARY", "HISTORY", "ADDITIONS", "TURN", "TOTAL", "VIEW"}}
 	for _, p := range prompts {
 		t := p.Tokens
 		rows = append(rows, []any{
-			p.ID, p.Time.Local().Format(time.DateTime), p.Purpose, p.Status, p.Engine,
-			t.System, t.Tools, t.Summary, t.History, t.Additions, t.Turn, p.EstimatedTokens,
+			p.ID, p.Time.Local().Format(time.DateTime), p.Purpose, p.Status, cmp.Or(p.Engine, "-"),
+			t.System, t.Tools, t.Summary, t.History, t.Additions, t.Turn, p.EstimatedTokens, describeView(p.View),
 		})
 	}
 	return rows
+}
+
+// describeView leaves out changes of spelling, which nearly every echo of a reply has.
+func describeView(v projections.ViewChange) string {
+	var changes []string
+	if v.Compacted {
+		changes = append(changes, "compacted")
+	}
+	for _, change := range []struct {
+		count int
+		what  string
+	}{{v.Dropped, "dropped"}, {v.Restored, "restored"}, {v.Reworded, "reworded"}, {v.Added, "added"}} {
+		if change.count > 0 {
+			changes = append(changes, fmt.Sprint(change.count, " ", change.what))
+		}
+	}
+	return cmp.Or(strings.Join(changes, ", "), "-")
 }
 
 func choosePrompt(prompts []gateway.Prompt, id []string) (gateway.Prompt, error) {

@@ -87,7 +87,7 @@ func TestTheHistoryTable(t *testing.T) {
 		"an edited request":    {"", "A a X", "A a X", "a"},
 		"an edited reply":      {"", "A x B", "A x B", "A"},
 		"an earlier stretch":   {"", "B b X", "A a B b X", "b"},
-		"no match":             {"", "X x Y", "", ""},
+		"no match":             {"", "X x Y", "X x Y", "start"},
 		"delta":                {"delta", "C c D", "A a B b C c C c D", ""},
 		"full":                 {"full", "X x Y", "X x Y", "start"},
 		"full, the first turn": {"full", "A", "A", "start"},
@@ -101,11 +101,6 @@ func TestTheHistoryTable(t *testing.T) {
 		}
 
 		reply := s.Chat(dialogue(strings.Fields(c.sent)...)...)
-		if c.want == "" {
-			reply.Refused(http.StatusConflict, "X-Session-History: delta", "X-Session-History: full")
-			assert.Equal(t, stored, s.Texts())
-			continue
-		}
 		assert.Equal(t, ids[c.branchedAfter], reply.OK().Header.Get("X-Session-Branched"), name)
 		assert.Equal(t, strings.Fields(c.want), sentTexts(lastTurnCall(g)), name)
 		assert.Equal(t, append(strings.Fields(c.want), reply.Text()), s.Texts(), name)

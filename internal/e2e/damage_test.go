@@ -299,6 +299,7 @@ func TestDamageOnAFollowerIsFoundByItsVerify(t *testing.T) {
 		content, _ := os.ReadFile(block)
 		return bytes.Contains(content, []byte(middleFrame))
 	})
+	follower.List("/api/v1/sessions") // its projections catch up, and so can name the session
 	flip(t, block, middleFrame, twoBits)
 	assert.Equal(t, []string{"record_damaged s"}, findings(follower))
 	assert.Empty(t, findings(nodes[(at+1)%len(nodes)]))

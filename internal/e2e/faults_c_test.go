@@ -13,7 +13,8 @@ import (
 
 func TestFaultC_IdenticalTurnsAreNeitherMergedNorDoubled(t *testing.T) {
 	t.Parallel()
-	s := tn.Start(t, tn.Options{}).Session("a")
+	g := tn.Start(t, tn.Options{})
+	s := g.Session("a")
 	for i := range 50 {
 		assert.Equal(t, "committed", s.Commit(fmt.Sprint(i), dialogue("and?", "ok")...).OK().Get("status").Str)
 	}
@@ -32,9 +33,11 @@ func TestFaultC_IdenticalTurnsAreNeitherMergedNorDoubled(t *testing.T) {
 	assert.Equal(t, append(history, reply.Text()), s.Texts())
 	assert.Equal(t, ids, column(s.List(s.Path("/messages")), "id")[:100])
 
-	history[15] = "changed"
-	reply = s.Chat(dialogue(history...)...).OK()
-	assert.Equal(t, ids[14], reply.Header.Get("X-Session-Branched"))
+	edited := slices.Clone(history)
+	edited[15] = "changed"
+	reply = s.Chat(dialogue(edited...)...).OK()
+	assert.Equal(t, ids[99], reply.Header.Get("X-Session-Branched"))
+	assert.Equal(t, edited, sentTexts(lastTurnCall(g)))
 	assert.Equal(t, append(history, reply.Text()), s.Texts())
 }
 

@@ -232,6 +232,12 @@ func (a *documentedAPI) tryChat(g *tn.Gateway) {
 	a.ok("POST /v1/chat/completions", chatBody(tn.System("Be brief."), picture('a', 40)), "X-Session-Key", "demo")
 	a.ok(chat, chatBody(append(exchanges("m", 3, 300), tn.User("Branch"))...), "X-Session-History", "full")
 
+	const auto = "POST /auto/v1/chat/completions"
+	a.ok(auto, chatBody(dialogue("A", "a", "B")...), "X-Session-Key", "found")
+	a.ok(auto, chatBody(tn.System("Give a title."), tn.User("A")), "X-Session-Key", "found")
+	a.ok(auto, chatBody(dialogue("Summary", "Reply to message 3.", "C")...), "X-Session-Key", "found")
+	a.ok("GET /api/v1/sessions/found/prompts", nil)
+
 	streamed := chatBody(tn.User("Stream"))
 	streamed["stream"], streamed["stream_options"] = true, tn.Object{"include_usage": true}
 	a.ok(chat, streamed, "Idempotency-Key", "once")

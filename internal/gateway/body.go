@@ -25,8 +25,17 @@ const (
 // trustedLength is the most that is allocated for a body before it has come.
 const trustedLength = 1 << 20
 
-// readBody returns the request's body, within the limits.
+// readBody is [Gateway.readBytes] for a body of JSON.
 func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := g.readBytes(w, r)
+	if limit := g.limits.Load().JSONDepth; err == nil && openai.Depth(body) > limit {
+		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", limit)
+	}
+	return bytes.TrimPrefix(body, []byte("\uFEFF")), err
+}
+
+// readBytes returns the request's body, within the limits. Of one that is too large it returns what it has read.
+func (g *Gateway) readBytes(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	tooLarge := func() error {
 		return refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
 			"the request is larger than the limit of %d bytes (max-request-bytes)", g.limits.Load().RequestBytes)
@@ -54,16 +63,13 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 		return nil, full
 	}
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge()
+		return body, tooLarge()
 	}
 	if err != nil {
 		return nil, invalid("body", "the body could not be read: %v", err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if openai.Depth(body) > g.limits.Load().JSONDepth {
-		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", g.limits.Load().JSONDepth)
-	}
-	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+	return body, nil
 }
 
 func parseObject(body []byte) (engine.JSON, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -16,11 +17,14 @@ import (
 )
 
 func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
-	name, named, err := g.chatSession(r)
+	req, inSession, err := g.addressee(r)
 	if err != nil {
 		return err
 	}
 	body, err := g.readBody(w, r)
+	if inSession {
+		err = g.asOverflow(w, r, body, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -28,11 +32,10 @@ func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if !named {
+	if !inSession {
 		return g.chatOnce(w, r, body, parsed)
 	}
-	req, err := g.chatRequest(r, name, parsed)
-	if err != nil {
+	if req, err = g.chatRequest(r, req, parsed); err != nil {
 		return err
 	}
 	if req.Chat.Stream {
@@ -46,11 +49,12 @@ func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func (g *Gateway) chatRequest(r *http.Request, name turn.Name, body engine.JSON) (turn.Request, error) {
-	req := turn.Request{
-		Name: name, Key: r.Header.Get("Idempotency-Key"),
-		History: turn.HistoryMode(strings.ToLower(r.Header.Get("X-Session-History"))),
-	}
+// chatRequest fills in a request that has its addressee.
+func (g *Gateway) chatRequest(r *http.Request, req turn.Request, body engine.JSON) (turn.Request, error) {
+	req.Key = r.Header.Get("Idempotency-Key")
+	req.History = cmp.Or(turn.HistoryMode(strings.ToLower(r.Header.Get("X-Session-History"))), req.History)
+	retries, _ := strconv.Atoi(r.Header.Get("X-Stainless-Retry-Count")) // the official SDKs of OpenAI and Anthropic send it
+	req.Retry = retries > 0
 	if req.History != turn.HistoryAuto && req.History != turn.HistoryDelta && req.History != turn.HistoryFull {
 		return req, invalid("X-Session-History", "X-Session-History must be delta or full, not %q", req.History)
 	}
@@ -70,6 +74,9 @@ func (g *Gateway) chatRequest(r *http.Request, name turn.Name, body engine.JSON)
 		body = body.With("isHeartbeat", "")
 	}
 	chat, err := openai.ParseRequest(body, g.limits.Load().Messages)
+	if err != nil && *err == *openai.TooManyMessages(g.limits.Load().Messages) {
+		return req, tooLong(err)
+	}
 	if err != nil {
 		return req, err
 	}
@@ -118,6 +125,8 @@ func setAnswerHeaders(h http.Header, a *handlers.Answer) {
 		}
 	}
 	setServedHeaders(h, a.Served)
+	set("X-Session-Key", url.PathEscape(a.SessionKey), a.SessionKey != "")
+	set("X-Side-Call", "true", a.Side)
 	set("X-Turn-Id", a.TurnID, a.TurnID != "")
 	set("X-Context-Trimmed", strconv.Itoa(a.Trimmed), a.Trimmed > 0)
 	set("X-Context-Images-Dropped", strconv.Itoa(a.ImagesDropped), a.ImagesDropped > 0)

@@ -43,18 +43,17 @@ func invalid(param, format string, args ...any) error {
 }
 
 var refusalStatus = map[turn.Code]int{
-	turn.CodeInvalid:         http.StatusBadRequest,
-	turn.CodeOverflow:        http.StatusBadRequest,
-	turn.CodeNotFound:        http.StatusNotFound,
-	turn.CodeNoModel:         http.StatusNotFound,
-	turn.CodeHistoryMismatch: http.StatusConflict,
-	turn.CodeKeyConflict:     http.StatusConflict,
-	turn.CodeConflict:        http.StatusConflict,
-	turn.CodeUnknownEntry:    http.StatusConflict,
-	turn.CodeUnsupported:     http.StatusUnprocessableEntity,
-	turn.CodeDeleted:         http.StatusGone,
-	turn.CodeTooLarge:        http.StatusRequestEntityTooLarge,
-	turn.CodeBusy:            http.StatusTooManyRequests,
+	turn.CodeInvalid:      http.StatusBadRequest,
+	turn.CodeOverflow:     http.StatusBadRequest,
+	turn.CodeNotFound:     http.StatusNotFound,
+	turn.CodeNoModel:      http.StatusNotFound,
+	turn.CodeKeyConflict:  http.StatusConflict,
+	turn.CodeConflict:     http.StatusConflict,
+	turn.CodeUnknownEntry: http.StatusConflict,
+	turn.CodeUnsupported:  http.StatusUnprocessableEntity,
+	turn.CodeDeleted:      http.StatusGone,
+	turn.CodeTooLarge:     http.StatusRequestEntityTooLarge,
+	turn.CodeBusy:         http.StatusTooManyRequests,
 }
 
 const codeDamaged = "session_damaged"
@@ -126,7 +125,7 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Retry-After", e.retryAfter)
 	case e.code == string(turn.CodeBusy), e.status == http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
-	case e.lasting, e.code == string(turn.CodeHistoryMismatch), e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == provider.CodeCommandFailed:
+	case e.lasting, e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == provider.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
 	send(w, e.status, e.body())

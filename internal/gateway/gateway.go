@@ -51,7 +51,9 @@ type Config struct {
 	// DrainTimeout is how long an uninstall waits for the plugin's leases.
 	DrainTimeout time.Duration
 	// Tokens, if there are any, are those of which a client must send one.
-	Tokens  []Token
+	Tokens []Token
+	// Clients are tried in order, before [KnownClients].
+	Clients []Client
 	Limits  Limits
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
@@ -62,7 +64,8 @@ type Config struct {
 // Gateway is an [http.Handler].
 type Gateway struct {
 	Config
-	limits atomic.Pointer[Limits]
+	limits  atomic.Pointer[Limits]
+	clients atomic.Pointer[[]Client]
 	// checks and searches bound those.
 	checks, searches chan struct{}
 	mux              *http.ServeMux
@@ -90,6 +93,7 @@ func New(cfg Config) *Gateway {
 	g.searches = make(chan struct{}, maxSearches)
 	g.SetLimits(cfg.Limits)
 	g.SetTokens(cfg.Tokens)
+	g.SetClients(cfg.Clients)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for who, routes := range g.routes() {
 		for pattern, m := range routes {

@@ -2,15 +2,12 @@ package gateway
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
 const jsonType = "application/json"
@@ -50,7 +47,7 @@ func (g *Gateway) passThrough(route string) handler {
 func (g *Gateway) readInference(w http.ResponseWriter, r *http.Request) (*inference, error) {
 	contentType := r.Header.Get("Content-Type")
 	if mediaType, params, _ := mime.ParseMediaType(contentType); mediaType == "multipart/form-data" {
-		body, err := g.readUpload(w, r)
+		body, err := g.readBytes(w, r)
 		if err != nil {
 			return nil, err
 		}
@@ -75,27 +72,6 @@ func (g *Gateway) readInference(w http.ResponseWriter, r *http.Request) (*infere
 	return &inference{jsonType, body, model, func(name string) (string, []byte, error) {
 		return jsonType, []byte(object.With("model", engine.JSONString(name))), nil
 	}}, nil
-}
-
-// readUpload is like [Gateway.readBody] without the limit on nesting, which the bytes of
-// a recording or an image would pass by chance.
-func (g *Gateway) readUpload(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	limit := int64(g.limits.Load().RequestBytes)
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
-	body, err := io.ReadAll(meteredReader{http.MaxBytesReader(w, r.Body, limit), g, r})
-	if full, refused := errors.AsType[*apiError](err); refused {
-		return nil, full
-	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
-			"the request is larger than the limit of %d bytes (max-request-bytes)", limit)
-	}
-	if err != nil {
-		return nil, invalid("body", "the body could not be read: %v", err)
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return body, nil
 }
 
 // form is a multipart/form-data body.

@@ -16,7 +16,7 @@ type Prompt struct {
 	ID     string    `json:"id"`
 	Time   time.Time `json:"time"`
 	TurnID string    `json:"turnId,omitempty"`
-	// Purpose is turn, summary or engine.
+	// Purpose is turn, side, summary or engine.
 	Purpose    string            `json:"purpose"`
 	Engine     string            `json:"engine"`
 	Model      string            `json:"model"`
@@ -24,6 +24,8 @@ type Prompt struct {
 	Projection engine.Projection `json:"contextProjection,omitzero"`
 	// Thread is set if the backend was asked to keep the prompt. The counts cover all of it.
 	Thread *events.Thread `json:"thread,omitempty"`
+	// View says how the client's history differed from that of its request before.
+	View projections.ViewChange `json:"view,omitzero"`
 	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
@@ -44,7 +46,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 	plan := p.Plan
 	described := Prompt{
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(plan.Purpose), "turn"),
-		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, Status: "unanswered",
+		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, View: p.View, Status: "unanswered",
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // bases are the paths that a client's base URL may have.
-var bases = []string{"/v1", "/s/{key}/v1", "/auto/v1"}
+var bases = []string{"/v1", "/s/{key}/v1", autoBase}
 
 // audience says whom a route is for.
 type audience int
@@ -29,9 +29,6 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/readyz":  {"GET": g.ready},
 		},
 		clients: {
-			"/v1/chat/completions":         {"POST": g.chat},
-			"/s/{key}/v1/chat/completions": {"POST": g.chat},
-
 			"/api/v1/sessions":                {"GET": g.listSessions},
 			session:                           {"GET": in(g.showSession), "DELETE": in(g.deleteSession)},
 			session + "/messages":             {"GET": in(g.listMessages)},
@@ -80,6 +77,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 		},
 	}
 	for _, base := range bases {
+		routes[clients][base+"/chat/completions"] = methods{"POST": g.chat}
 		routes[clients][base+"/models"] = methods{"GET": g.models}
 		routes[clients][base+"/models/{id...}"] = methods{"GET": g.model}
 		for _, route := range provider.InferenceRoutes {

@@ -9,6 +9,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -30,6 +31,8 @@ const (
 	sentSummary fate = "summary"
 	// sentMade is a message that the engine or the host wrote, or cut from an entry.
 	sentMade fate = "made"
+	// sentAdded is a message that only the client's history has, such as its own summary.
+	sentAdded fate = "added"
 
 	lostSummarised fate = "summarised"
 	lostExcluded   fate = "excluded"
@@ -39,6 +42,7 @@ const (
 	lostTrimmed fate = "trimmed"
 	lostEngine  fate = "engine"
 	lostBranch  fate = "branch"
+	lostDropped fate = "dropped"
 )
 
 // stretch is Count consecutive entries with one fate, which start at Position and end with
@@ -121,6 +125,8 @@ func (a *account) onBranch(n *projections.Node) bool {
 func (a *account) fateOf(n *projections.Node) fate {
 	_, pruned := a.then.Open.Pruned[n.ID]
 	switch inside := a.inside[n.ID]; {
+	case n.Added:
+		return sentAdded
 	case inside && n.Position >= len(a.then.Path):
 		return sentTurn
 	case inside && n.Pinned:
@@ -129,6 +135,8 @@ func (a *account) fateOf(n *projections.Node) fate {
 		return sentHistory
 	case !a.onBranch(n):
 		return lostBranch
+	case n.Dropped:
+		return lostDropped
 	case n.Position < a.covers:
 		return lostSummarised
 	case n.Idle || !transcript.Sendable(n.Message):
@@ -142,7 +150,11 @@ func (a *account) fateOf(n *projections.Node) fate {
 }
 
 func (a *account) describe(n *projections.Node) stretch {
-	return stretch{Fate: a.fateOf(n), Last: n.ID, Position: &n.Position, Count: 1, Tokens: n.Tokens}
+	described := stretch{Fate: a.fateOf(n), Last: n.ID, Count: 1, Tokens: n.Form(a.plan.AsSent).Tokens}
+	if !n.Added {
+		described.Position = &n.Position
+	}
+	return described
 }
 
 func (a *account) sent() []stretch {
@@ -151,6 +163,8 @@ func (a *account) sent() []stretch {
 		list[i] = stretch{Fate: sentMade, Last: e.ID, Count: 1, Tokens: e.Tokens}
 		if e.Role == engine.RoleCompactionSummary {
 			list[i].Fate = sentSummary
+		} else if e.Role == openai.RoleSystem || a.plan.Prefill && i == len(list)-1 {
+			list[i].Fate = sentAdded
 		} else if n := a.then.Node(e.ID); n != nil {
 			list[i] = a.describe(n)
 		}
@@ -181,13 +195,22 @@ func (a *account) search(pattern *regexp.Regexp) (matches []stretch, total int) 
 		nodes = append(nodes, slices.DeleteFunc(slices.Clone(commit.Nodes), a.onBranch)...)
 	}
 	for _, n := range nodes {
-		text := readable(n.Message)
+		text := readable(n.Form(a.plan.AsSent).Message)
 		at := pattern.FindStringIndex(text)
+		// The client may have taken the text out of an entry that it still sends.
+		removed := at == nil && n.Sent != nil
+		if removed {
+			text = readable(n.Message)
+			at = pattern.FindStringIndex(text)
+		}
 		if at == nil {
 			continue
 		}
 		if total++; total <= maxMatches {
 			match := a.describe(n)
+			if removed {
+				match.Fate = lostDropped
+			}
 			match.Role, match.Preview = n.Role, preview(text, max(0, at[0]-leadBytes))
 			matches = append(matches, match)
 		}

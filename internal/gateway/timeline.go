@@ -74,10 +74,21 @@ func lighten(e event) (m mark, shown bool) {
 		return m, false
 	case *events.Admitted:
 		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
+		d.Sent, d.Marks = "", events.Marks{}
+	case *events.ViewChanged:
+		m.Entries, d.Added, d.Insertions = glimpseOf(d.Added...), nil, nil
+		for i := range d.Wordings {
+			d.Wordings[i].Edits = nil
+		}
+	case *events.StepFailed:
+		if d.Partial != nil {
+			m.Entries, d.Partial = glimpseOf(engine.Entry{Message: *d.Partial}), nil
+		}
 	case *events.Committed:
 		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
 	case *events.Replied:
 		m.Entries, d.Entry, d.Response = glimpseOf(d.Entry), engine.Entry{ID: d.Entry.ID}, ""
+		d.Digest, d.Marks = "", events.Marks{}
 	case *events.Compacted:
 		m.Entries, d.Summary = glimpseOf(d.Summary), engine.Entry{ID: d.Summary.ID}
 	case *events.Planned:

@@ -45,6 +45,7 @@ type Config struct {
 	Upstream provider.Config
 	Pipeline handlers.Settings
 	Limits   gateway.Limits
+	Clients  []gateway.Client
 	Engines  registry.Settings
 	Commands map[string]Command
 

@@ -122,6 +122,8 @@ func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func
 			return nil
 		case "plugins":
 			return c.readCommands(value)
+		case "clients":
+			return c.readClients(value)
 		}
 		return applySetting(settings, key, value)
 	})

@@ -20,6 +20,7 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 		return nil, err
 	}
 	n.gateway.Load().SetLimits(cfg.Limits)
+	n.gateway.Load().SetClients(cfg.Clients)
 	needRestart = append(n.reloadPipeline(&cfg), n.reloadSecurity(&cfg)...)
 	n.mu.Lock()
 	for id := range cfg.Commands {

@@ -57,6 +57,11 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 		name = m.ToolName
 	case engine.RoleUser, engine.RoleAssistant:
 		out.addText("role", string(m.Role))
+	case RoleSystem:
+		if !strict { // a host's transcript can have the role, and no client is given those
+			return dst
+		}
+		out.add("role", cmp.Or(m.Extra.Get(extraKey).Get("role"), `"system"`))
 	default:
 		return dst
 	}
@@ -80,16 +85,20 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 		}
 	}
 	extra := m.Extra.Get(extraKey)
+	spelling := m.Extra.Get(spellingKey)
 	if form := extra.Get("content"); form == "" && len(m.Content) == 1 && m.Content[0].Type == engine.BlockText {
 		out.addText("content", m.Content[0].Text)
-	} else {
-		out.add("content", formatContent(*m, form, len(calls) > 0, strict))
+	} else if content := formatContent(*m, form, len(calls) > 0, strict); content != "null" || spelling.Get("noContent") == "" {
+		out.add("content", content)
 	}
 	if len(calls) > 0 {
 		out.add("tool_calls", array(calls))
 	}
 	for name, value := range extra.Members() {
 		refused := strict && (isEmpty(value) || name == "tool_calls" || name == "tool_call_id" || name == "name")
+		if spelling.Get("blanks") != "" && isValidBlank(name, value) {
+			refused = false
+		}
 		if !refused && !slices.Contains(written, name) {
 			out.add(name, value)
 		}
@@ -182,6 +191,7 @@ func formatToolCall(b engine.Block, strict bool) engine.JSON {
 		out.addText("type", "function")
 		out.add("function", body.object())
 	}
+	out.addAll(b.Extra.Get(spellingKey))
 	out.addAll(extra, "type", "function")
 	return out.object()
 }

@@ -90,13 +90,17 @@ func TestRefusalsNameTheField(t *testing.T) {
 func TestParseRequest(t *testing.T) {
 	const system = `{"role":"developer","content":[{"type":"text","text":"s"}]}`
 	r, err := openai.ParseRequest(canonical(t, `{"model":"m","stream":true,"max_tokens":50,"top_k":1,
-		"tools":[{"function":{"name":"f"}}],"messages":[`+hello+`,`+system+`,`+hello+`]}`), 3)
+		"tools":[{"function":{"name":"f"}}],"messages":[`+system+`,`+hello+`,`+system+`,`+hello+`]}`), 4)
 	require.Nil(t, err)
+	require.Len(t, r.Instructions, 1)
+	assert.Equal(t, 2, r.Instructions[0].Index)
+	assert.Contains(t, string(openai.Prompt{Messages: []*engine.Entry{{Message: r.Instructions[0].Message}}}.Render()), system)
+	r.Instructions = nil
 	user := engine.NewMessage(engine.RoleUser, "hi")
 	assert.Equal(t, &openai.Request{
 		Model: "m", Stream: true, MaxOutput: 50, System: "[" + system + "]", Tools: `[{"function":{"name":"f"}}]`,
 		Fields:   `{"model":"m","stream":true,"max_tokens":50,"top_k":1,"stream_options":{"include_usage":true}}`,
-		Messages: []engine.Message{user, user}, Indexes: []int{0, 2},
+		Messages: []engine.Message{user, user}, Indexes: []int{1, 3},
 	}, r)
 	assert.Equal(t, []string{"s"}, r.SystemTexts())
 	assert.Equal(t, []string{"f"}, r.ToolNames())
@@ -145,9 +149,12 @@ func TestRealDataToolRunsRoundTrip(t *testing.T) {
 // Logs hold hashes of what this renderer produces. If the test fails, mend the
 // code, or give the new output a new renderer name.
 func TestRenderedBytesNeverChange(t *testing.T) {
-	r, fieldErr := openai.ParseRequest(canonical(t, chat(awkward...)), 99)
-	require.Nil(t, fieldErr)
-	full := promptOf(r)
+	var full openai.Prompt
+	for _, text := range awkward {
+		m, fieldErr := openai.ParseMessage(canonical(t, text))
+		require.Nil(t, fieldErr)
+		full.Messages = append(full.Messages, &engine.Entry{Message: m})
+	}
 	full.Fields, full.MaxOutput = `{"model":"m","max_tokens":900,"max_completion_tokens":null}`, 50
 	full.System, full.Addition = `[{"role":"system","content":"Be brief."},{"role":"developer","content":"Be kind."}]`, "Notes"
 	full.Tools = `[{"type":"function","function":{"name":"f"}}]`

@@ -22,8 +22,10 @@ type Prompt struct {
 	Addition string
 	// MaxOutput, if set, replaces the output cap in Fields.
 	MaxOutput int
-	// Messages must pass transcript.Validate.
+	// Messages must pass transcript.Validate, but for any of [RoleSystem].
 	Messages []*engine.Entry
+	// Prefill says that the last message is the start of the reply.
+	Prefill bool
 	// Thread is for a backend that keeps threads. Others are never given one.
 	Thread Thread
 }

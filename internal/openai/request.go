@@ -24,7 +24,7 @@ type Request struct {
 	// MaxOutput is the client's cap on the reply, or 0.
 	MaxOutput int
 
-	// System is an array of the system and developer messages, if there are any.
+	// System is an array of the system and developer messages that come first, if there are any.
 	System engine.JSON
 	Tools  engine.JSON
 	// Fields is an object of all other fields, as they go upstream.
@@ -33,6 +33,18 @@ type Request struct {
 	Messages []engine.Message
 	// Indexes holds where each of Messages stood in the request.
 	Indexes []int
+	// Instructions holds the system and developer messages that come later.
+	Instructions []Instruction
+}
+
+// RoleSystem is that of a system or developer message in its place in a prompt. No
+// transcript holds one.
+const RoleSystem engine.Role = "system"
+
+// Instruction is a system or developer message, with where it stood in the request.
+type Instruction struct {
+	engine.Message
+	Index int
 }
 
 // ParseRequest reads the body of a chat request.
@@ -100,15 +112,19 @@ func (r *Request) readMessages(messages engine.JSON, maxMessages int) *FieldErro
 	var system []engine.JSON
 	r.Messages = slices.Grow(r.Messages, min(strings.Count(string(messages), `"role":`), maxMessages))
 	for element := range messages.Elements() {
-		index := len(system) + len(r.Messages)
+		index := len(system) + len(r.Messages) + len(r.Instructions)
+		var m engine.Message
 		var err *FieldError
-		if IsSystem(element) {
-			_, _, err = parseContent(engine.RoleUser, element.Get("content"), false)
-			system = append(system, element)
-		} else {
-			var m engine.Message
+		switch {
+		case !IsSystem(element):
 			m, err = ParseMessage(element)
-			r.Messages, r.Indexes = append(r.Messages, m), append(r.Indexes, index)
+			r.Messages, r.Indexes = append(r.Messages, keepSpelling(m, element)), append(r.Indexes, index)
+		case len(r.Messages) == 0:
+			_, err = parseInstruction(element)
+			system = append(system, element)
+		default:
+			m, err = parseInstruction(element)
+			r.Instructions = append(r.Instructions, Instruction{m, index})
 		}
 		if err != nil {
 			return err.Under(fmt.Sprintf("messages[%d]", index))
@@ -123,18 +139,35 @@ func (r *Request) readMessages(messages engine.JSON, maxMessages int) *FieldErro
 	return nil
 }
 
+func parseInstruction(j engine.JSON) (engine.Message, *FieldError) {
+	m, err := ParseMessage(j.With("role", `"user"`))
+	m.Role = RoleSystem
+	m.Extra = wrap(m.Extra.Get(extraKey).With("role", j.Get("role")))
+	return m, err
+}
+
+// AsUser returns an instruction for a backend that takes none after the conversation has begun.
+func AsUser(instruction engine.Message) engine.Message {
+	return engine.NewMessage(engine.RoleUser, "[System message]\n"+instruction.Text())
+}
+
 // CheckMessageCount refuses anything but an array of 1 to limit elements.
 func CheckMessageCount(messages engine.JSON, limit int) *FieldError {
 	count := 0
 	for range messages.Elements() {
 		if count++; count > limit {
-			return &FieldError{"messages", fmt.Sprintf("holds more than the limit of %d messages (max-messages)", limit)}
+			return TooManyMessages(limit)
 		}
 	}
 	if count == 0 {
 		return &FieldError{"messages", "must be an array of at least one message"}
 	}
 	return nil
+}
+
+// TooManyMessages is the error of [CheckMessageCount] for an array that is too long.
+func TooManyMessages(limit int) *FieldError {
+	return &FieldError{"messages", fmt.Sprintf("holds more than the limit of %d messages (max-messages)", limit)}
 }
 
 // IsSystem reports whether message is a system or developer message.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/turnpipe/turnpipe/engine"
 )
 
@@ -50,3 +52,6 @@ func TextResponse(id, model, text string, created time.Time) []byte {
 		`"usage":{"prompt_tokens":0,"completion_tokens":0,"total_tokens":0}}`,
 		engine.JSONString("chatcmpl-"+id), created.Unix(), engine.JSONString(model), engine.JSONString(text))
 }
+
+// ChunkText returns the text that a chunk of a stream adds to its reply.
+func ChunkText(chunk []byte) string { return gjson.GetBytes(chunk, "choices.0.delta.content").Str }

@@ -107,3 +107,14 @@ func formatReply(m engine.Message) engine.JSON {
 	}
 	return message.With(thinkingField, array(blocks))
 }
+
+// WithoutKeptThinking takes out of a client's echo of a reply what [formatReply] put in. That is
+// the gateway's own rendering of Anthropic's thinking, which no other provider is to get.
+func WithoutKeptThinking(echo, reply engine.Message) engine.Message {
+	if !slices.ContainsFunc(reply.Content, func(b engine.Block) bool { return isThinking(b) && b.Extra.Get(signedKey) != "" }) {
+		return echo
+	}
+	echo.Content = slices.DeleteFunc(slices.Clone(echo.Content), isThinking)
+	echo.Extra = echo.Extra.With(extraKey, without(echo.Extra.Get(extraKey), thinkingField))
+	return echo
+}

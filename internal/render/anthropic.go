@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/openai"
@@ -48,10 +49,14 @@ func anthropicBody(p openai.Prompt) []byte {
 	}
 	a.prefix.add("tools", a.tools...)
 	a.prefix.add("system", a.system...)
-	for _, e := range p.Messages {
-		a.addMessage(e.Message)
+	for i, e := range p.Messages {
+		if p.Prefill && i == len(p.Messages)-1 { // the API refuses one that ends in white space
+			a.add(engine.RoleAssistant, anthropicText(strings.TrimRightFunc(e.Text(), unicode.IsSpace))...)
+		} else {
+			a.addMessage(e.Message)
+		}
 	}
-	if len(a.messages) == 0 || a.messages[len(a.messages)-1].role == engine.RoleAssistant {
+	if len(a.messages) == 0 || a.messages[len(a.messages)-1].role == engine.RoleAssistant && !p.Prefill {
 		a.add(engine.RoleUser, anthropicText(anthropicClosing)...)
 	}
 	a.placeMarkers(p.Fields.Get("cache_control"))
@@ -77,6 +82,8 @@ func (a *anthropicPrompt) addMessage(m engine.Message) {
 		text, _ := openai.FormatMessage(m).Get("content").Text()
 		a.edited = true
 		a.add(engine.RoleUser, anthropicText(text)...)
+	case openai.RoleSystem:
+		a.addMessage(openai.AsUser(m))
 	case engine.RoleUser:
 		blocks := anthropicContent(m)
 		if len(blocks) == 0 {

@@ -34,6 +34,8 @@ type profile struct {
 	// reasons returns reasoning_content, with noReasoning for a message that has none.
 	reasons     bool
 	noReasoning engine.JSON
+	// prefill is the member that tells the provider to go on from a last message of the assistant's.
+	prefill string
 }
 
 var (
@@ -48,11 +50,11 @@ var (
 			"service_tier": "", "safety_identifier": "", "prompt_cache_key": "", "prompt_cache_retention": "",
 		},
 		media:      []string{"image_url", "document_url"},
-		alternates: true, closesRounds: true, plainNames: true, shortIDs: true, namesResults: true,
+		alternates: true, closesRounds: true, plainNames: true, shortIDs: true, namesResults: true, prefill: "prefix",
 	}
 	qwen = profile{
 		media:      []string{"image_url", "input_audio", "video_url"},
-		alternates: true, reasons: true,
+		alternates: true, reasons: true, prefill: "partial",
 	}
 	gemini = profile{
 		renames: map[string]string{
@@ -63,12 +65,20 @@ var (
 	}
 	deepSeek = profile{
 		renames:    map[string]string{"max_completion_tokens": "max_tokens"},
-		alternates: true, plainNames: true, reasons: true, noReasoning: `" "`,
+		alternates: true, plainNames: true, reasons: true, noReasoning: `" "`, prefill: "prefix",
 	}
 )
 
 // body puts the messages last, as [Compatible] does.
 func (p profile) body(prompt openai.Prompt) []byte {
+	if !p.native {
+		prompt.Messages = slices.Clone(prompt.Messages)
+		for i, e := range prompt.Messages {
+			if e.Role == openai.RoleSystem {
+				prompt.Messages[i] = &engine.Entry{Message: openai.AsUser(e.Message)}
+			}
+		}
+	}
 	var fields, messages engine.JSON
 	for name, value := range engine.JSON(prompt.Render()).Members() {
 		renamed, differs := p.renames[name]
@@ -93,6 +103,9 @@ func (p profile) body(prompt openai.Prompt) []byte {
 	written := make([]engine.JSON, len(read))
 	for i, m := range read {
 		written[i] = p.write(m)
+	}
+	if last := len(written) - 1; prompt.Prefill && p.prefill != "" {
+		written[last] = written[last].With(p.prefill, "true")
 	}
 	return []byte(fields.With("messages", chatArray(written)))
 }

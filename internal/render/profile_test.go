@@ -29,7 +29,11 @@ var profileRenderers = map[string]string{
 func chatPrompt(t *testing.T, request string, first ...engine.Message) openai.Prompt {
 	body, err := engine.ParseJSON([]byte(request))
 	require.NoError(t, err)
-	chat, refused := openai.ParseRequest(body, 1000)
+	// The frozen bodies are of format 1, which had all system messages first.
+	messages := slices.Collect(body.Get("messages").Elements())
+	rest := slices.DeleteFunc(slices.Clone(messages), openai.IsSystem)
+	system := slices.DeleteFunc(messages, func(m engine.JSON) bool { return !openai.IsSystem(m) })
+	chat, refused := openai.ParseRequest(body.With("messages", chatArray(append(system, rest...))), 1000)
 	require.Nil(t, refused)
 	var entries []engine.Entry
 	for _, m := range slices.Concat(first, chat.Messages) {

@@ -20,10 +20,12 @@ type Renderer struct {
 	NeedsOutputCap bool
 	// KeepsThreads says that Body heeds the prompt's Thread.
 	KeepsThreads bool
+	// Transparent says that a client's request can go through as it was sent.
+	Transparent bool
 }
 
 // Compatible passes on all that a client or a provider wrote, for servers that take it.
-var Compatible = Renderer{Name: openai.Renderer, Body: openai.Prompt.Render}
+var Compatible = Renderer{Name: openai.Renderer, Body: openai.Prompt.Render, Transparent: true}
 
 // all holds every renderer that a log can name.
 var all = []Renderer{

@@ -33,6 +33,8 @@ func responsesInput(held, messages []*engine.Entry) engine.JSON {
 			items.addReply(m)
 		case `"tool"`:
 			items.addResult(m)
+		case `"system"`, `"developer"`:
+			items.add(copyMembers(`{"type":"message"}`, m, "role"), "content", responsesContent(m.Get("content")))
 		default:
 			items.add(`{"type":"message","role":"user"}`, "content", responsesContent(m.Get("content")))
 		}

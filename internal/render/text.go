@@ -37,6 +37,8 @@ func textBody(p openai.Prompt) []byte {
 		case engine.RoleCompactionSummary:
 			framed, _ := openai.FormatMessage(e.Message).Get("content").Text()
 			say("user", framed)
+		case openai.RoleSystem:
+			say("system", e.Text())
 		case engine.RoleToolResult:
 			say("tool result", textContent(e.Message))
 		case engine.RoleUser:

@@ -54,6 +54,9 @@ func describeTurn(data events.Data) string {
 	case *events.ModelFailed:
 		return d.Kind + ": " + d.Message
 	case *events.StepFailed:
+		if d.Partial != nil {
+			return d.Reason + ", after " + excerpt(d.Partial.Text())
+		}
 		return d.Reason
 	case *events.Committed:
 		return phrase(string(d.Reason), when(d.Idle, "an idle heartbeat"), when(len(d.Entries) > 0, "%s", describeEntries(d.Entries)),
@@ -63,8 +66,12 @@ func describeTurn(data events.Data) string {
 }
 
 func describePlan(p *events.Planned) string {
+	author := cmp.Or(string(p.Purpose), "turn") + " by " + p.Engine
+	if p.Purpose == events.PurposeSide {
+		author = "the client's side call"
+	}
 	return phrase(
-		fmt.Sprintf("%s by %s for %s: %d tokens%s (%s)", cmp.Or(string(p.Purpose), "turn"), p.Engine, p.Model,
+		fmt.Sprintf("%s for %s: %d tokens%s (%s)", author, p.Model,
 			p.Tokens.Total(), when(p.Budget > 0, " of %d", p.Budget), DescribeTokens(p.Tokens)),
 		when(p.Purpose == "", "assemble %s", micros(p.AssembleMicros)),
 		when(p.Trimmed > 0, "%s LEFT OUT OR CUT with no summary", count(p.Trimmed, "message")),
@@ -85,6 +92,8 @@ func describeContext(data events.Data) string {
 	switch d := data.(type) {
 	case *events.Compacted:
 		return fmt.Sprintf("by %s, %d to %d tokens, through entry %s: %s", d.Engine, d.TokensBefore, d.TokensAfter, d.Through, excerpt(d.Summary.Summary))
+	case *events.ViewChanged:
+		return describeView(d)
 	case *events.CompactionSkipped:
 		return phrase("by "+d.Engine, when(d.Failed, "it failed"), d.Reason)
 	case *events.CompactionUndone:
@@ -97,6 +106,19 @@ func describeContext(data events.Data) string {
 		return count(len(d.Entries), "message") + " by " + d.Engine
 	}
 	return ""
+}
+
+func describeView(d *events.ViewChanged) string {
+	entries := func(runs []events.Part) (total int) {
+		for _, run := range runs {
+			total += run.Count
+		}
+		return total
+	}
+	part := func(n int, what string) string { return when(n > 0, "%s %s", count(n, "message"), what) }
+	return "the client's history has " + cmp.Or(phrase(
+		part(entries(d.Dropped), "dropped"), part(entries(d.Restored), "back again"), part(len(d.Wordings), "in another form"), part(len(d.Added), "added"),
+	), "its added messages elsewhere")
 }
 
 func describeWork(data events.Data) string {

@@ -27,7 +27,7 @@ var partTypes = map[string][]string{
 func Check(body []byte) error {
 	req, refused := parse(body)
 	if refused == nil {
-		refused = req.check()
+		refused = req.check(false)
 	}
 	if refused != nil {
 		return refused
@@ -35,7 +35,7 @@ func Check(body []byte) error {
 	return nil
 }
 
-func (r *request) check() *refusalError {
+func (r *request) check(anyOrder bool) *refusalError {
 	switch {
 	case len(r.messages) == 0:
 		return invalid("messages", "there must be at least one message")
@@ -50,7 +50,7 @@ func (r *request) check() *refusalError {
 			return refused
 		}
 		instruction := m.Role == "system" || m.Role == "developer"
-		if instruction && begun {
+		if instruction && begun && !anyOrder {
 			return invalid(messageParam(i), "a %s message must come before the conversation", m.Role)
 		}
 		begun = begun || !instruction
@@ -58,7 +58,7 @@ func (r *request) check() *refusalError {
 	if refused := r.checkPairing(); refused != nil {
 		return refused
 	}
-	if last := len(r.messages) - 1; r.messages[last].Role == "assistant" {
+	if last := len(r.messages) - 1; r.messages[last].Role == "assistant" && !anyOrder {
 		return invalid(messageParam(last), "the last message must not be from the assistant")
 	}
 	return nil

@@ -36,6 +36,9 @@ type Config struct {
 	// Scale multiplies token counts, to act as a model with another tokenizer.
 	// Zero means 1.
 	Scale float64
+	// AnyOrder takes a system message in mid-conversation and an assistant's message last, as
+	// OpenAI does and stricter providers do not.
+	AnyOrder bool
 	// Key, if set, must be the bearer token. Like a real provider, the model
 	// echoes a wrong one.
 	Key string
@@ -183,7 +186,7 @@ func (m *Model) judge(call *Call, req *request, malformed *refusalError) *refusa
 	if malformed != nil {
 		return malformed
 	}
-	if refused := req.check(); refused != nil {
+	if refused := req.check(m.cfg.AnyOrder); refused != nil {
 		return refused
 	}
 	if refused := req.checkProfile(m.cfg.Profile); refused != nil {

@@ -5,119 +5,211 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 // admission is what a request does to a session before its model call.
 type admission struct {
-	// changes alter the transcript: they accept an abandoned turn, branch, and
+	// changes alter the transcript: they accept an abandoned or a stopped turn, branch, and
 	// commit history that the request brought.
 	changes []events.Event
 	// branch is set if one of them is a branch.
 	branch *events.Branched
 	// admitted adds to earlier, which is what stays of the open turn.
 	admitted *events.Admitted
-	earlier  []engine.Entry
+	earlier  []*projections.Node
+	view     viewDiff
+	// stored holds the entries that are made of the request's new messages, in order.
+	stored []engine.Entry
+}
+
+// admitter works out an [admission].
+type admitter struct {
+	admission
+	*Step
+	s *projections.Session
+	// fresh holds the new messages that have no entry yet, and length is the transcript's by then.
+	fresh  []engine.Message
+	length int
+	// sentHistory says that the request shows what its client has of the conversation.
+	sentHistory bool
 }
 
 // admit sorts a request's messages into known history, new history and the turn.
 // A retry is a request whose key was admitted before and got no reply.
 func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
-	messages := st.req.Chat.Messages
-	if messages[len(messages)-1].Role == engine.RoleAssistant {
-		param := st.param(len(messages)-1, "role")
-		return admission{}, Refuse(CodeInvalid, param,
-			"%s is assistant, so there is nothing to answer: end with a user or tool message", param)
-	}
-	// The client has seen the open turn only as far as the model's last reply.
-	seen := slices.Concat(s.Path, s.Open.Nodes[:s.Open.Answered])
-	stored := make([]transcript.Fingerprint, len(seen))
-	for i, n := range seen {
-		stored[i] = n.Print
-	}
-	fit, err := align(stored, messages, st.req.History)
-	if (err != nil || fit.keep < len(seen)) && slices.ContainsFunc(seen, func(n *projections.Node) bool { return n.Rewritten }) {
-		// A client that has read the transcript back knows the rewritten entries instead.
-		if refit, refitErr := align(currentPrints(seen), messages, st.req.History); refitErr == nil && (err != nil || refit.keep > fit.keep) {
-			fit, err = refit, nil
-		}
-	}
-	if err != nil {
+	h, seen := st.req.history, seenBranch(s)
+	if err := st.req.Check(); err != nil {
 		return admission{}, err
 	}
-	fresh := messages[fit.from:]
-	if fit.from == 0 && fit.keep > 0 {
-		if retry && isKept(seen, stored, fresh) {
-			fresh = fresh[turnStart(fresh):] // what came before was accepted the first time
+	p := st.req.place(s)
+	a := admitter{Step: st, s: s, fresh: h.messages[len(p.partners):], sentHistory: p.arrival == events.ArrivedWhole || h.past > 0 && st.req.History != HistoryDelta}
+	if !a.sentHistory && len(p.branch) > 0 {
+		a.fresh = withSideCall(s, a.fresh)
+		if retry && h.isKept(seen) {
+			a.fresh = a.fresh[turnStart(a.fresh):] // what came before was accepted the first time
 		}
-		fit.keep, fresh = takeBackResults(seen, fresh)
+		var keep int
+		if keep, a.fresh = takeBackResults(seen, a.fresh); keep < len(seen) {
+			p = following(s, seen[:keep], p.arrival)
+		}
 	}
-	if err := st.checkResults(seen[:fit.keep], fresh); err != nil {
+	if err := st.checkResults(p.branch, a.fresh); err != nil {
 		return admission{}, err
 	}
-
-	a := admission{admitted: &events.Admitted{Holder: st.env.Holder, Key: st.req.Key, Digest: st.digest, Heartbeat: st.req.Heartbeat}}
-	length := fit.keep
+	a.view, a.length = p.diff(h, st.env, st.forms.asSent), len(p.branch)
+	a.admitted = &events.Admitted{
+		Holder: st.env.Holder, Key: st.req.Key, Digest: h.digest, Heartbeat: st.req.Heartbeat,
+		Arrival: p.arrival, Sent: st.req.sent(), Marks: st.req.admissionMarks(),
+	}
 	switch {
-	case fit.keep < len(seen):
-		a.branch = &events.Branched{Length: fit.keep, Reason: events.BranchDiverged}
-		if fit.keep > 0 {
-			a.branch.Leaf = seen[fit.keep-1].ID
-		}
-		a.changes = append(Abandon(s, st.env, st.engine.Selected), st.env.Event(a.branch))
-	case s.Turn.ID != "":
-		user := slices.IndexFunc(fresh, isUser)
-		if user < 0 {
-			a.admitted.Replaces, a.admitted.Entries = st.continueTurn(s, fresh, fit.from > 0)
-			a.earlier = projections.Entries(s.Open.Nodes[:len(s.Open.Nodes)-a.admitted.Replaces])
-			return a, nil
-		}
-		replaces, entries := st.continueTurn(s, fresh[:user], fit.from > 0)
-		abandoned := accept(s, replaces, entries, events.CommitAbandoned, st.engine.Selected)
-		a.changes, length, fresh = []events.Event{st.env.Event(abandoned)}, abandoned.Length, fresh[user:]
+	case len(p.branch) != len(seen) || len(seen) > 0 && p.branch[len(seen)-1] != seen[len(seen)-1]:
+		a.moveTo(p.branch)
+	case s.Turn.ID == "":
+		a.acceptStopped()
+	case a.view.lastMoved >= len(s.Path):
+		// Prompts hold an open turn whole, so one that the client has cut into ends here.
+		a.change(accept(s, len(s.Open.Nodes)-s.Open.Answered, nil, events.CommitAbandoned, st.engine.Selected))
+	case slices.ContainsFunc(a.fresh, isUser):
+		a.leaveTurn()
+	default:
+		a.admitted.Replaces, a.admitted.Entries = a.continueTurn(len(a.fresh))
+		a.earlier = s.Open.Nodes[:len(s.Open.Nodes)-a.admitted.Replaces]
+		return a.admission, nil
 	}
-	start := turnStart(fresh)
-	if start > 0 {
-		a.changes = append(a.changes, st.env.Event(&events.Committed{
-			Entries: st.env.entries(fresh[:start]...), Length: length + start,
-			Reason: events.CommitHistory, Owes: st.engine.Selected,
-		}))
+	if start := turnStart(a.fresh); start > 0 {
+		a.commit(a.take(start), events.CommitHistory)
 	}
-	a.admitted.Entries = st.env.entries(fresh[start:]...)
-	return a, nil
+	a.admitted.Entries = a.take(len(a.fresh))
+	return a.admission, nil
 }
 
-func currentPrints(nodes []*projections.Node) []transcript.Fingerprint {
-	prints := make([]transcript.Fingerprint, len(nodes))
-	for i, n := range nodes {
-		if prints[i] = n.Print; n.Rewritten {
-			prints[i] = transcript.FingerprintOf(n.Message)
-		}
-	}
-	return prints
+// take makes entries of the next n new messages.
+func (a *admitter) take(n int) []engine.Entry {
+	entries := a.env.entries(a.fresh[:n]...)
+	a.fresh, a.stored = a.fresh[n:], append(a.stored, entries...)
+	return entries
 }
 
-// continueTurn merges new messages with the tool results of a step that failed.
+func (a *admitter) change(data events.Data) { a.changes = append(a.changes, a.env.Event(data)) }
+
+func (a *admitter) commit(entries []engine.Entry, reason events.CommitReason) {
+	a.length += len(entries)
+	a.change(&events.Committed{Entries: entries, Length: a.length, Reason: reason, Owes: a.engine.Selected})
+}
+
+func (a *admitter) moveTo(branch []*projections.Node) {
+	a.branch = &events.Branched{Length: len(branch), Reason: events.BranchDiverged}
+	if len(branch) > 0 {
+		a.branch.Leaf = branch[len(branch)-1].ID
+	}
+	a.changes = Abandon(a.s, a.env, a.engine.Selected)
+	a.change(a.branch)
+}
+
+// leaveTurn accepts the open turn, with the new messages that come before the user's next.
+func (a *admitter) leaveTurn() {
+	user := slices.IndexFunc(a.fresh, isUser)
+	sentReply := slices.ContainsFunc(a.fresh[:user], isReply)
+	replaces, entries := a.continueTurn(user)
+	reason := events.CommitAbandoned
+	if a.s.Stopped != nil {
+		reason = events.CommitAborted
+		if !sentReply {
+			entries = append(entries, a.partialReply())
+		}
+	}
+	accepted := accept(a.s, replaces, entries, reason, a.engine.Selected)
+	a.length = accepted.Length
+	a.change(accepted)
+}
+
+// acceptStopped commits a turn whose reply the user stopped, if the request goes on from it. One
+// that asks the same again is a retry, and a history that lacks the question has left it.
+func (a *admitter) acceptStopped() {
+	stopped := a.s.Stopped
+	if stopped == nil {
+		return
+	}
+	asked := len(stopped.Question)
+	repeats := len(a.fresh) >= asked && slices.EqualFunc(a.fresh[:asked], stopped.Question, func(m engine.Message, n *projections.Node) bool {
+		return projections.IdentityOf(m).Key == n.StoredAs.Key || a.sentHistory && alike(m, n.Message)
+	})
+	var entries []engine.Entry
+	switch {
+	case repeats && slices.ContainsFunc(a.fresh[asked:], isUser):
+		a.sentHistory = a.sentHistory || asked > 0
+		entries = a.take(asked)
+	case !repeats && !a.sentHistory && isUser(a.fresh[0]):
+		for _, n := range stopped.Question {
+			entries = append(entries, a.env.entries(n.Message)...)
+		}
+	default:
+		return
+	}
+	if isReply(a.fresh[0]) {
+		entries = append(entries, a.take(1)...)
+	} else {
+		entries = append(entries, a.partialReply())
+	}
+	a.commit(entries, events.CommitAborted)
+}
+
+// partialReply is for a request that does not hold the stopped reply itself. If that shows the
+// client's history, the reply joins the transcript and is in no prompt.
+func (a *admitter) partialReply() engine.Entry {
+	entry := a.env.entries(a.s.Stopped.Partial)[0]
+	if a.sentHistory {
+		a.view.change.Dropped = append(a.view.change.Dropped, events.Part{Last: entry.ID, Count: 1})
+		a.view.lastMoved = max(a.view.lastMoved, a.length)
+	}
+	return entry
+}
+
+// entryIDs returns the id of the entry for each of the request's messages, or "".
+func (a admission) entryIDs(h *history) []string {
+	ids := make([]string, len(h.messages))
+	copy(ids, a.view.entryIDs)
+	for i, back := len(ids)-1, len(a.stored)-1; i >= len(a.view.entryIDs) && back >= 0; i, back = i-1, back-1 {
+		ids[i] = a.stored[back].ID
+	}
+	return ids
+}
+
+// continueTurn merges the next n new messages with the tool results of a step that failed.
 // Those tools did run, so their results stay, unless the client sends them again
 // or shows by its own history that it does not have them.
-func (st *Step) continueTurn(s *projections.Session, fresh []engine.Message, sentHistory bool) (replaces int, entries []engine.Entry) {
-	unanswered := s.Open.Nodes[s.Open.Answered:]
+func (a *admitter) continueTurn(n int) (replaces int, entries []engine.Entry) {
+	unanswered := a.s.Open.Nodes[a.s.Open.Answered:]
 	resent := map[string]bool{}
-	for _, m := range fresh {
+	for _, m := range a.fresh[:n] {
 		resent[m.ToolCallID] = true
 	}
 	var kept []engine.Message
 	for _, n := range unanswered {
-		if !sentHistory && n.Role == engine.RoleToolResult && !resent[n.ToolCallID] {
+		if !a.sentHistory && n.Role == engine.RoleToolResult && !resent[n.ToolCallID] {
 			kept = append(kept, n.Message)
 		}
 	}
 	if len(kept) == len(unanswered) {
-		return 0, st.env.entries(fresh...)
+		return 0, a.take(n)
 	}
-	return len(unanswered), st.env.entries(append(kept, fresh...)...)
+	return len(unanswered), append(a.env.entries(kept...), a.take(n)...)
+}
+
+// withSideCall puts a side call before new messages that answer its tool calls. It was a turn
+// after all, from a client that has gone over to sending only what is new.
+func withSideCall(s *projections.Session, fresh []engine.Message) []engine.Message {
+	answers := func(call engine.Block) bool { return call.ID == fresh[0].ToolCallID }
+	seen := seenBranch(s)
+	if len(s.SideCalls) == 0 || slices.ContainsFunc(seen[len(seen)-1].ToolCalls(), answers) {
+		return fresh
+	}
+	if side := s.SideCalls[len(s.SideCalls)-1]; slices.ContainsFunc(side.Reply.ToolCalls(), answers) {
+		return slices.Concat([]engine.Message{side.Asked, side.Reply}, fresh)
+	}
+	return fresh
 }
 
 // takeBackResults handles results that an abandoned turn was accepted with and
@@ -145,12 +237,11 @@ func takeBackResults(seen []*projections.Node, fresh []engine.Message) (keep int
 // isKept reports whether the history that a failed request brought is still in the
 // transcript. The session may have branched since, or gone back from the branch on
 // which the request took back results.
-func isKept(seen []*projections.Node, stored []transcript.Fingerprint, fresh []engine.Message) bool {
-	history := fingerprints(fresh[:turnStart(fresh)])
-	if keep, _ := takeBackResults(seen, fresh); keep < len(seen) || len(history) == 0 {
-		return hasSuffix(stored, history)
-	}
-	return endOfLast(stored, history) > 0
+func (h *history) isKept(seen []*projections.Node) bool {
+	last := turnStart(h.messages) - 1
+	end, length := h.longestMatch(seen, last)
+	keep, _ := takeBackResults(seen, h.messages)
+	return length == last+1 && (keep == len(seen) || end == len(seen)-1)
 }
 
 // checkResults refuses to answer a tool result that no call asked for.
@@ -170,20 +261,20 @@ func (st *Step) checkResults(before []*projections.Node, fresh []engine.Message)
 			delete(unclaimed, call.ID)
 		}
 	}
-	for i, m := range slices.Backward(st.req.Chat.Messages) {
+	for i, m := range slices.Backward(st.req.history.messages) {
 		if len(unclaimed) == 0 {
 			break
 		}
 		if unclaimed[m.ToolCallID] {
-			param := st.param(i, "tool_call_id")
+			param := messageParam(st.req.history.indexes[i], "tool_call_id")
 			return Refuse(CodeInvalid, param, "%s is %q, but this session has no tool call with that id", param, m.ToolCallID)
 		}
 	}
 	return nil
 }
 
-func (st *Step) param(i int, field string) string {
-	return fmt.Sprintf("messages[%d].%s", st.req.Chat.Indexes[i], field)
+func messageParam(index int, field string) string {
+	return fmt.Sprintf("messages[%d].%s", index, field)
 }
 
 // turnStart returns where the last run of user messages starts, or 0.
@@ -205,5 +296,3 @@ func leadingResults(messages []engine.Message) int {
 	}
 	return n
 }
-
-func isUser(m engine.Message) bool { return m.Role == engine.RoleUser }

@@ -46,7 +46,8 @@ func parseCommand(m engine.Message) *Command {
 func (r Request) Command() *Command {
 	c := parseCommand(r.Chat.Messages[len(r.Chat.Messages)-1])
 	if c != nil {
-		c.req, c.digest = r, r.digest()
+		c.req = r.Read()
+		c.digest = c.req.history.digest
 	}
 	return c
 }
@@ -72,28 +73,26 @@ func (c *Command) Answer(s *projections.Session, env Env, outcome, owes string) 
 	}))
 }
 
-// withoutCommands drops the answered commands that a client sends back with its
+// dropCommands drops the answered commands that a client sends back with its
 // history, since the transcript never held them, and all that a reset put away.
-func (r Request) withoutCommands() Request {
-	all := r.Chat.Messages
-	if !slices.ContainsFunc(all[:len(all)-1], isAnswer) {
-		return r
+func (h *history) dropCommands() {
+	all, indexes := h.messages, h.indexes
+	if len(all) == 0 || !slices.ContainsFunc(all[:len(all)-1], isAnswer) {
+		return
 	}
-	chat := *r.Chat
-	chat.Messages, chat.Indexes = nil, nil
+	h.messages, h.indexes = nil, nil
 	for i := 0; i < len(all); i++ {
 		switch command := parseCommand(all[i]); {
 		case i == 0 && isAnswer(all[0]): // a tail that starts between a command and its answer
 		case command != nil && i+2 < len(all) && isAnswer(all[i+1]):
-			if i++; command.Reset {
-				chat.Messages, chat.Indexes = nil, nil
+			i++
+			if command.Reset {
+				h.messages, h.indexes = nil, nil
 			}
 		default:
-			chat.Messages, chat.Indexes = append(chat.Messages, all[i]), append(chat.Indexes, r.Chat.Indexes[i])
+			h.messages, h.indexes = append(h.messages, all[i]), append(h.indexes, indexes[i])
 		}
 	}
-	r.Chat = &chat
-	return r
 }
 
 func isAnswer(m engine.Message) bool {

@@ -50,10 +50,14 @@ func Abandon(s *projections.Session, env Env, owes string) []events.Event {
 // FailStep ends the running step, if there is one. A regenerate or an edit that
 // fails leaves the transcript as it was.
 func FailStep(s *projections.Session, env Env, reason string) []events.Event {
+	return failStep(s, env, &events.StepFailed{Reason: brief(reason)})
+}
+
+func failStep(s *projections.Session, env Env, failed *events.StepFailed) []events.Event {
 	if s.Step.ID == "" {
 		return nil
 	}
-	batch := []events.Event{env.Event(&events.StepFailed{Reason: brief(reason)})}
+	batch := []events.Event{env.Event(failed)}
 	if left := s.Open.Left; left != nil && !s.Turn.Replied {
 		batch = append(batch, env.Event(&events.Branched{Leaf: left.ID, Length: left.Position + 1, Reason: events.BranchRestored}))
 	}

@@ -15,25 +15,34 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// Basis is the stretch of transcript that a compaction works from. It is fixed
+// Basis is the stretch of the client's view that a compaction works from. It is fixed
 // when the compaction starts: the session may move on meanwhile.
 type Basis struct {
 	summary *projections.Node
-	// nodes is the transcript after what summary covers.
+	// nodes is the view after what the gateway's summary covers.
 	nodes []*projections.Node
 }
 
 // SummaryJob fills in job from the session. Pinned entries stay in the context
 // whatever is summarised, so they come off the budget.
 func SummaryJob(s *projections.Session, job legacy.Job) (legacy.Job, Basis) {
-	summary, covers := s.Summary()
-	basis := Basis{summary: summary, nodes: slices.Clone(s.Path[covers:])}
-	if summary != nil {
-		job.Earlier = summary.Summary
+	var basis Basis
+	basis.summary, _ = s.Summary()
+	earlier, rest := s.Unsummarised()
+	if earlier != nil {
+		job.Earlier = earlier.Summary
 	}
-	job.Entries = projections.Entries(basis.nodes)
+	basis.nodes, job.Entries = rest, forms{}.ofAll(rest)
 	job.Budget = max(job.Budget-pinnedTokens(s.Context), job.Budget/4)
 	return job, basis
+}
+
+// isOnBranch is true of an entry of the transcript, and of a message that the client has added to it.
+func isOnBranch(s *projections.Session, n *projections.Node) bool {
+	if n != nil && n.Added {
+		return n.Parent == nil || s.OnPath(n.Parent)
+	}
+	return s.OnPath(n)
 }
 
 // ErrStale means that a summary's entries were rewritten, left on another branch, or
@@ -45,8 +54,16 @@ var ErrInvalidResult = errors.New("invalid result")
 
 // Record returns the event that puts a summary in force, and describes it.
 func (b Basis) Record(s *projections.Session, env Env, engineID string, summary legacy.Summary) (events.Event, *engine.Compaction, error) {
-	through := b.nodes[summary.Covers-1]
-	left := slices.ContainsFunc(b.nodes[:summary.Covers], func(n *projections.Node) bool { return !s.OnPath(n) })
+	// A summary ends with an entry. An added message after that stays in the context.
+	covered := b.nodes[:summary.Covers]
+	for len(covered) > 0 && covered[len(covered)-1].Added {
+		covered = covered[:len(covered)-1]
+	}
+	if len(covered) == 0 {
+		return events.Event{}, nil, legacy.ErrNothingToDo
+	}
+	through := covered[len(covered)-1]
+	left := slices.ContainsFunc(covered, func(n *projections.Node) bool { return !isOnBranch(s, n) })
 	if current, _ := s.Summary(); current != b.summary || left {
 		return events.Event{}, nil, ErrStale
 	}
@@ -115,7 +132,7 @@ func coveredBy(s *projections.Session, c engine.Compaction) (*projections.Node, 
 		if kept == nil {
 			return nil, fmt.Errorf("%w: firstKeptEntryId %.80q is not in the transcript", ErrInvalidResult, id)
 		}
-		if !s.OnPath(kept) { // its own maintenance may have rewritten the entry meanwhile
+		if !isOnBranch(s, kept) { // its own maintenance may have rewritten the entry meanwhile
 			return nil, ErrStale
 		}
 		through = kept.Parent
@@ -129,17 +146,8 @@ func coveredBy(s *projections.Session, c engine.Compaction) (*projections.Node, 
 
 func compaction(s *projections.Session, env Env, engineID, text string, through *projections.Node) (events.Event, *engine.Compaction) {
 	summary := env.entries(engine.NewMessage(engine.RoleCompactionSummary, text))[0]
-	described := &engine.Compaction{Summary: text, TokensBefore: engine.TotalTokens(s.Context), TokensAfter: summary.Tokens}
-	entries := projections.Entries(s.Path)
-	described.TokensAfter += engine.TotalTokens(entries[through.Position+1:])
-	// A pin holds its whole tool round.
-	for start, end := 0, 1; end <= through.Position+1; end++ {
-		if transcript.CanCut(entries, end) {
-			if round := entries[start:end]; pinnedTokens(round) > 0 {
-				described.TokensAfter += engine.TotalTokens(round)
-			}
-			start = end
-		}
+	described := &engine.Compaction{
+		Summary: text, TokensBefore: engine.TotalTokens(s.Context), TokensAfter: engine.TotalTokens(s.ContextWith(summary, through.Position+1)),
 	}
 	if through != s.Leaf() {
 		described.FirstKeptEntryID = s.Path[through.Position+1].ID
@@ -150,9 +158,9 @@ func compaction(s *projections.Session, env Env, engineID, text string, through 
 	}), described
 }
 
-// CanQuote reports whether the log can still name a question's entries as one run.
+// CanQuote reports whether a question's entries are still the session's.
 func CanQuote(s *projections.Session, q legacy.Question) bool {
-	return !slices.ContainsFunc(q.Entries, func(e engine.Entry) bool { return !s.OnPath(s.Node(e.ID)) })
+	return !slices.ContainsFunc(q.Entries, func(e engine.Entry) bool { return !isOnBranch(s, s.Node(e.ID)) })
 }
 
 // PlanSummary returns the body of a call to the summary model, and the events that
@@ -175,7 +183,7 @@ func PlanSummary(s *projections.Session, env Env, engineID, model string, l Limi
 		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))), System: w.value(prompt.System, system),
 		Quote: &events.Quote{
 			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),
-			Last: q.Entries[len(q.Entries)-1].ID, Count: len(q.Entries), Start: q.Start, End: q.End,
+			Parts: w.parts(pointers(q.Entries), nil, forms{}, nil), Start: q.Start, End: q.End,
 		},
 		Tokens: events.Breakdown{System: system, History: quoted.Tokens}, MaxOutput: prompt.MaxOutput,
 	})

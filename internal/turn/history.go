@@ -1,10 +1,14 @@
 package turn
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 // HistoryMode is what a client says about the messages it sends.
@@ -19,75 +23,127 @@ const (
 	HistoryFull HistoryMode = "full"
 )
 
-// alignment says how a request fits a transcript: the messages from index from
-// on are new, and follow the transcript's first keep entries.
-type alignment struct{ keep, from int }
+// Request is one chat request to a session.
+type Request struct {
+	Name Name
+	Chat *openai.Request
+	// Key is the client's idempotency key, if it gave one.
+	Key     string
+	History HistoryMode
+	// Heartbeat marks a turn that a timer began.
+	Heartbeat bool
+	// Retry says that an SDK is sending the request again.
+	Retry bool
+	// Identified says that Name comes from the client's own id for the conversation, so a
+	// history that matches nothing is still that conversation's.
+	Identified bool
+	// Parent is the key of the session whose sub-agent sends the request, if that is known.
+	Parent string
+	// Found is set if the history led to Name.
+	Found *Found
 
-// align compares by position, never by looking a message up by its content:
-// conversations repeat themselves.
-func align(stored []transcript.Fingerprint, messages []engine.Message, mode HistoryMode) (alignment, error) {
-	// Only what ends with an assistant message can be history. A user or tool
-	// message after that is new even if it was sent before: that is a regenerate.
-	end := len(messages)
-	for end > 0 && messages[end-1].Role != engine.RoleAssistant {
-		end--
-	}
-	if mode == HistoryDelta || len(stored) == 0 || end == 0 && mode != HistoryFull {
-		return alignment{keep: len(stored)}, nil
-	}
-	history := fingerprints(messages[:end])
-	if mode != HistoryFull && hasSuffix(stored, history) {
-		return alignment{keep: len(stored), from: end}, nil
-	}
-	common := 0
-	for common < min(len(stored), end) && stored[common] == history[common] {
-		common++
-	}
-	if common > 0 || mode == HistoryFull {
-		return alignment{keep: common, from: common}, nil
-	}
-	if keep := endOfLast(stored, history); keep > 0 {
-		return alignment{keep: keep, from: end}, nil
-	}
-	return alignment{}, Refuse(CodeHistoryMismatch, "messages",
-		"the messages match no part of this session's %d stored messages. Send only the new messages; "+
-			"or set X-Session-History: delta to append all of these; or X-Session-History: full to make them "+
-			"the whole history, on a new branch; or use another session key", len(stored))
+	history *history
 }
 
-func fingerprints(messages []engine.Message) []transcript.Fingerprint {
-	prints := make([]transcript.Fingerprint, len(messages))
-	for i, m := range messages {
-		prints[i] = transcript.FingerprintOf(m)
-	}
-	return prints
+// history is a request's conversation, ready for matching.
+type history struct {
+	// messages leave out answered commands and a prefill. Indexes are as in [openai.Request].
+	messages []engine.Message
+	indexes  []int
+	ids      []projections.Identity
+	// past is how many of messages end with a reply. Only those can be history: a user or
+	// tool message after them is new even if it was sent before, which is a regenerate.
+	past int
+	// prefill is set if the request ends with the start of its reply.
+	prefill *engine.Message
+	// instructions are the system messages among messages.
+	instructions []openai.Instruction
+	// digest is as in [Digest], for a request with a key.
+	digest string
 }
 
-func hasSuffix[T comparable](list, suffix []T) bool {
-	return len(suffix) <= len(list) && slices.Equal(list[len(list)-len(suffix):], suffix)
-}
-
-// endOfLast returns where the last occurrence of pattern in list ends, or 0. It
-// is Knuth-Morris-Pratt, since both can be 100,000 near-identical messages.
-func endOfLast[T comparable](list, pattern []T) (end int) {
-	border := make([]int, len(pattern))
-	advance := func(matched int, next T) int {
-		for matched == len(pattern) || matched > 0 && pattern[matched] != next {
-			matched = border[matched-1]
-		}
-		if pattern[matched] == next {
-			matched++
-		}
-		return matched
+// Read returns r with its messages identified. That takes a pass over them, which the
+// functions that are then given r need not repeat.
+func (r Request) Read() Request {
+	if r.history != nil {
+		return r
 	}
-	for i := 1; i < len(pattern); i++ {
-		border[i] = advance(border[i-1], pattern[i])
+	h := &history{messages: r.Chat.Messages, indexes: r.Chat.Indexes, instructions: r.Chat.Instructions}
+	if r.Key != "" {
+		h.digest = Digest(h.messages)
 	}
-	matched := 0
-	for i, next := range list {
-		if matched = advance(matched, next); matched == len(pattern) {
-			end = i + 1
+	h.takePrefill()
+	h.dropCommands()
+	h.ids = make([]projections.Identity, len(h.messages))
+	for i, m := range h.messages {
+		h.ids[i] = projections.IdentityOf(m)
+		if m.Role == engine.RoleAssistant {
+			h.past = i + 1
 		}
 	}
-	return end
+	r.history = h
+	return r
 }
+
+func (h *history) takePrefill() {
+	if last := len(h.messages) - 1; last >= 0 && isReply(h.messages[last]) && len(h.messages[last].ToolCalls()) == 0 {
+		h.prefill = &h.messages[last]
+		h.messages = h.messages[:last]
+	}
+}
+
+// Check refuses a request that leaves the model nothing to answer or to go on from.
+func (r Request) Check() error {
+	h := r.Read().history
+	if h.past < len(h.messages) {
+		return nil
+	}
+	last := r.Chat.Indexes[len(r.Chat.Indexes)-1]
+	if h.prefill == nil {
+		param := messageParam(last, "tool_calls")
+		return Refuse(CodeInvalid, param, "%s are not answered: end with a tool message for each", param)
+	}
+	param := messageParam(last, "role")
+	return Refuse(CodeInvalid, param, "%s is assistant, and follows no user or tool message, so there is nothing to answer", param)
+}
+
+// isLone is true of messages that hold no reply and begin with the user's, as a conversation does.
+func (h *history) isLone() bool { return h.past == 0 && len(h.messages) > 0 && isUser(h.messages[0]) }
+
+// opening returns how many messages come before the first reply.
+func (h *history) opening() int {
+	if first := slices.IndexFunc(h.messages, isReply); first >= 0 {
+		return first
+	}
+	return len(h.messages)
+}
+
+// passesFirstTurn reports whether the user speaks again after a reply.
+func (h *history) passesFirstTurn() bool {
+	return slices.ContainsFunc(h.messages[h.opening():], isUser)
+}
+
+// chain identifies the first n messages.
+func (h *history) chain(n int) string {
+	hash := sha256.New()
+	for i := range h.ids[:n] {
+		hash.Write(h.ids[i].Print[:])
+	}
+	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// sent identifies all that decides a request's reply, but for its settings.
+func (r Request) sent() string {
+	h := r.history
+	parts := []string{h.chain(len(h.messages)), r.Chat.Model, string(r.Chat.System)}
+	if h.prefill != nil {
+		parts = append(parts, h.prefill.Text())
+	}
+	for _, instruction := range h.instructions {
+		parts = append(parts, instruction.Text())
+	}
+	return events.HashStrings(parts...)
+}
+
+func isUser(m engine.Message) bool  { return m.Role == engine.RoleUser }
+func isReply(m engine.Message) bool { return m.Role == engine.RoleAssistant }

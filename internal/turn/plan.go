@@ -50,41 +50,61 @@ func messageHash(m engine.Message) string {
 	return events.HashStrings("message", string(text))
 }
 
-// countOnce uses the count that was stored with a literal, if there is one.
-func countOnce(s *projections.Session, j engine.JSON, count func() int) int {
+func hashOrNone(j engine.JSON) string {
 	if j == "" {
-		return 0
+		return ""
 	}
-	if literal := s.Literal(valueHash(j)); literal != nil {
-		return literal.Tokens
-	}
-	return count()
+	return valueHash(j)
 }
 
-// parts describes a turn prompt's messages by how they differ from the last one's.
-// Turn holds the open turn's entries, which the session may not have yet.
-func (w *writer) parts(messages []*engine.Entry, turn []engine.Entry) (parts []events.Part) {
+// literalValue is absent if no literal has the hash.
+func literalValue(s *projections.Session, hash string) engine.JSON {
+	if literal := s.Literal(hash); literal != nil {
+		return literal.Value
+	}
+	return ""
+}
+
+// parts describes a prompt's messages by how they differ from a previous one's. Turn holds the
+// open turn's entries, which the session may not have yet.
+func (w *writer) parts(messages, previous []*engine.Entry, form forms, turn []engine.Entry) (parts []events.Part) {
+	parents, parent := make(map[string]string, len(turn)), ""
+	if leaf := w.s.Leaf(); leaf != nil {
+		parent = leaf.ID
+	}
+	for _, e := range turn {
+		parents[e.ID], parent = parent, e.ID
+	}
+	// locate reports whether the log can name a message, and the entry that it follows there.
+	locate := func(e *engine.Entry) (parent string, named bool) {
+		n := w.s.Node(e.ID)
+		if n == nil {
+			parent, named = parents[e.ID]
+			return parent, named
+		}
+		if n.Parent != nil {
+			parent = n.Parent.ID
+		}
+		return parent, e.Equal(form.of(n).Message)
+	}
+	repeats := func(e, logged *engine.Entry) bool {
+		if e.ID == logged.ID || !e.Equal(logged.Message) {
+			return sameEntry(e, logged)
+		}
+		_, named := locate(e)
+		return logged.ID == "" && !named
+	}
 	same := 0
-	for same < min(len(messages), len(w.s.LastPrompt)) && sameEntry(messages[same], w.s.LastPrompt[same]) {
+	for same < min(len(messages), len(previous)) && repeats(messages[same], previous[same]) {
 		same++
 	}
 	if same > 0 {
 		parts = append(parts, events.Part{Same: same})
 	}
-	parents := make(map[string]string, len(turn))
-	for i := 1; i < len(turn); i++ {
-		parents[turn[i].ID] = turn[i-1].ID
-	}
-	if leaf := w.s.Leaf(); leaf != nil {
-		parents[turn[0].ID] = leaf.ID
-	}
 	for _, e := range messages[same:] {
-		parent := parents[e.ID]
-		if n := w.s.Node(e.ID); n != nil && n.Parent != nil {
-			parent = n.Parent.ID
-		}
+		parent, named := locate(e)
 		switch last := len(parts) - 1; {
-		case e.ID == "":
+		case !named:
 			parts = append(parts, events.Part{Literal: w.message(e)})
 		case last >= 0 && parent != "" && parts[last].Last == parent:
 			parts[last].Last, parts[last].Count = e.ID, parts[last].Count+1
@@ -95,7 +115,7 @@ func (w *writer) parts(messages []*engine.Entry, turn []engine.Entry) (parts []e
 	return parts
 }
 
-func sameEntry(a, b *engine.Entry) bool { return a.ID == b.ID && (a.ID != "" || a.Equal(b.Message)) }
+func sameEntry(a, b *engine.Entry) bool { return a.ID == b.ID && a.Equal(b.Message) }
 
 // brief bounds text that comes from outside and goes into the log.
 func brief(text string) string {

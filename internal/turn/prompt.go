@@ -27,7 +27,7 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 	if result.SystemPromptAddition != "" {
 		d.addition = tokens.Entry(engine.NewMessage(engine.RoleUser, result.SystemPromptAddition))
 	}
-	history, turn := rejoin(result.Messages, st.turn.messages(), st.budget.room())
+	history, turn := rejoin(st.forms.apply(s, result.Messages), st.turn.messages(), st.budget.room())
 	d.history, d.plan.Repaired = transcript.Repair(history, tokens.Message)
 	turn, repairs := transcript.Repair(turn, tokens.Message)
 	d.turn, d.plan.Repaired = turn, d.plan.Repaired+repairs
@@ -100,8 +100,8 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	}
 	chat, messages := st.req.Chat, pointers(d.history, d.turn...)
 	prompt := openai.Prompt{
-		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: messages,
-		Thread: threadOf(d.plan),
+		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: st.extras.weave(messages),
+		Thread: threadOf(d.plan), Prefill: st.extras.prefill != nil,
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
 	st.limits.capOutput(&prompt, chat.MaxOutput, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
@@ -111,6 +111,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
 		droppable, newest = countImages(messages, len(d.history))
 		d.plan.ImagesDropped += dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
+		prompt.Messages = st.extras.weave(messages)
 		d.plan.Tokens, body = st.breakdown(messages, d), renderer.Body(prompt)
 	}
 	total := d.plan.Tokens.Total()
@@ -125,11 +126,14 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	st.turn.log(w)
 	plan := d.plan
 	plan.Engine, plan.Model, plan.Renderer, plan.Hash = st.engine.ID, chat.Model, renderer.Name, events.Hash(body)
-	plan.Fields, plan.System, plan.Tools = w.value(prompt.Fields, st.fields), w.value(chat.System, st.system), w.value(chat.Tools, st.tools)
+	plan.Fields, plan.System, plan.Tools = w.value(prompt.Fields, st.size.fields), w.value(chat.System, st.size.system), w.value(chat.Tools, st.size.tools)
 	if prompt.Addition != "" {
 		plan.Addition = w.value(engine.JSONString(prompt.Addition), d.addition.Tokens)
 	}
-	plan.MaxOutput, plan.Budget, plan.Parts = prompt.MaxOutput, st.budget.total, w.parts(prompt.Messages, st.turn.entries)
+	plan.MaxOutput, plan.Budget, plan.Parts = prompt.MaxOutput, st.budget.total, w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
+	plan.AsSent = st.forms.asSent && (s.HasWordings || len(st.forms.respelled) > 0)
+	plan.Prefill = prompt.Prefill
+	plan.Trimmed += st.extras.omitted
 	w.add(plan)
 	st.Report.Trimmed, st.Report.ImagesDropped = plan.Trimmed, plan.ImagesDropped
 	return Output{Events: w.events, Next: CallModel{body}}
@@ -144,7 +148,8 @@ func (d draft) validate() error {
 }
 
 func (st *Step) breakdown(messages []*engine.Entry, d draft) events.Breakdown {
-	b := events.Breakdown{System: st.system, Tools: st.fields + st.tools, Additions: d.addition.Tokens}
+	instructions, prefill := st.extras.tokens()
+	b := events.Breakdown{System: st.size.system + instructions, Tools: st.size.fields + st.size.tools, Additions: d.addition.Tokens, Turn: prefill}
 	for i, e := range messages {
 		switch {
 		case i >= len(d.history):

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -64,10 +63,7 @@ func pruned(s *projections.Session, result engine.Entry, size int) engine.Entry 
 	}
 	m := engine.NewMessage(engine.RoleToolResult, text)
 	m.ToolCallID, m.ToolName, m.IsError = result.ToolCallID, result.ToolName, result.IsError
-	if literal := s.Literal(messageHash(m)); literal != nil {
-		return engine.Entry{Message: m, Tokens: literal.Tokens}
-	}
-	return tokens.Entry(m)
+	return countedOnce(s, m)
 }
 
 func isPruned(e *engine.Entry) bool {

@@ -11,13 +11,24 @@ import (
 // DefaultLimits hold for a model of which the operator has said nothing.
 var DefaultLimits = Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
 
+// Recorded is all of a logged step's request that its entries do not hold.
+type Recorded struct {
+	// Chat has no messages.
+	Chat   *openai.Request
+	extras extras
+}
+
+// RecordedAt takes a session that has just planned a turn's prompt.
+func RecordedAt(s *projections.Session, plan *events.Planned, chat *openai.Request) Recorded {
+	return Recorded{chat, recordedExtras(s, plan)}
+}
+
 // RedoStep returns the step that s has admitted and that has no prompt yet, for a
-// rerun of a log. Chat needs no messages, and the step begins with [Step.Resume].
-func RedoStep(s *projections.Session, env Env, chat *openai.Request, limits Limits, e Engine) *Step {
-	st := &Step{env: env, req: Request{Chat: chat}, limits: limits, engine: e}
-	st.Report = Report{SessionID: s.ID, TurnID: s.Turn.ID, StepID: s.Step.ID}
+// rerun of a log. It begins with [Step.Resume].
+func RedoStep(s *projections.Session, env Env, r Recorded, limits Limits, e Engine) *Step {
+	st := NewStep(env, Request{Chat: r.Chat}, limits, e)
+	st.Report, st.extras = Report{SessionID: s.ID, TurnID: s.Turn.ID, StepID: s.Step.ID}, r.extras
 	st.measureRequest(s)
-	st.turn = newOpenTurn(s, projections.Entries(s.Open.Nodes), nil)
 	return st
 }
 

@@ -40,27 +40,29 @@ func AsChat(s *projections.Session, plan *events.Planned) ([]byte, error) {
 }
 
 func promptOf(s *projections.Session, plan *events.Planned) (prompt openai.Prompt, err error) {
-	value := func(hash string) engine.JSON {
-		if literal := s.Literal(hash); literal != nil {
-			return literal.Value
-		}
-		return ""
-	}
+	value := func(hash string) engine.JSON { return literalValue(s, hash) }
 	text := func(hash string) string {
 		text, _ := value(hash).Text()
 		return text
 	}
 	prompt = openai.Prompt{
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
-		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan),
+		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan), Prefill: plan.Prefill,
+	}
+	if plan.Purpose == events.PurposeSide {
+		prompt.Messages = s.SidePrompt(plan.System)
 	}
 	if plan.Purpose == events.PurposeEngine {
-		if prompt.Messages, err = s.Resolve(plan.Parts...); err != nil {
+		if prompt.Messages, err = s.Resolve(false, plan.Parts...); err != nil {
 			return prompt, err
 		}
 	}
 	if quote := plan.Quote; quote != nil {
-		entries, err := s.Resolve(events.Part{Last: quote.Last, Count: quote.Count})
+		parts := quote.Parts
+		if quote.Last != "" {
+			parts = []events.Part{{Last: quote.Last, Count: quote.Count}}
+		}
+		entries, err := s.Resolve(false, parts...)
 		if err != nil {
 			return prompt, err
 		}

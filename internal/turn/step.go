@@ -3,32 +3,13 @@ package turn
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/projections"
 )
-
-// Request is one chat request to a session.
-type Request struct {
-	Name Name
-	Chat *openai.Request
-	// Key is the client's idempotency key, if it gave one.
-	Key     string
-	History HistoryMode
-	// Heartbeat marks a turn that a timer began.
-	Heartbeat bool
-}
-
-func (r Request) digest() string {
-	if r.Key == "" {
-		return ""
-	}
-	return Digest(r.Chat.Messages)
-}
 
 // Engine is what a step needs to know of the engine that serves it.
 type Engine struct {
@@ -69,6 +50,8 @@ type (
 	CallModel struct{ Body []byte }
 	// Replay ends the step with the reply that the frame with that version holds.
 	Replay struct{ Version uint64 }
+	// Reroute ends a step that is not the session's to take, and has changed nothing.
+	Reroute struct{ To Route }
 	// Finish ends the step: with its reply, unless there is an error.
 	Finish struct{ Err error }
 )
@@ -78,6 +61,7 @@ func (Assemble) isAction()  {}
 func (Compact) isAction()   {}
 func (CallModel) isAction() {}
 func (Replay) isAction()    {}
+func (Reroute) isAction()   {}
 func (Finish) isAction()    {}
 
 // Step takes one request from admission to a durable reply.
@@ -91,16 +75,16 @@ type Step struct {
 
 	env    Env
 	req    Request
-	digest string
 	limits Limits
 	engine Engine
 
 	// claim holds the events that claim the session, until they are handed out.
-	claim []events.Event
-	turn  *openTurn
-	// system and fields and tools are the sizes of those parts of the request.
-	system, fields, tools int
-	budget                budget
+	claim  []events.Event
+	turn   *openTurn
+	forms  forms
+	extras extras
+	size   requestSize
+	budget budget
 	// compaction is the outcome of this attempt's compaction. It gets only one.
 	compaction *engine.CompactResult
 	// historyTokens is the size of the engine's latest result before that compaction.
@@ -118,6 +102,8 @@ type Report struct {
 	// ImagesDropped counts the images that it has as markers.
 	ImagesDropped int
 	Compacted     bool
+	// Side says that the request was a side call.
+	Side bool
 	// Committed says that the reply ended the turn.
 	Committed bool
 	// Window is the model's, if a refusal named it. LikelyBytes is as in [Limits].
@@ -131,7 +117,7 @@ type Report struct {
 
 // NewStep returns a step that has yet to [Step.Start].
 func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
-	return &Step{env: env, req: req.withoutCommands(), digest: req.digest(), limits: limits, engine: e}
+	return &Step{env: env, req: req.Read(), limits: limits, engine: e, forms: forms{asSent: limits.Target.renderer().Transparent}}
 }
 
 // Use changes the engine, for when it has failed. The action that it failed in can
@@ -144,7 +130,7 @@ func (st *Step) Use(e Engine) {
 
 // Start takes the receipt of the request's key. No other step may be running.
 func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Output {
-	version, err := checkKey(s, st.req.Key, st.digest, receipt)
+	version, err := checkKey(s, st.req.Key, st.req.history.digest, receipt)
 	if err != nil {
 		return refuse(err)
 	}
@@ -152,23 +138,36 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 		st.Report.TurnID = receipt.Turn
 		return Output{Next: Replay{version}}
 	}
-	a, err := st.admit(s, receipt.Request != "")
+	if st.req.repeatsLatest(s, st.env.Now()) {
+		st.Report.TurnID = s.Latest.Turn
+		return Output{Next: Replay{s.Latest.Version}}
+	}
+	retry := receipt.Request != ""
+	if route := st.req.Route(s, st.env.Now()); route != RouteTurn && !retry {
+		return Output{Next: Reroute{route}}
+	}
+	a, err := st.admit(s, retry)
 	if err != nil {
 		return refuse(err)
 	}
+	st.forms.respelled = a.view.respelled
+	st.extras = extrasOf(s, st.req.history, a.entryIDs(st.req.history))
 	st.measureRequest(s)
-	st.turn = newOpenTurn(s, a.earlier, a.admitted.Entries)
+	st.turn = newOpenTurn(s, st.forms.ofAll(a.earlier), a.admitted.Entries)
 	if err := st.fitTurn(s); err != nil {
 		return refuse(err)
 	}
 
 	admitted := st.env.Event(a.admitted)
-	st.claim = slices.Concat(st.env.create(s, st.req.Name), a.changes, []events.Event{admitted})
+	st.claim = slices.Concat(st.env.create(s, st.req.Name), a.changes, []events.Event{admitted}, a.view.events(s, st.env, st.req.history))
 	st.Report = Report{SessionID: cmp.Or(s.ID, st.claim[0].ID), TurnID: admitted.ID, StepID: admitted.ID, Branch: a.branch}
 	if a.earlier != nil {
 		st.Report.TurnID = s.Turn.ID
 	}
-	if len(a.changes) > 0 || st.engine.Behind {
+	if a.view.reworded {
+		st.turn = nil // its entries have their new wording once the claim is applied
+	}
+	if len(a.changes) > 0 || a.view.changesContext() || st.engine.Behind {
 		return Output{Events: st.takeClaim(), Next: Resume{}}
 	}
 	return st.assemble()
@@ -183,43 +182,35 @@ func (st *Step) takeClaim() (claim []events.Event) {
 
 // measureRequest also addresses the request to its backend.
 func (st *Step) measureRequest(s *projections.Session) {
-	chat := *st.req.Chat
-	chat.Fields = st.limits.Target.address(chat.Fields, chat.Model)
-	st.req.Chat = &chat
-	st.system = countOnce(s, chat.System, func() (count int) {
-		for _, text := range chat.SystemTexts() {
-			count += tokens.Message(engine.NewMessage(engine.RoleUser, text))
-		}
-		return count
-	})
-	// Other fields can hold schemas too, such as a response format.
-	st.fields = countOnce(s, chat.Fields, func() int { return tokens.Text(string(chat.Fields)) })
-	st.tools = countOnce(s, chat.Tools, func() int { return tokens.Text(string(chat.Tools)) })
+	st.req.Chat = addressed(st.req.Chat, st.limits)
+	st.size = measure(s, st.req.Chat)
 }
 
 // fitTurn works out the budget and shrinks the open turn into its share.
 func (st *Step) fitTurn(s *projections.Session) error {
-	fixed := st.system + st.fields + st.tools
+	st.extras.bound(s, st.limits.Window/16)
+	instructions, prefill := st.extras.tokens()
+	size := st.size
+	size.system += instructions + prefill
+	fixed := size.fixed()
 	if fixed+stubTokens > st.limits.fullWindow() {
-		return Refuse(CodeOverflow, "messages",
-			"the system prompt (%d tokens) and the tools (%d tokens) leave no room in the model's context window of %d tokens",
-			st.system, st.fields+st.tools, st.limits.Window)
+		return size.leavesNoRoom(st.limits)
 	}
 	scale := ScaleOf(s, st.req.Chat.Model)
 	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
 	st.turn.shrink(st.budget.turn)
-	size := st.turn.size()
+	needed := st.turn.size()
 	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.
-	if size <= st.budget.room() || st.recovery.ceiling > 0 {
+	if needed <= st.budget.room() || st.recovery.ceiling > 0 {
 		return nil
 	}
 	// A turn that cannot be cut further takes from the reply's reserve.
-	if room := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed; size > room {
+	if room := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed; needed > room {
 		return Refuse(CodeOverflow, "messages",
 			"the current turn's %d messages need %d tokens even as excerpts, and the context window of %d tokens has room for %d",
-			len(st.turn.entries), size, st.limits.Window, room)
+			len(st.turn.entries), needed, st.limits.Window, room)
 	}
-	st.budget.total = fixed + size
+	st.budget.total = fixed + needed
 	return nil
 }
 
@@ -227,6 +218,9 @@ func (st *Step) fitTurn(s *projections.Session) error {
 func (st *Step) Resume(s *projections.Session) Output {
 	if st.recovery.resending != nil {
 		return st.resend(s)
+	}
+	if st.turn == nil {
+		st.turn = newOpenTurn(s, st.forms.ofAll(s.Open.Nodes), nil)
 	}
 	overflowed := st.recovery.overflowed && st.lowerCeiling(s)
 	if err := st.fitTurn(s); err != nil {
@@ -273,12 +267,16 @@ type Reply struct {
 
 // Replied takes the model's reply. One with tool calls leaves the turn open.
 func (st *Step) Replied(s *projections.Session, reply Reply) Output {
-	entries := st.env.entries(reply.Message)
+	message, prefilled := st.extras.joinPrefill(reply.Message)
+	entries := st.env.entries(message)
 	w := newWriter(st.env, s)
 	if truncated(s, reply) {
 		st.Report.TruncatedTo = reply.Usage.Input
 	}
-	w.add(&events.Replied{Entry: entries[0], Response: reply.Envelope, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0})
+	w.add(&events.Replied{
+		Entry: entries[0], Prefilled: prefilled, Response: reply.Envelope, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0,
+		Marks: st.req.replyMarks(s, message),
+	})
 	if st.Report.Committed = len(reply.Message.ToolCalls()) == 0; st.Report.Committed {
 		committed := accept(s, 0, entries, "", st.engine.Selected)
 		committed.Entries = nil // the reply's own event adds it
@@ -296,4 +294,14 @@ func (st *Step) Fail(s *projections.Session, err error) Output {
 		return refuse(err)
 	}
 	return Output{Events: FailStep(s, st.env, err.Error()), Next: Finish{err}}
+}
+
+// Stopped ends a step whose client has gone, with the text that it had been sent of its reply.
+func (st *Step) Stopped(s *projections.Session, err error, seen string) Output {
+	if s.Step.ID != st.Report.StepID || strings.TrimSpace(seen) == "" {
+		return st.Fail(s, err)
+	}
+	partial, _ := st.extras.joinPrefill(engine.NewMessage(engine.RoleAssistant, seen))
+	partial.Extra = `{"stopReason":"aborted"}`
+	return Output{Events: failStep(s, st.env, &events.StepFailed{Reason: brief(err.Error()), Partial: &partial}), Next: Finish{err}}
 }

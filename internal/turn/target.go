@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/render"
 )
 
@@ -25,4 +26,11 @@ func (t Target) renderer() render.Renderer {
 // address returns a request's fields as the backend gets them.
 func (t Target) address(fields engine.JSON, model string) engine.JSON {
 	return fields.With("model", engine.JSONString(cmp.Or(t.Name, model)))
+}
+
+// addressed returns a copy of a request, with its fields as its backend gets them.
+func addressed(chat *openai.Request, l Limits) *openai.Request {
+	c := *chat
+	c.Fields = l.Target.address(c.Fields, c.Model)
+	return &c
 }

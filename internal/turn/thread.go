@@ -22,7 +22,7 @@ func (st *Step) onThread(s *projections.Session, d draft) draft {
 	}
 	d.plan.Thread = &events.Thread{Backend: st.limits.Target.Backend}
 	thread, held := s.Thread()
-	if thread == nil || !st.owns(s, thread, d.plan) {
+	if thread == nil || !st.extras.isEmpty() || !st.owns(s, thread, d.plan) {
 		return d
 	}
 	fresh := d.turn[lastReply(d.turn)+1:]

@@ -5,19 +5,27 @@ import (
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 // Translate returns the body of a request that has no session, for its model's backend.
 // Its messages are repaired, and never trimmed.
 func Translate(chat *openai.Request, l Limits) ([]byte, error) {
-	messages := make([]engine.Entry, len(chat.Messages))
-	for i, m := range chat.Messages {
-		messages[i] = tokens.Entry(m)
+	h := &history{messages: chat.Messages, indexes: chat.Indexes, instructions: chat.Instructions}
+	h.takePrefill()
+	messages, ids := make([]engine.Entry, len(h.messages)), make([]string, len(h.messages))
+	for i, m := range h.messages {
+		ids[i] = placeholderID(nil, i)
+		messages[i] = engine.Entry{ID: ids[i], Message: m, Tokens: tokens.Message(m)}
 	}
+	x := extrasOf(&projections.Session{}, h, ids)
 	if messages, _ = transcript.Repair(messages, tokens.Message); len(messages) == 0 {
 		return nil, Refuse(CodeInvalid, "messages", "messages must hold a user message")
 	}
-	prompt := openai.Prompt{Fields: l.Target.address(chat.Fields, chat.Model), System: chat.System, Tools: chat.Tools, Messages: pointers(messages)}
+	prompt := openai.Prompt{
+		Fields: l.Target.address(chat.Fields, chat.Model), System: chat.System, Tools: chat.Tools,
+		Messages: x.weave(pointers(messages)), Prefill: x.prefill != nil,
+	}
 	l.capOutput(&prompt, chat.MaxOutput, engine.TotalTokens(messages)+tokens.Text(string(chat.System+chat.Tools)))
 	return l.Target.renderer().Body(prompt), nil
 }

@@ -62,18 +62,17 @@ type Code string
 
 // The reasons for a refusal.
 const (
-	CodeInvalid         Code = "invalid_request"
-	CodeNotFound        Code = "not_found"
-	CodeNoModel         Code = "model_not_found"
-	CodeHistoryMismatch Code = "history_mismatch"
-	CodeKeyConflict     Code = "idempotency_key_conflict"
-	CodeDeleted         Code = "session_deleted"
-	CodeOverflow        Code = "context_length_exceeded"
-	CodeTooLarge        Code = "request_too_large"
-	CodeBusy            Code = "session_busy"
-	CodeConflict        Code = "conflict"
-	CodeUnknownEntry    Code = "unknown_entry"
-	CodeUnsupported     Code = "unsupported_backend"
+	CodeInvalid      Code = "invalid_request"
+	CodeNotFound     Code = "not_found"
+	CodeNoModel      Code = "model_not_found"
+	CodeKeyConflict  Code = "idempotency_key_conflict"
+	CodeDeleted      Code = "session_deleted"
+	CodeOverflow     Code = "context_length_exceeded"
+	CodeTooLarge     Code = "request_too_large"
+	CodeBusy         Code = "session_busy"
+	CodeConflict     Code = "conflict"
+	CodeUnknownEntry Code = "unknown_entry"
+	CodeUnsupported  Code = "unsupported_backend"
 )
 
 // Refusal is an error that the client can do something about.

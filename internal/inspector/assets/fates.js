@@ -3,6 +3,7 @@ import { link } from "./route.js";
 export const edges = {
     history: "part-history",
     pinned: "part-history",
+    added: "part-history",
     turn: "part-turn",
     summary: "part-summary",
     made: "part-additions",
@@ -31,6 +32,10 @@ export function explain(stretch, subject) {
             return stretch.last ? ["the summary from ", compaction(subject, stretch.last)] : [`a summary by the engine ${engine}`];
         case "made":
             return [`written or shortened by ${engine === "legacy" ? "the host" : `the engine ${engine} or the host`}`];
+        case "added":
+            return ["sent by the client, and no part of the transcript"];
+        case "dropped":
+            return ["no longer in the history that the client sends"];
         case "summarised":
             return ["replaced by a summary in ", compaction(subject, firstToCover(subject, (stretch.position ?? 0) + stretch.count - 1))];
         case "excluded":

@@ -24,6 +24,7 @@ export async function rawView(reader, call, find) {
 }
 function breakdown({ plan, usage, ordinal }) {
     const held = plan.thread?.held ? ` · its thread held ${count(plan.thread.held, "message")}` : "";
+    const author = plan.purpose === "side" ? "a side call of the client's" : `engine ${plan.engine}`;
     const size = total(plan.tokens);
     const used = parts.filter(([part]) => plan.tokens[part]);
     const meter = used.map(([part]) => {
@@ -33,7 +34,7 @@ function breakdown({ plan, usage, ordinal }) {
     });
     const ofBudget = plan.budget ? `, ${percent(size, plan.budget)} of the budget` : "";
     const reported = usage?.input ? ` · the model counted ${number(usage.input)}` : "";
-    return h("section", { class: "breakdown", "aria-label": "Tokens by part" }, h("p", "bar-line", h("span", "", h("b", "", count(size, "token")), ofBudget), h("span", "faint", `call ${ordinal} · engine ${plan.engine} · model ${plan.model}${reported}${held}`)), h("div", "meter", ...meter), h("p", "keys", ...used.map(([part, label]) => h("span", "key", h("i", `part-${part}`), label, h("b", "", number(plan.tokens[part] ?? 0))))));
+    return h("section", { class: "breakdown", "aria-label": "Tokens by part" }, h("p", "bar-line", h("span", "", h("b", "", count(size, "token")), ofBudget), h("span", "faint", `call ${ordinal} · ${author} · model ${plan.model}${reported}${held}`)), h("div", "meter", ...meter), h("p", "keys", ...used.map(([part, label]) => h("span", "key", h("i", `part-${part}`), label, h("b", "", number(plan.tokens[part] ?? 0))))));
 }
 function preamble(message, find) {
     const edge = message.role === "tools" || message.role === "settings" ? "part-tools" : "part-system";

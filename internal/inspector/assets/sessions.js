@@ -4,7 +4,7 @@ import { ago, count, number } from "./format.js";
 import { List } from "./list.js";
 import { go, route, toSession } from "./route.js";
 const mostSessions = 20_000;
-const tones = { running: "good", waiting: "warn", damaged: "bad" };
+const tones = { running: "good", waiting: "warn", damaged: "bad", needsUpgrade: "warn" };
 export const stateTag = ({ state }) => state !== "idle" && tag(state, tones[state]);
 export class Sidebar {
     filter = h("input", { type: "search", placeholder: "Filter, or open a key", "aria-label": "Filter sessions" });

@@ -1,15 +1,27 @@
 import { count, number } from "./format.js";
 const branches = {
-    diverged: "Branched by an edit or a regenerate",
+    diverged: "Branched: the client edited, regenerated, or went on without a turn",
     reset: "Started again from nothing",
     restored: "Went back to the earlier branch",
 };
 const commits = {
     abandoned: "The client left this tool loop, and it was accepted as far as it got.",
+    aborted: "The user stopped this reply, and went on from it.",
     history: "A request brought these messages along as earlier conversation.",
     host: "A host called the model itself, and committed this turn.",
     import: "This turn was imported from another tool's transcript.",
 };
+const callNames = { turn: "model", side: "side call", summary: "summary model", engine: "engine model" };
+function describeView({ data, entries }) {
+    const total = (runs = []) => runs.reduce((sum, run) => sum + run.count, 0);
+    const changes = Object.entries({
+        dropped: total(data.dropped),
+        "back again": total(data.restored),
+        "in another form": data.wordings?.length ?? 0,
+        added: entries?.count ?? 0,
+    }).flatMap(([what, n]) => (n > 0 ? [`${count(n, "message")} ${what}`] : []));
+    return `The client's history has ${changes.join(", ") || "its added messages elsewhere"}. The transcript is as it was.`;
+}
 export class Story {
     rows = [];
     calls = [];
@@ -103,6 +115,9 @@ export class Story {
         else if (mark.type === "subagent.prepared") {
             this.note(mark, `Prepared the sub-agent ${mark.data.childKey}`, mark.data.mode);
         }
+        else if (mark.type === "view.changed") {
+            this.notice(mark, "view changed", "", describeView(mark));
+        }
         else if (mark.type === "turn.pruned") {
             this.notice(mark, "pruned", "warn", `The turn outgrew its room, so later prompts cut ${count(Object.keys(mark.data.entries).length, "message")} of it.`);
         }
@@ -145,7 +160,7 @@ export class Story {
     plan(mark) {
         const plan = mark.data;
         const row = this.current(mark);
-        const step = { name: plan.purpose ? `${plan.purpose} model` : "model", hint: `A call to ${plan.model}` };
+        const step = { name: callNames[plan.purpose ?? "turn"], hint: `A call to ${plan.model}` };
         const call = { id: mark.id, ordinal: this.calls.length + 1, time: Date.parse(mark.time), plan, row, step };
         step.call = call;
         if (plan.purpose === "summary")

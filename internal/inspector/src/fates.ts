@@ -10,6 +10,7 @@ import type { LostFate, SentFate, Sources, Stretch } from "./types.js";
 export const edges: Record<SentFate, string> = {
   history: "part-history",
   pinned: "part-history",
+  added: "part-history",
   turn: "part-turn",
   summary: "part-summary",
   made: "part-additions",
@@ -48,6 +49,10 @@ export function explain(stretch: Stretch, subject: Subject): Child[] {
       return stretch.last ? ["the summary from ", compaction(subject, stretch.last)] : [`a summary by the engine ${engine}`];
     case "made":
       return [`written or shortened by ${engine === "legacy" ? "the host" : `the engine ${engine} or the host`}`];
+    case "added":
+      return ["sent by the client, and no part of the transcript"];
+    case "dropped":
+      return ["no longer in the history that the client sends"];
     case "summarised":
       return ["replaced by a summary in ", compaction(subject, firstToCover(subject, (stretch.position ?? 0) + stretch.count - 1))];
     case "excluded":

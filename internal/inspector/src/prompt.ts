@@ -36,6 +36,7 @@ export async function rawView(reader: Reader, call: Call, find: string): Promise
 
 function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
   const held = plan.thread?.held ? ` · its thread held ${count(plan.thread.held, "message")}` : "";
+  const author = plan.purpose === "side" ? "a side call of the client's" : `engine ${plan.engine}`;
   const size = total(plan.tokens);
   const used = parts.filter(([part]) => plan.tokens[part]);
   const meter = used.map(([part]) => {
@@ -52,7 +53,7 @@ function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
       "p",
       "bar-line",
       h("span", "", h("b", "", count(size, "token")), ofBudget),
-      h("span", "faint", `call ${ordinal} · engine ${plan.engine} · model ${plan.model}${reported}${held}`),
+      h("span", "faint", `call ${ordinal} · ${author} · model ${plan.model}${reported}${held}`),
     ),
     h("div", "meter", ...meter),
     h(

@@ -7,7 +7,7 @@ import type { Page, Session } from "./types.js";
 
 const mostSessions = 20_000;
 
-const tones = { running: "good", waiting: "warn", damaged: "bad" };
+const tones = { running: "good", waiting: "warn", damaged: "bad", needsUpgrade: "warn" };
 
 export const stateTag = ({ state }: Session): Child => state !== "idle" && tag(state, tones[state]);
 

@@ -3,17 +3,31 @@ import type { Call, Compaction, Point, Row, Step, Tone } from "./rows.js";
 import type { Glimpse, Mark, MarkOf } from "./types.js";
 
 const branches: Record<string, string> = {
-  diverged: "Branched by an edit or a regenerate",
+  diverged: "Branched: the client edited, regenerated, or went on without a turn",
   reset: "Started again from nothing",
   restored: "Went back to the earlier branch",
 };
 
 const commits: Record<string, string> = {
   abandoned: "The client left this tool loop, and it was accepted as far as it got.",
+  aborted: "The user stopped this reply, and went on from it.",
   history: "A request brought these messages along as earlier conversation.",
   host: "A host called the model itself, and committed this turn.",
   import: "This turn was imported from another tool's transcript.",
 };
+
+const callNames = { turn: "model", side: "side call", summary: "summary model", engine: "engine model" };
+
+function describeView({ data, entries }: MarkOf<"view.changed">): string {
+  const total = (runs: { count: number }[] = []) => runs.reduce((sum, run) => sum + run.count, 0);
+  const changes = Object.entries({
+    dropped: total(data.dropped),
+    "back again": total(data.restored),
+    "in another form": data.wordings?.length ?? 0,
+    added: entries?.count ?? 0,
+  }).flatMap(([what, n]) => (n > 0 ? [`${count(n, "message")} ${what}`] : []));
+  return `The client's history has ${changes.join(", ") || "its added messages elsewhere"}. The transcript is as it was.`;
+}
 
 /** Folds a session's timeline, mark by mark, into rows, model calls and the chart's points. */
 export class Story {
@@ -104,6 +118,8 @@ export class Story {
       this.note(mark, `Rewrote ${count(Object.keys(mark.data.entries).length, "message")}`, `by ${mark.data.engine}`);
     } else if (mark.type === "subagent.prepared") {
       this.note(mark, `Prepared the sub-agent ${mark.data.childKey}`, mark.data.mode);
+    } else if (mark.type === "view.changed") {
+      this.notice(mark, "view changed", "", describeView(mark));
     } else if (mark.type === "turn.pruned") {
       this.notice(
         mark,
@@ -157,7 +173,7 @@ export class Story {
   private plan(mark: MarkOf<"prompt.planned">): void {
     const plan = mark.data;
     const row = this.current(mark);
-    const step: Step = { name: plan.purpose ? `${plan.purpose} model` : "model", hint: `A call to ${plan.model}` };
+    const step: Step = { name: callNames[plan.purpose ?? "turn"], hint: `A call to ${plan.model}` };
     const call: Call = { id: mark.id, ordinal: this.calls.length + 1, time: Date.parse(mark.time), plan, row, step };
     step.call = call;
     if (plan.purpose === "summary") this.summaryCalls.push(call);

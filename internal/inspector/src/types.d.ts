@@ -14,7 +14,7 @@ export interface Session {
   key: string;
   sessionId: string;
   updatedAt: string;
-  state: "idle" | "running" | "waiting" | "damaged";
+  state: "idle" | "running" | "waiting" | "damaged" | "needsUpgrade";
   messages: number;
   turns: number;
   compactions: number;
@@ -26,7 +26,7 @@ export type Part = "system" | "tools" | "summary" | "history" | "additions" | "t
 export type Breakdown = Partial<Record<Part, number>>;
 
 export interface Plan {
-  purpose?: "summary" | "engine";
+  purpose?: "side" | "summary" | "engine";
   engine: string;
   model: string;
   renderer: string;
@@ -49,12 +49,17 @@ export interface Compacted {
   tokensAfter: number;
 }
 
+interface Run {
+  count: number;
+}
+
 interface Events {
   "session.created": { origin?: { key: string; length?: number } };
   "session.restored": { key: string };
   "session.branched": { length: number; reason: string };
   "step.admitted": { replaces?: number; heartbeat?: boolean };
   "step.failed": { reason: string };
+  "view.changed": { dropped?: Run[]; restored?: Run[]; wordings?: object[] };
   "turn.pruned": { entries: object };
   "turn.committed": { replaces?: number; length: number; reason?: string; heartbeat?: boolean; idle?: boolean };
   "prompt.planned": Plan;
@@ -92,8 +97,8 @@ export interface Entry {
   pinned?: boolean;
 }
 
-export type SentFate = "history" | "turn" | "pinned" | "summary" | "made";
-export type LostFate = "summarised" | "excluded" | "pruned" | "trimmed" | "engine" | "branch";
+export type SentFate = "history" | "turn" | "pinned" | "summary" | "made" | "added";
+export type LostFate = "summarised" | "excluded" | "pruned" | "trimmed" | "engine" | "branch" | "dropped";
 
 export interface Stretch {
   fate: SentFate | LostFate;

@@ -3,6 +3,7 @@ package whatif
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/oklog/ulid/v2"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
+
+// admissionCommits are those that a request makes before it is admitted.
+var admissionCommits = []events.CommitReason{events.CommitAbandoned, events.CommitAborted, events.CommitHistory}
 
 // follower does to the host's session what clients did to the recorded one.
 type follower struct {
@@ -96,6 +100,8 @@ func (f *follower) edit(data events.Data) error {
 	switch d := data.(type) {
 	case *events.Branched:
 		return f.record(&events.Branched{Leaf: f.counterpart(d.Leaf), Length: d.Length, Reason: d.Reason})
+	case *events.ViewChanged:
+		return f.record(f.counterpartView(*d))
 	case *events.Pinned:
 		return f.record(&events.Pinned{Entry: f.counterpart(d.Entry), Pinned: d.Pinned})
 	case *events.CompactionUndone:
@@ -104,7 +110,7 @@ func (f *follower) edit(data events.Data) error {
 			return f.record(&events.CompactionUndone{Summary: summary.ID})
 		}
 	case *events.Compacted:
-		if d.Engine == turn.ImportEngine {
+		if d.Engine == turn.ImportEngine || d.ByClient {
 			imported := *d
 			imported.Through = f.counterpart(d.Through)
 			return f.record(&imported)
@@ -121,6 +127,23 @@ func (f *follower) counterpart(id string) string {
 	return id
 }
 
+// counterpartView leaves out the wordings of entries that either run has rewritten, since
+// those are edits of a message that the other run does not have.
+func (f *follower) counterpartView(d events.ViewChanged) *events.ViewChanged {
+	runs := func(recorded []events.Part) (parts []events.Part) {
+		for _, run := range recorded {
+			parts = append(parts, events.Part{Last: f.counterpart(run.Last), Count: run.Count})
+		}
+		return parts
+	}
+	d.Dropped, d.Restored, d.Insertions = runs(d.Dropped), runs(d.Restored), slices.Clone(d.Insertions)
+	for i := range d.Insertions {
+		d.Insertions[i].After = f.counterpart(d.Insertions[i].After)
+	}
+	d.Wordings = slices.DeleteFunc(slices.Clone(d.Wordings), func(w events.Wording) bool { return f.counterpart(w.Entry) != w.Entry })
+	return &d
+}
+
 func (f *follower) commit(ctx context.Context, c events.Committed) (err error) {
 	c.Owes = f.engine.Info().ID
 	if c.Reason == events.CommitHost || c.Reason == events.CommitImport {
@@ -128,8 +151,8 @@ func (f *follower) commit(ctx context.Context, c events.Committed) (err error) {
 			return err
 		}
 	}
-	// The engine hears of these two once the request that caused them has been admitted.
-	if err := f.record(&c); err != nil || c.Reason == events.CommitAbandoned || c.Reason == events.CommitHistory {
+	// The engine hears of these once the request that caused them has been admitted.
+	if err := f.record(&c); err != nil || slices.Contains(admissionCommits, c.Reason) {
 		return err
 	}
 	return f.catchUp(ctx)

@@ -15,7 +15,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -109,13 +108,13 @@ func (h *host) write(batch ...events.Event) error {
 // gives up with a refusal. It returns the last prompt's plan, if there was one, and
 // leaves the step running either way.
 func (h *host) prepare(
-	ctx context.Context, chat *openai.Request, limits turn.Limits, refuses func(plan *events.Planned, bytes int) *provider.Error,
+	ctx context.Context, request turn.Recorded, limits turn.Limits, refuses func(plan *events.Planned, bytes int) *provider.Error,
 ) (plan *events.Planned, refusal, err error) {
 	info := h.engine.Info()
 	if err := h.catchUp(ctx); err != nil {
 		return nil, nil, err
 	}
-	step := turn.RedoStep(h.s, h.env, chat, limits, turn.Engine{ID: info.ID, Selected: info.ID, OwnsCompaction: info.OwnsCompaction})
+	step := turn.RedoStep(h.s, h.env, request, limits, turn.Engine{ID: info.ID, Selected: info.ID, OwnsCompaction: info.OwnsCompaction})
 	for out := step.Resume(h.s); err == nil; {
 		if end := slices.IndexFunc(out.Events, endsStep); end >= 0 {
 			out.Events = out.Events[:end]

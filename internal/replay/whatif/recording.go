@@ -98,7 +98,9 @@ func (x *indexer) add(m replay.Moment) error {
 	case *events.Rewritten:
 		x.renamed.add(d)
 	case *events.Compacted:
-		x.summaries[x.renamed.of(d.Through)], x.summary = d.Summary.Summary, nil
+		if !d.ByClient {
+			x.summaries[x.renamed.of(d.Through)], x.summary = d.Summary.Summary, nil
+		}
 	case *events.CompactionSkipped:
 		if x.summary != nil && d.Failed { // a reply that was cut off shows only here
 			x.summary.useless = d.Reason
@@ -127,6 +129,9 @@ func (x *indexer) accept(m replay.Moment, lease *events.LeaseAccepted) {
 }
 
 func (x *indexer) plan(m replay.Moment, plan *events.Planned) error {
+	if plan.Purpose == events.PurposeSide {
+		return nil
+	}
 	if x.targets[plan.Model] = targetOf(m.Session, plan); plan.Purpose != "" {
 		a := &answer{useless: "the recorded call was never answered"}
 		x.calls[m.ID], x.answers[plan.Hash] = a, append(x.answers[plan.Hash], a)

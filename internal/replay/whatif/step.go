@@ -17,7 +17,7 @@ import (
 
 // recordedStep is a step of the log, which is rerun once its outcome is known.
 type recordedStep struct {
-	chat     *openai.Request
+	request  turn.Recorded
 	attempts []attempt
 	// id and prompt are those of the last attempt.
 	id     string
@@ -39,7 +39,7 @@ func (f *follower) attempt(m replay.Moment, plan *events.Planned) error {
 		if err != nil {
 			return err
 		}
-		f.pending, f.limits.Target = &recordedStep{chat: chat}, targetOf(m.Session, plan)
+		f.pending, f.limits.Target = &recordedStep{request: turn.RecordedAt(m.Session, plan, chat)}, targetOf(m.Session, plan)
 		if !f.windowIsGiven {
 			f.limits.Window = f.limits.WindowOf(m.Session, plan, chat.MaxOutput)
 		}
@@ -59,7 +59,7 @@ func (f *follower) endStep(ctx context.Context, reply *events.Replied) error {
 		return nil
 	}
 	recorded := step.attempts[len(step.attempts)-1].plan.Tokens
-	f.model = step.chat.Model
+	f.model = step.request.Chat.Model
 	plan, err := f.redo(ctx, step, f.limits, reply != nil)
 	if f.fixedTokens = recorded.System + recorded.Tools; err != nil || reply == nil {
 		return err
@@ -84,7 +84,7 @@ func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []
 			continue
 		}
 		stood, _ := transcript.Repair(f.recorded.Context[:len(f.recorded.Context)-len(c.Entries)+i], tokens.Message)
-		step := &recordedStep{chat: chat, prompt: prompt{parts: partsOf(stood, f.renamed)}}
+		step := &recordedStep{request: turn.Recorded{Chat: chat}, prompt: prompt{parts: partsOf(stood, f.renamed)}}
 		step.prompt.parts = slices.Insert(step.prompt.parts, 0, requestPart(model, "", tokens.Text(string(chat.Fields))))
 		if err = f.record(&events.Admitted{Entries: c.Entries[start:i], Heartbeat: c.Heartbeat}); err == nil {
 			_, err = f.redo(ctx, step, limits, true)
@@ -102,7 +102,7 @@ func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []
 // redo takes the admitted step as far as its model call, and reports its row. Answered
 // says that the recorded step got a reply.
 func (f *follower) redo(ctx context.Context, step *recordedStep, limits turn.Limits, answered bool) (*events.Planned, error) {
-	plan, refusal, err := f.prepare(ctx, step.chat, limits, func(plan *events.Planned, bytes int) *provider.Error {
+	plan, refusal, err := f.prepare(ctx, step.request, limits, func(plan *events.Planned, bytes int) *provider.Error {
 		return f.refusalOf(step, plan, bytes)
 	})
 	if err != nil {

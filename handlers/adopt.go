@@ -1,0 +1,53 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// clientChildTTL ends the sub-agent of a client that never lets it finish.
+const clientChildTTL = 24 * time.Hour
+
+// adopt makes the session of a sub-agent's first request a child of its parent's. If the parent
+// is unknown, or can have no more children, the session stands alone: the request still has
+// to be answered.
+func (p *Pipeline) adopt(ctx context.Context, req turn.Request) error {
+	if exists, err := p.exists(ctx, req.Name); exists || err != nil {
+		return err
+	}
+	parent, spawn := turn.Name{Tenant: req.Name.Tenant, Key: req.Parent}, Spawn{ChildKey: req.Name.Key, Mode: engine.Isolated, TTL: clientChildTTL}
+	if req.Found != nil {
+		spawn.Opening = req.Opening()
+	}
+	child, err := p.PrepareSubagent(ctx, parent, spawn)
+	if err == nil {
+		_, err = p.StartSubagent(ctx, parent, child.ChildID)
+	}
+	if refusal, refused := errors.AsType[*turn.Refusal](err); refused && refusal.Code != turn.CodeUnsupported || projections.IsStopped(err) {
+		return nil
+	}
+	return err
+}
+
+func (p *Pipeline) exists(ctx context.Context, name turn.Name) (bool, error) {
+	s := p.open(name.Subject())
+	defer s.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.approach(ctx)
+	return s.state.Exists(), err
+}
+
+// completeChild tells the parent that a sub-agent has given its answer. The reply is durable, so a
+// failure here is not the request's: the child then ends at its time to live.
+func (p *Pipeline) completeChild(ctx context.Context, req turn.Request, childID string) {
+	parent := p.open(events.Subject(req.Name.Tenant, req.Parent))
+	defer parent.close()
+	p.report(parent, "end a sub-agent", parent.end(context.WithoutCancel(ctx), childID, engine.EndCompleted))
+}

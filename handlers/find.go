@@ -1,0 +1,142 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+const (
+	// autoPrefix starts the key of a session that no id names.
+	autoPrefix = "auto"
+	// maxCandidates bounds the sessions that are loaded to find one request's.
+	maxCandidates = 32
+)
+
+// find returns the request with the session that its history belongs to, or with a key for a new
+// one. It looks among the children of the request's parent, if it has one. It writes nothing.
+func (p *Pipeline) find(ctx context.Context, req turn.Request) (turn.Request, error) {
+	scope := req.Parent
+	clues := req.Clues(scope)
+	head, err := p.byTips(clues)
+	// The reply that the request goes on from may be newer than the projections. So may be the
+	// step that has overtaken a request which was found before.
+	if err == nil && (head == nil && len(clues.Tips) > 0 || req.Found != nil) {
+		if err = p.catchUp(ctx); err == nil {
+			head, err = p.byTips(clues)
+		}
+	}
+	if err == nil && head == nil {
+		head, err = p.byLikeness(ctx, req, clues)
+	}
+	if err != nil {
+		return req, err
+	}
+	req.Found = &turn.Found{Scope: scope}
+	if head == nil {
+		req.Name.Key = req.NewKey(cmp.Or(scope, autoPrefix), p.env.NewID())
+	} else {
+		req.Name.Key, req.Found.Tips = head.Key, head.Tips
+	}
+	return req, nil
+}
+
+func (p *Pipeline) catchUp(ctx context.Context) error {
+	for _, sh := range p.cfg.Shards {
+		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// marked returns the sessions that have had a mark, or only those that have it as a tip now.
+func (p *Pipeline) marked(mark string, asTip bool) (heads []projections.Head, _ error) {
+	for _, sh := range p.cfg.Shards {
+		some, err := sh.Views.Marked(mark)
+		if err != nil {
+			return nil, unavailable(err)
+		}
+		heads = append(heads, some...)
+	}
+	return slices.DeleteFunc(heads, func(h projections.Head) bool { return asTip && !slices.Contains(h.Tips, mark) }), nil
+}
+
+// byTips chooses at random among sessions that are the same so far, so that their clients
+// seldom queue for one. A client that loses such a race looks again.
+func (p *Pipeline) byTips(clues turn.Clues) (*projections.Head, error) {
+	for i, tip := range append(slices.Clip(clues.Tips), clues.Unanswered) {
+		heads, err := p.marked(tip, true)
+		if err != nil {
+			return nil, err
+		}
+		if i == len(clues.Tips) {
+			heads = slices.DeleteFunc(heads, func(h projections.Head) bool { return h.Step.ID != "" })
+		}
+		if len(heads) > 0 {
+			return &heads[rand.N(len(heads))], nil //nolint:gosec // the choice is no secret
+		}
+	}
+	return nil, nil
+}
+
+// byLikeness compares the history with the sessions that have its latest known reply. If two
+// fit equally well and it would take either off its branch, it belongs to neither.
+func (p *Pipeline) byLikeness(ctx context.Context, req turn.Request, clues turn.Clues) (best *projections.Head, _ error) {
+	bestRank, tied, tried := 0, false, map[string]bool{}
+	consider := func(mark string, asTip bool) error {
+		heads, err := p.marked(mark, asTip)
+		slices.SortFunc(heads, func(a, b projections.Head) int { return b.Updated.Compare(a.Updated) })
+		for i := 0; err == nil && i < len(heads) && len(tried) < maxCandidates; i++ {
+			if tried[heads[i].Subject] {
+				continue
+			}
+			tried[heads[i].Subject] = true
+			var rank turn.Likeness
+			rank, err = p.likeness(ctx, req, &heads[i])
+			if rank.Rank > bestRank {
+				best, bestRank, tied = &heads[i], rank.Rank, false
+			} else if rank.Rank == bestRank && !rank.Continues {
+				tied = true
+			}
+		}
+		return err
+	}
+	for _, mark := range clues.Trail() {
+		if err := consider(mark, false); err != nil {
+			return nil, err
+		}
+	}
+	if best == nil {
+		for _, mark := range clues.Summary() {
+			if err := consider(mark, true); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if tied {
+		return nil, nil
+	}
+	return best, nil
+}
+
+// likeness brings head up to date with the session that it has judged.
+func (p *Pipeline) likeness(ctx context.Context, req turn.Request, head *projections.Head) (likeness turn.Likeness, _ error) {
+	s := p.open(head.Subject)
+	defer s.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch err := s.approach(ctx); {
+	case projections.IsStopped(err):
+		return likeness, nil
+	case err != nil:
+		return likeness, err
+	}
+	*head = s.state.Head
+	return req.Likeness(&s.state), nil
+}

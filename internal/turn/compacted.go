@@ -1,0 +1,185 @@
+package turn
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// A line of a reply counts as quoted only if it has minQuoteBytes. In a lone message, which a
+// user may have typed, it needs minLoneQuoteBytes.
+const (
+	minQuoteBytes     = 8
+	minLoneQuoteBytes = 24
+)
+
+// placeCompacted places a history that shares no message with the session, if it is the
+// session's all the same: its client has replaced everything by a summary.
+//
+// No wording shows that. What does is that the history quotes what a model has just written
+// for this session, or that the client's own id names the session.
+func (r Request) placeCompacted(s *projections.Session, seen []*projections.Node) (p placement, compacted bool) {
+	h, last := r.history, lastRequest(s)
+	if len(seen) == 0 || h.past == 0 && (!h.isLone() || r.History != HistoryFull && !resendsHistory(s)) {
+		return p, false
+	}
+	p.branch, p.summary = seen, r.quotesSideCall(s)
+	if call := r.summaryTurn(s, seen); call > 0 {
+		p.branch, p.summary = seen[:call], max(1, h.quoting(seen[len(seen)-1].Message))
+	}
+	vouchedFor := r.Identified && h.past > 0 && !h.continuesSideCall(s) && (last == nil || !r.hasForeignSystem(s, last.Plan))
+	if p.summary == 0 && !vouchedFor {
+		return p, false
+	}
+	p.summary = max(p.summary, turnStart(h.messages), 1)
+	p.items, p.arrival = itemsOf(p.branch), events.ArrivedWhole
+	// A summary that is all of the request is its turn too.
+	p.partners = slices.Repeat([]int{unpaired}, min(p.summary, turnEnd(h.messages)))
+	return p, true
+}
+
+// turnEnd returns the index of the last user message, or 0.
+func turnEnd(messages []engine.Message) int {
+	for i, m := range slices.Backward(messages) {
+		if isUser(m) {
+			return i
+		}
+	}
+	return 0
+}
+
+// summaryTurn returns where the latest turn starts, if that was the client's request for its
+// summary. Nothing told it from a turn at the time. It returns 0 otherwise.
+func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) int {
+	if len(seen) == 0 {
+		return 0
+	}
+	h, reply := r.history, seen[len(seen)-1]
+	question := reply.Parent
+	if !isReply(reply.Message) || question == nil || !isUser(question.Message) || question.Arrival != events.ArrivedWhole {
+		return 0
+	}
+	// A user's next message may quote the last reply too, unless the client says that it has no other.
+	quoted := h.quoting(reply.Message) > 0 && (h.past > 0 || r.History == HistoryFull)
+	if quoted || h.past > 0 && oddTurnMark(s, seen[:reply.Position]) == r.setupMark() {
+		return question.Position
+	}
+	return 0
+}
+
+// quotesSideCall returns how many of the first messages it takes to quote a recent side call's reply, or 0.
+func (r Request) quotesSideCall(s *projections.Session) (count int) {
+	if r.history.continuesSideCall(s) {
+		return 0
+	}
+	for _, call := range s.SideCalls {
+		count = max(count, r.history.quoting(call.Reply))
+	}
+	return count
+}
+
+// continuesSideCall reports whether the history has a side call's own question and reply.
+func (h *history) continuesSideCall(s *projections.Session) bool {
+	return h.sideReply(s, 0) >= 0
+}
+
+// sideReply returns the first index, from start on, of a reply to a recent side call that
+// follows that call's question, or -1.
+func (h *history) sideReply(s *projections.Session, start int) int {
+	calls := make([][2]projections.Identity, len(s.SideCalls))
+	for i, call := range s.SideCalls {
+		calls[i] = [2]projections.Identity{projections.IdentityOf(call.Asked), projections.IdentityOf(call.Reply)}
+	}
+	for i := max(1, start); i < h.past; i++ {
+		for _, call := range calls {
+			if h.ids[i-1].Key == call[0].Key && h.ids[i].Key == call[1].Key {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+// maxSummaryMessages bounds how far into a history its summary is looked for.
+const maxSummaryMessages = 64
+
+// quoting returns how many of the first messages it takes to quote a reply, or 0.
+func (h *history) quoting(reply engine.Message) int {
+	least := minQuoteBytes
+	if h.past == 0 {
+		least = minLoneQuoteBytes
+	}
+	for _, line := range gist(reply) {
+		for i, m := range h.messages[:min(len(h.messages), maxSummaryMessages)] {
+			if len(line) >= least && m.Role != engine.RoleToolResult && strings.Contains(m.Text(), line) {
+				return i + 1
+			}
+		}
+	}
+	return 0
+}
+
+// gist returns the lines of a reply by which a quotation of it is known: its longest, and the
+// longest of its last third, since clients cut off what a model thinks aloud before a summary.
+func gist(reply engine.Message) []string {
+	text := reply.Text()
+	var longest, late string
+	offset := 0
+	for line := range strings.Lines(text) {
+		offset += len(line)
+		line = strings.TrimSpace(line)
+		if len(line) > len(longest) {
+			longest = line
+		}
+		if len(line) > len(late) && offset > len(text)*2/3 {
+			late = line
+		}
+	}
+	// A last line that is short is markup, which other replies have too.
+	if late == longest || len(late) < minLoneQuoteBytes {
+		return []string{longest}
+	}
+	return []string{longest, late}
+}
+
+// oddTurnMark is for a client that leaves no line of its summary as the model wrote it. If the
+// latest request on a branch had other settings than the one before, and nothing else set it
+// apart, this returns the [Request.setupMark] of a request that goes back to those. Otherwise "".
+func oddTurnMark(s *projections.Session, branch []*projections.Node) string {
+	last := lastRequestIn(branch)
+	if last == nil {
+		return ""
+	}
+	before := lastRequestIn(branch[:last.Position])
+	if before == nil || before.Plan.System != last.Plan.System || before.Plan.Tools != last.Plan.Tools {
+		return ""
+	}
+	usual := settingsOf(literalValue(s, before.Plan.Fields))
+	if usual == settingsOf(literalValue(s, last.Plan.Fields)) {
+		return ""
+	}
+	for n := range projections.WithAdded(branch) {
+		if isVisible(n) {
+			return events.HashStrings(last.Plan.System, last.Plan.Tools, usual, firstPart(n.Form(true).Message))
+		}
+	}
+	return ""
+}
+
+// setupMark identifies all of a request that a client's compaction leaves as it was.
+func (r Request) setupMark() string {
+	return events.HashStrings(hashOrNone(r.Chat.System), hashOrNone(r.Chat.Tools), settingsOf(r.Chat.Fields), firstPart(r.history.messages[0]))
+}
+
+// settingsOf leaves out the model, whose name the log has as its backend knows it.
+func settingsOf(fields engine.JSON) string { return string(fields.With("model", "")) }
+
+func firstPart(m engine.Message) string {
+	if len(m.Content) == 0 {
+		return ""
+	}
+	return m.Content[0].Text
+}

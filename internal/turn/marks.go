@@ -1,0 +1,217 @@
+package turn
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// These bound the look-ups for one request.
+const (
+	maxUnanswered    = 8
+	maxTrailReplies  = 64
+	maxSummaryLines  = 2048
+	maxLabelRunes    = 40
+	markBytes        = 16
+	keySuffixLetters = 8
+)
+
+// Found says how a request that names no session came to one.
+type Found struct {
+	// Scope is the key under which the sessions were looked for, or empty for the whole tenant.
+	Scope string
+	// Tips were the session's at the time. They are nil for a new session.
+	Tips []string
+}
+
+// marker makes the marks of one tenant and scope. No other has the same, so no search crosses them.
+type marker struct {
+	*history
+	tenant, scope string
+}
+
+func (r Request) marker(scope string) marker { return marker{r.history, r.Name.Tenant, scope} }
+
+func (m marker) mark(parts ...string) string {
+	return events.HashStrings(append(parts, m.tenant, m.scope)...)[:markBytes]
+}
+
+// asked stands for a request of the first n messages that has no reply yet.
+func (m marker) asked(n int) string { return m.mark("asked", m.chain(n)) }
+
+// retried stands for the request itself, for when it is sent again.
+func (m marker) retried(r Request) string { return m.mark("retried", r.sent(), r.Key) }
+
+// reached stands for the first n messages with the reply after them.
+func (m marker) reached(n int, reply projections.Identity) string {
+	return m.mark("reached", m.chain(n), string(reply.Print[:]))
+}
+
+// trail stands for a reply with the message before it, and for the reply alone.
+func (m marker) trail(n int, reply projections.Identity) []string {
+	alone := m.mark("reply", string(reply.Key[:]))
+	if n == 0 {
+		return []string{alone}
+	}
+	return []string{m.mark("exchange", string(m.ids[n-1].Print[:]), string(reply.Key[:])), alone}
+}
+
+func (r Request) admissionMarks() events.Marks {
+	if r.Found == nil {
+		return events.Marks{}
+	}
+	m := r.marker(r.Found.Scope)
+	return events.Marks{Tips: []string{m.asked(len(m.messages)), m.retried(r)}}
+}
+
+func (r Request) replyMarks(s *projections.Session, reply engine.Message) events.Marks {
+	if r.Found == nil {
+		return events.Marks{}
+	}
+	m, n, id := r.marker(r.Found.Scope), len(r.history.messages), projections.IdentityOf(reply)
+	marks := events.Marks{Tips: []string{m.reached(n, id), m.retried(r)}, Trail: m.trail(n, id)}
+	if len(reply.ToolCalls()) > 0 || r.history.past == 0 {
+		return marks
+	}
+	// The turn may have been a request for a summary, which is all that the client keeps.
+	for _, line := range gist(reply) {
+		if len(line) >= minQuoteBytes {
+			marks.Tips = append(marks.Tips, m.mark("line", line))
+		}
+	}
+	if odd := oddTurnMark(s, slices.Concat(s.Path, s.Open.Nodes)); odd != "" {
+		marks.Tips = append(marks.Tips, m.mark("setup", odd))
+	}
+	return marks
+}
+
+// Clues are the marks by which a request's session may be found, surest first.
+type Clues struct {
+	// Tips each prove a session that has it as a tip. Several that do are the same so far, so any will do.
+	Tips []string
+	// Unanswered proves a session whose latest step failed. While that step runs, the
+	// request is another conversation that opens alike.
+	Unanswered string
+	// Trail and Summary give sessions for [Request.Likeness] to judge. Those of Summary are tips.
+	Trail, Summary func() []string
+}
+
+// Clues returns the request's, under a key or in the whole tenant.
+func (r Request) Clues(scope string) Clues {
+	r = r.Read()
+	m, h, n := r.marker(scope), r.history, len(r.history.messages)
+	c := Clues{Unanswered: m.asked(n), Trail: m.trails, Summary: func() []string { return m.summaryClues(r) }}
+	if r.Retry || r.Key != "" && h.past > 0 {
+		c.Tips = append(c.Tips, m.retried(r))
+	}
+	if h.past > 0 {
+		c.Tips = append(c.Tips, m.reached(h.past-1, h.ids[h.past-1]))
+	}
+	// A client goes on from a request that was stopped, with or without a part of its reply.
+	for end := n - 1; end > 0 && end >= n-maxUnanswered && end >= h.past-1; end-- {
+		if !isReply(h.messages[end-1]) {
+			c.Tips = append(c.Tips, m.asked(end))
+		}
+	}
+	return c
+}
+
+func (m marker) trails() (marks []string) {
+	for i, replies := m.past-1, 0; i >= 0 && replies < maxTrailReplies; i-- {
+		if isReply(m.messages[i]) {
+			marks = append(marks, m.trail(i, m.ids[i])...)
+			replies++
+		}
+	}
+	return marks
+}
+
+// summaryClues is empty for a lone message, which may be a new conversation that quotes an old one.
+func (m marker) summaryClues(r Request) (marks []string) {
+	for _, message := range m.messages[:min(m.past, maxSummaryMessages)] {
+		for line := range strings.Lines(message.Text()) {
+			if line = strings.TrimSpace(line); len(line) >= minQuoteBytes && len(marks) < maxSummaryLines {
+				marks = append(marks, m.mark("line", line))
+			}
+		}
+	}
+	if m.past > 0 {
+		marks = append(marks, m.mark("setup", r.setupMark()))
+	}
+	return marks
+}
+
+// Likeness says how well a session fits a request's history.
+type Likeness struct {
+	// Rank is 0 unless the history is surely the session's.
+	Rank int
+	// Continues says that the request goes on from the session's end.
+	Continues bool
+}
+
+// Likeness judges a session that [Clues] have led to.
+func (r Request) Likeness(s *projections.Session) Likeness {
+	r = r.Read()
+	h, a, seen := r.history, r.align(s), seenBranch(s)
+	foreign := 0
+	if a != nil && h.sideReply(s, len(a.partners)) < 0 {
+		for _, m := range h.messages[len(a.partners):] {
+			if isReply(m) {
+				foreign++
+			}
+		}
+	}
+	last := lastRequest(s)
+	summarised := last != nil && !r.hasForeignSystem(s, last.Plan) && (r.quotesSideCall(s) > 0 || r.summaryTurn(s, seen) > 0)
+	switch {
+	case a.isConvincing(foreign), summarised && a.isCredible():
+		if len(seen) > 0 && a.anchor() == seen[len(seen)-1] {
+			return Likeness{Rank: 2*max(a.score, 1) + 1, Continues: true}
+		}
+		return Likeness{Rank: 2 * max(a.score, 1)}
+	case summarised:
+		return Likeness{Rank: 1}
+	}
+	return Likeness{}
+}
+
+// NewKey returns a key for the session that a request begins: its first words, and a suffix.
+// A retry under an idempotency key gets the same one.
+func (r Request) NewKey(prefix, unique string) string {
+	r = r.Read()
+	h := r.history
+	if r.Key != "" {
+		unique = r.Key + h.digest
+	}
+	suffix := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(events.HashStrings(unique)))[:keySuffixLetters]
+	// Clients put what they add, such as reminders, before the user's own words.
+	words := ""
+	for _, m := range h.messages[:h.opening()] {
+		for _, b := range m.Content {
+			if strings.TrimSpace(b.Text) != "" {
+				words = b.Text
+			}
+		}
+	}
+	return prefix + "/" + strings.TrimPrefix(label(words)+"-"+suffix, "-")
+}
+
+// label keeps the first letters and digits of a text, with hyphens between its words.
+func label(text string) string {
+	var runes []rune
+	for _, r := range text {
+		switch {
+		case len(runes) == maxLabelRunes:
+			return strings.TrimSuffix(string(runes), "-")
+		case unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) && len(runes) > 0:
+			runes = append(runes, unicode.ToLower(r))
+		case len(runes) > 0 && runes[len(runes)-1] != '-':
+			runes = append(runes, '-')
+		}
+	}
+	return strings.TrimSuffix(string(runes), "-")
+}

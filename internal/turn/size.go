@@ -1,0 +1,52 @@
+package turn
+
+import (
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// requestSize holds the tokens of a request's parts other than its conversation.
+type requestSize struct{ system, fields, tools int }
+
+func measure(s *projections.Session, chat *openai.Request) requestSize {
+	return requestSize{
+		system: countOnce(s, chat.System, func() (count int) {
+			for _, text := range chat.SystemTexts() {
+				count += tokens.Message(engine.NewMessage(engine.RoleUser, text))
+			}
+			return count
+		}),
+		// Other fields can hold schemas too, such as a response format.
+		fields: countOnce(s, chat.Fields, func() int { return tokens.Text(string(chat.Fields)) }),
+		tools:  countOnce(s, chat.Tools, func() int { return tokens.Text(string(chat.Tools)) }),
+	}
+}
+
+func (r requestSize) fixed() int { return r.system + r.fields + r.tools }
+
+func (r requestSize) leavesNoRoom(l Limits) error {
+	return Refuse(CodeOverflow, "messages",
+		"the system prompt (%d tokens) and the tools (%d tokens) leave no room in the model's context window of %d tokens",
+		r.system, r.fields+r.tools, l.Window)
+}
+
+// countOnce uses the count that was stored with a literal, if there is one.
+func countOnce(s *projections.Session, j engine.JSON, count func() int) int {
+	if j == "" {
+		return 0
+	}
+	if literal := s.Literal(valueHash(j)); literal != nil {
+		return literal.Tokens
+	}
+	return count()
+}
+
+// countedOnce is [countOnce] for a message that is no entry.
+func countedOnce(s *projections.Session, m engine.Message) engine.Entry {
+	if literal := s.Literal(messageHash(m)); literal != nil {
+		return engine.Entry{Message: m, Tokens: literal.Tokens}
+	}
+	return tokens.Entry(m)
+}

@@ -1,0 +1,87 @@
+package projections
+
+import (
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
+)
+
+// maxSideCalls is enough for a compaction in two parts, with titles and checks around it.
+const maxSideCalls = 8
+
+// Requests is what a session remembers of its latest requests, to make sense of the next.
+type Requests struct {
+	// Latest is the request of the latest step.
+	Latest LatestRequest
+	// Stopped is set while the latest step is one whose client left in mid-reply.
+	Stopped *Stopped
+	// SideCalls holds the latest that were answered, oldest first.
+	SideCalls []SideCall
+}
+
+// LatestRequest is a request that an SDK may send again.
+type LatestRequest struct {
+	// Sent is as in [events.Admitted].
+	Sent string
+	Turn string
+	// Reply is set once the request has one, which the frame with that Version holds.
+	Reply    *Node
+	Version  uint64
+	Answered time.Time
+}
+
+// Stopped is a reply of which the client has seen only a part.
+type Stopped struct {
+	// Question is empty if the turn is still open, and so holds it.
+	Question []*Node
+	Partial  engine.Message
+}
+
+// SideCall is the end of a side call's conversation.
+type SideCall struct {
+	// Asked is the last message of its request.
+	Asked, Reply engine.Message
+}
+
+// trackRequests sees each event once the rest of the session has, but for the head.
+func (s *Session) trackRequests(frame events.Frame, e events.Event) {
+	switch d := e.Data.(type) {
+	case *events.Admitted:
+		s.Latest, s.Stopped = LatestRequest{Sent: d.Sent}, nil
+		for _, entry := range d.Entries {
+			s.nodes[entry.ID].Arrival = d.Arrival
+		}
+	case *events.Replied:
+		if d.Prompt == "" {
+			s.Latest.Turn, s.Latest.Reply = s.Turn.ID, s.Open.Nodes[len(s.Open.Nodes)-1]
+			s.Latest.Version, s.Latest.Answered = frame.Version, e.Time()
+		}
+	case *events.Branched:
+		s.Stopped = nil
+	case *events.Committed:
+		if d.Reason != events.CommitAbandoned {
+			s.Stopped = nil
+		}
+	}
+}
+
+func (s *Session) failStep(d *events.StepFailed) {
+	if d.Partial != nil {
+		s.Stopped = &Stopped{Partial: *d.Partial}
+	}
+	if s.Turn.Replied {
+		return
+	}
+	if d.Partial != nil {
+		s.Stopped.Question = s.Open.Nodes
+	}
+	s.Open = OpenTurn{}
+}
+
+func (s *Session) noteSideCall(p *Prompt, d *events.Replied) {
+	s.use(d.Key, d.Digest)
+	call := SideCall{Asked: p.last.Message, Reply: d.Entry.Message}
+	s.SideCalls = append(slices.Clip(s.SideCalls[max(0, len(s.SideCalls)+1-maxSideCalls):]), call)
+}
