@@ -62,6 +62,9 @@ func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) i
 	if !isReply(reply.Message) || question == nil || !isUser(question.Message) || question.Arrival != events.ArrivedWhole {
 		return 0
 	}
+	if slices.ContainsFunc(h.ids, func(id projections.Identity) bool { return id.Key == reply.StoredAs.Key }) {
+		return 0 // the history has it as a reply, which another conversation may have too
+	}
 	// A user's next message may quote the last reply too, unless the client says that it has no other.
 	quoted := h.quoting(reply.Message) > 0 && (h.past > 0 || r.History == HistoryFull)
 	if quoted || h.past > 0 && oddTurnMark(s, seen[:reply.Position]) == r.setupMark() {
@@ -125,19 +128,11 @@ func (h *history) quoting(reply engine.Message) int {
 // gist returns the lines of a reply by which a quotation of it is known: its longest, and the
 // longest of its last third, since clients cut off what a model thinks aloud before a summary.
 func gist(reply engine.Message) []string {
-	text := reply.Text()
-	var longest, late string
-	offset := 0
-	for line := range strings.Lines(text) {
-		offset += len(line)
-		line = strings.TrimSpace(line)
-		if len(line) > len(longest) {
-			longest = line
-		}
-		if len(line) > len(late) && offset > len(text)*2/3 {
-			late = line
-		}
+	lines := strings.Split(strings.TrimSpace(reply.Text()), "\n")
+	longestOf := func(lines []string) string {
+		return strings.TrimSpace(slices.MaxFunc(lines, func(a, b string) int { return len(a) - len(b) }))
 	}
+	longest, late := longestOf(lines), longestOf(lines[len(lines)*2/3:])
 	// A last line that is short is markup, which other replies have too.
 	if late == longest || len(late) < minLoneQuoteBytes {
 		return []string{longest}
