@@ -52,6 +52,8 @@ type driver struct {
 	onPrompt func(body []byte)
 }
 
+var errRerouted = errors.New("the request is no turn of this session")
+
 // model answers one call.
 type model func(body []byte) (turn.Reply, *provider.Error)
 
@@ -166,6 +168,8 @@ func (d *driver) chat(req turn.Request, answer model) (replay uint64, err error)
 			}
 		case turn.Replay:
 			return next.Version, nil
+		case turn.Reroute:
+			return 0, errRerouted
 		case turn.Finish:
 			require.Empty(d.t, d.s.Step.ID, "the step has finished, yet still holds the session")
 			return 0, next.Err

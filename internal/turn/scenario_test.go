@@ -110,6 +110,9 @@ func (sc *scenario) run(line string) {
 	if refusal, ok := errors.AsType[*turn.Refusal](err); ok {
 		sc.printf("refused: %s (%s): %s", refusal.Code, refusal.Param, refusal.Message)
 	}
+	if errors.Is(err, errRerouted) {
+		sc.printf("no turn")
+	}
 	sc.printf("transcript: %s", showEntries(projections.Entries(d.s.Path)))
 	if d.s.Turn.ID != "" {
 		sc.printf("open: %s", showEntries(projections.Entries(d.s.Open.Nodes)))
@@ -266,6 +269,8 @@ func details(data events.Data) string {
 		return fmt.Sprintf("%s length=%d", d.Reason, d.Length)
 	case *events.Planned:
 		return string(d.Purpose) + label(" repaired", d.Repaired) + label(" trimmed", d.Trimmed)
+	case *events.ViewChanged:
+		return label(" dropped", len(d.Dropped)) + label(" restored", len(d.Restored)) + label(" wordings", len(d.Wordings)) + label(" added", len(d.Added))
 	case *events.Pruned:
 		return label("entries", len(d.Entries))
 	case *events.Compacted:

@@ -261,3 +261,25 @@ func TestAnImportKeepsItsCompactions(t *testing.T) {
 	requireSame(t, s, o)
 	assert.Equal(t, []int{3, 2, 0}, []int{o.Steps, o.Unrecorded, o.Different})
 }
+
+func TestAClientThatChangesItsHistoryIsRerunTheSame(t *testing.T) {
+	t.Parallel()
+	_, s := start(t, 4000, tn.Options{Model: testmodel.Config{AnyOrder: true}})
+	var history []any
+	say := func(messages ...any) {
+		history = append(history, messages...)
+		reply := s.Chat(history...).OK().Text()
+		history = append(history, tn.Object{"role": "assistant", "content": reply, "refusal": nil})
+	}
+	for i := range 24 {
+		say(tn.System(fmt.Sprint("Rule ", i)), tn.User(words(fmt.Sprint("w", i), 300)+" A reminder."))
+		history[len(history)-2] = tn.User(words(fmt.Sprint("w", i), 300))
+		if i%10 == 9 {
+			s.Chat(tn.System("Give titles."), tn.User("Title")).OK()
+			history = append([]any{tn.User(fmt.Sprint("Summary ", i))}, history[len(history)-5:]...)
+		}
+	}
+	s.Chat(append(history, tn.User("Count."), tn.Assistant("One,"))...).OK()
+	require.Contains(t, fmt.Sprint(s.Events("compaction.recorded")), `"engine":"legacy"`)
+	requireSame(t, s, rerun(t, export(s), legacy.Engine{}, 0))
+}
