@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 )
 
 // shortTimeout is less than the ack wait, and enough for a call on a busy machine.
@@ -39,12 +40,12 @@ func TestQ4_TheDeathOfAllWorkersIsAMissingEngine(t *testing.T) {
 			for _, w := range workers {
 				w.Cut()
 			}
-			assert.ErrorIs(t, held().err, enginebus.ErrMissing)
+			assert.ErrorIs(t, held().err, bus.ErrMissing)
 			assert.Less(t, time.Since(start), 2*pastEveryTimer)
 
 			close(g.open)
 			workers[0].Mend()
-			assert.Equal(t, reply{by: "a"}, r.ask(r.client("scripted", 1), enginebus.Request{}))
+			assert.Equal(t, reply{by: "a"}, r.ask(r.client("scripted", 1), bus.Request{}))
 			assert.Len(t, g.entered, 1, "the call that failed was withdrawn")
 		})
 	}
@@ -74,16 +75,16 @@ func TestQ4_ABusOutageIsNeverAMissingEngine(t *testing.T) {
 			thawWorker := worker.Freeze()
 			defer thawWorker()
 			for start := time.Now(); time.Since(start) < pastEveryTimer; {
-				require.ErrorIs(t, r.ask(c, enginebus.Request{Timeout: 100 * time.Millisecond}).err, enginebus.ErrBus)
+				require.ErrorIs(t, r.ask(c, bus.Request{Timeout: 100 * time.Millisecond}).err, bus.ErrBus)
 			}
-			assert.ErrorIs(t, held().err, enginebus.ErrBus)
+			assert.ErrorIs(t, held().err, bus.ErrBus)
 
 			close(g.open)
 			end()
 			require.NoError(t, r.conn.FlushWithContext(r.ctx))
 			r.heartbeat("v", "1") // once this is answered the host has caught up, ahead of the worker
 			thawWorker()
-			assert.Equal(t, reply{by: "a"}, r.ask(c, enginebus.Request{}))
+			assert.Equal(t, reply{by: "a"}, r.ask(c, bus.Request{}))
 			assert.Same(t, c, r.host.Remote("scripted"), "the worker was never taken for gone")
 		})
 	}

@@ -15,7 +15,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 )
 
@@ -105,34 +106,34 @@ func (s scripted) SearchMemory(ctx context.Context, q engine.MemoryQuery) (engin
 	return play[engine.MemoryResult](ctx, s, q)
 }
 
-type bus struct {
-	*enginebus.Client
-	host *enginebus.Host
+type caller struct {
+	*bus.Client
+	host *bus.Host
 	conn *nats.Conn
 }
 
-func start(t *testing.T, e engine.Engine) (context.Context, bus) {
+func start(t *testing.T, e engine.Engine) (context.Context, caller) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	t.Cleanup(cancel)
 	conn := testnats.Connect(t)
-	host, err := enginebus.NewHost(ctx, conn, enginebus.HostConfig{Name: "node", MaxResultBytes: 3 << 20})
+	host, err := bus.NewHost(ctx, conn, bus.HostConfig{Name: "node", MaxResultBytes: 3 << 20})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, host.Close()) })
 	client, err := host.Run(ctx, e)
 	require.NoError(t, err)
-	return ctx, bus{client, host, conn}
+	return ctx, caller{client, host, conn}
 }
 
-func (b bus) compact(ctx context.Context, instructions string, runtime engine.Runtime) (result engine.CompactResult, err error) {
+func (b caller) compact(ctx context.Context, instructions string, runtime engine.Runtime) (result engine.CompactResult, err error) {
 	params := engine.CompactParams{CustomInstructions: instructions}
-	err = b.Call(ctx, enginebus.Request{Method: enginebus.Compact, Params: params, Runtime: runtime}, &result)
+	err = b.Call(ctx, bus.Request{Method: protocol.Compact, Params: params, Runtime: runtime}, &result)
 	return result, err
 }
 
-func (b bus) assemble(ctx context.Context, id string, entries []engine.Entry) (engine.AssembleResult, error) {
-	return b.Assemble(ctx, enginebus.Request{
-		Method: enginebus.Assemble, SessionID: "s", Params: engine.AssembleParams{},
-		Context: &enginebus.Context{ID: id, Entries: entries, Fresh: 2},
+func (b caller) assemble(ctx context.Context, id string, entries []engine.Entry) (engine.AssembleResult, error) {
+	return b.Assemble(ctx, bus.Request{
+		Method: protocol.Assemble, SessionID: "s", Params: engine.AssembleParams{},
+		Context: &bus.Context{ID: id, Entries: entries, Fresh: 2},
 	})
 }
 
@@ -145,7 +146,7 @@ func history(length int) (entries []engine.Entry) {
 }
 
 // crosses checks that a method's parameters and its result arrive as they were sent.
-func crosses[P, R any](t *testing.T, method enginebus.Method, params P, result R, call func(*P) *engine.Call) {
+func crosses[P, R any](t *testing.T, method protocol.Method, params P, result R, call func(*P) *engine.Call) {
 	t.Run(string(method), func(t *testing.T) {
 		*call(&params) = engine.Call{SessionID: "s", SessionKey: "key"}
 		ctx, b := start(t, scripted(func(_ context.Context, p any) (any, error) {
@@ -158,7 +159,7 @@ func crosses[P, R any](t *testing.T, method enginebus.Method, params P, result R
 		}))
 		var got R
 		var err error
-		req := enginebus.Request{Method: method, SessionID: "s", Params: params, Context: &enginebus.Context{ID: "c", Entries: history(2)}}
+		req := bus.Request{Method: method, SessionID: "s", Params: params, Context: &bus.Context{ID: "c", Entries: history(2)}}
 		if assembled, ok := any(&got).(*engine.AssembleResult); ok {
 			*assembled, err = b.Assemble(ctx, req)
 		} else {
@@ -172,22 +173,22 @@ func crosses[P, R any](t *testing.T, method enginebus.Method, params P, result R
 func TestEveryMethodCrossesTheBus(t *testing.T) {
 	t.Parallel()
 	two := history(2)
-	crosses(t, enginebus.Bootstrap, engine.BootstrapParams{}, engine.BootstrapResult{Bootstrapped: true, ImportedMessages: 2},
+	crosses(t, protocol.Bootstrap, engine.BootstrapParams{}, engine.BootstrapResult{Bootstrapped: true, ImportedMessages: 2},
 		func(p *engine.BootstrapParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.Ingest, engine.IngestParams{Message: two[0]}, engine.IngestResult{Ingested: true},
+	crosses(t, protocol.Ingest, engine.IngestParams{Message: two[0]}, engine.IngestResult{Ingested: true},
 		func(p *engine.IngestParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.IngestBatch, engine.IngestBatchParams{Messages: two}, engine.IngestBatchResult{IngestedCount: 2},
+	crosses(t, protocol.IngestBatch, engine.IngestBatchParams{Messages: two}, engine.IngestBatchResult{IngestedCount: 2},
 		func(p *engine.IngestBatchParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.Assemble, engine.AssembleParams{Messages: two, TokenBudget: 9, Prompt: "hi"},
+	crosses(t, protocol.Assemble, engine.AssembleParams{Messages: two, TokenBudget: 9, Prompt: "hi"},
 		engine.AssembleResult{Messages: two[1:], EstimatedTokens: 5, SystemPromptAddition: "notes"},
 		func(p *engine.AssembleParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.Compact, engine.CompactParams{Force: true}, engine.CompactResult{OK: true, Result: &engine.Compaction{Summary: "s"}},
+	crosses(t, protocol.Compact, engine.CompactParams{Force: true}, engine.CompactResult{OK: true, Result: &engine.Compaction{Summary: "s"}},
 		func(p *engine.CompactParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.CommitTurn, engine.CommitTurnParams{AdvancementKey: "k", Terminal: engine.Anchor{EntryID: "e1", Position: 1}, Messages: two},
+	crosses(t, protocol.CommitTurn, engine.CommitTurnParams{AdvancementKey: "k", Terminal: engine.Anchor{EntryID: "e1", Position: 1}, Messages: two},
 		engine.CommitTurnResult{Status: engine.Duplicate}, func(p *engine.CommitTurnParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.AfterTurn, engine.AfterTurnParams{Messages: two, PrePromptMessageCount: 1}, engine.AfterTurnResult{},
+	crosses(t, protocol.AfterTurn, engine.AfterTurnParams{Messages: two, PrePromptMessageCount: 1}, engine.AfterTurnResult{},
 		func(p *engine.AfterTurnParams) *engine.Call { return &p.Call })
-	crosses(t, enginebus.Maintain, engine.MaintainParams{}, engine.MaintainResult{Changed: true},
+	crosses(t, protocol.Maintain, engine.MaintainParams{}, engine.MaintainResult{Changed: true},
 		func(p *engine.MaintainParams) *engine.Call { return &p.Call })
 }
 
@@ -196,13 +197,13 @@ func TestCallsThatCannotBeServedFailAtOnce(t *testing.T) {
 	ctx, b := start(t, struct{ engine.Engine }{scripted(func(ctx context.Context, p any) (any, error) {
 		return p.(engine.CompactParams).Runtime.ReadTranscript(ctx, engine.ReadRequest{})
 	})})
-	assert.False(t, b.Has(enginebus.Maintain))
-	assert.ErrorContains(t, b.Call(ctx, enginebus.Request{Method: enginebus.Maintain}, nil), `no method "maintain"`)
+	assert.False(t, b.Has(protocol.Maintain))
+	assert.ErrorContains(t, b.Call(ctx, bus.Request{Method: protocol.Maintain}, nil), `no method "maintain"`)
 	_, err := b.compact(t.Context(), "", nil)
 	assert.ErrorContains(t, err, "needs a deadline")
 	_, err = b.compact(ctx, "", nil)
 	assert.ErrorContains(t, err, "no runtime")
-	_, err = b.Assemble(ctx, enginebus.Request{Method: enginebus.Assemble})
+	_, err = b.Assemble(ctx, bus.Request{Method: protocol.Assemble})
 	assert.ErrorContains(t, err, "needs a context")
 }
 
@@ -228,7 +229,7 @@ func TestTrafficDoesNotGrowWithHistory(t *testing.T) {
 	r.serve(as("e", func(_ context.Context, p any) (any, error) {
 		return engine.AssembleResult{Messages: p.(engine.AssembleParams).Messages}, nil
 	}))
-	ctx, b := r.ctx, bus{Client: r.client("e", 1), conn: r.conn}
+	ctx, b := r.ctx, caller{Client: r.client("e", 1), conn: r.conn}
 	traffic := func(id string, entries []engine.Entry) int {
 		before := b.conn.Stats().OutBytes
 		result, err := b.assemble(ctx, id, entries)
@@ -285,11 +286,11 @@ func TestTheEndOfACallReachesBothSides(t *testing.T) {
 	t.Parallel()
 	errGone := errors.New("the client left")
 	for name, tc := range map[string]struct {
-		end  func(bus, context.CancelCauseFunc)
+		end  func(caller, context.CancelCauseFunc)
 		want error
 	}{
-		"cancelled":   {func(_ bus, cancel context.CancelCauseFunc) { cancel(errGone) }, errGone},
-		"host closed": {func(b bus, _ context.CancelCauseFunc) { _ = b.host.Close() }, enginebus.ErrBus},
+		"cancelled":   {func(_ caller, cancel context.CancelCauseFunc) { cancel(errGone) }, errGone},
+		"host closed": {func(b caller, _ context.CancelCauseFunc) { _ = b.host.Close() }, bus.ErrBus},
 	} {
 		t.Run(name, func(t *testing.T) {
 			running := make(chan context.Context, 1)

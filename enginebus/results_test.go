@@ -7,8 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/bareengine"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 func TestQ1_ABadResultFailsItsCallAndNoOther(t *testing.T) {
@@ -29,17 +30,17 @@ func TestQ1_ABadResultFailsItsCallAndNoOther(t *testing.T) {
 		"self-repeating": {plan(repeat(`{"count":10}`, 500)), "repeats or reorders"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newBus(t).withHost(enginebus.HostConfig{MaxResultBytes: 1 << 20})
+			r := newBus(t).withHost(bus.HostConfig{MaxResultBytes: 1 << 20})
 			stopped := background(func() error {
 				return bareengine.Serve(r.ctx, bareengine.Config{URL: r.server.URL(), ID: "bare", Raw: map[string]string{"assemble": tc.answer}})
 			})
 			t.Cleanup(func() { assert.NoError(t, stopped()) })
 			c := r.client("bare", 1)
 
-			_, err := bus{Client: c}.assemble(r.ctx, "c", history(10))
+			_, err := caller{Client: c}.assemble(r.ctx, "c", history(10))
 			assert.ErrorContains(t, err, tc.want)
-			assert.NotErrorIs(t, err, enginebus.ErrBus)
-			assert.NoError(t, c.Call(r.ctx, enginebus.Request{Method: enginebus.Ingest}, &engine.IngestResult{}))
+			assert.NotErrorIs(t, err, bus.ErrBus)
+			assert.NoError(t, c.Call(r.ctx, bus.Request{Method: protocol.Ingest}, &engine.IngestResult{}))
 		})
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 )
 
@@ -31,7 +33,7 @@ type rig struct {
 	ctx    context.Context
 	server *testnats.Server
 	conn   *nats.Conn
-	host   *enginebus.Host
+	host   *bus.Host
 }
 
 // newBus returns a rig that has no host yet. The host logs in as the first user.
@@ -49,13 +51,13 @@ func newBus(t *testing.T, users ...testnats.User) *rig {
 }
 
 func newRig(t *testing.T, users ...testnats.User) *rig {
-	return newBus(t, users...).withHost(enginebus.HostConfig{})
+	return newBus(t, users...).withHost(bus.HostConfig{})
 }
 
-func (r *rig) withHost(cfg enginebus.HostConfig) *rig {
+func (r *rig) withHost(cfg bus.HostConfig) *rig {
 	r.until(r.conn.IsConnected)
 	cfg.Name, cfg.Logger = "node", quiet
-	host, err := enginebus.NewHost(r.ctx, r.conn, cfg)
+	host, err := bus.NewHost(r.ctx, r.conn, cfg)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { assert.NoError(r.t, host.Close()) })
 	r.host = host
@@ -97,7 +99,7 @@ func background[T any](f func() T) func() T {
 }
 
 // client waits until the plugin has that many workers.
-func (r *rig) client(id string, workers int) *enginebus.Client {
+func (r *rig) client(id string, workers int) *bus.Client {
 	r.t.Helper()
 	r.until(func() bool { c := r.host.Remote(id); return c != nil && c.Workers() == workers })
 	return r.host.Remote(id)
@@ -109,9 +111,9 @@ type reply struct {
 	err error
 }
 
-func (r *rig) ask(c *enginebus.Client, req enginebus.Request) reply {
+func (r *rig) ask(c *bus.Client, req bus.Request) reply {
 	var result engine.CompactResult
-	req.Method = enginebus.Compact
+	req.Method = protocol.Compact
 	err := c.Call(r.ctx, req, &result)
 	return reply{result.Reason, err}
 }
@@ -139,8 +141,8 @@ func (g gate) before(s scripted) scripted {
 }
 
 // hold starts a call, and returns once it has reached the gate.
-func (r *rig) hold(g gate, c *enginebus.Client, timeout time.Duration) func() reply {
-	held := background(func() reply { return r.ask(c, enginebus.Request{Timeout: timeout}) })
+func (r *rig) hold(g gate, c *bus.Client, timeout time.Duration) func() reply {
+	held := background(func() reply { return r.ask(c, bus.Request{Timeout: timeout}) })
 	select {
 	case <-g.entered:
 	case <-r.ctx.Done():

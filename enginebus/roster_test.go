@@ -12,6 +12,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 )
 
@@ -72,7 +74,7 @@ func TestServeTellsTheGatewayOfAnInvalidEngine(t *testing.T) {
 }
 
 func TestP1_ReservedIDsAreRefused(t *testing.T) {
-	r := newBus(t).withHost(enginebus.HostConfig{Reserved: []string{"builtin"}})
+	r := newBus(t).withHost(bus.HostConfig{Reserved: []string{"builtin"}})
 	for _, id := range []string{engine.LegacyID, "builtin"} {
 		assert.ErrorContains(t, r.serve(as(id, nil)).wait(), "is reserved")
 		assert.Nil(t, r.host.Remote(id))
@@ -86,7 +88,7 @@ func TestP1_ARefusedWorkerLeavesTheIDsOwnerAlone(t *testing.T) {
 	assert.ErrorContains(t, r.serve(declared{info: engine.Info{ID: "p", Name: "Another"}}).wait(), `belongs to the running plugin "p"`)
 	assert.Contains(t, r.heartbeat("error", `"no disk"`), "no disk")
 	assert.Same(t, c, r.host.Remote("p"))
-	assert.Equal(t, reply{by: "owner"}, r.ask(c, enginebus.Request{}))
+	assert.Equal(t, reply{by: "owner"}, r.ask(c, bus.Request{}))
 }
 
 const password = "secret"
@@ -95,7 +97,7 @@ const password = "secret"
 func newGuardedRig(t *testing.T, ids ...string) *rig {
 	users := []testnats.User{{Name: "host", Password: password}}
 	for _, id := range ids {
-		publish, subscribe := enginebus.Permissions(id)
+		publish, subscribe := protocol.Permissions(id)
 		users = append(users, testnats.User{Name: id, Password: password, Publish: publish, Subscribe: subscribe})
 	}
 	return newRig(t, users...)

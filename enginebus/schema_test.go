@@ -19,7 +19,16 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
+
+// envelopes has the types that only the bus knows, by their names in the schema.
+var envelopes = map[string]any{
+	"heartbeat": protocol.Heartbeat{}, "welcome": protocol.Welcome{}, "call": protocol.Call{}, "contextHead": protocol.ContextHead{},
+	"answer": protocol.Answer{}, "error": protocol.WireError{}, "contextRequest": protocol.ContextRequest{},
+	"contextResponse": protocol.ContextPage{}, "run": protocol.Run{}, "assembleResult": protocol.Assembled{},
+}
 
 // schema is the published one, except that it refuses members that it does not list.
 type schema struct {
@@ -172,20 +181,20 @@ func without[P any](fields string) P {
 const allButTheKey = "SessionTarget RuntimeSettings RuntimeContext AbortSignal"
 
 // exchanges has full parameters and a full result for each method.
-var exchanges = map[enginebus.Method]struct{ params, result any }{
-	enginebus.Bootstrap:             {without[engine.BootstrapParams]("AbortSignal"), full[engine.BootstrapResult]()},
-	enginebus.Ingest:                {without[engine.IngestParams](allButTheKey), full[engine.IngestResult]()},
-	enginebus.IngestBatch:           {without[engine.IngestBatchParams](allButTheKey), full[engine.IngestBatchResult]()},
-	enginebus.Assemble:              {without[engine.AssembleParams]("SessionTarget AbortSignal"), full[engine.AssembleResult]()},
-	enginebus.Compact:               {full[engine.CompactParams](), full[engine.CompactResult]()},
-	enginebus.CommitTurn:            {without[engine.CommitTurnParams]("AbortSignal"), full[engine.CommitTurnResult]()},
-	enginebus.AfterTurn:             {without[engine.AfterTurnParams]("AbortSignal"), full[engine.AfterTurnResult]()},
-	enginebus.Maintain:              {full[engine.MaintainParams](), full[engine.MaintainResult]()},
-	enginebus.PrepareSubagentSpawn:  {without[engine.SubagentSpawnParams](allButTheKey), full[engine.SubagentPreparation]()},
-	enginebus.RollbackSubagentSpawn: {without[engine.SubagentRollbackParams](allButTheKey), nil},
-	enginebus.OnSubagentEnded:       {without[engine.SubagentEndedParams](allButTheKey), nil},
-	enginebus.OnSessionDeleted:      {without[engine.SessionDeletedParams](allButTheKey + " SessionKey"), nil},
-	enginebus.Search:                {full[engine.MemoryQuery](), full[engine.MemoryResult]()},
+var exchanges = map[protocol.Method]struct{ params, result any }{
+	protocol.Bootstrap:             {without[engine.BootstrapParams]("AbortSignal"), full[engine.BootstrapResult]()},
+	protocol.Ingest:                {without[engine.IngestParams](allButTheKey), full[engine.IngestResult]()},
+	protocol.IngestBatch:           {without[engine.IngestBatchParams](allButTheKey), full[engine.IngestBatchResult]()},
+	protocol.Assemble:              {without[engine.AssembleParams]("SessionTarget AbortSignal"), full[engine.AssembleResult]()},
+	protocol.Compact:               {full[engine.CompactParams](), full[engine.CompactResult]()},
+	protocol.CommitTurn:            {without[engine.CommitTurnParams]("AbortSignal"), full[engine.CommitTurnResult]()},
+	protocol.AfterTurn:             {without[engine.AfterTurnParams]("AbortSignal"), full[engine.AfterTurnResult]()},
+	protocol.Maintain:              {full[engine.MaintainParams](), full[engine.MaintainResult]()},
+	protocol.PrepareSubagentSpawn:  {without[engine.SubagentSpawnParams](allButTheKey), full[engine.SubagentPreparation]()},
+	protocol.RollbackSubagentSpawn: {without[engine.SubagentRollbackParams](allButTheKey), nil},
+	protocol.OnSubagentEnded:       {without[engine.SubagentEndedParams](allButTheKey), nil},
+	protocol.OnSessionDeleted:      {without[engine.SessionDeletedParams](allButTheKey + " SessionKey"), nil},
+	protocol.Search:                {full[engine.MemoryQuery](), full[engine.MemoryResult]()},
 }
 
 // fullEngine gives full results, and makes every runtime request when it maintains.
@@ -232,24 +241,24 @@ func fullTraffic(r *rig) (traffic []*nats.Msg) {
 	r.spawn(enginebus.Config{}, func(ctx context.Context, cfg enginebus.Config) error {
 		return enginebus.ServeMemory(ctx, as("memory", fullEngine), cfg)
 	})
-	call := func(method enginebus.Method, params any, runtime scripted) error {
+	call := func(method protocol.Method, params any, runtime scripted) error {
 		c := r.client("x", 1)
 		if !c.Has(method) {
 			c = r.client("memory", 1)
 		}
-		req := enginebus.Request{Method: method, SessionID: "x", Params: params, Runtime: runtime}
-		if method == enginebus.Assemble || method == enginebus.AfterTurn {
-			req.Context = &enginebus.Context{ID: string(method), Entries: append(history(3), full[engine.Entry]()), Fresh: 1}
+		req := bus.Request{Method: method, SessionID: "x", Params: params, Runtime: runtime}
+		if method == protocol.Assemble || method == protocol.AfterTurn {
+			req.Context = &bus.Context{ID: string(method), Entries: append(history(3), full[engine.Entry]()), Fresh: 1}
 		}
 		return c.Call(r.ctx, req, &struct{}{})
 	}
-	for method := range enginebus.Methods {
+	for method := range protocol.Methods {
 		require.NoError(r.t, call(method, exchanges[method].params, fullRuntime), method)
 	}
 	tooLargeToInline := engine.CompactParams{CustomInstructions: strings.Repeat("x", 300<<10)}
-	require.NoError(r.t, call(enginebus.Compact, tooLargeToInline, fullRuntime))
+	require.NoError(r.t, call(protocol.Compact, tooLargeToInline, fullRuntime))
 	failing := func(context.Context, any) (any, error) { return nil, engine.ErrModelFailed }
-	require.ErrorIs(r.t, call(enginebus.Maintain, engine.MaintainParams{}, failing), engine.ErrModelFailed)
+	require.ErrorIs(r.t, call(protocol.Maintain, engine.MaintainParams{}, failing), engine.ErrModelFailed)
 	worker.interrupt()
 	require.NoError(r.t, errors.Join(worker.wait(), r.conn.Flush()))
 
@@ -275,7 +284,7 @@ func TestRealTrafficMatchesTheSchema(t *testing.T) {
 func TestTheSchemaHasEveryFieldOfTheEnvelopes(t *testing.T) {
 	t.Parallel()
 	s := loadSchema(t)
-	for def, envelope := range enginebus.Envelopes {
+	for def, envelope := range envelopes {
 		var names []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(envelope)) {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous && name != "-" {

@@ -1,3 +1,5 @@
+// Package enginebus serves an engine or a memory plugin to a gateway, over NATS
+// JetStream. An engine's main function needs only [Serve].
 package enginebus
 
 import (
@@ -17,12 +19,12 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 const (
 	defaultURL          = "nats://127.0.0.1:4222"
 	defaultDrainTimeout = 30 * time.Second
-	reconnectWait       = 250 * time.Millisecond
 )
 
 // Config says how a worker reaches the bus. The zero value suits a gateway on this
@@ -51,32 +53,35 @@ type Config struct {
 // It returns nil after a clean stop, and an error if the bus or the gateway refuses
 // the worker. Either way it has disposed of e.
 func Serve(ctx context.Context, e engine.Engine, cfg Config) error {
-	return serve(ctx, enginePlugin(e), cfg)
+	return serve(ctx, protocol.EnginePlugin(e, false), cfg)
 }
 
 // ServeMemory is [Serve] for a memory plugin.
 func ServeMemory(ctx context.Context, m engine.Memory, cfg Config) error {
-	return serve(ctx, memoryPlugin(m), cfg)
+	return serve(ctx, protocol.MemoryPlugin(m), cfg)
 }
 
 // server keeps one worker registered and pulling.
 type server struct {
-	*worker
-	beat heartbeat
+	*protocol.Worker
+	conn   *nats.Conn
+	logger *slog.Logger
+	beat   protocol.Heartbeat
 	// reconnected and refused carry news from the connection's callbacks.
 	reconnected chan struct{}
 	refused     chan error
 	rollCalls   chan *nats.Msg
 }
 
-func serve(ctx context.Context, p plugin, cfg Config) (err error) {
+func serve(ctx context.Context, p protocol.Plugin, cfg Config) (err error) {
 	logger := cmp.Or(cfg.Logger, slog.Default()).With("plugin", p.Info.ID)
-	defer func() { err = errors.Join(err, p.dispose(logger)) }()
-	if err := CheckID(p.Info.ID); err != nil {
+	defer func() { err = errors.Join(err, p.Dispose(logger)) }()
+	if err := protocol.CheckID(p.Info.ID); err != nil {
 		return fmt.Errorf("invalid registration: %w", err)
 	}
 	s := &server{
-		beat:        heartbeat{Version: ProtocolVersion, Worker: rand.Text(), declaration: p.declaration},
+		logger:      logger,
+		beat:        protocol.Heartbeat{Version: protocol.ProtocolVersion, Worker: rand.Text(), Declaration: p.Declaration},
 		reconnected: make(chan struct{}, 1), refused: make(chan error, 1), rollCalls: make(chan *nats.Msg, 1),
 	}
 	conn, err := nats.Connect(cmp.Or(cfg.URL, os.Getenv("PIPELINE_BUS_URL"), defaultURL), slices.Concat(s.options(logger), tlsOptions(), cfg.Options)...)
@@ -84,17 +89,18 @@ func serve(ctx context.Context, p plugin, cfg Config) (err error) {
 		return fmt.Errorf("connect to the bus: %w", err)
 	}
 	defer conn.Close()
-	if s.worker, err = newWorker(conn, p.Info.ID, p.handlers, logger); err != nil {
+	s.conn = conn
+	if s.Worker, err = protocol.NewWorker(conn, p.Info.ID, p, logger); err != nil {
 		return err
 	}
-	if err := p.validate(); err != nil {
+	if err := p.Validate(); err != nil {
 		_, _ = s.announce(ctx) // so that a gateway, if there is one, shows its operator the cause
 		return err
 	}
 	if !conn.IsConnected() {
 		logger.Info("waiting for the bus")
 	}
-	if _, err = conn.Subscribe(rollCallSubject, func(msg *nats.Msg) { offer(s.rollCalls, msg) }); err == nil {
+	if _, err = conn.Subscribe(protocol.RollCallSubject, func(msg *nats.Msg) { offer(s.rollCalls, msg) }); err == nil {
 		err = s.stay(ctx)
 	}
 	s.leave(cmp.Or(cfg.DrainTimeout, defaultDrainTimeout))
@@ -105,9 +111,9 @@ func (s *server) options(logger *slog.Logger) []nats.Option {
 	id := s.beat.Info.ID
 	var warnOnce sync.Once
 	return []nats.Option{
-		nats.Name(id), nats.CustomInboxPrefix(inboxPrefix + id),
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait),
-		nats.PingInterval(2 * heartbeatEvery), // a server that has stalled is left for another
+		nats.Name(id), nats.CustomInboxPrefix(protocol.InboxPrefix + id),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(protocol.ReconnectWait),
+		nats.PingInterval(2 * protocol.HeartbeatEvery), // a server that has stalled is left for another
 		// The first connection calls for a heartbeat, and only later ones for new pulls.
 		nats.ConnectHandler(func(*nats.Conn) { offer(s.rollCalls, nil) }),
 		nats.ReconnectHandler(func(*nats.Conn) { offer(s.reconnected, struct{}{}) }),
@@ -153,13 +159,14 @@ func offer[T any](c chan<- T, news T) {
 // stay sends heartbeats until ctx ends or the worker is refused.
 func (s *server) stay(ctx context.Context) error {
 	stale := true // whether the queue may have been made anew since the pulls began
-	for ticks := time.Tick(heartbeatEvery); ; {
+	for ticks := time.Tick(protocol.HeartbeatEvery); ; {
 		switch welcomed, err := s.announce(ctx); {
 		case err != nil:
 			return fmt.Errorf("the gateway refused this worker: %w", err)
-		case welcomed && (stale || !s.pulling()):
+		case welcomed && (stale || !s.Pulling()):
 			// A request that a lost connection swallows must not hold up the heartbeats.
-			if stale = s.pull(ctx, heartbeatEvery) != nil; !stale {
+			stale = s.Pull(ctx, protocol.HeartbeatEvery) != nil
+			if !stale {
 				s.logger.Info("serving")
 			}
 		}
@@ -185,46 +192,46 @@ func (s *server) announce(ctx context.Context) (welcomed bool, refusal error) {
 	if err != nil || !s.conn.IsConnected() {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, heartbeatEvery)
+	ctx, cancel := context.WithTimeout(ctx, protocol.HeartbeatEvery)
 	defer cancel()
-	reply, err := s.conn.RequestWithContext(ctx, workerSubject(s.queue), text)
+	reply, err := s.conn.RequestWithContext(ctx, protocol.WorkerSubject(s.Queue), text)
 	if err != nil {
 		return false, nil
 	}
-	var w welcome
-	if err := decodeAnswer(reply.Data, &w, "time"); err != nil {
+	var w protocol.Welcome
+	if err := protocol.DecodeAnswer(reply.Data, &w, "time"); err != nil {
 		return false, err
 	}
 	// The way back is counted in, so that a deadline never comes here before it does there.
-	s.skew.Store(time.Now().UnixMilli() - w.Time)
+	s.Skew.Store(time.Now().UnixMilli() - w.Time)
 	return true, nil
 }
 
 // leave keeps up the heartbeats while the running calls finish, so that the host
 // waits for them and sends no more.
 func (s *server) leave(timeout time.Duration) {
-	say := func(state workerState) {
+	say := func(state protocol.WorkerState) {
 		s.beat.State = state
 		text, _ := json.Marshal(s.beat) // it has been encoded before
-		_ = s.conn.Publish(workerSubject(s.queue), text)
+		_ = s.conn.Publish(protocol.WorkerSubject(s.Queue), text)
 	}
-	say(stateDraining)
-	drained, expired := s.drain(), time.After(timeout)
-	for ticks, waiting := time.Tick(heartbeatEvery), true; waiting; {
+	say(protocol.StateDraining)
+	drained, expired := s.Drain(), time.After(timeout)
+	for ticks, waiting := time.Tick(protocol.HeartbeatEvery), true; waiting; {
 		select {
 		case <-ticks:
-			say(stateDraining)
+			say(protocol.StateDraining)
 		case <-s.rollCalls:
-			say(stateDraining)
+			say(protocol.StateDraining)
 		case <-drained:
 			waiting = false
 		case <-expired:
 			waiting = false
 		}
 	}
-	s.stop(drained)
-	say(stateGone)
+	s.Stop(drained)
+	say(protocol.StateGone)
 	if s.conn.IsConnected() {
-		_ = s.conn.FlushTimeout(heartbeatEvery)
+		_ = s.conn.FlushTimeout(protocol.HeartbeatEvery)
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 func TestServeRegistersAndServes(t *testing.T) {
@@ -23,18 +25,18 @@ func TestServeRegistersAndServes(t *testing.T) {
 	require.NoError(t, c.Problem())
 	assert.Equal(t, info, c.Info(), "an empty list of host fields is not an absent one")
 	assert.Equal(t, engine.SlotContextEngine, c.Slot())
-	assert.False(t, c.Has(enginebus.Maintain))
+	assert.False(t, c.Has(protocol.Maintain))
 	assert.Equal(t, []string{"mine"}, r.host.RemoteIDs())
-	assert.Equal(t, reply{by: "a"}, r.ask(c, enginebus.Request{}))
+	assert.Equal(t, reply{by: "a"}, r.ask(c, bus.Request{}))
 
 	worker.interrupt()
 	require.NoError(t, worker.wait())
-	assert.ErrorIs(t, r.ask(r.client("mine", 0), enginebus.Request{}).err, enginebus.ErrMissing)
+	assert.ErrorIs(t, r.ask(r.client("mine", 0), bus.Request{}).err, bus.ErrMissing)
 
 	r.serve(declared{answers("b"), info})
 	again := r.client("mine", 1)
 	assert.Greater(t, again.Registration(), c.Registration())
-	assert.Equal(t, reply{by: "b"}, r.ask(again, enginebus.Request{}))
+	assert.Equal(t, reply{by: "b"}, r.ask(again, bus.Request{}))
 }
 
 func TestServeMemory(t *testing.T) {
@@ -47,7 +49,7 @@ func TestServeMemory(t *testing.T) {
 	c := r.client("scripted", 1)
 	assert.Equal(t, engine.SlotMemory, c.Slot())
 	var result engine.MemoryResult
-	require.NoError(t, c.Call(r.ctx, enginebus.Request{Method: enginebus.Search, Params: engine.MemoryQuery{Query: "tea"}}, &result))
+	require.NoError(t, c.Call(r.ctx, bus.Request{Method: protocol.Search, Params: engine.MemoryQuery{Query: "tea"}}, &result))
 	assert.Equal(t, []engine.MemoryHit{{Text: "tea"}}, result.Hits)
 }
 
@@ -65,19 +67,19 @@ func TestServeWaitsForABusAndThenForAHost(t *testing.T) {
 	_, err = beats.NextMsgWithContext(r.ctx)
 	require.NoError(t, err)
 
-	r.withHost(enginebus.HostConfig{})
-	assert.Equal(t, reply{by: "a"}, r.ask(r.client("scripted", 1), enginebus.Request{}))
+	r.withHost(bus.HostConfig{})
+	assert.Equal(t, reply{by: "a"}, r.ask(r.client("scripted", 1), bus.Request{}))
 }
 
 func TestAWorkerFindsANewHostOnARestartedServer(t *testing.T) {
 	r := newRig(t)
 	r.serve(answers("a"))
-	require.NoError(t, r.ask(r.client("scripted", 1), enginebus.Request{}).err)
+	require.NoError(t, r.ask(r.client("scripted", 1), bus.Request{}).err)
 
 	require.NoError(t, r.host.Close())
 	r.server.Restart()
-	r.withHost(enginebus.HostConfig{})
-	assert.Equal(t, reply{by: "a"}, r.ask(r.client("scripted", 1), enginebus.Request{}))
+	r.withHost(bus.HostConfig{})
+	assert.Equal(t, reply{by: "a"}, r.ask(r.client("scripted", 1), bus.Request{}))
 }
 
 func TestAHostOpensItsQueuesAgainOnARestartedServer(t *testing.T) {
@@ -88,10 +90,10 @@ func TestAHostOpensItsQueuesAgainOnARestartedServer(t *testing.T) {
 	require.NoError(t, err)
 
 	r.server.Restart()
-	for name, c := range map[string]*enginebus.Client{"remote": remote, "local": local} {
+	for name, c := range map[string]*bus.Client{"remote": remote, "local": local} {
 		r.until(func() bool {
-			got := r.ask(c, enginebus.Request{Timeout: 5 * time.Second})
-			return got.by == name || !assert.ErrorIs(t, got.err, enginebus.ErrBus)
+			got := r.ask(c, bus.Request{Timeout: 5 * time.Second})
+			return got.by == name || !assert.ErrorIs(t, got.err, bus.ErrBus)
 		})
 	}
 }
@@ -107,7 +109,7 @@ func TestWorkersShareAQueue(t *testing.T) {
 	}
 	c, served, calls := r.client("scripted", 3), map[string]bool{}, 0
 	for ; len(served) < 3; calls++ {
-		got := r.ask(c, enginebus.Request{})
+		got := r.ask(c, bus.Request{})
 		require.NoError(t, got.err)
 		served[got.by] = true
 	}
@@ -131,11 +133,11 @@ func TestADrainFinishesItsCallsTakesNoMoreAndThenDisposes(t *testing.T) {
 	held := r.hold(g, c, 0)
 
 	worker.interrupt()
-	assert.ErrorIs(t, r.ask(r.client("scripted", 0), enginebus.Request{}).err, enginebus.ErrMissing)
+	assert.ErrorIs(t, r.ask(r.client("scripted", 0), bus.Request{}).err, bus.ErrMissing)
 	r.serve(struct{ engine.Engine }{answers("staying")})
 	r.client("scripted", 1)
 	for range 10 {
-		assert.Equal(t, reply{by: "staying"}, r.ask(c, enginebus.Request{}))
+		assert.Equal(t, reply{by: "staying"}, r.ask(c, bus.Request{}))
 	}
 	assert.False(t, e.isDisposed())
 
@@ -170,7 +172,7 @@ func TestAnIdleWorkerStopsAtOnceWithoutItsBus(t *testing.T) {
 	worker := r.serveWith(answers("a"), enginebus.Config{Options: []nats.Option{
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { lost <- err }),
 	}})
-	require.NoError(t, r.ask(r.client("scripted", 1), enginebus.Request{}).err)
+	require.NoError(t, r.ask(r.client("scripted", 1), bus.Request{}).err)
 	worker.Cut()
 	require.Error(t, <-lost)
 	start := time.Now()
@@ -202,10 +204,10 @@ func TestALeaseKeepsARuntimePastItsCallAndNoLonger(t *testing.T) {
 		return err
 	}
 
-	require.Error(t, r.ask(c, enginebus.Request{Params: engine.CompactParams{Force: true}, Runtime: runtime, Lease: lease}).err)
+	require.Error(t, r.ask(c, bus.Request{Params: engine.CompactParams{Force: true}, Runtime: runtime, Lease: lease}).err)
 	assert.ErrorIs(t, read(<-lent), engine.ErrLeaseEnded, "a call that fails keeps no lease")
 
-	require.NoError(t, r.ask(c, enginebus.Request{Runtime: runtime, Lease: lease, Timeout: patience}).err)
+	require.NoError(t, r.ask(c, bus.Request{Runtime: runtime, Lease: lease, Timeout: patience}).err)
 	kept := <-lent
 	require.NoError(t, read(kept))
 	completing := background(func() error {
@@ -219,14 +221,14 @@ func TestALeaseKeepsARuntimePastItsCallAndNoLonger(t *testing.T) {
 }
 
 func TestDeliverTwiceRepeatsTheCallAndKeepsTheFirstResult(t *testing.T) {
-	r, ids := newBus(t).withHost(enginebus.HostConfig{DeliverTwice: true}), make(chan string, 4)
+	r, ids := newBus(t).withHost(bus.HostConfig{DeliverTwice: true}), make(chan string, 4)
 	r.serve(scripted(func(ctx context.Context, p any) (any, error) {
 		if ids <- p.(engine.CompactParams).CallID; len(ids) == 1 {
 			return answers("first")(ctx, p)
 		}
 		return answers("second")(ctx, p)
 	}))
-	assert.Equal(t, reply{by: "first"}, r.ask(r.client("scripted", 1), enginebus.Request{}))
+	assert.Equal(t, reply{by: "first"}, r.ask(r.client("scripted", 1), bus.Request{}))
 	require.Len(t, ids, 2)
 	assert.Equal(t, <-ids, <-ids)
 }

@@ -5,18 +5,18 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // afterTurn tells the engine that a turn is over, and offers it maintenance.
 func (d *delivery) afterTurn(ctx context.Context, turn committedTurn) error {
-	if !d.engine.Has(enginebus.AfterTurn) {
+	if !d.engine.Has(protocol.AfterTurn) {
 		_, err := d.maintain(ctx)
 		return err
 	}
 	messages := d.context()
 	params := engine.AfterTurnParams{
-		Call: d.about(enginebus.AfterTurn), PrePromptMessageCount: len(messages.Entries),
+		Call: d.about(protocol.AfterTurn), PrePromptMessageCount: len(messages.Entries),
 		TokenBudget: d.historyBudget(), IsHeartbeat: turn.IsHeartbeat,
 	}
 	// The context lacks an idle heartbeat's entries, and those that a summary covers.
@@ -26,7 +26,7 @@ func (d *delivery) afterTurn(ctx context.Context, turn committedTurn) error {
 		params.PrePromptMessageCount = start
 	}
 	var result engine.AfterTurnResult
-	err := d.offer(ctx, enginebus.AfterTurn, params, messages, &result)
+	err := d.offer(ctx, protocol.AfterTurn, params, messages, &result)
 	if err == nil {
 		_, err = d.maintain(ctx)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
@@ -65,9 +65,9 @@ func (rt *runtime) assemble(ctx context.Context, params engine.AssembleParams) (
 		params.Messages = slices.Clone(rt.context().Entries)
 		return legacy.Engine{}.Assemble(ctx, params)
 	}
-	if params.Call = rt.about(enginebus.Assemble); !rt.engine.accepts(engine.ParamPrompt) {
+	if params.Call = rt.about(protocol.Assemble); !rt.engine.accepts(engine.ParamPrompt) {
 		params.Prompt = ""
 	}
-	err = rt.call(ctx, enginebus.Assemble, params, rt.context(), &result)
+	err = rt.call(ctx, protocol.Assemble, params, rt.context(), &result)
 	return result, err
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -19,7 +19,7 @@ const (
 // how many commits it then needs nothing of. At a first meeting the owed commits are
 // still sent, and what the engine can read ends before them: nothing comes twice.
 func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, progress projections.Progress) (through int, err error) {
-	owed, can := commits[progress.Through:], d.engine.Has(enginebus.Bootstrap)
+	owed, can := commits[progress.Through:], d.engine.Has(protocol.Bootstrap)
 	stuck := progress.Failures >= maxFailures || can && len(owed) > maxBacklog
 	if progress.Met && !stuck {
 		return progress.Through, nil
@@ -37,8 +37,8 @@ func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, 
 			}
 		}
 	})
-	params := engine.BootstrapParams{Call: d.about(enginebus.Bootstrap)}
-	if err := d.offer(ctx, enginebus.Bootstrap, params, nil, &engine.BootstrapResult{}); err != nil {
+	params := engine.BootstrapParams{Call: d.about(protocol.Bootstrap)}
+	if err := d.offer(ctx, protocol.Bootstrap, params, nil, &engine.BootstrapResult{}); err != nil {
 		return 0, err
 	}
 	if d.advance(through, true); can {

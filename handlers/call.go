@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -17,25 +18,25 @@ import (
 
 var (
 	// describedMethods have the host fields runtimeSettings and runtimeContext.
-	describedMethods = []enginebus.Method{
-		enginebus.Bootstrap, enginebus.Assemble, enginebus.Compact, enginebus.CommitTurn, enginebus.AfterTurn, enginebus.Maintain,
+	describedMethods = []protocol.Method{
+		protocol.Bootstrap, protocol.Assemble, protocol.Compact, protocol.CommitTurn, protocol.AfterTurn, protocol.Maintain,
 	}
 	// owedMethods are those whose failure leaves a commit owed.
-	owedMethods = []enginebus.Method{enginebus.Bootstrap, enginebus.Ingest, enginebus.IngestBatch, enginebus.CommitTurn}
+	owedMethods = []protocol.Method{protocol.Bootstrap, protocol.Ingest, protocol.IngestBatch, protocol.CommitTurn}
 )
 
 // about returns what a call says of its session: the host fields that the engine
 // accepts and the method has, and no others.
-func (rt *runtime) about(method enginebus.Method) engine.Call {
+func (rt *runtime) about(method protocol.Method) engine.Call {
 	e, described := rt.engine, slices.Contains(describedMethods, method)
 	call := engine.Call{
 		SessionID:   rt.knownAs(),
-		AbortSignal: method == enginebus.Compact || method == enginebus.Maintain && e.accepts(engine.ParamAbortSignal),
+		AbortSignal: method == protocol.Compact || method == protocol.Maintain && e.accepts(engine.ParamAbortSignal),
 	}
 	if e.accepts(engine.ParamSessionKey) {
 		call.SessionKey = rt.key
 	}
-	if described && method != enginebus.Assemble && e.accepts(engine.ParamSessionTarget) {
+	if described && method != protocol.Assemble && e.accepts(engine.ParamSessionTarget) {
 		call.SessionTarget = &engine.SessionTarget{SessionID: call.SessionID, SessionKey: call.SessionKey}
 	}
 	if described && e.accepts(engine.ParamRuntimeContext) {
@@ -67,7 +68,7 @@ func (rt *runtime) knownAs() (id string) {
 
 // call makes one lifecycle call, with rt as its runtime. The error is an
 // [*engineFailure] unless the caller has gone or the engine is legacy.
-func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) (err error) {
+func (rt *runtime) call(ctx context.Context, method protocol.Method, params any, messages *bus.Context, result any) (err error) {
 	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
 		return &engineFailure{reason: q.Reason(rt.tenant)}
 	}
@@ -75,7 +76,7 @@ func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any
 		return &engineFailure{reason: "the engine " + rt.engine.ID() + " is disabled", sound: true}
 	}
 	// The request's session id keys the worker's cache, which no successor id should confuse.
-	req := enginebus.Request{
+	req := bus.Request{
 		Method: method, SessionID: rt.hold.sessionID, Params: params, Context: messages, Timeout: rt.timeout(method), Runtime: rt,
 	}
 	if rt.hold.lease != nil {
@@ -101,7 +102,7 @@ func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any
 		return context.Cause(ctx)
 	case rt.engine.stateless():
 		return unavailable(fmt.Errorf("%s: %w", method, err))
-	case errors.Is(err, enginebus.ErrBus): // legacy's queue is this node's own, and may well work
+	case errors.Is(err, bus.ErrBus): // legacy's queue is this node's own, and may well work
 		return &engineFailure{reason: fmt.Sprintf("the engine %s could not be reached for %s: %v", rt.engine.ID(), method, err)}
 	}
 	return rt.blame(ctx, method, err)
@@ -109,13 +110,13 @@ func (rt *runtime) call(ctx context.Context, method enginebus.Method, params any
 
 // blame records a failed call, and quarantines the engine unless the host or the
 // provider had let it down.
-func (rt *runtime) blame(ctx context.Context, method enginebus.Method, cause error) error {
-	fenced := method == enginebus.Assemble && errors.Is(cause, engine.ErrFence)
+func (rt *runtime) blame(ctx context.Context, method protocol.Method, cause error) error {
+	fenced := method == protocol.Assemble && errors.Is(cause, engine.ErrFence)
 	excused := rt.busy.Load() > 0 || rt.troubled.Load() || fenced
 	failed := &events.EngineFailed{
 		Engine: rt.engine.ID(), Operation: string(method), Cause: registry.Brief(cause), Notice: rt.notice,
-		Quarantined: !excused || errors.Is(cause, enginebus.ErrMissing),
-		Owed:        slices.Contains(owedMethods, method) && !errors.Is(cause, enginebus.ErrMissing),
+		Quarantined: !excused || errors.Is(cause, bus.ErrMissing),
+		Owed:        slices.Contains(owedMethods, method) && !errors.Is(cause, bus.ErrMissing),
 	}
 	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause), fenced}
 	if failed.Quarantined {
@@ -127,12 +128,12 @@ func (rt *runtime) blame(ctx context.Context, method enginebus.Method, cause err
 	return failure
 }
 
-func (rt *runtime) timeout(method enginebus.Method) time.Duration {
+func (rt *runtime) timeout(method protocol.Method) time.Duration {
 	settings := rt.p.settings()
 	switch {
-	case method == enginebus.Compact || rt.background:
+	case method == protocol.Compact || rt.background:
 		return settings.CompactTimeout + settings.CallTimeout // time to report that its summariser ran out of time
-	case method == enginebus.Bootstrap || method == enginebus.Maintain:
+	case method == protocol.Bootstrap || method == protocol.Maintain:
 		return settings.MaintainTimeout
 	}
 	return settings.CallTimeout

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -62,6 +62,6 @@ func describeCommit(sessionID string, c projections.Commit) committedTurn {
 // commitTurn tells the engine of an accepted turn. "Duplicate" is as good an
 // answer as "committed": any call can arrive twice.
 func (d *delivery) commitTurn(ctx context.Context, params committedTurn) error {
-	params.Call = d.about(enginebus.CommitTurn)
-	return d.offer(ctx, enginebus.CommitTurn, params, nil, &engine.CommitTurnResult{})
+	params.Call = d.about(protocol.CommitTurn)
+	return d.offer(ctx, protocol.CommitTurn, params, nil, &engine.CommitTurnResult{})
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -126,10 +126,10 @@ func (v *visit) compactUnder(ctx context.Context, l *lease, e *serving, c Compac
 // compact has the engine compact, or the built-in summariser, records the outcome,
 // and offers maintenance. Maintained is as in [delivery.maintain].
 func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, maintained <-chan struct{}, err error) {
-	if params.Call = rt.about(enginebus.Compact); byHost || !rt.p.can(rt.model, engine.CanCompact) {
+	if params.Call = rt.about(protocol.Compact); byHost || !rt.p.can(rt.model, engine.CanCompact) {
 		result, err = rt.summarise(ctx, params)
 	} else {
-		err = rt.call(ctx, enginebus.Compact, params, nil, &result)
+		err = rt.call(ctx, protocol.Compact, params, nil, &result)
 	}
 	if err != nil {
 		return result, nil, err
@@ -145,7 +145,7 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 		})
 	}
 	if errors.Is(err, turn.ErrInvalidResult) {
-		err = rt.blame(ctx, enginebus.Compact, err)
+		err = rt.blame(ctx, protocol.Compact, err)
 	}
 	// An engine that was asked under a lease may have left the work for its maintenance.
 	if err == nil && (result.Compacted || result.OK && rt.hold.lease != nil && rt.engine.maintainsInBackground()) {

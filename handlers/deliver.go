@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -144,7 +145,7 @@ type delivery struct {
 }
 
 // offer makes a call, if the engine has the method.
-func (d *delivery) offer(ctx context.Context, method enginebus.Method, params any, messages *enginebus.Context, result any) error {
+func (d *delivery) offer(ctx context.Context, method protocol.Method, params any, messages *bus.Context, result any) error {
 	if !d.engine.Has(method) {
 		return nil
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -26,11 +26,11 @@ func (e serving) maintainsInBackground() bool {
 // maintain offers the engine maintenance. In the background it only starts that, or
 // asks for a rerun, and returns a channel that is closed when no run is left.
 func (d *delivery) maintain(ctx context.Context) (done <-chan struct{}, err error) {
-	if !d.engine.Has(enginebus.Maintain) {
+	if !d.engine.Has(protocol.Maintain) {
 		return nil, nil
 	}
 	if !d.engine.maintainsInBackground() {
-		return nil, d.offer(ctx, enginebus.Maintain, engine.MaintainParams{Call: d.about(enginebus.Maintain)}, nil, &engine.MaintainResult{})
+		return nil, d.offer(ctx, protocol.Maintain, engine.MaintainParams{Call: d.about(protocol.Maintain)}, nil, &engine.MaintainResult{})
 	}
 	return d.startMaintenance(ctx, d.engine, d.hold.lease)
 }
@@ -88,7 +88,7 @@ func (s *session) runMaintenance(e serving, l *lease, m *maintenance) error {
 		}
 		rt := s.lend(e, l.hold())
 		rt.background = true
-		err := rt.call(l.ctx, enginebus.Maintain, engine.MaintainParams{Call: rt.about(enginebus.Maintain)}, nil, &engine.MaintainResult{})
+		err := rt.call(l.ctx, protocol.Maintain, engine.MaintainParams{Call: rt.about(protocol.Maintain)}, nil, &engine.MaintainResult{})
 		rerun := false
 		s.read(func(*projections.Session) {
 			if rerun, m.rerun = m.rerun && err == nil, false; !rerun || run == maxRuns {
@@ -110,7 +110,7 @@ func (s *session) runMaintenance(e serving, l *lease, m *maintenance) error {
 // awaitMaintenance makes the calls for a turn before its reply, if the engine's
 // maintenance is in the foreground. The reply is durable, so their failure is not its.
 func (v *visit) awaitMaintenance(ctx context.Context, e serving) {
-	if claim, owed := v.owesAsHolder(e); owed && e.Has(enginebus.Maintain) && !e.maintainsInBackground() {
+	if claim, owed := v.owesAsHolder(e); owed && e.Has(protocol.Maintain) && !e.maintainsInBackground() {
 		if err := v.deliver(ctx, e, claim, ""); ctx.Err() == nil {
 			v.p.report(v.session, "make the calls that a session owes", err)
 		}

@@ -9,7 +9,8 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -36,16 +37,16 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 	q.Tenant, q.TokenBudget = rt.tenant, cmp.Or(max(0, q.TokenBudget), defaultMemoryTokens)
 	q.Limit = min(cmp.Or(max(0, q.Limit), defaultMemoryHits), maxMemoryHits)
 	// The engine needs time of its own after a search that hangs.
-	req := enginebus.Request{Method: enginebus.Search, Params: q, Timeout: rt.p.settings().CallTimeout / 2}
+	req := bus.Request{Method: protocol.Search, Params: q, Timeout: rt.p.settings().CallTimeout / 2}
 	calling, span := rt.startCall(ctx, plugin.Info().ID, req.Method)
 	err = plugin.Call(calling, req, &result)
 	endSpan(span, err)
 	switch {
 	case err == nil:
-	case ctx.Err() != nil || errors.Is(err, enginebus.ErrBus):
+	case ctx.Err() != nil || errors.Is(err, bus.ErrBus):
 		return nothing, unavailable(err)
 	default:
-		rt.p.cfg.Engines.Quarantine(plugin, rt.tenant, string(enginebus.Search), err)
+		rt.p.cfg.Engines.Quarantine(plugin, rt.tenant, string(protocol.Search), err)
 		return nothing, nil
 	}
 	result.Hits = append(nothing.Hits, result.Hits[:min(len(result.Hits), q.Limit)]...)

@@ -7,8 +7,8 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -41,7 +41,7 @@ func (s *session) deliverNotices(ctx context.Context, e serving) error {
 		if notice.Engine != e.ID() || hopeless(notice) != "" {
 			continue
 		}
-		if method := enginebus.Method(notice.Method); e.Has(method) {
+		if method := protocol.Method(notice.Method); e.Has(method) {
 			params, rt := notice.Params, s.lend(e, reading)
 			if !e.accepts(engine.ParamSessionKey) {
 				params = params.With("sessionKey", "")

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -86,9 +86,9 @@ func (rt *runtime) serving(err *error) (done func()) {
 
 // context returns what engines assemble from. A worker that served the turn
 // before has all of it but the latest commit.
-func (rt *runtime) context() (c *enginebus.Context) {
+func (rt *runtime) context() (c *bus.Context) {
 	rt.read(func(state *projections.Session) {
-		c = &enginebus.Context{ID: state.ContextID, Entries: state.Context}
+		c = &bus.Context{ID: state.ContextID, Entries: state.Context}
 		if n := len(state.Commits); n > 0 {
 			c.Fresh = len(state.Commits[n-1].Nodes)
 		}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -48,17 +48,17 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 	}
 	reading := hold{sessionID: prepared.Origin.SessionID}
 	err = p.withFallback(&e, func() error {
-		if !e.Has(enginebus.PrepareSubagentSpawn) || spawn.Light && spawn.Mode == engine.Isolated {
+		if !e.Has(protocol.PrepareSubagentSpawn) || spawn.Light && spawn.Mode == engine.Isolated {
 			return nil
 		}
 		if err := v.catchUp(ctx, e); err != nil {
 			return err
 		}
 		rt := v.lend(e, reading)
-		params := engine.SubagentSpawnParams{Call: rt.about(enginebus.PrepareSubagentSpawn), ContextMode: spawn.Mode, TTLMillis: spawn.TTL.Milliseconds()}
+		params := engine.SubagentSpawnParams{Call: rt.about(protocol.PrepareSubagentSpawn), ContextMode: spawn.Mode, TTLMillis: spawn.TTL.Milliseconds()}
 		v.read(func(state *projections.Session) { params.Subagent = turn.DescribeChild(state, *prepared) })
 		var result engine.SubagentPreparation
-		err := rt.call(ctx, enginebus.PrepareSubagentSpawn, params, nil, &result)
+		err := rt.call(ctx, protocol.PrepareSubagentSpawn, params, nil, &result)
 		if err == nil {
 			prepared.Rollback = result.Rollback
 		}

@@ -14,8 +14,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -52,11 +53,11 @@ func errorType(err error) string {
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, engine.ErrLeaseEnded):
 		return "cancelled"
-	case errors.Is(err, enginebus.ErrBus):
+	case errors.Is(err, bus.ErrBus):
 		return "bus_unavailable"
-	case errors.Is(err, enginebus.ErrMissing):
+	case errors.Is(err, bus.ErrMissing):
 		return "no_worker"
-	case errors.Is(err, enginebus.ErrOverdue), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, bus.ErrOverdue), errors.Is(err, context.DeadlineExceeded):
 		return "timeout"
 	case errors.Is(err, store.ErrConflict):
 		return "conflict"
@@ -71,7 +72,7 @@ func label(name string) string {
 }
 
 // startCall starts the span of a lifecycle call. The bus carries it to the plugin.
-func (rt *runtime) startCall(ctx context.Context, plugin string, method enginebus.Method) (context.Context, trace.Span) {
+func (rt *runtime) startCall(ctx context.Context, plugin string, method protocol.Method) (context.Context, trace.Span) {
 	return rt.p.startSpan(ctx, string(method)+" "+plugin, pluginKey.String(plugin), semconv.GenAIConversationID(rt.hold.sessionID))
 }
 

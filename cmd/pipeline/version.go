@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 func versionCommand() *cobra.Command {
@@ -17,11 +17,11 @@ func versionCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{
-				"version": version(), "go": runtime.Version(), "logFormat": events.FormatVersion, "busProtocol": enginebus.ProtocolVersion,
+				"version": version(), "go": runtime.Version(), "logFormat": events.FormatVersion, "busProtocol": protocol.ProtocolVersion,
 			})
 		}
 		_, err := fmt.Fprintf(cmd.OutOrStdout(), "pipeline %s (%s, log format %d, bus protocol %d)\n",
-			version(), runtime.Version(), events.FormatVersion, enginebus.ProtocolVersion)
+			version(), runtime.Version(), events.FormatVersion, protocol.ProtocolVersion)
 		return err
 	}
 	return cmd

@@ -11,7 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
@@ -74,7 +75,7 @@ func (w *whatIf) run(cmd *cobra.Command, path string) error {
 		return err
 	}
 	w.engine = cmp.Or(w.engine, recording.Engine)
-	if err := enginebus.CheckID(w.engine); err != nil {
+	if err := protocol.CheckID(w.engine); err != nil {
 		return fmt.Errorf("--engine: %w", err)
 	}
 	if w.upstream != "" {
@@ -83,7 +84,7 @@ func (w *whatIf) run(cmd *cobra.Command, path string) error {
 		}
 		defer options.Model.Close()
 	}
-	return w.withEngine(cmd.Context(), cmd.ErrOrStderr(), func(client *enginebus.Client) error {
+	return w.withEngine(cmd.Context(), cmd.ErrOrStderr(), func(client *bus.Client) error {
 		options.Engine = client
 		return w.report(cmd.Context(), cmd.OutOrStdout(), recording, options)
 	})

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/plugins/recall"
@@ -25,13 +25,13 @@ var builtinEngines = map[string]func() engine.Engine{
 }
 
 // withEngine lends use the engine, of which nothing is left afterwards.
-func (w *whatIf) withEngine(ctx context.Context, stderr io.Writer, use func(*enginebus.Client) error) (err error) {
+func (w *whatIf) withEngine(ctx context.Context, stderr io.Writer, use func(*bus.Client) error) (err error) {
 	open, builtin := builtinEngines[w.engine]
 	switch {
 	case w.engine == engine.LegacyID && len(w.command) > 0:
 		return fmt.Errorf("the engine %s is built in: give the id of the command's engine with --engine", w.engine)
 	case builtin && len(w.command) == 0:
-		return use(enginebus.Direct(open()))
+		return use(bus.Direct(open()))
 	}
 	bus, err := node.StartScratchBus(ctx, w.engine, slog.New(slog.NewTextHandler(stderr, nil)))
 	if err != nil {

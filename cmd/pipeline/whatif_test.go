@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -111,7 +111,7 @@ func TestRealDataTauBenchRerunsWithNoDifference(t *testing.T) {
 		for _, e := range s.Events("prompt.planned") {
 			hashes[e.Get("id").Str] = e.Get("data.hash").Str
 		}
-		options := whatif.Options{Engine: enginebus.Direct(legacy.Engine{}), Limits: turn.DefaultLimits}
+		options := whatif.Options{Engine: bus.Direct(legacy.Engine{}), Limits: turn.DefaultLimits}
 		options.Limits.Window = 0
 		totals, err := recording.Rerun(t.Context(), options, func(row whatif.Row) error {
 			require.Equal(t, hashes[row.Prompt], row.Hash, "%s: %s", s.Key, row)

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/conformance"
 )
 
@@ -36,7 +36,7 @@ func Run(t *testing.T, factory func(t *testing.T) engine.Engine) {
 		t.Run(c.Rule+" "+c.Name, func(t *testing.T) {
 			e := factory(t)
 			t.Cleanup(func() { dispose(t, e) })
-			switch check := c.Run(t.Context(), enginebus.Direct(e)); check.Status {
+			switch check := c.Run(t.Context(), bus.Direct(e)); check.Status {
 			case conformance.Failed:
 				t.Error(check.Detail)
 			case conformance.Skipped:

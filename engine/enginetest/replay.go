@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
@@ -84,7 +84,7 @@ func (cfg ReplayConfig) rerun(ctx context.Context, path string, e engine.Engine)
 	if err != nil {
 		return nil, err
 	}
-	options := whatif.Options{Engine: enginebus.Direct(e), Limits: turn.DefaultLimits}
+	options := whatif.Options{Engine: bus.Direct(e), Limits: turn.DefaultLimits}
 	options.Limits.Window = cfg.ContextWindow
 	_, err = recording.Rerun(ctx, options, func(row whatif.Row) error {
 		rows = append(rows, row)

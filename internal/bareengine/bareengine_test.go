@@ -12,21 +12,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/bareengine"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 )
 
 // serve returns a real host's client for a bare engine that has a plugin's permissions.
-func serve(t *testing.T, cfg bareengine.Config) (context.Context, *enginebus.Client) {
+func serve(t *testing.T, cfg bareengine.Config) (context.Context, *bus.Client) {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	t.Cleanup(cancel)
 	login := testnats.User{Name: "bare", Password: "secret"}
-	login.Publish, login.Subscribe = enginebus.Permissions("bare")
+	login.Publish, login.Subscribe = protocol.Permissions("bare")
 	server := testnats.Listen(t, login, testnats.User{Name: "host", Password: "secret"})
 	conn := testnats.Dial(t, "nats://host:secret@"+server.Addr().String())
-	host, err := enginebus.NewHost(ctx, conn, enginebus.HostConfig{Name: "node", Logger: slog.New(slog.DiscardHandler)})
+	host, err := bus.NewHost(ctx, conn, bus.HostConfig{Name: "node", Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 
 	cfg.URL, cfg.ID = "nats://bare:secret@"+server.Addr().String(), "bare"
@@ -42,15 +43,15 @@ func serve(t *testing.T, cfg bareengine.Config) (context.Context, *enginebus.Cli
 }
 
 // assemble returns the ids chosen from a summary and two turns, of 10 tokens an entry.
-func assemble(ctx context.Context, t *testing.T, c *enginebus.Client, budget int) (ids string) {
+func assemble(ctx context.Context, t *testing.T, c *bus.Client, budget int) (ids string) {
 	var entries []engine.Entry
 	for i, role := range strings.Fields("compactionSummary user assistant user assistant toolResult toolResult assistant") {
 		large := engine.NewMessage(engine.Role(role), strings.Repeat("x", 100<<10)) // so that there are several pages
 		entries = append(entries, engine.Entry{ID: fmt.Sprint(i), Message: large, Tokens: 10})
 	}
-	result, err := c.Assemble(ctx, enginebus.Request{
-		Method: enginebus.Assemble, Params: engine.AssembleParams{TokenBudget: budget},
-		Context: &enginebus.Context{ID: "c", Entries: entries, Fresh: 2},
+	result, err := c.Assemble(ctx, bus.Request{
+		Method: protocol.Assemble, Params: engine.AssembleParams{TokenBudget: budget},
+		Context: &bus.Context{ID: "c", Entries: entries, Fresh: 2},
 	})
 	require.NoError(t, err)
 	assert.Equal(t, engine.TotalTokens(result.Messages), result.EstimatedTokens)
@@ -60,10 +61,10 @@ func assemble(ctx context.Context, t *testing.T, c *enginebus.Client, budget int
 	return ids
 }
 
-func commit(ctx context.Context, c *enginebus.Client, text string) (engine.CommitStatus, error) {
+func commit(ctx context.Context, c *bus.Client, text string) (engine.CommitStatus, error) {
 	var result engine.CommitTurnResult
 	params := engine.CommitTurnParams{AdvancementKey: "k", Messages: []engine.Entry{{Message: engine.NewMessage(engine.RoleUser, text)}}}
-	err := c.Call(ctx, enginebus.Request{Method: enginebus.CommitTurn, Params: params}, &result)
+	err := c.Call(ctx, bus.Request{Method: protocol.CommitTurn, Params: params}, &result)
 	return result.Status, err
 }
 
@@ -74,9 +75,9 @@ func (summariser) DelegateCompaction(_ context.Context, p engine.CompactParams) 
 	return engine.CompactResult{OK: true, Compacted: true, Result: &engine.Compaction{Summary: p.CustomInstructions}}, nil
 }
 
-func compact(ctx context.Context, c *enginebus.Client, instructions string) (result engine.CompactResult, err error) {
+func compact(ctx context.Context, c *bus.Client, instructions string) (result engine.CompactResult, err error) {
 	params := engine.CompactParams{CustomInstructions: instructions}
-	err = c.Call(ctx, enginebus.Request{Method: enginebus.Compact, Params: params, Runtime: summariser{}}, &result)
+	err = c.Call(ctx, bus.Request{Method: protocol.Compact, Params: params, Runtime: summariser{}}, &result)
 	return result, err
 }
 
@@ -85,7 +86,7 @@ func TestItServesARealHost(t *testing.T) {
 	for budget, want := range map[int]string{0: "", 40: "07", 50: "04567", 80: "01234567"} {
 		assert.Equal(t, want, assemble(ctx, t, c, budget), "a budget of %d", budget)
 	}
-	require.NoError(t, c.Call(ctx, enginebus.Request{Method: enginebus.Ingest, Params: engine.IngestParams{}}, &engine.IngestResult{}))
+	require.NoError(t, c.Call(ctx, bus.Request{Method: protocol.Ingest, Params: engine.IngestParams{}}, &engine.IngestResult{}))
 
 	large := strings.Repeat("好", 400<<10)
 	result, err := compact(ctx, c, large)
@@ -135,5 +136,5 @@ func TestEachFlawBreaksWhatItSays(t *testing.T) {
 
 func TestRawAnswersAMethodThatTheEngineLacks(t *testing.T) {
 	ctx, c := serve(t, bareengine.Config{Raw: map[string]string{"maintain": `{"error":{"code":"fence","message":"no"}}`}})
-	assert.ErrorIs(t, c.Call(ctx, enginebus.Request{Method: enginebus.Maintain}, &engine.MaintainResult{}), engine.ErrFence)
+	assert.ErrorIs(t, c.Call(ctx, bus.Request{Method: protocol.Maintain}, &engine.MaintainResult{}), engine.ErrFence)
 }

@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 func (s *session) id() string { return s.ids[len(s.ids)-1] }
@@ -46,12 +47,12 @@ func (s *session) described(budget int) engine.Call {
 	return call
 }
 
-func (s *session) request(method enginebus.Method, params any) enginebus.Request {
-	return enginebus.Request{Method: method, SessionID: s.id(), Params: params, Timeout: callTimeout}
+func (s *session) request(method protocol.Method, params any) bus.Request {
+	return bus.Request{Method: method, SessionID: s.id(), Params: params, Timeout: callTimeout}
 }
 
 // send makes a call. Of two deliveries the first answer counts, as with a host.
-func send[R any](ctx context.Context, s *session, req enginebus.Request) (result R, err error) {
+func send[R any](ctx context.Context, s *session, req bus.Request) (result R, err error) {
 	result, err = deliver[R](ctx, s, req)
 	if err == nil && s.twice {
 		if _, err = deliver[R](ctx, s, req); err != nil {
@@ -62,11 +63,11 @@ func send[R any](ctx context.Context, s *session, req enginebus.Request) (result
 }
 
 // deliver makes a call once, with a runtime that ends when the call does.
-func deliver[R any](ctx context.Context, s *session, req enginebus.Request) (result R, err error) {
+func deliver[R any](ctx context.Context, s *session, req bus.Request) (result R, err error) {
 	rt := s.log.lend()
-	rt.readOnly = req.Method == enginebus.Assemble
-	rt.ended.Store(req.Method == enginebus.OnSessionDeleted)
-	if req.Method == enginebus.Maintain {
+	rt.readOnly = req.Method == protocol.Assemble
+	rt.ended.Store(req.Method == protocol.OnSessionDeleted)
+	if req.Method == protocol.Maintain {
 		rt.beforeComplete = s.duringMaintenance
 	}
 	defer rt.ended.Store(true)
@@ -80,13 +81,13 @@ func deliver[R any](ctx context.Context, s *session, req enginebus.Request) (res
 }
 
 // failed names the method, and says so when the engine is not to blame.
-func failed(method enginebus.Method, err error) error {
+func failed(method protocol.Method, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, enginebus.ErrBus):
+	case errors.Is(err, bus.ErrBus):
 		return fmt.Errorf("%s could not be checked, through no fault of the engine's: %w", method, err)
-	case errors.Is(err, enginebus.ErrMissing):
+	case errors.Is(err, bus.ErrMissing):
 		return fmt.Errorf("%s failed: %w. Start the engine, or see in its log why it stopped", method, err)
 	}
 	return fmt.Errorf("%s failed: %w", method, err)

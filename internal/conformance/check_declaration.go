@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 func checkRegistration(_ context.Context, t *trial) error {
@@ -29,7 +29,7 @@ func checkSemantics(_ context.Context, t *trial) error {
 	if got := info.TranscriptSemantics.TurnAdvancementIdempotency; got != want.TurnAdvancementIdempotency {
 		faults = append(faults, fmt.Sprintf("transcriptSemantics.turnAdvancementIdempotency is %.80q and must be %q", got, want.TurnAdvancementIdempotency))
 	}
-	if !t.client.Has(enginebus.CommitTurn) {
+	if !t.client.Has(protocol.CommitTurn) {
 		faults = append(faults, "it has no commitTurn method")
 	}
 	if faults == nil {

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // checkBackground plays a turn while maintain waits for the model.
 func checkBackground(ctx context.Context, t *trial) error {
-	if !t.client.Has(enginebus.Maintain) || t.client.Info().TurnMaintenanceMode != engine.Background {
+	if !t.client.Has(protocol.Maintain) || t.client.Info().TurnMaintenanceMode != engine.Background {
 		return skip("it has no background maintenance")
 	}
 	s := t.session()
@@ -53,7 +53,7 @@ func checkBackground(ctx context.Context, t *trial) error {
 }
 
 func checkSubagents(ctx context.Context, t *trial) error {
-	if !t.client.Has(enginebus.PrepareSubagentSpawn) && !t.client.Has(enginebus.OnSubagentEnded) {
+	if !t.client.Has(protocol.PrepareSubagentSpawn) && !t.client.Has(protocol.OnSubagentEnded) {
 		return skip("it has no sub-agent hooks")
 	}
 	parent, err := t.played(ctx, 1)
@@ -82,31 +82,31 @@ func checkSubagents(ctx context.Context, t *trial) error {
 func (s *session) spawn(ctx context.Context, child *session, mode engine.ContextMode, end engine.EndReason) (err error) {
 	family := engine.Subagent{ParentSessionKey: s.key, ParentSessionID: s.id(), ChildSessionKey: child.key, ChildSessionID: child.id()}
 	var prepared engine.SubagentPreparation
-	if s.client.Has(enginebus.PrepareSubagentSpawn) {
+	if s.client.Has(protocol.PrepareSubagentSpawn) {
 		params := engine.SubagentSpawnParams{Call: s.keyed(), Subagent: family, ContextMode: mode, TTLMillis: time.Hour.Milliseconds()}
-		if prepared, err = send[engine.SubagentPreparation](ctx, s, s.request(enginebus.PrepareSubagentSpawn, params)); err != nil {
+		if prepared, err = send[engine.SubagentPreparation](ctx, s, s.request(protocol.PrepareSubagentSpawn, params)); err != nil {
 			return err
 		}
 	}
 	if end == "" {
 		if prepared.Rollback != "" {
 			params := engine.SubagentRollbackParams{Call: s.keyed(), Subagent: family, Rollback: prepared.Rollback}
-			_, err = send[struct{}](ctx, s, s.request(enginebus.RollbackSubagentSpawn, params))
+			_, err = send[struct{}](ctx, s, s.request(protocol.RollbackSubagentSpawn, params))
 		}
 		return err
 	}
 	if mode == engine.Fork {
 		child.log.accept(s.log.entries())
 	}
-	if err = child.play(ctx, 1); err == nil && s.client.Has(enginebus.OnSubagentEnded) {
+	if err = child.play(ctx, 1); err == nil && s.client.Has(protocol.OnSubagentEnded) {
 		params := engine.SubagentEndedParams{Call: s.keyed(), Subagent: family, Reason: end}
-		_, err = send[struct{}](ctx, s, s.request(enginebus.OnSubagentEnded, params))
+		_, err = send[struct{}](ctx, s, s.request(protocol.OnSubagentEnded, params))
 	}
 	return err
 }
 
 func checkDeletion(ctx context.Context, t *trial) error {
-	if !t.client.Has(enginebus.OnSessionDeleted) {
+	if !t.client.Has(protocol.OnSessionDeleted) {
 		return skip("it has no onSessionDeleted")
 	}
 	gone, err := t.played(ctx, 1)

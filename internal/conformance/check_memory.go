@@ -7,7 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // checkSearch asks as a tenant of its own, so it needs to find nothing.
@@ -16,7 +16,7 @@ func checkSearch(ctx context.Context, t *trial) error {
 	s.twice = true
 	for _, text := range []string{openQuestion, "", `"unbalanced (* 你好`} {
 		query := engine.MemoryQuery{Query: text, Limit: 2, TokenBudget: 200, Tenant: "check-" + rand.Text()}
-		result, err := send[engine.MemoryResult](ctx, s, s.request(enginebus.Search, query))
+		result, err := send[engine.MemoryResult](ctx, s, s.request(protocol.Search, query))
 		switch size := tokens.Text(result.SystemPromptAddition); {
 		case err != nil:
 			return fmt.Errorf("for the query %q, %w. A query can be any text: answer no hits if nothing matches", text, err)

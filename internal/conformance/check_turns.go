@@ -10,7 +10,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 func checkEmptySession(ctx context.Context, t *trial) error {
@@ -37,7 +37,7 @@ func checkBootstrap(ctx context.Context, t *trial) error {
 }
 
 func checkCommits(ctx context.Context, t *trial) error {
-	if !t.client.Has(enginebus.CommitTurn) {
+	if !t.client.Has(protocol.CommitTurn) {
 		return skip("it has no commitTurn")
 	}
 	s := t.session()

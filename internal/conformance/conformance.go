@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 )
 
 const (
@@ -47,7 +47,7 @@ const (
 )
 
 // Run makes every check. One that there is no time left for counts as failed.
-func Run(ctx context.Context, c *enginebus.Client) Report {
+func Run(ctx context.Context, c *bus.Client) Report {
 	ctx, cancel := context.WithTimeoutCause(ctx, runTimeout, fmt.Errorf("the checks took more than %s in all", runTimeout))
 	defer cancel()
 	report := Report{Engine: c.Info().ID, OK: true}
@@ -97,7 +97,7 @@ func Cases(slot engine.Slot) []Case {
 }
 
 // Run makes the check, and then has the engine delete the sessions that it used.
-func (c Case) Run(ctx context.Context, client *enginebus.Client) Check {
+func (c Case) Run(ctx context.Context, client *bus.Client) Check {
 	t := &trial{client: client}
 	var err error
 	switch {

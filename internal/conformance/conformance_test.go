@@ -15,13 +15,13 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
-func newHost(t *testing.T) *enginebus.Host {
-	host, err := enginebus.NewHost(t.Context(), testnats.Connect(t), enginebus.HostConfig{Name: "node"})
+func newHost(t *testing.T) *bus.Host {
+	host, err := bus.NewHost(t.Context(), testnats.Connect(t), bus.HostConfig{Name: "node"})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, host.Close()) })
 	return host
@@ -33,7 +33,7 @@ func TestACorrectEnginePassesAndIsLeftNoSessions(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			f := newFake()
-			client := enginebus.Direct(f)
+			client := bus.Direct(f)
 			if way == "bus" {
 				var err error
 				client, err = newHost(t).Run(t.Context(), f)
@@ -51,7 +51,7 @@ func TestACorrectEnginePassesAndIsLeftNoSessions(t *testing.T) {
 
 func TestLegacyPasses(t *testing.T) {
 	t.Parallel()
-	report := Run(t.Context(), enginebus.Direct(legacy.Engine{}))
+	report := Run(t.Context(), bus.Direct(legacy.Engine{}))
 	assert.True(t, report.OK, "%+v", report)
 }
 
@@ -59,7 +59,7 @@ func runCase(t *testing.T, name string, e engine.Engine) Check {
 	cases := Cases(engine.SlotContextEngine)
 	i := slices.IndexFunc(cases, func(c Case) bool { return strings.Contains(c.Rule+" "+c.Name, name) })
 	require.NotEqual(t, -1, i)
-	return cases[i].Run(t.Context(), enginebus.Direct(e))
+	return cases[i].Run(t.Context(), bus.Direct(e))
 }
 
 func TestAnEnginesOwnSummaryAndSuccessorAreAdopted(t *testing.T) {
@@ -206,7 +206,7 @@ func TestAnEngineThatHangsCannotHoldTheRunUp(t *testing.T) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
-		report := Run(t.Context(), enginebus.Direct(f))
+		report := Run(t.Context(), bus.Direct(f))
 		assert.False(t, report.OK)
 		assert.Equal(t, "not checked: the checks took more than 3m0s in all", report.Checks[len(report.Checks)-1].Detail)
 	})

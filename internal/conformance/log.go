@@ -9,7 +9,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 )
 
 // sessionLog is what a host knows of a session.
@@ -63,10 +63,10 @@ func (l *sessionLog) branch(length int) {
 }
 
 // context returns what assemble and afterTurn get as their messages.
-func (l *sessionLog) context() *enginebus.Context {
+func (l *sessionLog) context() *bus.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c := &enginebus.Context{ID: fmt.Sprint(l.generation, ".", l.compactions), Fresh: entriesPerTurn}
+	c := &bus.Context{ID: fmt.Sprint(l.generation, ".", l.compactions), Fresh: entriesPerTurn}
 	if l.kept > 0 {
 		c.Entries = append(c.Entries, l.summary)
 	}

@@ -7,12 +7,13 @@ import (
 	"fmt"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // session plays the host's part in one conversation.
 type session struct {
-	client *enginebus.Client
+	client *bus.Client
 	// ids ends with the id that calls carry. A compaction may name a successor.
 	ids      []string
 	key      string
@@ -55,7 +56,7 @@ func (s *session) serve(ctx context.Context, turn []engine.Entry, commit func(co
 	if err := s.ingest(ctx, turn); err != nil {
 		return err
 	}
-	if s.client.Has(enginebus.CommitTurn) {
+	if s.client.Has(protocol.CommitTurn) {
 		err := commit(ctx, engine.CommitTurnParams{
 			Call: s.described(turnBudget), AdvancementKey: rand.Text(), Admission: admission, Terminal: terminal, Messages: turn,
 		})
@@ -71,11 +72,11 @@ func (s *session) serve(ctx context.Context, turn []engine.Entry, commit func(co
 
 // meet bootstraps the engine, the first time.
 func (s *session) meet(ctx context.Context) error {
-	if s.met || !s.client.Has(enginebus.Bootstrap) {
+	if s.met || !s.client.Has(protocol.Bootstrap) {
 		return nil
 	}
 	s.met = true
-	req := s.request(enginebus.Bootstrap, engine.BootstrapParams{Call: s.described(turnBudget)})
+	req := s.request(protocol.Bootstrap, engine.BootstrapParams{Call: s.described(turnBudget)})
 	if _, err := send[engine.BootstrapResult](ctx, s, req); err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (s *session) assemble(ctx context.Context, budget int, prompt string) (engi
 	if s.accepts(engine.ParamPrompt) {
 		params.Prompt = prompt
 	}
-	req := s.request(enginebus.Assemble, params)
+	req := s.request(protocol.Assemble, params)
 	req.Context = s.log.context()
 	return send[engine.AssembleResult](ctx, s, req)
 }
@@ -104,12 +105,12 @@ func (s *session) show(ctx context.Context, budget int) ([]engine.Entry, error) 
 }
 
 func (s *session) ingest(ctx context.Context, turn []engine.Entry) error {
-	if s.client.Has(enginebus.IngestBatch) {
-		_, err := send[engine.IngestBatchResult](ctx, s, s.request(enginebus.IngestBatch, engine.IngestBatchParams{Call: s.keyed(), Messages: turn}))
+	if s.client.Has(protocol.IngestBatch) {
+		_, err := send[engine.IngestBatchResult](ctx, s, s.request(protocol.IngestBatch, engine.IngestBatchParams{Call: s.keyed(), Messages: turn}))
 		return err
 	}
 	for _, e := range turn {
-		if _, err := send[engine.IngestResult](ctx, s, s.request(enginebus.Ingest, engine.IngestParams{Call: s.keyed(), Message: e})); err != nil {
+		if _, err := send[engine.IngestResult](ctx, s, s.request(protocol.Ingest, engine.IngestParams{Call: s.keyed(), Message: e})); err != nil {
 			return err
 		}
 	}
@@ -123,16 +124,16 @@ func (s *session) commit(ctx context.Context, p engine.CommitTurnParams) error {
 }
 
 func (s *session) commitStatus(ctx context.Context, p engine.CommitTurnParams) (engine.CommitStatus, error) {
-	result, err := send[engine.CommitTurnResult](ctx, s, s.request(enginebus.CommitTurn, p))
+	result, err := send[engine.CommitTurnResult](ctx, s, s.request(protocol.CommitTurn, p))
 	return result.Status, err
 }
 
 func (s *session) afterTurn(ctx context.Context, turnLength int) error {
-	if !s.client.Has(enginebus.AfterTurn) {
+	if !s.client.Has(protocol.AfterTurn) {
 		return nil
 	}
 	after := s.log.context()
-	req := s.request(enginebus.AfterTurn, engine.AfterTurnParams{
+	req := s.request(protocol.AfterTurn, engine.AfterTurnParams{
 		Call: s.described(turnBudget), PrePromptMessageCount: max(0, len(after.Entries)-turnLength), TokenBudget: turnBudget,
 	})
 	req.Context = after
@@ -145,19 +146,19 @@ func (s *session) afterTurn(ctx context.Context, turnLength int) error {
 
 // maintain waits even for background maintenance, which is one of the orders that a host allows.
 func (s *session) maintain(ctx context.Context) error {
-	if s.maintenanceHeld || !s.client.Has(enginebus.Maintain) {
+	if s.maintenanceHeld || !s.client.Has(protocol.Maintain) {
 		return nil
 	}
 	_, err := send[engine.MaintainResult](ctx, s, s.maintenance())
 	return err
 }
 
-func (s *session) maintenance() enginebus.Request {
+func (s *session) maintenance() bus.Request {
 	call := s.described(turnBudget)
 	if call.RuntimeContext != nil {
 		call.RuntimeContext.AllowDeferredCompactionExecution = s.client.Info().TurnMaintenanceMode == engine.Background
 	}
-	return s.request(enginebus.Maintain, engine.MaintainParams{Call: call})
+	return s.request(protocol.Maintain, engine.MaintainParams{Call: call})
 }
 
 // compact records the engine's summary and adopts its successor id, if it gives them.
@@ -170,7 +171,7 @@ func (s *session) compact(ctx context.Context, budget int, force bool) (engine.C
 		CompactionTarget: engine.TargetBudget, Force: force,
 	}
 	params.AbortSignal = true // compact can always be cancelled
-	result, err := send[engine.CompactResult](ctx, s, s.request(enginebus.Compact, params))
+	result, err := send[engine.CompactResult](ctx, s, s.request(protocol.Compact, params))
 	if err != nil || !result.OK || !result.Compacted {
 		return result, err
 	}

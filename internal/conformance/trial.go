@@ -5,12 +5,13 @@ import (
 	"crypto/rand"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // trial is one check of one engine, with the sessions that it has made.
 type trial struct {
-	client   *enginebus.Client
+	client   *bus.Client
 	sessions []*session
 }
 
@@ -33,7 +34,7 @@ func (t *trial) played(ctx context.Context, turns int) (*session, error) {
 
 // cleanUp returns the first failure, but tries every session.
 func (t *trial) cleanUp(ctx context.Context) (err error) {
-	if !t.client.Has(enginebus.OnSessionDeleted) {
+	if !t.client.Has(protocol.OnSessionDeleted) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
@@ -49,7 +50,7 @@ func (t *trial) cleanUp(ctx context.Context) (err error) {
 // delete names each id that the session has had, since the engine may hold something under any.
 func (s *session) delete(ctx context.Context) error {
 	for _, id := range s.ids {
-		req := s.request(enginebus.OnSessionDeleted, engine.SessionDeletedParams{Call: engine.Call{SessionID: id}})
+		req := s.request(protocol.OnSessionDeleted, engine.SessionDeletedParams{Call: engine.Call{SessionID: id}})
 		req.SessionID = id
 		if _, err := send[struct{}](ctx, s, req); err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/conformance"
 	"github.com/turnpipe/turnpipe/internal/registry"
 )
@@ -89,9 +89,9 @@ func (g *Gateway) install(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if g.BusAddress == nil {
-		publish, subscribe := enginebus.Permissions(id)
+		publish, subscribe := protocol.Permissions(id)
 		message := fmt.Sprintf("an external NATS has its own users: give it one that may publish to %q and subscribe to %q", publish, subscribe)
-		return &apiError{status: http.StatusConflict, code: "conflict", message: message, whole: enginebus.CheckID(id) == nil}
+		return &apiError{status: http.StatusConflict, code: "conflict", message: message, whole: protocol.CheckID(id) == nil}
 	}
 	password, err := g.Engines.Install(r.Context(), id)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/registry"
 )
 
@@ -85,7 +85,7 @@ func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
 	id, token := opts.Username, a.token.Load().(string)
 	switch {
 	case id != "" && (a.plugins.Authenticate(id, opts.Password) || equal(opts.Password, a.commandSecret(id))):
-		publish, subscribe := enginebus.Permissions(id)
+		publish, subscribe := protocol.Permissions(id)
 		return &server.Permissions{Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe}}
 	case token == "" && opts.Password != "", token != "" && !equal(cmp.Or(opts.Token, opts.Password), token):
 		return nil
@@ -94,7 +94,7 @@ func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
 	// an id that belongs to another plugin.
 	denied := &server.SubjectPermission{}
 	for _, owned := range a.plugins.Owned() {
-		publish, _ := enginebus.Permissions(owned)
+		publish, _ := protocol.Permissions(owned)
 		denied.Deny = append(denied.Deny, publish...)
 	}
 	return &server.Permissions{Publish: denied}
@@ -104,7 +104,7 @@ func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
 func (a *access) disconnect(id string) {
 	a.disconnectIf(func(c *server.ConnInfo) bool {
 		// A worker without credentials need not name its connection, but it listens for its cancellations.
-		return c.AuthorizedUser == id || c.Name == id || slices.Contains(c.Subs, enginebus.CancelSubject(id))
+		return c.AuthorizedUser == id || c.Name == id || slices.Contains(c.Subs, protocol.CancelSubject(id))
 	})
 }
 

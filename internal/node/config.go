@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
@@ -197,7 +197,7 @@ func set(setting *pflag.Flag, source, value string) error {
 }
 
 func checkSlot(name, id string) error {
-	if err := enginebus.CheckID(id); id != "" && err != nil {
+	if err := protocol.CheckID(id); id != "" && err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/internal/testnats"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
@@ -86,7 +86,7 @@ func TestAnExternalNATSTakesAPasswordAndAnNKeyAndIsCaughtNotSyncing(t *testing.T
 	assert.Contains(t, g.Node.SyncWarning(t.Context()), "does not sync each write")
 	assert.NotContains(t, g.Log(), "sesame")
 	longest := strings.Repeat("a", 64)
-	g.Do(http.MethodPost, "/api/v1/plugins", tn.Object{"id": longest}).Refused(http.StatusConflict, enginebus.CancelSubject(longest))
+	g.Do(http.MethodPost, "/api/v1/plugins", tn.Object{"id": longest}).Refused(http.StatusConflict, protocol.CancelSubject(longest))
 
 	for want, flag := range map[string]string{
 		"Authorization Violation": "--nats-url=tls://gateway:sesame@" + e.address,

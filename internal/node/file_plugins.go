@@ -9,14 +9,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // readCommands reads the file's plugins.
 func (c *Config) readCommands(plugins *yaml.Node) error {
 	c.Commands = map[string]Command{}
 	return eachMember(plugins, "plugins", strings.Clone, func(id, members *yaml.Node) error {
-		if err := enginebus.CheckID(id.Value); err != nil {
+		if err := protocol.CheckID(id.Value); err != nil {
 			return fmt.Errorf("line %d: %w", id.Line, err)
 		}
 		command, err := readCommand(members, filepath.Dir(c.File))

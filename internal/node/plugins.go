@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/plugins/notes"
 	"github.com/turnpipe/turnpipe/plugins/recall"
@@ -75,12 +75,12 @@ func (n *Node) withShipped(builtins []registry.Builtin) []registry.Builtin {
 }
 
 // openBus returns the host for remote workers, and the one for built-in plugins.
-func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.Builtin) (remote, local *enginebus.Host, err error) {
+func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.Builtin) (remote, local *bus.Host, err error) {
 	conn, err := n.connect(busAccount)
 	if err != nil {
 		return nil, nil, err
 	}
-	cfg := enginebus.HostConfig{
+	cfg := bus.HostConfig{
 		Name: holder, Replicas: n.replicas(conn), MaxResultBytes: n.cfg.MaxResultBytes, DeliverTwice: n.cfg.DeliverTwice, Logger: n.logger,
 	}
 	for _, b := range builtins {
@@ -89,7 +89,7 @@ func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.B
 		}
 	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
-		remote, err = enginebus.NewHost(ctx, conn, cfg)
+		remote, err = bus.NewHost(ctx, conn, cfg)
 		return err
 	})
 	if err != nil {
@@ -108,7 +108,7 @@ func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.B
 	}
 	n.onStop(infallibly(conn.Close))
 	cfg.Replicas = 1
-	if local, err = enginebus.NewHost(ctx, conn, cfg); err == nil {
+	if local, err = bus.NewHost(ctx, conn, cfg); err == nil {
 		n.onStop(local.Close)
 	}
 	return remote, local, err

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/pflag"
 
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -30,7 +30,7 @@ type ScratchBus struct {
 	URL string
 
 	id     string
-	host   *enginebus.Host
+	host   *bus.Host
 	logger *slog.Logger
 	stops  []func() error
 }
@@ -68,7 +68,7 @@ func (b *ScratchBus) start(ctx context.Context) error {
 		return err
 	}
 	b.stops = append(b.stops, infallibly(conn.Close))
-	if b.host, err = enginebus.NewHost(ctx, conn, enginebus.HostConfig{Name: "scratch", Logger: slog.New(slog.DiscardHandler)}); err == nil {
+	if b.host, err = bus.NewHost(ctx, conn, bus.HostConfig{Name: "scratch", Logger: slog.New(slog.DiscardHandler)}); err == nil {
 		b.stops = append(b.stops, b.host.Close)
 	}
 	return err
@@ -76,7 +76,7 @@ func (b *ScratchBus) start(ctx context.Context) error {
 
 // Await returns the plugin once a worker has registered it. If there are args, it first
 // runs them as that worker, once, until the bus is closed.
-func (b *ScratchBus) Await(ctx context.Context, args []string) (*enginebus.Client, error) {
+func (b *ScratchBus) Await(ctx context.Context, args []string) (*bus.Client, error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	if len(args) > 0 {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -47,11 +47,11 @@ func (r *Registry) Status(id string) Status {
 }
 
 // Client returns a plugin that has registered, whatever its state, for checking.
-func (r *Registry) Client(id string) (*enginebus.Client, error) {
+func (r *Registry) Client(id string) (*bus.Client, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	client, err := r.lookup(id)
-	if client == nil || errors.Is(err, enginebus.ErrMissing) {
+	if client == nil || errors.Is(err, bus.ErrMissing) {
 		return nil, cmp.Or(r.checkKnown(id), turn.Refuse(turn.CodeConflict, "id", "the plugin %q cannot be called: %v", id, err))
 	}
 	return client, nil

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -34,7 +34,7 @@ func (r *Registry) Select(ctx context.Context, slot engine.Slot, id string) erro
 // Install reserves an id for a plugin, and returns its bus password. Only a hash of
 // that is kept. Installing again gives a new one, and the old one stops working.
 func (r *Registry) Install(ctx context.Context, id string) (secret string, err error) {
-	if err := enginebus.CheckID(id); err != nil {
+	if err := protocol.CheckID(id); err != nil {
 		return "", turn.Refuse(turn.CodeInvalid, "id", "%v", err)
 	}
 	secret = rand.Text()

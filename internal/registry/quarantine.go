@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 )
 
 // maxCauseBytes bounds what an engine's error can put into logs and headers.
@@ -37,7 +37,7 @@ func (q *Quarantine) Reason(tenant string) string {
 }
 
 // Quarantine stops the calls to a plugin whose call has failed.
-func (r *Registry) Quarantine(c *enginebus.Client, tenant, operation string, cause error) *Quarantine {
+func (r *Registry) Quarantine(c *bus.Client, tenant, operation string, cause error) *Quarantine {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id := c.Info().ID
@@ -71,7 +71,7 @@ func Brief(cause error) string { return transcript.Clip(cause.Error(), maxCauseB
 
 // kindOf sorts causes into a few kinds, for a metric's label.
 func kindOf(cause error) string {
-	if errors.Is(cause, enginebus.ErrMissing) {
+	if errors.Is(cause, bus.ErrMissing) {
 		return "missing"
 	}
 	for prefix, kind := range map[string]string{"panic": "panic", "invalid ": "invalid", "it missed its deadline": "deadline"} {
@@ -83,7 +83,7 @@ func kindOf(cause error) string {
 }
 
 // quarantineOf returns the quarantine that is in force, or nil. The caller holds mu.
-func (r *Registry) quarantineOf(id string, client *enginebus.Client) *Quarantine {
+func (r *Registry) quarantineOf(id string, client *bus.Client) *Quarantine {
 	q, held := r.quarantines[id]
 	switch cooldown := r.settings.Cooldown; {
 	case !held:
@@ -104,7 +104,7 @@ func (r *Registry) lift(id, why string) {
 	}
 }
 
-func registrationOf(c *enginebus.Client) int {
+func registrationOf(c *bus.Client) int {
 	if c == nil {
 		return 0
 	}

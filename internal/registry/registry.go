@@ -19,7 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/store"
@@ -38,7 +39,7 @@ type Builtin struct {
 // Config holds a registry's parts.
 type Config struct {
 	// Host reaches remote workers, and Local the built-in plugins. They may be one.
-	Host, Local *enginebus.Host
+	Host, Local *bus.Host
 	Peers       *peers.Peers
 	Control     *store.Control
 	Builtins    []Builtin
@@ -65,7 +66,7 @@ type Settings struct {
 // Registry is safe for concurrent use.
 type Registry struct {
 	cfg    Config
-	legacy *enginebus.Client
+	legacy *bus.Client
 
 	quarantinesTotal, fallbacksTotal *prometheus.CounterVec
 
@@ -84,7 +85,7 @@ type Registry struct {
 // loaded is a built-in plugin, or why it could not be made.
 type loaded struct {
 	Builtin
-	client *enginebus.Client
+	client *bus.Client
 	err    error
 }
 
@@ -118,7 +119,7 @@ func Start(ctx context.Context, cfg Config) (r *Registry, err error) {
 // quarantines it.
 func (r *Registry) load(ctx context.Context, b Builtin) error {
 	l := loaded{Builtin: b}
-	if l.client, l.err = r.create(ctx, b); errors.Is(l.err, enginebus.ErrBus) {
+	if l.client, l.err = r.create(ctx, b); errors.Is(l.err, bus.ErrBus) {
 		return l.err
 	}
 	r.mu.Lock()
@@ -129,7 +130,7 @@ func (r *Registry) load(ctx context.Context, b Builtin) error {
 	return nil
 }
 
-func (r *Registry) create(ctx context.Context, b Builtin) (client *enginebus.Client, err error) {
+func (r *Registry) create(ctx context.Context, b Builtin) (client *bus.Client, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
@@ -166,9 +167,9 @@ func (r *Registry) ForgetHere(ctx context.Context, sessionID string) {
 	builtins := slices.Collect(maps.Values(r.builtins))
 	r.mu.Unlock()
 	for _, b := range builtins {
-		if b.Shipped && b.client != nil && b.client.Has(enginebus.OnSessionDeleted) {
+		if b.Shipped && b.client != nil && b.client.Has(protocol.OnSessionDeleted) {
 			params := engine.SessionDeletedParams{Call: engine.Call{SessionID: sessionID}}
-			req := enginebus.Request{Method: enginebus.OnSessionDeleted, SessionID: sessionID, Params: params, Timeout: time.Second}
+			req := bus.Request{Method: protocol.OnSessionDeleted, SessionID: sessionID, Params: params, Timeout: time.Second}
 			if err := b.client.Call(ctx, req, &struct{}{}); err != nil && ctx.Err() == nil {
 				r.cfg.Logger.Warn("an engine could not drop a deleted session", "engine", b.ID, "error", err)
 			}
@@ -178,7 +179,7 @@ func (r *Registry) ForgetHere(ctx context.Context, sessionID string) {
 
 // lookup returns a plugin's client, which is nil if it has none, and why it cannot
 // be called. The caller holds mu.
-func (r *Registry) lookup(id string) (*enginebus.Client, error) {
+func (r *Registry) lookup(id string) (*bus.Client, error) {
 	if b, builtin := r.builtin(id); builtin {
 		return b.client, b.err
 	}
@@ -186,7 +187,7 @@ func (r *Registry) lookup(id string) (*enginebus.Client, error) {
 	case c != nil && c.Problem() != nil:
 		return c, c.Problem()
 	case c == nil || c.Workers() == 0:
-		return c, enginebus.ErrMissing
+		return c, bus.ErrMissing
 	default:
 		return c, nil
 	}

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // startGrace is how long after its start, or a change to the plugins, a gateway waits
@@ -20,7 +21,7 @@ var ErrStrict = errors.New("engine-strict is set, so legacy does not stand in")
 
 // Choice is the engine that serves an operation.
 type Choice struct {
-	*enginebus.Client
+	*bus.Client
 	// Owed is the engine that is owed the operation's commits: the selected one,
 	// unless that takes no part in turns.
 	Owed string
@@ -68,8 +69,8 @@ func (r *Registry) Resolve(ctx context.Context, tenant, began string) (Choice, e
 
 const lacksSemantics = "takes no part in turns: it needs commitTurn and both transcriptSemantics"
 
-func takesPart(c *enginebus.Client) bool {
-	return c.Info().ID == engine.LegacyID || c.Info().TranscriptSemantics == engine.DurableTurns() && c.Has(enginebus.CommitTurn)
+func takesPart(c *bus.Client) bool {
+	return c.Info().ID == engine.LegacyID || c.Info().TranscriptSemantics == engine.DurableTurns() && c.Has(protocol.CommitTurn)
 }
 
 // StandIn returns legacy for the rest of an operation in which a call has failed.
@@ -96,7 +97,7 @@ func (r *Registry) standIn(id, reason string) Choice {
 
 // usable returns a plugin's client or its quarantine, and whether that is new. A
 // plugin that is wanted and cannot be called is quarantined here. The caller holds mu.
-func (r *Registry) usable(id string, slot engine.Slot) (client *enginebus.Client, q *Quarantine, news bool) {
+func (r *Registry) usable(id string, slot engine.Slot) (client *bus.Client, q *Quarantine, news bool) {
 	client, err := r.lookup(id)
 	if q := r.quarantineOf(id, client); q != nil {
 		return nil, q, false
@@ -138,7 +139,7 @@ func (r *Registry) selected(slot engine.Slot) string {
 }
 
 // Memory returns the selected memory plugin, or nil if none can serve.
-func (r *Registry) Memory(ctx context.Context) *enginebus.Client {
+func (r *Registry) Memory(ctx context.Context) *bus.Client {
 	id := r.Selected(engine.SlotMemory)
 	if id == "" {
 		return nil

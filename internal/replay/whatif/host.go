@@ -13,8 +13,8 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -27,7 +27,7 @@ const maxNotes = 16
 // log's and its ids are counted, so a rerun repeats exactly.
 type host struct {
 	recording *Recording
-	engine    *enginebus.Client
+	engine    *bus.Client
 	upstream  *provider.Client
 	env       turn.Env
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -30,7 +30,7 @@ func (h *host) catchUp(ctx context.Context) error {
 
 // bootstrap lets the engine read what it will not be sent, such as a fork's inheritance.
 func (h *host) bootstrap(ctx context.Context, owed []projections.Commit) error {
-	if h.met || !h.engine.Has(enginebus.Bootstrap) {
+	if h.met || !h.engine.Has(protocol.Bootstrap) {
 		return nil
 	}
 	h.met = true
@@ -38,7 +38,7 @@ func (h *host) bootstrap(ctx context.Context, owed []projections.Commit) error {
 	if len(owed) > 0 {
 		rt.fence = owed[0].Nodes[0].Position
 	}
-	if err := rt.call(ctx, enginebus.Bootstrap, engine.BootstrapParams{Call: rt.about(enginebus.Bootstrap)}, &engine.BootstrapResult{}); err != nil {
+	if err := rt.call(ctx, protocol.Bootstrap, engine.BootstrapParams{Call: rt.about(protocol.Bootstrap)}, &engine.BootstrapResult{}); err != nil {
 		return err
 	}
 	return rt.maintain(ctx)
@@ -46,20 +46,20 @@ func (h *host) bootstrap(ctx context.Context, owed []projections.Commit) error {
 
 func (rt *runtime) deliver(ctx context.Context, c projections.Commit) (err error) {
 	entries := projections.Entries(c.Nodes)
-	if rt.engine.Has(enginebus.IngestBatch) {
-		params := engine.IngestBatchParams{Call: rt.about(enginebus.IngestBatch), Messages: entries, IsHeartbeat: c.Heartbeat}
-		err = rt.call(ctx, enginebus.IngestBatch, params, &engine.IngestBatchResult{})
+	if rt.engine.Has(protocol.IngestBatch) {
+		params := engine.IngestBatchParams{Call: rt.about(protocol.IngestBatch), Messages: entries, IsHeartbeat: c.Heartbeat}
+		err = rt.call(ctx, protocol.IngestBatch, params, &engine.IngestBatchResult{})
 	} else {
 		for i := 0; err == nil && i < len(entries); i++ {
-			params := engine.IngestParams{Call: rt.about(enginebus.Ingest), Message: entries[i], IsHeartbeat: c.Heartbeat}
-			err = rt.call(ctx, enginebus.Ingest, params, &engine.IngestResult{})
+			params := engine.IngestParams{Call: rt.about(protocol.Ingest), Message: entries[i], IsHeartbeat: c.Heartbeat}
+			err = rt.call(ctx, protocol.Ingest, params, &engine.IngestResult{})
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return rt.call(ctx, enginebus.CommitTurn, engine.CommitTurnParams{
-		Call: rt.about(enginebus.CommitTurn), AdvancementKey: turn.AdvancementKey(rt.s.ID, c),
+	return rt.call(ctx, protocol.CommitTurn, engine.CommitTurnParams{
+		Call: rt.about(protocol.CommitTurn), AdvancementKey: turn.AdvancementKey(rt.s.ID, c),
 		Admission: anchor(c.Nodes[0]), Terminal: anchor(c.Nodes[len(c.Nodes)-1]), Messages: entries, IsHeartbeat: c.Heartbeat,
 	}, &engine.CommitTurnResult{})
 }
@@ -74,7 +74,7 @@ func anchor(n *projections.Node) engine.Anchor {
 
 func (rt *runtime) afterTurn(ctx context.Context, c projections.Commit) error {
 	params := engine.AfterTurnParams{
-		Call: rt.about(enginebus.AfterTurn), PrePromptMessageCount: len(rt.s.Context), TokenBudget: rt.historyBudget(), IsHeartbeat: c.Heartbeat,
+		Call: rt.about(protocol.AfterTurn), PrePromptMessageCount: len(rt.s.Context), TokenBudget: rt.historyBudget(), IsHeartbeat: c.Heartbeat,
 	}
 	// The context lacks an idle heartbeat's entries, and those that a summary covers.
 	isLast := func(e engine.Entry) bool { return e.ID == c.Nodes[len(c.Nodes)-1].ID }
@@ -82,7 +82,7 @@ func (rt *runtime) afterTurn(ctx context.Context, c projections.Commit) error {
 		params.PrePromptMessageCount = max(0, start)
 	}
 	var result engine.AfterTurnResult
-	if err := rt.call(ctx, enginebus.AfterTurn, params, &result); err != nil {
+	if err := rt.call(ctx, protocol.AfterTurn, params, &result); err != nil {
 		return err
 	}
 	if err := rt.maintain(ctx); err != nil || !result.QueueCompaction {
@@ -99,15 +99,15 @@ func (rt *runtime) maintain(ctx context.Context) error {
 		rt = rt.lendUnder(lease)
 		rt.background = true
 	}
-	return rt.call(ctx, enginebus.Maintain, engine.MaintainParams{Call: rt.about(enginebus.Maintain)}, &engine.MaintainResult{})
+	return rt.call(ctx, protocol.Maintain, engine.MaintainParams{Call: rt.about(protocol.Maintain)}, &engine.MaintainResult{})
 }
 
 func (h *host) assemble(ctx context.Context, params engine.AssembleParams) (result engine.AssembleResult, err error) {
 	rt := h.lend()
-	if params.Call, rt.readOnly = rt.about(enginebus.Assemble), true; !rt.accepts(engine.ParamPrompt) {
+	if params.Call, rt.readOnly = rt.about(protocol.Assemble), true; !rt.accepts(engine.ParamPrompt) {
 		params.Prompt = ""
 	}
-	err = rt.call(ctx, enginebus.Assemble, params, &result)
+	err = rt.call(ctx, protocol.Assemble, params, &result)
 	return result, err
 }
 
@@ -124,10 +124,10 @@ func (h *host) compactAside(ctx context.Context, params engine.CompactParams) er
 }
 
 func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, err error) {
-	if params.Call = rt.about(enginebus.Compact); byHost {
+	if params.Call = rt.about(protocol.Compact); byHost {
 		result, err = rt.summarise(ctx, params)
 	} else {
-		err = rt.call(ctx, enginebus.Compact, params, &result)
+		err = rt.call(ctx, protocol.Compact, params, &result)
 	}
 	if err != nil {
 		return result, err

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -40,15 +41,15 @@ func (h *host) lendUnder(lease context.Context) *runtime {
 }
 
 // call makes a call, if the engine has the method.
-func (rt *runtime) call(ctx context.Context, method enginebus.Method, params, result any) (err error) {
+func (rt *runtime) call(ctx context.Context, method protocol.Method, params, result any) (err error) {
 	if !rt.engine.Has(method) {
 		return nil
 	}
-	req := enginebus.Request{Method: method, SessionID: rt.s.ID, Params: params, Timeout: callTimeout, Runtime: rt, Lease: rt.lease}
+	req := bus.Request{Method: method, SessionID: rt.s.ID, Params: params, Timeout: callTimeout, Runtime: rt, Lease: rt.lease}
 	switch method {
-	case enginebus.Assemble, enginebus.AfterTurn:
-		req.Context = &enginebus.Context{ID: rt.s.ContextID, Entries: rt.s.Context}
-	case enginebus.Compact, enginebus.Maintain:
+	case protocol.Assemble, protocol.AfterTurn:
+		req.Context = &bus.Context{ID: rt.s.ContextID, Entries: rt.s.Context}
+	case protocol.Compact, protocol.Maintain:
 		req.Timeout = compactTimeout
 	}
 	rt.calling, rt.base = true, turn.Cursor(rt.s, len(rt.s.Path))
@@ -71,19 +72,19 @@ func (rt *runtime) accepts(param engine.HostParam) bool {
 }
 
 // about returns the host fields that the engine accepts and the method has.
-func (rt *runtime) about(method enginebus.Method) engine.Call {
+func (rt *runtime) about(method protocol.Method) engine.Call {
 	id := rt.engine.Info().ID
 	call := engine.Call{
 		SessionID:   turn.SessionIDFor(rt.s, id),
-		AbortSignal: method == enginebus.Compact || method == enginebus.Maintain && rt.accepts(engine.ParamAbortSignal),
+		AbortSignal: method == protocol.Compact || method == protocol.Maintain && rt.accepts(engine.ParamAbortSignal),
 	}
 	if rt.accepts(engine.ParamSessionKey) {
 		call.SessionKey = rt.s.Key
 	}
-	if method == enginebus.Ingest || method == enginebus.IngestBatch {
+	if method == protocol.Ingest || method == protocol.IngestBatch {
 		return call
 	}
-	if method != enginebus.Assemble && rt.accepts(engine.ParamSessionTarget) {
+	if method != protocol.Assemble && rt.accepts(engine.ParamSessionTarget) {
 		call.SessionTarget = &engine.SessionTarget{SessionID: call.SessionID, SessionKey: call.SessionKey}
 	}
 	if rt.accepts(engine.ParamRuntimeContext) {

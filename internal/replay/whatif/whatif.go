@@ -12,14 +12,15 @@ import (
 	"fmt"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
 // Options say what to rerun a log with.
 type Options struct {
-	Engine *enginebus.Client
+	Engine *bus.Client
 	// Limits without a window give each prompt the one that it was recorded with.
 	Limits turn.Limits
 	// Model, if set, answers the summary and engine calls that the log has no answer to.
@@ -100,14 +101,14 @@ func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error)
 	return f.totals, err
 }
 
-func canServe(c *enginebus.Client) error {
+func canServe(c *bus.Client) error {
 	switch info := c.Info(); {
 	case c.Problem() != nil:
 		return c.Problem()
 	case c.Slot() != engine.SlotContextEngine:
 		return fmt.Errorf("it fills the %s slot", c.Slot())
-	case info.ID != engine.LegacyID && (info.TranscriptSemantics != engine.DurableTurns() || !c.Has(enginebus.CommitTurn)):
-		return fmt.Errorf("it needs %s and both transcriptSemantics", enginebus.CommitTurn)
+	case info.ID != engine.LegacyID && (info.TranscriptSemantics != engine.DurableTurns() || !c.Has(protocol.CommitTurn)):
+		return fmt.Errorf("it needs %s and both transcriptSemantics", protocol.CommitTurn)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/enginebus"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
@@ -62,7 +62,7 @@ type outcome struct {
 func try(t *testing.T, log []byte, until string, e engine.Engine, window int, model *provider.Client) (o outcome, err error) {
 	recording, err := whatif.Load(bytes.NewReader(log), until)
 	require.NoError(t, err)
-	options := whatif.Options{Engine: enginebus.Direct(e), Limits: turn.DefaultLimits, Model: model}
+	options := whatif.Options{Engine: bus.Direct(e), Limits: turn.DefaultLimits, Model: model}
 	options.Limits.Window = window
 	o.Totals, err = recording.Rerun(t.Context(), options, func(row whatif.Row) error {
 		o.rows, o.text = append(o.rows, row), o.text+row.String()

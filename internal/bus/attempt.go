@@ -1,4 +1,4 @@
-package enginebus
+package bus
 
 import (
 	"cmp"
@@ -11,10 +11,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // errWorkerLost marks a missed deadline that a worker's death may explain, while
-// another is there to try. A deadline shorter than ackWait comes before the queue
+// another is there to try. A deadline shorter than AckWait comes before the queue
 // would give the call to that one.
 var errWorkerLost = errors.New("a worker was lost")
 
@@ -46,10 +48,10 @@ func (c *Client) attempt(ctx context.Context, req Request, params []byte, accept
 }
 
 // queueLedSince reports whether a method's consumer has had one leader since then.
-func (c *Client) queueLedSince(ctx context.Context, m Method, since time.Time) bool {
+func (c *Client) queueLedSince(ctx context.Context, m protocol.Method, since time.Time) bool {
 	ctx, cancel := context.WithTimeout(ctx, rollCallWait)
 	defer cancel()
-	consumer, err := c.host.stream.Consumer(ctx, consumerName(c.queue, methods[m].point))
+	consumer, err := c.host.stream.Consumer(ctx, protocol.ConsumerName(c.queue, protocol.Methods[m].Point))
 	if err != nil {
 		return false
 	}
@@ -61,11 +63,11 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 	ctx, cancel := req.bound(ctx)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	msg := call{
-		Version: ProtocolVersion, ID: rand.Text(), Method: req.Method, SessionID: req.SessionID,
+	msg := protocol.Call{
+		Version: protocol.ProtocolVersion, ID: rand.Text(), Method: req.Method, SessionID: req.SessionID,
 		Deadline: deadline.UnixMilli(), Context: req.Context.head(c.remote != nil),
 	}
-	msg.Host = hostSubject(c.host.cfg.Name, c.queue, msg.ID)
+	msg.Host = protocol.HostSubject(c.host.cfg.Name, c.queue, msg.ID)
 	if len(params) <= maxInlineBytes {
 		msg.Params = params
 	}
@@ -88,7 +90,7 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 }
 
 // deliver queues a call and waits for its answer.
-func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) ([]byte, error) {
+func (c *Client) deliver(ctx context.Context, msg *protocol.Call, pending *pendingCall) ([]byte, error) {
 	text, err := json.Marshal(msg)
 	if err != nil {
 		return nil, err
@@ -100,7 +102,7 @@ func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) (
 	if c.host.cfg.Replicas <= 1 {
 		publishing = ctx
 	}
-	ack, err := c.host.js.PublishMsg(publishing, &nats.Msg{Subject: callSubject(c.queue, methods[msg.Method].point), Header: traceHeader(ctx), Data: text})
+	ack, err := c.host.js.PublishMsg(publishing, &nats.Msg{Subject: protocol.CallSubject(c.queue, protocol.Methods[msg.Method].Point), Header: protocol.TraceHeader(ctx), Data: text})
 	if err != nil {
 		c.withdraw(msg.ID, 0) // a worker can have the call before its acknowledgement is here
 		if errors.Is(ctx.Err(), context.Canceled) {
@@ -136,7 +138,7 @@ func (c *Client) deliver(ctx context.Context, msg *call, pending *pendingCall) (
 // withdraw cancels a call, and takes it off the queue so that no later worker runs
 // it out of order. If either fails, the call's deadline still holds.
 func (c *Client) withdraw(id string, seq uint64) {
-	_ = c.host.conn.Publish(CancelSubject(c.queue), []byte(id))
+	_ = c.host.conn.Publish(protocol.CancelSubject(c.queue), []byte(id))
 	if seq != 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), rollCallWait)
 		defer cancel()

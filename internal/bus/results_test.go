@@ -1,13 +1,14 @@
-package enginebus
+package bus
 
 import (
 	"encoding/json"
 	"testing"
 
-	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 // FuzzResults checks that whatever the host accepts is bounded, can be written to
@@ -26,10 +27,10 @@ func FuzzResults(f *testing.F) {
 		return []engine.Entry{{ID: "a", Message: engine.NewMessage(engine.RoleUser, "one")}, {ID: "b"}, {ID: "c"}}
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		plan := &assembled{}
-		for method, result := range map[Method]any{
-			Assemble: plan, Compact: &engine.CompactResult{}, CommitTurn: &engine.CommitTurnResult{},
-			PrepareSubagentSpawn: &engine.SubagentPreparation{}, Search: &engine.MemoryResult{},
+		plan := &protocol.Assembled{}
+		for method, result := range map[protocol.Method]any{
+			protocol.Assemble: plan, protocol.Compact: &engine.CompactResult{}, protocol.CommitTurn: &engine.CommitTurnResult{},
+			protocol.PrepareSubagentSpawn: &engine.SubagentPreparation{}, protocol.Search: &engine.MemoryResult{},
 		} {
 			if decodeResult(method, text, result) != nil {
 				continue
@@ -38,23 +39,25 @@ func FuzzResults(f *testing.F) {
 			require.NoError(t, err)
 		}
 		context := newContext()
-		if result, err := plan.expand(context, 1<<10); err == nil {
+		if result, err := expand(*plan, context, 1<<10); err == nil {
 			require.LessOrEqual(t, len(result.Messages), len(context)+maxAddedMessages)
 		}
 		require.Equal(t, newContext(), context)
 	})
 }
 
-func TestAMessageThatLostAPartIsNeverCompleted(t *testing.T) {
-	t.Parallel()
-	j := joiner{limit: 10}
-	part := func(data, more string) *nats.Msg {
-		return &nats.Msg{Data: []byte(data), Header: nats.Header{partsHeader: {"m"}, moreHeader: {more}}}
-	}
-	_, _, err := j.add(part("first", "1"))
-	require.NoError(t, err)
-	for _, msg := range []*nats.Msg{part("second", "1"), part("end", "")} {
-		_, _, err = j.add(msg)
-		require.ErrorContains(t, err, "larger than the limit")
+func TestPlansThatLeaveTheContextAreRefused(t *testing.T) {
+	for _, text := range []string{
+		`{}`,
+		`{"messages":[],"estimatedTokens":-1}`,
+		`{"messages":[{}]}`,
+		`{"messages":[{"from":-1,"count":1}]}`,
+		`{"messages":[{"from":1,"count":2}]}`,
+		`{"messages":[{"count":1},{"count":9223372036854775807}]}`,
+	} {
+		var result protocol.Assembled
+		require.NoError(t, json.Unmarshal([]byte(text), &result))
+		_, err := expand(result, make([]engine.Entry, 2), 1<<20)
+		assert.ErrorContains(t, err, "invalid result", text)
 	}
 }

@@ -1,4 +1,4 @@
-package enginebus
+package bus
 
 import (
 	"context"
@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 var (
@@ -24,13 +24,13 @@ var (
 
 // Client calls one plugin, as it was when it registered.
 type Client struct {
-	declared declaration
+	declared protocol.Declaration
 	// A client has a host and a queue, and a remote if its workers are other
-	// processes. One from [Direct] has only handlers.
-	host     *Host
-	queue    string
-	remote   *remote
-	handlers map[Method]handler
+	// processes. One from [Direct] has only a plugin.
+	host   *Host
+	queue  string
+	remote *remote
+	direct protocol.Plugin
 
 	registration int
 	problem      error
@@ -39,13 +39,13 @@ type Client struct {
 // Direct returns a client that calls e with no bus between. Parameters and results
 // are encoded and checked as they are on one.
 func Direct(e engine.Engine) *Client {
-	p := enginePlugin(e)
-	return &Client{declared: p.declaration, handlers: p.handlers, problem: p.validate()}
+	p := pluginOf(e)
+	return &Client{declared: p.Declaration, direct: p, problem: p.Validate()}
 }
 
 // Request is one lifecycle call.
 type Request struct {
-	Method    Method
+	Method    protocol.Method
 	SessionID string
 	// Params is the method's parameter struct.
 	Params any
@@ -75,7 +75,7 @@ func (c *Client) Info() engine.Info { return c.declared.Info }
 func (c *Client) Slot() engine.Slot { return c.declared.Slot }
 
 // Has reports whether the plugin implements the method.
-func (c *Client) Has(m Method) bool { return slices.Contains(c.declared.Methods, m) }
+func (c *Client) Has(m protocol.Method) bool { return slices.Contains(c.declared.Methods, m) }
 
 // Problem returns why the plugin's registration was refused, or nil.
 func (c *Client) Problem() error { return c.problem }
@@ -97,7 +97,7 @@ func (c *Client) Assemble(ctx context.Context, req Request) (engine.AssembleResu
 	if req.Context == nil {
 		return engine.AssembleResult{}, errors.New("an assemble call needs a context")
 	}
-	var result assembled
+	var result protocol.Assembled
 	if err := c.Call(ctx, req, &result); err != nil {
 		return engine.AssembleResult{}, err
 	}
@@ -105,7 +105,7 @@ func (c *Client) Assemble(ctx context.Context, req Request) (engine.AssembleResu
 	if c.host != nil {
 		limit = c.host.cfg.MaxResultBytes
 	}
-	return result.expand(req.Context.Entries, limit)
+	return expand(result, req.Context.Entries, limit)
 }
 
 // Call makes a call, and decodes and checks its result. When ctx ends, the engine is
@@ -143,11 +143,14 @@ func (req Request) bound(ctx context.Context) (context.Context, context.CancelFu
 func (c *Client) callDirectly(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {
 	ctx, cancel := req.bound(ctx)
 	defer cancel()
-	in, answered := input{callID: rand.Text(), runtime: req.Runtime, params: params}, make(chan []byte, 1)
+	var entries []engine.Entry
 	if req.Context != nil {
-		in.context = req.Context.Entries
+		entries = req.Context.Entries
 	}
-	go func() { answered <- encodeAnswer(c.handlers[req.Method].safely(ctx, in, slog.Default())) }()
+	answered := make(chan []byte, 1)
+	go func() {
+		answered <- c.direct.Answer(ctx, req.Method, engine.Call{CallID: rand.Text(), Runtime: req.Runtime}, params, entries)
+	}()
 	select {
 	case text := <-answered:
 		if ctx.Err() == nil {
@@ -159,15 +162,16 @@ func (c *Client) callDirectly(ctx context.Context, req Request, params []byte, a
 }
 
 // head has the fresh entries only for a worker that is another process.
-func (c *Context) head(withTail bool) *contextHead {
+func (c *Context) head(withTail bool) *protocol.ContextHead {
 	if c == nil {
 		return nil
 	}
 	start := len(c.Entries)
 	for room := maxTailBytes; withTail && start > max(0, len(c.Entries)-c.Fresh); start-- {
-		if room -= c.Entries[start-1].Size(); room < 0 {
+		room -= c.Entries[start-1].Size()
+		if room < 0 {
 			break
 		}
 	}
-	return &contextHead{ID: c.ID, Length: len(c.Entries), Tail: c.Entries[start:]}
+	return &protocol.ContextHead{ID: c.ID, Length: len(c.Entries), Tail: c.Entries[start:]}
 }

@@ -1,4 +1,4 @@
-package enginebus
+package protocol
 
 import (
 	"context"
@@ -40,16 +40,16 @@ func newContextCache() *contextCache {
 }
 
 // resolve returns the entries that head stands for, fetching those it lacks.
-func (c *contextCache) resolve(ctx context.Context, host remoteRuntime, sessionID string, head *contextHead) ([]engine.Entry, error) {
+func (c *contextCache) resolve(ctx context.Context, host remoteRuntime, sessionID string, head *ContextHead) ([]engine.Entry, error) {
 	cached := c.take(sessionID, head.ID)
 	defer func() { c.put(sessionID, cached) }()
 	for tailStart := head.Length - len(head.Tail); len(cached.entries) < head.Length; {
-		var page contextPage
+		var page ContextPage
 		if have := len(cached.entries); have >= tailStart {
 			page.Entries = head.Tail[have-tailStart:]
 		} else {
 			var err error
-			if page, err = request[contextPage](ctx, host, opContext, contextRequest{From: have}); err != nil {
+			if page, err = request[ContextPage](ctx, host, OpContext, ContextRequest{From: have}); err != nil {
 				return nil, err
 			}
 		}
@@ -69,7 +69,8 @@ func (c *contextCache) take(sessionID, id string) cachedContext {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cached, _ := c.sessions.Peek(sessionID)
-	if c.sessions.Remove(sessionID); cached.id != id {
+	c.sessions.Remove(sessionID)
+	if cached.id != id {
 		return cachedContext{id: id}
 	}
 	return cached
@@ -80,7 +81,8 @@ func (c *contextCache) put(sessionID string, cached cachedContext) {
 	defer c.mu.Unlock()
 	c.sessions.Remove(sessionID)
 	c.sessions.Add(sessionID, cached)
-	for c.bytes += cached.bytes; c.bytes > maxCachedBytes && c.sessions.Len() > 1; {
+	c.bytes += cached.bytes
+	for c.bytes > maxCachedBytes && c.sessions.Len() > 1 {
 		c.sessions.RemoveOldest()
 	}
 }

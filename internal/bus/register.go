@@ -1,4 +1,4 @@
-package enginebus
+package bus
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 const (
@@ -23,31 +24,32 @@ const (
 // hear takes a heartbeat, and returns why its worker is refused.
 func (r *roster) hear(id string, text []byte) error {
 	switch {
-	case len(text) > maxHeartbeatBytes:
-		return fmt.Errorf("a heartbeat may have at most %d bytes", maxHeartbeatBytes)
+	case len(text) > protocol.MaxHeartbeatBytes:
+		return fmt.Errorf("a heartbeat may have at most %d bytes", protocol.MaxHeartbeatBytes)
 	case id == engine.LegacyID || slices.Contains(r.host.cfg.Reserved, id):
 		return fmt.Errorf("the id %q is reserved for a built-in plugin", id)
 	case gjson.GetBytes(text, "worker").Str == "" || gjson.GetBytes(text, "info.id").Str != id:
 		// Anyone can have a reply sent here, so what is not plainly the plugin's changes nothing.
 		return errors.New(`a heartbeat needs a "worker", and an "info.id" that is the end of its subject`)
 	}
-	beat := heartbeat{declaration: declaration{Slot: engine.SlotContextEngine}}
+	beat := protocol.Heartbeat{Declaration: protocol.Declaration{Slot: engine.SlotContextEngine}}
 	err := json.Unmarshal(text, &beat)
 	beat.Info.ID = id // of two members with that name, the decoder takes the other
 	var problem error
-	switch err = cmp.Or(err, oneOf("state", beat.State, "", stateDraining, stateGone)); {
+	err = cmp.Or(err, protocol.OneOf("state", beat.State, "", protocol.StateDraining, protocol.StateGone))
+	switch {
 	case err != nil:
 		problem = fmt.Errorf("invalid registration: %w", err)
 	case r.refresh(id, &beat):
 		return nil
-	case beat.Version != ProtocolVersion:
-		problem = fmt.Errorf("the worker speaks protocol version %d, and this host speaks %d", beat.Version, ProtocolVersion)
+	case beat.Version != protocol.ProtocolVersion:
+		problem = fmt.Errorf("the worker speaks protocol version %d, and this host speaks %d", beat.Version, protocol.ProtocolVersion)
 	case beat.Error != "":
 		problem = fmt.Errorf("it could not be created: %s", beat.Error)
 	default:
-		problem = beat.validate()
+		problem = beat.Validate()
 	}
-	if err := CheckID(id); err != nil {
+	if err := protocol.CheckID(id); err != nil {
 		return err
 	}
 	if err := r.makeRoom(id, &beat); err != nil {
@@ -66,7 +68,7 @@ func (r *roster) hear(id string, text []byte) error {
 }
 
 // refresh reports whether the heartbeat needs nothing more: its worker is known, or leaving.
-func (r *roster) refresh(id string, beat *heartbeat) bool {
+func (r *roster) refresh(id string, beat *protocol.Heartbeat) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.plugins[id]
@@ -74,7 +76,7 @@ func (r *roster) refresh(id string, beat *heartbeat) bool {
 		return beat.State != ""
 	}
 	*p.workers[beat.Worker] = presence{draining: beat.State != "", heard: time.Now()}
-	if beat.State == stateGone {
+	if beat.State == protocol.StateGone {
 		p.drop(beat.Worker)
 	}
 	r.notify()
@@ -82,7 +84,7 @@ func (r *roster) refresh(id string, beat *heartbeat) bool {
 }
 
 // makeRoom refuses a worker of another plugin than the one that has the id.
-func (r *roster) makeRoom(id string, beat *heartbeat) error {
+func (r *roster) makeRoom(id string, beat *protocol.Heartbeat) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.plugins[id]
@@ -102,7 +104,7 @@ func (r *roster) makeRoom(id string, beat *heartbeat) error {
 	return nil
 }
 
-func (r *roster) register(id string, beat *heartbeat, problem error) {
+func (r *roster) register(id string, beat *protocol.Heartbeat, problem error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.plugins[id]
@@ -114,7 +116,7 @@ func (r *roster) register(id string, beat *heartbeat, problem error) {
 	}
 	r.registrations++
 	r.plugins[id] = p
-	p.client = &Client{declared: beat.declaration, host: r.host, queue: id, remote: p, registration: r.registrations, problem: problem}
+	p.client = &Client{declared: beat.Declaration, host: r.host, queue: id, remote: p, registration: r.registrations, problem: problem}
 	if problem == nil {
 		p.workers[beat.Worker] = &presence{heard: time.Now()}
 		r.host.cfg.Logger.Info("a worker has registered", "plugin", id, "version", beat.Info.Version, "workers", len(p.workers))

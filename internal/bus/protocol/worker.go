@@ -1,4 +1,4 @@
-package enginebus
+package protocol
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
@@ -27,18 +28,19 @@ const (
 	maxEarlyCancels = 4096
 )
 
-// worker runs an engine on the calls of one queue, each in a goroutine of its
+// Worker runs an engine on the calls of one queue, each in a goroutine of its
 // own, so that a slow session delays no other.
-type worker struct {
+type Worker struct {
 	conn  *nats.Conn
-	queue string
-	// skew is how far this machine's clock is ahead of the host's, in milliseconds.
-	skew     atomic.Int64
+	Queue string
+	// Skew is how far this machine's clock is ahead of the host's, in milliseconds.
+	Skew     atomic.Int64
 	handlers map[Method]handler
 	logger   *slog.Logger
 	contexts *contextCache
-	// host is set for a worker in the host's own process, which borrows contexts from it.
-	host *Host
+	// Borrow is set for a worker in the host's own process, which reads a call's
+	// context in place and so needs no cache.
+	Borrow func(*Call) ([]engine.Entry, error)
 
 	// pulls belongs to the one goroutine that starts and stops the worker.
 	pulls   []jetstream.ConsumeContext
@@ -61,18 +63,18 @@ type runningCall struct {
 	ctx        context.Context
 }
 
-// newWorker returns a worker that takes no calls until it is told to pull.
-func newWorker(conn *nats.Conn, queue string, handlers map[Method]handler, logger *slog.Logger) (w *worker, err error) {
-	w = &worker{conn: conn, queue: queue, handlers: handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
+// NewWorker returns a worker that takes no calls until it is told to pull.
+func NewWorker(conn *nats.Conn, queue string, p Plugin, logger *slog.Logger) (w *Worker, err error) {
+	w = &Worker{conn: conn, Queue: queue, handlers: p.handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
 	w.cancelled, _ = simplelru.NewLRU[string, struct{}](maxEarlyCancels, nil) // fails only on a size below 1
 	w.ctx, w.abort = context.WithCancel(context.Background())
 	w.cancels, err = conn.Subscribe(CancelSubject(queue), w.cancel)
 	return w, err
 }
 
-// pull starts to take calls, in place of any earlier pulls. The timeout is for each
+// Pull starts to take calls, in place of any earlier pulls. The timeout is for each
 // of its requests.
-func (w *worker) pull(ctx context.Context, timeout time.Duration) error {
+func (w *Worker) Pull(ctx context.Context, timeout time.Duration) error {
 	js, err := jetstream.New(w.conn)
 	if err != nil {
 		return err
@@ -81,26 +83,26 @@ func (w *worker) pull(ctx context.Context, timeout time.Duration) error {
 		pull.Drain()
 	}
 	w.pulls = nil
-	for _, point := range pointsOf(methodsOf(w.handlers)) {
+	for _, point := range PointsOf(methodsOf(w.handlers)) {
 		asking, cancel := context.WithTimeout(ctx, timeout)
-		consumer, err := js.Consumer(asking, streamName, consumerName(w.queue, point))
+		consumer, err := js.Consumer(asking, StreamName, ConsumerName(w.Queue, point))
 		cancel()
 		if err != nil {
-			return fmt.Errorf("open the queue %s: %w", callSubject(w.queue, point), err)
+			return fmt.Errorf("open the queue %s: %w", CallSubject(w.Queue, point), err)
 		}
 		pull, err := consumer.Consume(func(msg jetstream.Msg) { w.calls.Go(func() { w.take(msg) }) },
 			jetstream.PullMaxMessages(pullBatch), jetstream.PullExpiry(pullExpiry), jetstream.PullHeartbeat(pullHeartbeat))
 		if err != nil {
-			return fmt.Errorf("pull from %s: %w", callSubject(w.queue, point), err)
+			return fmt.Errorf("pull from %s: %w", CallSubject(w.Queue, point), err)
 		}
 		w.pulls = append(w.pulls, pull)
 	}
 	return nil
 }
 
-// pulling is false if a pull never started, or has ended because its consumer went.
-func (w *worker) pulling() bool {
-	return len(w.pulls) == len(pointsOf(methodsOf(w.handlers))) && !slices.ContainsFunc(w.pulls, func(pull jetstream.ConsumeContext) bool {
+// Pulling is false if a pull never started, or has ended because its consumer went.
+func (w *Worker) Pulling() bool {
+	return len(w.pulls) == len(PointsOf(methodsOf(w.handlers))) && !slices.ContainsFunc(w.pulls, func(pull jetstream.ConsumeContext) bool {
 		select {
 		case <-pull.Closed():
 			return true
@@ -110,8 +112,8 @@ func (w *worker) pulling() bool {
 	})
 }
 
-// drain takes no more calls. Its channel is closed when the running ones have ended.
-func (w *worker) drain() <-chan struct{} {
+// Drain takes no more calls. Its channel is closed when the running ones have ended.
+func (w *Worker) Drain() <-chan struct{} {
 	var closed []<-chan struct{}
 	for _, pull := range w.pulls {
 		closed = append(closed, pull.Closed())
@@ -132,9 +134,9 @@ func (w *worker) drain() <-chan struct{} {
 	return finished
 }
 
-// stop cancels the running calls, and gives them a moment to be handed back. It
+// Stop cancels the running calls, and gives them a moment to be handed back. It
 // does not wait for an engine that ignores that.
-func (w *worker) stop(drained <-chan struct{}) {
+func (w *Worker) Stop(drained <-chan struct{}) {
 	const moment = 250 * time.Millisecond
 	w.abort()
 	select {
@@ -146,8 +148,8 @@ func (w *worker) stop(drained <-chan struct{}) {
 
 // take acknowledges a call only after sending its result, so that another worker
 // gets the call if this one dies.
-func (w *worker) take(msg jetstream.Msg) {
-	var c call
+func (w *Worker) take(msg jetstream.Msg) {
+	var c Call
 	if err := quickjson.Unmarshal(msg.Data(), &c); err != nil {
 		w.logger.Warn("dropped an unreadable call", "subject", msg.Subject(), "error", err)
 		_ = msg.Term()
@@ -170,7 +172,7 @@ func (w *worker) take(msg jetstream.Msg) {
 		// The host knows why the call ended. An error from here could overtake its
 		// own deadline, and a timeout would look like the engine's failure.
 	default:
-		if err := send(w.conn, c.Host+"."+opResult, "", encodeAnswer(result, err)); err != nil {
+		if err := Send(w.conn, c.Host+"."+OpResult, "", EncodeAnswer(result, err)); err != nil {
 			w.logger.Warn("could not send a result", "method", c.Method, "error", err)
 			return
 		}
@@ -178,7 +180,7 @@ func (w *worker) take(msg jetstream.Msg) {
 	_ = msg.Ack() // if it is lost the call comes again, which engines must allow for
 }
 
-func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
+func (w *Worker) run(ctx context.Context, c *Call) (result any, err error) {
 	handle := w.handlers[c.Method]
 	switch {
 	case c.Version != ProtocolVersion:
@@ -189,13 +191,13 @@ func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
 	host := remoteRuntime{conn: w.conn, host: c.Host}
 	in := input{callID: c.ID, runtime: host, params: c.Params}
 	if in.params == nil {
-		if in.params, err = request[json.RawMessage](ctx, host, opParams, struct{}{}); err != nil {
+		if in.params, err = request[json.RawMessage](ctx, host, OpParams, struct{}{}); err != nil {
 			return nil, fmt.Errorf("fetch the call's parameters: %w", err)
 		}
 	}
 	switch {
-	case c.Context != nil && w.host != nil:
-		in.context, err = w.host.contextOf(c)
+	case c.Context != nil && w.Borrow != nil:
+		in.context, err = w.Borrow(c)
 	case c.Context != nil:
 		in.context, err = w.contexts.resolve(ctx, host, c.SessionID, c.Context)
 	}
@@ -209,14 +211,15 @@ func (w *worker) run(ctx context.Context, c *call) (result any, err error) {
 }
 
 // begin returns the call's context, which all its deliveries share.
-func (w *worker) begin(c *call) (ctx context.Context, done func()) {
+func (w *Worker) begin(c *Call) (ctx context.Context, done func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r := w.running[c.ID]
 	if r == nil {
 		r = &runningCall{}
-		r.ctx, r.cancel = context.WithDeadline(w.ctx, time.UnixMilli(c.Deadline+w.skew.Load()))
-		if w.running[c.ID] = r; w.cancelled.Contains(c.ID) {
+		r.ctx, r.cancel = context.WithDeadline(w.ctx, time.UnixMilli(c.Deadline+w.Skew.Load()))
+		w.running[c.ID] = r
+		if w.cancelled.Contains(c.ID) {
 			r.cancel()
 		}
 	}
@@ -224,14 +227,15 @@ func (w *worker) begin(c *call) (ctx context.Context, done func()) {
 	return r.ctx, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if r.deliveries--; r.deliveries == 0 {
+		r.deliveries--
+		if r.deliveries == 0 {
 			r.cancel()
 			delete(w.running, c.ID)
 		}
 	}
 }
 
-func (w *worker) cancel(msg *nats.Msg) {
+func (w *Worker) cancel(msg *nats.Msg) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := string(msg.Data)

@@ -1,4 +1,4 @@
-package enginebus
+package bus
 
 import (
 	"cmp"
@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
 const (
 	// The host sends itself an echo every echoEvery, along the heartbeats' way. A
 	// worker is gone when missedEchoes have come back since its last heartbeat. While
 	// the bus is in trouble none come back, so nobody is blamed for that.
-	echoEvery    = heartbeatEvery / 2
+	echoEvery    = protocol.HeartbeatEvery / 2
 	missedEchoes = 6
 	// rollCallWait is how long a worker gets to answer a roll call.
 	rollCallWait = time.Second
@@ -55,7 +57,7 @@ type presence struct {
 
 func startRoster(h *Host) (r *roster, err error) {
 	r = &roster{host: h, plugins: map[string]*remote{}, changed: make(chan struct{})}
-	if r.sub, err = h.conn.Subscribe(workerSubject("*"), r.receive); err != nil {
+	if r.sub, err = h.conn.Subscribe(protocol.WorkerSubject("*"), r.receive); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -63,20 +65,20 @@ func startRoster(h *Host) (r *roster, err error) {
 			select {
 			case <-ticks:
 				if h.conn.IsConnected() {
-					_ = h.conn.Publish(workerSubject("@"+h.cfg.Name), nil)
+					_ = h.conn.Publish(protocol.WorkerSubject("@"+h.cfg.Name), nil)
 				}
 			case <-h.closed:
 				return
 			}
 		}
 	}()
-	return r, h.conn.Publish(rollCallSubject, nil)
+	return r, h.conn.Publish(protocol.RollCallSubject, nil)
 }
 
 func (r *roster) stop() { _ = r.sub.Unsubscribe() } // fails only if it is gone already
 
 func (r *roster) receive(msg *nats.Msg) {
-	id := strings.TrimPrefix(msg.Subject, workerSubject(""))
+	id := strings.TrimPrefix(msg.Subject, protocol.WorkerSubject(""))
 	switch {
 	case id == "@"+r.host.cfg.Name:
 		r.age()
@@ -84,7 +86,7 @@ func (r *roster) receive(msg *nats.Msg) {
 	default:
 		err := r.hear(id, msg.Data)
 		if !errors.Is(err, ErrBus) { // the worker's next heartbeat tries again
-			r.host.respond(msg, welcome{time.Now().UnixMilli()}, err)
+			r.host.respond(msg, protocol.Welcome{Time: time.Now().UnixMilli()}, err)
 		}
 	}
 }
@@ -98,7 +100,8 @@ func (r *roster) age() {
 	r.aged = time.Now()
 	for _, p := range r.plugins {
 		for name, w := range p.workers {
-			if w.echoes++; w.echoes >= missedEchoes {
+			w.echoes++
+			if w.echoes >= missedEchoes {
 				p.drop(name)
 			}
 		}
@@ -107,7 +110,8 @@ func (r *roster) age() {
 
 func (p *remote) drop(worker string) {
 	if _, present := p.workers[worker]; present {
-		if delete(p.workers, worker); len(p.workers) == 0 {
+		delete(p.workers, worker)
+		if len(p.workers) == 0 {
 			close(p.gone)
 		}
 	}
@@ -142,7 +146,7 @@ func (r *roster) rollCall(ctx context.Context, p *remote, had []string) (lost bo
 	silent := func(name string) bool { return p.workers[name] != nil && p.workers[name].heard.Before(start) }
 	waiting, cancel := context.WithTimeout(ctx, rollCallWait)
 	defer cancel()
-	_ = r.host.conn.Publish(rollCallSubject, nil) // if it is lost, heartbeats come anyway
+	_ = r.host.conn.Publish(protocol.RollCallSubject, nil) // if it is lost, heartbeats come anyway
 	r.await(waiting, func() bool { return !slices.ContainsFunc(had, silent) })
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -156,10 +160,10 @@ func (r *roster) rollCall(ctx context.Context, p *remote, had []string) (lost bo
 }
 
 // queues returns the methods of each plugin that has workers, by id.
-func (r *roster) queues() map[string][]Method {
+func (r *roster) queues() map[string][]protocol.Method {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	queues := map[string][]Method{}
+	queues := map[string][]protocol.Method{}
 	for id, p := range r.plugins {
 		if len(p.workers) > 0 {
 			queues[id] = p.client.declared.Methods
@@ -173,7 +177,8 @@ func (r *roster) workers(p *remote) (names []string, ready int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name, w := range p.workers {
-		if names = append(names, name); !w.draining {
+		names = append(names, name)
+		if !w.draining {
 			ready++
 		}
 	}

@@ -1,4 +1,6 @@
-package enginebus
+// Package bus is the calling end of the engine bus: a gateway's queues, its roster of
+// workers, and the clients through which it calls engines.
+package bus
 
 import (
 	"context"
@@ -13,6 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/legacy"
 )
 
 const (
@@ -20,6 +24,17 @@ const (
 	// new ones past maxQueueBytes.
 	maxCallAge    = time.Hour
 	maxQueueBytes = 256 << 20
+
+	// maxCallsInFlight bounds the unfinished calls of one lifecycle point.
+	maxCallsInFlight = 8192
+
+	// maxInlineBytes bounds a call's parameters and maxTailBytes its entries.
+	// The worker fetches what is larger, in pages of maxPageBytes.
+	maxInlineBytes = 256 << 10
+	maxTailBytes   = 32 << 10
+	maxPageBytes   = 256 << 10
+	// maxDepth keeps what an engine sends shallow enough for the log to hold.
+	maxDepth = 2000
 
 	defaultMaxResultBytes = 32 << 20
 )
@@ -59,8 +74,8 @@ type Host struct {
 }
 
 type localPlugin struct {
-	plugin
-	worker *worker
+	protocol.Plugin
+	worker *protocol.Worker
 }
 
 // NewHost sets up the work queue and listens for results.
@@ -80,7 +95,7 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 	if h.stream, err = h.openStream(ctx); err != nil {
 		return nil, err
 	}
-	if h.inbound, err = conn.Subscribe(hostSubject(cfg.Name, "*", "*")+".*", h.receive); err != nil {
+	if h.inbound, err = conn.Subscribe(protocol.HostSubject(cfg.Name, "*", "*")+".*", h.receive); err != nil {
 		return nil, err
 	}
 	if h.roster, err = startRoster(h); err != nil {
@@ -91,14 +106,14 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 }
 
 func (h *Host) openStream(ctx context.Context) (jetstream.Stream, error) {
-	if stream, err := h.js.Stream(ctx, streamName); err == nil {
+	if stream, err := h.js.Stream(ctx, protocol.StreamName); err == nil {
 		return stream, nil
 	}
 	stream, err := h.js.CreateStream(ctx, jetstream.StreamConfig{
 		Replicas:    h.cfg.Replicas,
-		Name:        streamName,
+		Name:        protocol.StreamName,
 		Description: "Turnpipe's lifecycle calls",
-		Subjects:    []string{callSubject("*", "*")},
+		Subjects:    []string{protocol.CallSubject("*", "*")},
 		Storage:     jetstream.MemoryStorage,
 		Retention:   jetstream.WorkQueuePolicy,
 		Discard:     jetstream.DiscardNew,
@@ -114,7 +129,7 @@ func (h *Host) openStream(ctx context.Context) (jetstream.Stream, error) {
 // keepQueues opens the queues again after each reconnect, since a server that has
 // restarted has lost them.
 func (h *Host) keepQueues(reconnects uint64) {
-	for ticks := time.Tick(reconnectWait); ; {
+	for ticks := time.Tick(protocol.ReconnectWait); ; {
 		select {
 		case <-ticks:
 			if now := h.conn.Stats().Reconnects; now != reconnects && h.conn.IsConnected() && h.reopen() == nil {
@@ -132,7 +147,7 @@ func (h *Host) reopen() error {
 	queues := h.roster.queues()
 	h.mu.Lock()
 	for _, p := range h.local {
-		queues[p.worker.queue] = p.Methods
+		queues[p.worker.Queue] = p.Methods
 	}
 	h.mu.Unlock()
 	_, err := h.openStream(ctx)
@@ -144,49 +159,55 @@ func (h *Host) reopen() error {
 
 // Run serves e in this process, from a queue of its own, until the host closes.
 func (h *Host) Run(ctx context.Context, e engine.Engine) (*Client, error) {
-	return h.run(ctx, enginePlugin(e))
+	return h.run(ctx, pluginOf(e))
+}
+
+// pluginOf lends legacy the host's contexts uncopied, since it is known not to change them.
+func pluginOf(e engine.Engine) protocol.Plugin {
+	_, readsOnly := e.(legacy.Engine)
+	return protocol.EnginePlugin(e, readsOnly)
 }
 
 // RunMemory is [Host.Run] for a memory plugin.
 func (h *Host) RunMemory(ctx context.Context, m engine.Memory) (*Client, error) {
-	return h.run(ctx, memoryPlugin(m))
+	return h.run(ctx, protocol.MemoryPlugin(m))
 }
 
-func (h *Host) run(ctx context.Context, p plugin) (*Client, error) {
-	if err := p.validate(); err != nil {
-		return nil, errors.Join(err, p.dispose(h.cfg.Logger))
+func (h *Host) run(ctx context.Context, p protocol.Plugin) (*Client, error) {
+	if err := p.Validate(); err != nil {
+		return nil, errors.Join(err, p.Dispose(h.cfg.Logger))
 	}
 	queue := p.Info.ID + "@" + h.cfg.Name
-	w, err := newWorker(h.conn, queue, p.handlers, h.cfg.Logger)
+	w, err := protocol.NewWorker(h.conn, queue, p, h.cfg.Logger)
 	if err == nil {
-		w.host = h
+		w.Borrow = h.contextOf
 		h.mu.Lock()
 		h.local = append(h.local, localPlugin{p, w})
 		h.mu.Unlock()
 		err = h.openQueue(ctx, queue, p.Methods)
 	}
 	if err == nil {
-		err = w.pull(ctx, openTimeout)
+		err = w.Pull(ctx, openTimeout)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBus, err)
 	}
-	return &Client{declared: p.declaration, host: h, queue: queue}, nil
+	return &Client{declared: p.Declaration, host: h, queue: queue}, nil
 }
 
 // openQueue gives each lifecycle point its consumer.
-func (h *Host) openQueue(ctx context.Context, queue string, methods []Method) error {
-	for _, point := range pointsOf(methods) {
+func (h *Host) openQueue(ctx context.Context, queue string, methods []protocol.Method) error {
+	for _, point := range protocol.PointsOf(methods) {
 		_, err := h.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
-			Durable:           consumerName(queue, point),
-			FilterSubject:     callSubject(queue, point),
+			Durable:           protocol.ConsumerName(queue, point),
+			FilterSubject:     protocol.CallSubject(queue, point),
 			AckPolicy:         jetstream.AckExplicitPolicy,
-			AckWait:           ackWait,
+			AckWait:           protocol.AckWait,
 			MaxAckPending:     maxCallsInFlight,
 			InactiveThreshold: maxCallAge,
 		})
 		if err != nil {
-			return fmt.Errorf("open the queue %s: %w", callSubject(queue, point), err)
+			return fmt.Errorf("open the queue %s: %w", protocol.CallSubject(queue, point), err)
 		}
 	}
 	return nil
@@ -207,8 +228,8 @@ func (h *Host) shutDown() error {
 	h.mu.Unlock()
 	var errs []error
 	for _, p := range local {
-		p.worker.stop(p.worker.drain())
-		errs = append(errs, p.dispose(h.cfg.Logger))
+		p.worker.Stop(p.worker.Drain())
+		errs = append(errs, p.Dispose(h.cfg.Logger))
 	}
 	if err := h.inbound.Unsubscribe(); !errors.Is(err, nats.ErrConnectionClosed) {
 		errs = append(errs, err)
@@ -227,7 +248,7 @@ func (h *Host) receive(msg *nats.Msg) {
 	switch {
 	case pending != nil:
 		pending.receive(op, msg)
-	case op != opResult && msg.Header.Get(moreHeader) == "":
+	case op != protocol.OpResult && msg.Header.Get(protocol.MoreHeader) == "":
 		h.respond(msg, nil, engine.ErrLeaseEnded)
 	}
 }
@@ -235,10 +256,10 @@ func (h *Host) receive(msg *nats.Msg) {
 // respond answers only to an inbox, or an engine could have the host publish
 // wherever it liked.
 func (h *Host) respond(request *nats.Msg, result any, err error) {
-	if !strings.HasPrefix(request.Reply, inboxPrefix) {
+	if !strings.HasPrefix(request.Reply, protocol.InboxPrefix) {
 		return
 	}
-	if err := send(h.conn, request.Reply, "", encodeAnswer(result, err)); err != nil {
+	if err := protocol.Send(h.conn, request.Reply, "", protocol.EncodeAnswer(result, err)); err != nil {
 		h.cfg.Logger.Warn("could not answer an engine's request", "error", err)
 	}
 }

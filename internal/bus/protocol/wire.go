@@ -1,11 +1,11 @@
-// Package enginebus carries lifecycle calls between a host and its engines over
-// NATS JetStream. It holds both ends: an engine's author needs only [Serve].
+// Package protocol holds what both ends of the engine bus share: its subjects and
+// messages, and the worker that runs a plugin, in its own process or in a gateway's.
 //
 // Each lifecycle point of each engine is a subject on a work queue in memory,
 // pipeline.call.<queue>.<point>, with a consumer that the engine's workers pull
 // from. Results and runtime requests go straight back to the calling host. The
 // queue is not the truth: a call that it loses is made again from the log.
-package enginebus
+package protocol
 
 import (
 	"encoding/json"
@@ -23,40 +23,34 @@ import (
 const ProtocolVersion = 1
 
 const (
-	streamName = "PIPELINE_CALLS"
+	// StreamName is the work queue's.
+	StreamName = "PIPELINE_CALLS"
 
-	// A worker that stays silent about a call for ackWait is taken for dead, and
-	// the call goes to another.
-	ackWait       = 3 * time.Second
-	progressEvery = ackWait / 4
-	// maxCallsInFlight bounds the unfinished calls of one lifecycle point.
-	maxCallsInFlight = 8192
+	// AckWait is how long a worker may stay silent about a call. After that it is
+	// taken for dead, and the call goes to another.
+	AckWait       = 3 * time.Second
+	progressEvery = AckWait / 4
+	// ReconnectWait is the pause between attempts to reach the bus.
+	ReconnectWait = 250 * time.Millisecond
 
-	// maxInlineBytes bounds a call's parameters and maxTailBytes its entries.
-	// The worker fetches what is larger, in pages of maxPageBytes.
-	maxInlineBytes = 256 << 10
-	maxTailBytes   = 32 << 10
-	maxPageBytes   = 256 << 10
 	// maxMessageBytes bounds a message of any number of parts.
 	maxMessageBytes = 256 << 20
-	// maxDepth keeps what an engine sends shallow enough for the log to hold.
-	maxDepth = 2000
 )
 
 // What a worker sends to a call's host subject: its result, and requests.
 const (
-	opResult     = "result"
-	opParams     = "params"
-	opContext    = "context"
-	opTranscript = "transcript"
-	opCompact    = "compact"
-	opRewrite    = "rewrite"
-	opComplete   = "complete"
-	opMemory     = "memory"
+	OpResult     = "result"
+	OpParams     = "params"
+	OpContext    = "context"
+	OpTranscript = "transcript"
+	OpCompact    = "compact"
+	OpRewrite    = "rewrite"
+	OpComplete   = "complete"
+	OpMemory     = "memory"
 )
 
-// call is a message on the work queue.
-type call struct {
+// Call is a message on the work queue.
+type Call struct {
 	Version   int    `json:"v"`
 	ID        string `json:"id"`
 	Method    Method `json:"method"`
@@ -68,33 +62,36 @@ type call struct {
 	Host string `json:"host"`
 	// Params is absent when it is too large, and then has to be fetched.
 	Params  json.RawMessage `json:"params,omitempty"`
-	Context *contextHead    `json:"context,omitempty"`
+	Context *ContextHead    `json:"context,omitempty"`
 }
 
-// contextHead stands for a list of entries that the worker mostly has already.
+// ContextHead stands for a list of entries that the worker mostly has already.
 // Two lists with one id agree as far as the shorter goes.
-type contextHead struct {
+type ContextHead struct {
 	ID     string `json:"id"`
 	Length int    `json:"length"`
 	// Tail holds the list's last entries.
 	Tail []engine.Entry `json:"tail,omitempty"`
 }
 
-type contextRequest struct {
+// ContextRequest asks for a call's context from an index on.
+type ContextRequest struct {
 	From int `json:"from"`
 }
 
-type contextPage struct {
+// ContextPage answers a [ContextRequest].
+type ContextPage struct {
 	Entries []engine.Entry `json:"entries"`
 }
 
-// answer is a call's result, or the response to a runtime request.
-type answer struct {
+// Answer is a call's result, or the response to a runtime request.
+type Answer struct {
 	Result json.RawMessage `json:"result,omitempty"`
-	Error  *wireError      `json:"error,omitempty"`
+	Error  *WireError      `json:"error,omitempty"`
 }
 
-type wireError struct {
+// WireError is an error as it crosses the bus.
+type WireError struct {
 	Code    string `json:"code,omitempty"`
 	Message string `json:"message"`
 }
@@ -107,16 +104,17 @@ var namedErrors = map[string]error{
 	"fence":           engine.ErrFence,
 }
 
-func (e *wireError) Error() string { return e.Message }
-func (e *wireError) Unwrap() error { return namedErrors[e.Code] }
+func (e *WireError) Error() string { return e.Message }
+func (e *WireError) Unwrap() error { return namedErrors[e.Code] }
 
-func encodeAnswer(result any, err error) []byte {
-	var a answer
+// EncodeAnswer writes err, or the result if there is none.
+func EncodeAnswer(result any, err error) []byte {
+	var a Answer
 	if err == nil {
 		a.Result, err = json.Marshal(result)
 	}
 	if err != nil {
-		a = answer{Error: &wireError{Message: err.Error()}}
+		a = Answer{Error: &WireError{Message: err.Error()}}
 		for code, named := range namedErrors {
 			if errors.Is(err, named) {
 				a.Error.Code = code
@@ -127,9 +125,9 @@ func encodeAnswer(result any, err error) []byte {
 	return text
 }
 
-// decodeAnswer also checks that the result has the required members.
-func decodeAnswer(text []byte, result any, required ...string) error {
-	var a answer
+// DecodeAnswer also checks that the result has the required members.
+func DecodeAnswer(text []byte, result any, required ...string) error {
+	var a Answer
 	err := quickjson.Unmarshal(text, &a)
 	switch {
 	case err == nil && a.Error != nil:
@@ -144,10 +142,11 @@ func decodeAnswer(text []byte, result any, required ...string) error {
 			err = fmt.Errorf("it has no %q", name)
 		}
 	}
-	return invalid(err)
+	return Invalid(err)
 }
 
-func invalid(err error) error {
+// Invalid marks err, unless it is nil, as a fault in a result.
+func Invalid(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package enginebus
+package protocol
 
 import (
 	"cmp"
@@ -11,40 +11,42 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 )
 
+// How often a worker sends a heartbeat, and how large one may be.
 const (
-	heartbeatEvery    = time.Second
-	maxHeartbeatBytes = 16 << 10
+	HeartbeatEvery    = time.Second
+	MaxHeartbeatBytes = 16 << 10
 )
 
-// declaration is what a plugin says of itself.
-type declaration struct {
+// Declaration is what a plugin says of itself.
+type Declaration struct {
 	Slot    engine.Slot `json:"slot"`
 	Info    engine.Info `json:"info"`
 	Methods []Method    `json:"methods"`
 }
 
-// heartbeat is a worker's registration. It is sent again and again, so a host that
+// Heartbeat is a worker's registration. It is sent again and again, so a host that
 // starts later needs nothing else.
-type heartbeat struct {
+type Heartbeat struct {
 	Version int `json:"v"`
 	// Worker is new for each process.
 	Worker string      `json:"worker"`
-	State  workerState `json:"state,omitempty"`
-	declaration
+	State  WorkerState `json:"state,omitempty"`
+	Declaration
 	// Error says that the plugin could not be made.
 	Error string `json:"error,omitempty"`
 }
 
-// workerState is empty for a worker that takes calls.
-type workerState string
+// WorkerState is empty for a worker that takes calls.
+type WorkerState string
 
+// The states of a worker that is leaving.
 const (
-	stateDraining workerState = "draining"
-	stateGone     workerState = "gone"
+	StateDraining WorkerState = "draining"
+	StateGone     WorkerState = "gone"
 )
 
-// welcome is a host's answer to a heartbeat: the worker's queue is open.
-type welcome struct {
+// Welcome is a host's answer to a heartbeat: the worker's queue is open.
+type Welcome struct {
 	// Time is the host's, in Unix milliseconds, since deadlines are by its clock.
 	Time int64 `json:"time"`
 }
@@ -64,11 +66,12 @@ var requiredMethods = map[engine.Slot][]Method{
 	engine.SlotMemory:        {Search},
 }
 
-func (d declaration) validate() error {
+// Validate returns why a host would refuse the plugin.
+func (d Declaration) Validate() error {
 	errs := []error{
-		CheckID(d.Info.ID), isName("name", d.Info.Name), isName("version", d.Info.Version),
-		oneOf("slot", d.Slot, engine.SlotContextEngine, engine.SlotMemory),
-		oneOf("turnMaintenanceMode", d.Info.TurnMaintenanceMode, "", engine.Foreground, engine.Background),
+		CheckID(d.Info.ID), IsName("name", d.Info.Name), IsName("version", d.Info.Version),
+		OneOf("slot", d.Slot, engine.SlotContextEngine, engine.SlotMemory),
+		OneOf("turnMaintenanceMode", d.Info.TurnMaintenanceMode, "", engine.Foreground, engine.Background),
 	}
 	if d.Info.Name == "" {
 		errs = append(errs, errors.New(`it has no "name"`))
@@ -79,7 +82,7 @@ func (d declaration) validate() error {
 		}
 	}
 	for operation := range d.Info.HostRequirements {
-		errs = append(errs, oneOf("hostRequirements", operation, engine.OperationAgentRun, engine.OperationManualCompact, engine.OperationSubagentSpawn))
+		errs = append(errs, OneOf("hostRequirements", operation, engine.OperationAgentRun, engine.OperationManualCompact, engine.OperationSubagentSpawn))
 	}
 	if err := cmp.Or(errs...); err != nil {
 		return fmt.Errorf("invalid registration: %w", err)

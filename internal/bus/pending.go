@@ -1,4 +1,4 @@
-package enginebus
+package bus
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/openai"
 )
 
@@ -28,7 +29,7 @@ type pendingCall struct {
 	outcome  chan outcome
 	inFlight chan struct{}
 	// parts is used by the host's receiving goroutine alone.
-	parts joiner
+	parts protocol.Joiner
 }
 
 type outcome struct {
@@ -42,7 +43,7 @@ func (h *Host) track(ctx context.Context, subject string, req Request, params js
 	p := &pendingCall{
 		host: h, req: req, params: params, ctx: ctx,
 		outcome: make(chan outcome, 1), inFlight: make(chan struct{}, maxRequestsInFlight),
-		parts: joiner{limit: h.cfg.MaxResultBytes},
+		parts: protocol.Joiner{Limit: h.cfg.MaxResultBytes},
 	}
 	p.end = func() {
 		cancel(engine.ErrLeaseEnded)
@@ -57,7 +58,7 @@ func (h *Host) track(ctx context.Context, subject string, req Request, params js
 }
 
 // contextOf returns the entries of a call that has not ended.
-func (h *Host) contextOf(c *call) ([]engine.Entry, error) {
+func (h *Host) contextOf(c *protocol.Call) ([]engine.Entry, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if p := h.calls[c.Host]; p != nil && p.req.Context != nil {
@@ -67,16 +68,16 @@ func (h *Host) contextOf(c *call) ([]engine.Entry, error) {
 }
 
 func (p *pendingCall) receive(op string, msg *nats.Msg) {
-	text, complete, err := p.parts.add(msg)
+	text, complete, err := p.parts.Add(msg)
 	if complete && openai.Depth(text) > maxDepth {
 		err = fmt.Errorf("the message nests deeper than %d levels", maxDepth)
 	}
 	switch {
 	case err != nil:
-		p.finish(outcome{err: invalid(err)})
+		p.finish(outcome{err: protocol.Invalid(err)})
 		p.host.respond(msg, nil, err)
 	case !complete:
-	case op == opResult:
+	case op == protocol.OpResult:
 		p.finish(outcome{text: text})
 	default:
 		select {
@@ -102,21 +103,21 @@ func (p *pendingCall) finish(o outcome) {
 
 func (p *pendingCall) serve(op string, request []byte) (any, error) {
 	switch rt := p.req.Runtime; {
-	case op == opParams:
+	case op == protocol.OpParams:
 		return p.params, nil
-	case op == opContext:
+	case op == protocol.OpContext:
 		return serveWith(p.ctx, request, p.contextPage)
 	case rt == nil:
 		return nil, errors.New("the call has no runtime")
-	case op == opTranscript:
+	case op == protocol.OpTranscript:
 		return serveWith(p.ctx, request, rt.ReadTranscript)
-	case op == opCompact:
+	case op == protocol.OpCompact:
 		return serveWith(p.ctx, request, rt.DelegateCompaction)
-	case op == opRewrite:
+	case op == protocol.OpRewrite:
 		return serveWith(p.ctx, request, rt.RewriteTranscriptEntries)
-	case op == opComplete:
+	case op == protocol.OpComplete:
 		return serveWith(p.ctx, request, rt.Complete)
-	case op == opMemory:
+	case op == protocol.OpMemory:
 		return serveWith(p.ctx, request, rt.SearchMemory)
 	}
 	return nil, fmt.Errorf("the runtime has no operation %q", op)
@@ -137,14 +138,14 @@ func serveWith[Q, R any](ctx context.Context, text []byte, serve func(context.Co
 	return result, err
 }
 
-func (p *pendingCall) contextPage(_ context.Context, request contextRequest) (contextPage, error) {
+func (p *pendingCall) contextPage(_ context.Context, request protocol.ContextRequest) (protocol.ContextPage, error) {
 	if p.req.Context == nil || request.From < 0 || request.From > len(p.req.Context.Entries) {
-		return contextPage{}, errors.New("the call's context has no such entry")
+		return protocol.ContextPage{}, errors.New("the call's context has no such entry")
 	}
 	entries := p.req.Context.Entries[request.From:]
 	n := 0
 	for room := maxPageBytes; n < len(entries) && room > 0; n++ {
 		room -= entries[n].Size()
 	}
-	return contextPage{Entries: append([]engine.Entry{}, entries[:n]...)}, nil
+	return protocol.ContextPage{Entries: append([]engine.Entry{}, entries[:n]...)}, nil
 }

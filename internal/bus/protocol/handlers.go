@@ -1,4 +1,4 @@
-package enginebus
+package protocol
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/quickjson"
-	"github.com/turnpipe/turnpipe/legacy"
 )
 
 // handler runs one of an engine's methods.
@@ -42,9 +41,9 @@ func (h handler) safely(ctx context.Context, in input, logger *slog.Logger) (res
 func methodsOf(handlers map[Method]handler) []Method { return slices.Sorted(maps.Keys(handlers)) }
 
 // handlersOf finds the methods that e implements.
-func handlersOf(e engine.Engine) map[Method]handler {
+func handlersOf(e engine.Engine, readsOnly bool) map[Method]handler {
 	lend := deepCopy
-	if _, readsOnly := e.(legacy.Engine); readsOnly {
+	if readsOnly {
 		lend = slices.Clip
 	}
 	handlers := map[Method]handler{

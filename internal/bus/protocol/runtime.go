@@ -1,4 +1,4 @@
-package enginebus
+package protocol
 
 import (
 	"context"
@@ -17,23 +17,23 @@ type remoteRuntime struct {
 }
 
 func (r remoteRuntime) ReadTranscript(ctx context.Context, req engine.ReadRequest) (engine.Page, error) {
-	return request[engine.Page](ctx, r, opTranscript, req)
+	return request[engine.Page](ctx, r, OpTranscript, req)
 }
 
 func (r remoteRuntime) DelegateCompaction(ctx context.Context, p engine.CompactParams) (engine.CompactResult, error) {
-	return request[engine.CompactResult](ctx, r, opCompact, p)
+	return request[engine.CompactResult](ctx, r, OpCompact, p)
 }
 
 func (r remoteRuntime) RewriteTranscriptEntries(ctx context.Context, req engine.RewriteRequest) (engine.MaintainResult, error) {
-	return request[engine.MaintainResult](ctx, r, opRewrite, req)
+	return request[engine.MaintainResult](ctx, r, OpRewrite, req)
 }
 
 func (r remoteRuntime) Complete(ctx context.Context, req engine.CompleteRequest) (engine.Completion, error) {
-	return request[engine.Completion](ctx, r, opComplete, req)
+	return request[engine.Completion](ctx, r, OpComplete, req)
 }
 
 func (r remoteRuntime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (engine.MemoryResult, error) {
-	return request[engine.MemoryResult](ctx, r, opMemory, q)
+	return request[engine.MemoryResult](ctx, r, OpMemory, q)
 }
 
 // request is a NATS request in which either direction may have several parts.
@@ -47,10 +47,10 @@ func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (
 		return result, err
 	}
 	defer func() { _ = inbox.Unsubscribe() }()
-	if err := errors.Join(inbox.SetPendingLimits(-1, maxMessageBytes), send(r.conn, r.host+"."+op, inbox.Subject, text)); err != nil {
+	if err := errors.Join(inbox.SetPendingLimits(-1, maxMessageBytes), Send(r.conn, r.host+"."+op, inbox.Subject, text)); err != nil {
 		return result, err
 	}
-	for parts := (joiner{limit: maxMessageBytes}); ; {
+	for parts := (Joiner{Limit: maxMessageBytes}); ; {
 		msg, err := inbox.NextMsgWithContext(ctx)
 		if errors.Is(err, nats.ErrNoResponders) {
 			err = engine.ErrLeaseEnded // its host is gone
@@ -58,9 +58,9 @@ func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (
 		if err != nil {
 			return result, err
 		}
-		text, complete, err := parts.add(msg)
+		text, complete, err := parts.Add(msg)
 		if complete {
-			err = decodeAnswer(text, &result)
+			err = DecodeAnswer(text, &result)
 		}
 		if complete || err != nil {
 			return result, err

@@ -1,4 +1,4 @@
-package enginebus
+package protocol
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// traceHeader returns the W3C trace context of ctx, or nil if it has none.
-func traceHeader(ctx context.Context) nats.Header {
+// TraceHeader returns the W3C trace context of ctx, or nil if it has none.
+func TraceHeader(ctx context.Context) nats.Header {
 	if !trace.SpanContextFromContext(ctx).IsValid() {
 		return nil
 	}
