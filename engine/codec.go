@@ -52,13 +52,13 @@ func assign(fields []field, name string, value JSON) bool {
 
 // MarshalJSON implements [json.Marshaler].
 func (m Message) MarshalJSON() ([]byte, error) {
-	out := make(object, 0, m.Size())
+	out := make(Object, 0, m.Size())
 	for _, f := range m.fields() {
-		out.addText(f.name, *f.value)
+		out.addUnlessEmpty(f.name, *f.value)
 	}
 	switch {
 	case m.plain && len(m.Content) == 1 && m.Content[0] == Text(m.Content[0].Text):
-		out.add("content", JSONString(m.Content[0].Text))
+		out.AddText("content", m.Content[0].Text)
 	case m.Content != nil:
 		list := []byte{'['}
 		for i := range m.Content {
@@ -67,15 +67,15 @@ func (m Message) MarshalJSON() ([]byte, error) {
 			}
 			list = append(list, m.Content[i].encode()...)
 		}
-		out.add("content", JSON(append(list, ']')))
+		out.Add("content", JSON(append(list, ']')))
 	}
 	if m.IsError {
-		out.add("isError", "true")
+		out.Add("isError", "true")
 	}
 	if m.Timestamp != 0 {
-		out.add("timestamp", JSON(strconv.FormatInt(m.Timestamp, 10)))
+		out.Add("timestamp", JSON(strconv.FormatInt(m.Timestamp, 10)))
 	}
-	return out.close(m.Extra), nil
+	return out.closeWith(m.Extra), nil
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -90,7 +90,7 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 func (m *Message) decode(j JSON) error {
 	*m = Message{}
 	fields := m.fields()
-	var extra object
+	var extra Object
 	for name, value := range j.Members() {
 		var typed bool
 		switch name {
@@ -107,10 +107,10 @@ func (m *Message) decode(j JSON) error {
 			typed = assign(fields[:], name, value)
 		}
 		if !typed {
-			extra.add(name, value)
+			extra.Add(name, value)
 		}
 	}
-	m.Extra = extra.json()
+	m.Extra = extra.JSON()
 	if m.Role == "" {
 		return errors.New(`a message must be an object with a "role" string`)
 	}
@@ -141,17 +141,17 @@ func (m *Message) decodeContent(j JSON) bool {
 func (b Block) MarshalJSON() ([]byte, error) { return b.encode(), nil }
 
 func (b *Block) encode() []byte {
-	var out object
-	out.addText("type", string(b.Type))
+	var out Object
+	out.addUnlessEmpty("type", string(b.Type))
 	for _, f := range b.fields() {
 		if f.name == string(b.Type) && b.Extra.Get(f.name) == "" {
-			out.add(f.name, JSONString(*f.value))
+			out.AddText(f.name, *f.value)
 		} else {
-			out.addText(f.name, *f.value)
+			out.addUnlessEmpty(f.name, *f.value)
 		}
 	}
-	out.add("arguments", b.Arguments)
-	return out.close(b.Extra)
+	out.Add("arguments", b.Arguments)
+	return out.closeWith(b.Extra)
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -170,7 +170,7 @@ func (b *Block) decode(j JSON) error {
 	}
 	*b = Block{Type: BlockType(kind)}
 	fields := b.fields()
-	var extra object
+	var extra Object
 	for name, value := range j.Members() {
 		switch {
 		case name == "type", assign(fields, name, value):
@@ -178,26 +178,26 @@ func (b *Block) decode(j JSON) error {
 		case name == "arguments" && b.Type == BlockToolCall && value.IsObject():
 			b.Arguments = value
 		default:
-			extra.add(name, value)
+			extra.Add(name, value)
 		}
 	}
-	b.Extra = extra.json()
+	b.Extra = extra.JSON()
 	return nil
 }
 
 // MarshalJSON implements [json.Marshaler], as {"id", "message", "tokens", "pinned"}.
 func (e Entry) MarshalJSON() ([]byte, error) {
 	message, err := e.Message.MarshalJSON()
-	out := make(object, 0, len(message)+len(e.ID)+48)
-	out.addText("id", e.ID)
-	out.add("message", JSON(message))
+	out := make(Object, 0, len(message)+len(e.ID)+48)
+	out.addUnlessEmpty("id", e.ID)
+	out.Add("message", JSON(message))
 	if e.Tokens != 0 {
-		out.add("tokens", JSON(strconv.Itoa(e.Tokens)))
+		out.Add("tokens", JSON(strconv.Itoa(e.Tokens)))
 	}
 	if e.Pinned {
-		out.add("pinned", "true")
+		out.Add("pinned", "true")
 	}
-	return out.close(""), err
+	return out.Close(), err
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -225,50 +225,21 @@ func (e *Entry) UnmarshalJSON(data []byte) error {
 	return e.decode(message)
 }
 
-// object builds a JSON object.
-type object []byte
-
-// add appends a member, unless its value is absent.
-func (o *object) add(name string, value JSON) {
-	if value == "" {
-		return
-	}
-	separator := byte(',')
-	if len(*o) == 0 {
-		separator = '{'
-	}
-	*o = append(append(AppendJSONString(append(*o, separator), name), ':'), value...)
-}
-
-func (o *object) addText(name, text string) {
+// addUnlessEmpty leaves out a typed field that is not set.
+func (o *Object) addUnlessEmpty(name, text string) {
 	if text != "" {
-		o.add(name, JSONString(text))
+		o.AddText(name, text)
 	}
 }
 
-// json returns the object, which is absent if it has no members.
-func (o object) json() JSON {
-	if len(o) == 0 {
-		return ""
-	}
-	return JSON(append(o, '}'))
-}
-
-// close adds those members of extra that are not there yet, and ends the object.
-func (o object) close(extra JSON) []byte {
+// closeWith adds those members of extra that are not there yet, and ends the object.
+func (o Object) closeWith(extra JSON) []byte {
 	if extra != "" {
 		var written []string
-		for name := range o.json().Members() {
+		for name := range o.JSON().Members() {
 			written = append(written, name)
 		}
-		for name, value := range extra.Members() {
-			if !slices.Contains(written, name) {
-				o.add(name, value)
-			}
-		}
+		o.AddAll(extra, written...)
 	}
-	if len(o) == 0 {
-		return []byte("{}")
-	}
-	return append(o, '}')
+	return o.Close()
 }

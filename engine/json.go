@@ -13,7 +13,7 @@ import (
 //
 // Being a string, it can be shared and compared freely. Being canonical, it
 // renders to the same bytes whichever encoders it has passed through. Make
-// values with [ParseJSON], [JSONString] and [JSON.With].
+// values with [ParseJSON], [JSONString], [Object] and [JSON.With].
 type JSON string
 
 // ParseJSON checks data and returns its canonical form. Invalid UTF-8 becomes
@@ -118,15 +118,15 @@ func (j JSON) Get(name string) (value JSON) {
 // With returns the object j with one member replaced, or added at the end. The
 // zero value removes the member, and an object left with none is absent.
 func (j JSON) With(name string, value JSON) JSON {
-	var out object
+	var out Object
 	for n, v := range j.Members() {
 		if n == name {
 			v, value = value, ""
 		}
-		out.add(n, v)
+		out.Add(n, v)
 	}
-	out.add(name, value)
-	return out.json()
+	out.Add(name, value)
+	return out.JSON()
 }
 
 // MarshalJSON implements [json.Marshaler]. An absent value is null.

@@ -45,6 +45,25 @@ func TestMembersAndElements(t *testing.T) {
 	assert.Empty(t, j.With("a", "").With("b", ""))
 }
 
+func TestObject(t *testing.T) {
+	var o engine.Object
+	o.Add("absent", "")
+	assert.Empty(t, o.JSON())
+	assert.Equal(t, "{}", string(o.Close()))
+	o.AddText("a\"", "")
+	o.AddAll(`{"b":{},"c":1,"d":"{"}`, "c")
+	assert.EqualValues(t, `{"a\"":"","b":{},"d":"{"}`, o.JSON())
+	assert.EqualValues(t, `{"b":{}}`, o.JSON().Without("a\"", "d"))
+
+	o = engine.Object("[1,{")
+	o.Add("a", "1")
+	o.Add("b", "2")
+	assert.Equal(t, `[1,{"a":1,"b":2}`, string(o.Close()))
+
+	assert.EqualValues(t, `{"a":1,"c":null}`, engine.ObjectOf("a", "1", "b", "", "c", "null"))
+	assert.Empty(t, engine.ObjectOf("a", ""))
+}
+
 // decoded is j as encoding/json reads it.
 func decoded(t *testing.T, text []byte) (value any) {
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -54,7 +54,7 @@ func parseAnthropic(j engine.JSON) (messages []engine.Message, _ error) {
 func parseResult(j engine.JSON) (engine.Message, error) {
 	m := engine.Message{
 		Role: engine.RoleToolResult, ToolCallID: textOf(j.Get("tool_use_id")), IsError: j.Get("is_error") == "true",
-		Content: []engine.Block{}, Extra: object(anthropic, without(j, "type", "tool_use_id", "is_error", "content")),
+		Content: []engine.Block{}, Extra: engine.ObjectOf(anthropic, j.Without("type", "tool_use_id", "is_error", "content")),
 	}
 	content := j.Get("content")
 	switch text, isText := content.Text(); {
@@ -84,15 +84,15 @@ func parseBlock(j engine.JSON) (b engine.Block, _ error) {
 		if textOf(j.Get("id")) == "" || textOf(j.Get("name")) == "" || !input.IsObject() {
 			return b, errors.New("a tool_use block needs an id, a name and an object as its input")
 		}
-		j = without(j, "input").With("type", `"toolCall"`).With("arguments", input)
+		j = j.Without("input").With("type", `"toolCall"`).With("arguments", input)
 	case kind == "thinking":
-		j = without(j, "signature").With("thinkingSignature", j.Get("signature"))
+		j = j.Without("signature").With("thinkingSignature", j.Get("signature"))
 	case kind == "redacted_thinking":
-		j = without(j, "data").With("type", `"thinking"`).With("thinkingSignature", j.Get("data")).With("redacted", "true")
+		j = j.Without("data").With("type", `"thinking"`).With("thinkingSignature", j.Get("data")).With("redacted", "true")
 	case kind == "image" && textOf(cmp.Or(source.Get("data"), source.Get("url"))) == "":
 		j = j.With("type", `"anthropic:image"`) // it is a file that only Anthropic has
 	case kind == "image":
-		j = without(j, "source").With("data", source.Get("data")).With("mimeType", source.Get("media_type")).With("url", source.Get("url"))
+		j = j.Without("source").With("data", source.Get("data")).With("mimeType", source.Get("media_type")).With("url", source.Get("url"))
 	}
 	err := b.UnmarshalJSON([]byte(j))
 	return b, err

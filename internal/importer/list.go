@@ -57,11 +57,11 @@ func (f *File) readMessages(system engine.JSON, all values) error {
 	var lastMessage, lastItem string
 	setAside := func(m engine.JSON) {
 		lastItem = "s" + events.HashStrings(lastItem, string(m))
-		f.Items = append(f.Items, turn.Item{ID: lastItem, Aside: object("type", `"message"`, "message", m)})
+		f.Items = append(f.Items, turn.Item{ID: lastItem, Aside: engine.ObjectOf("type", `"message"`, "message", m)})
 	}
 	if f.Format = OpenAI; system != "" && system != "null" {
 		f.Format = anthropic
-		setAside(object("role", `"system"`, "content", system))
+		setAside(engine.ObjectOf("role", `"system"`, "content", system))
 	}
 	for v, err := range all {
 		switch {
@@ -104,22 +104,22 @@ func (f *File) parseListed(j engine.JSON) (messages []engine.Message, err error)
 		return nil, errors.New(`a message must be an object whose "role" is system, developer, user, assistant or tool`)
 	}
 	timestamp := listedTime(j.Get("timestamp"))
-	var chat, foreign builder
+	var chat, foreign engine.Object
 	for name, value := range j.Members() {
 		if slices.Contains(chatFields, name) {
-			chat.add(name, value)
+			chat.Add(name, value)
 		} else if name != "timestamp" || timestamp == 0 {
-			foreign.add(name, value)
+			foreign.Add(name, value)
 		}
 	}
 	if isAnthropic(j) {
 		f.Format = anthropic
-		messages, err = parseAnthropic(chat.object())
+		messages, err = parseAnthropic(chat.JSON())
 	} else {
-		messages, err = parseOpenAI(chat.object())
+		messages, err = parseOpenAI(chat.JSON())
 	}
 	for i := range messages {
-		messages[i].Timestamp, messages[i].Extra = timestamp, messages[i].Extra.With("imported", foreign.object())
+		messages[i].Timestamp, messages[i].Extra = timestamp, messages[i].Extra.With("imported", foreign.JSON())
 	}
 	return messages, err
 }
@@ -138,9 +138,9 @@ func parseOpenAI(j engine.JSON) ([]engine.Message, error) {
 		part := cmp.Or(b.Extra.Get("openai"), b.Extra)
 		switch text, hasText := part.Get("text").Text(); {
 		case hasText && (kind == "input_text" || kind == "output_text"): // the Responses API's names
-			m.Content[i] = engine.Block{Type: engine.BlockText, Text: text, Extra: object("imported", without(part, "type", "text"))}
+			m.Content[i] = engine.Block{Type: engine.BlockText, Text: text, Extra: engine.ObjectOf("imported", part.Without("type", "text"))}
 		case isPart && !slices.Contains(chatParts[m.Role], kind):
-			m.Content[i].Extra = object("imported", part)
+			m.Content[i].Extra = engine.ObjectOf("imported", part)
 		}
 	}
 	return messages, retypeLostImages(m)
@@ -181,18 +181,4 @@ func millis(j engine.JSON) int64 {
 		return int64(ms)
 	}
 	return 0
-}
-
-// builder makes an object of any number of members, in one pass.
-type builder []byte
-
-func (b *builder) add(name string, value engine.JSON) {
-	*b = fmt.Appendf(*b, ",%s:%s", engine.JSONString(name), value)
-}
-
-func (b *builder) object() engine.JSON {
-	if len(*b) == 0 {
-		return ""
-	}
-	return "{" + engine.JSON((*b)[1:]) + "}"
 }

@@ -204,18 +204,3 @@ func textOf(j engine.JSON) string {
 	text, _ := j.Text()
 	return text
 }
-
-// object returns an object of the names and values in pairs, but for values that are absent.
-func object(pairs ...engine.JSON) (j engine.JSON) {
-	for i := 0; i < len(pairs); i += 2 {
-		j = j.With(string(pairs[i]), pairs[i+1])
-	}
-	return j
-}
-
-func without(j engine.JSON, names ...string) engine.JSON {
-	for _, name := range names {
-		j = j.With(name, "")
-	}
-	return j
-}

@@ -20,7 +20,7 @@ func retypeLostImages(m engine.Message) error {
 		}
 		text, err := b.MarshalJSON()
 		if err == nil {
-			err = m.Content[i].UnmarshalJSON([]byte(without(engine.JSON(text), "openai").With("type", `"missingImage"`)))
+			err = m.Content[i].UnmarshalJSON([]byte(engine.JSON(text).Without("openai").With("type", `"missingImage"`)))
 		}
 		if err != nil {
 			return err

@@ -39,7 +39,7 @@ func WriteOpenAI(w io.Writer, t turn.Transcript) error {
 // WriteOpenClaw writes t as a transcript of one branch. The header is the one that t was
 // imported with, or else is made of id and created.
 func WriteOpenClaw(w io.Writer, t turn.Transcript, id string, created time.Time) error {
-	header := object("type", `"session"`, "version", openClawVersion, "id", engine.JSONString(id), "timestamp", timeText(created.UnixMilli()), "cwd", `""`)
+	header := engine.ObjectOf("type", `"session"`, "version", openClawVersion, "id", engine.JSONString(id), "timestamp", timeText(created.UnixMilli()), "cwd", `""`)
 	if i := slices.IndexFunc(t.Items, func(item turn.Item) bool { return isHeader(item.Aside) }); i >= 0 {
 		header = t.Items[i].Aside.With("version", openClawVersion).With("id", engine.JSONString(t.Items[i].ID))
 	}
@@ -71,16 +71,16 @@ func formatEntry(item turn.Item, firstKept string) (engine.JSON, error) {
 	}
 	text, err := item.Message.MarshalJSON()
 	message := engine.JSON(text)
-	entry := object("type", `"message"`, "id", "null", "parentId", "null", "timestamp", timeText(item.Message.Timestamp))
+	entry := engine.ObjectOf("type", `"message"`, "id", "null", "parentId", "null", "timestamp", timeText(item.Message.Timestamp))
 	if item.IsMessage() {
 		return entry.With("message", message), err
 	}
 	entry = entry.With("type", `"compaction"`).With("summary", `""`).With("tokensBefore", "0")
-	for name, value := range without(message, "role", "timestamp", turn.FollowsField).Members() {
+	for name, value := range message.Without("role", "timestamp", turn.FollowsField).Members() {
 		entry = entry.With(name, value)
 	}
 	if entry.Get("type") == `"reset"` {
-		entry = without(entry, "summary", "tokensBefore")
+		entry = entry.Without("summary", "tokensBefore")
 	}
 	return entry.With("firstKeptEntryId", engine.JSONString(firstKept)), err
 }
