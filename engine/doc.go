@@ -3,5 +3,5 @@
 //
 // An engine implements [Engine], and one small interface for each optional
 // hook it wants. Names and JSON fields are those of OpenClaw, so engines port
-// both ways. The package uses the standard library alone.
+// both ways. Beside the standard library, the package uses only jsontext.
 package engine

@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"iter"
 	"strings"
 	"unicode/utf8"
+
+"github.com/go-json-experiment/json/jsontext"
 )
 
 // JSON is one JSON value in canonical form: no white space, and strings escaped
@@ -19,10 +22,14 @@ type JSON string
 // ParseJSON checks data and returns its canonical form. Invalid UTF-8 becomes
 // U+FFFD, as in encoding/json.
 func ParseJSON(data []byte) (JSON, error) {
-	if !json.Valid(skeleton(data)) {
-		return "", json.Unmarshal(data, new(json.RawMessage))
+	// jsontext's shortest form is the canonical one. Logged prompts depend on its
+	// staying so, which FuzzParseJSON checks against [AppendJSONString].
+	canonical, err := jsontext.AppendFormat(nil, data, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		// Clients are shown this error, in encoding/json's familiar words.
+		return "", cmp.Or(json.Unmarshal(data, new(json.RawMessage)), err)
 	}
-	return canonical(data), nil
+	return JSON(canonical), nil
 }
 
 // JSONString returns text as a JSON string.
@@ -41,7 +48,8 @@ func AppendJSONString(dst []byte, text string) []byte {
 	dst = append(dst, '"')
 	for {
 		n := plainLength(text)
-		if dst = append(dst, text[:n]...); n == len(text) {
+		dst = append(dst, text[:n]...)
+		if n == len(text) {
 			return append(dst, '"')
 		}
 		c := text[n]
@@ -62,9 +70,8 @@ func (j JSON) Text() (string, bool) {
 	if !strings.Contains(string(j), `\`) {
 		return string(j[1 : len(j)-1]), true
 	}
-	var text string
-	err := json.Unmarshal([]byte(j), &text)
-	return text, err == nil
+	text, _ := jsontext.AppendUnquote(nil, j) // a canonical string is valid
+	return string(text), true
 }
 
 // IsObject reports whether j is an object.
@@ -81,7 +88,8 @@ func (j JSON) Elements() iter.Seq[JSON] {
 		}
 		for rest := j[1:]; len(rest) > 1; {
 			var element JSON
-			if element, rest = rest.cut(); !yield(element) {
+			element, rest = rest.cut()
+			if !yield(element) {
 				return
 			}
 		}

@@ -3,6 +3,8 @@ package engine_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 	"unicode/utf8"
@@ -93,6 +95,32 @@ func walked(t *testing.T, j engine.JSON) any {
 	return decoded(t, []byte(j))
 }
 
+// spaceOrString matches, in valid JSON, all that the canonical form may change.
+var spaceOrString = regexp.MustCompile(`\s+|"(?:[^"\\]|\\.)*"`)
+
+// frozenForm is the canonical form that logged prompts were hashed in, made without jsontext.
+func frozenForm(t *testing.T, text []byte) string {
+	return string(spaceOrString.ReplaceAllFunc(text, func(match []byte) []byte {
+		if match[0] != '"' {
+			return nil
+		}
+		return engine.AppendJSONString(nil, decoded(t, match).(string))
+	}))
+}
+
+func TestEveryCharacterKeepsItsCanonicalForm(t *testing.T) {
+	var escaped, literal []byte
+	for unit := range 1 << 16 {
+		escaped = fmt.Appendf(escaped, `\u%04X`, unit)
+		literal = utf8.AppendRune(literal, rune(unit))
+	}
+	for _, text := range []string{`"` + string(escaped) + `"`, string(engine.JSONString(string(literal))), "\"\xff\xfe \xe2\x82 \xed\xa0\x80\""} {
+		got, err := engine.ParseJSON([]byte(text))
+		require.NoError(t, err)
+		assert.True(t, frozenForm(t, []byte(text)) == string(got), "%.20q", text)
+	}
+}
+
 func FuzzParseJSON(f *testing.F) {
 	for text := range canonicalForms {
 		f.Add([]byte(text))
@@ -108,6 +136,8 @@ func FuzzParseJSON(f *testing.F) {
 		}
 		require.True(t, utf8.ValidString(string(j)))
 		require.Equal(t, decoded(t, text), walked(t, j))
+
+		require.Equal(t, frozenForm(t, text), string(j))
 
 		reencoded, err := json.MarshalIndent(j, "", " ")
 		require.NoError(t, err)

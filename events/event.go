@@ -6,14 +6,12 @@
 package events
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
-
-	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // Event is one fact about a session.
@@ -98,29 +96,29 @@ func (e Event) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements [json.Unmarshaler]. An unknown type is an error: to
 // skip a fact would be to misread every later one.
-func (e *Event) UnmarshalJSON(text []byte) error {
-	var wire wireEvent[json.RawMessage]
-	if err := quickjson.Unmarshal(text, &wire); err != nil {
+func (e *Event) UnmarshalJSON(text []byte) (err error) {
+	var wire rawEvent
+	if err := unmarshal(text, &wire); err != nil {
 		return err
 	}
-	if err := e.begin(wire.ID, wire.Type); err != nil {
-		return err
-	}
-	if err := quickjson.Unmarshal(wire.Data, e.Data); err != nil {
-		return fmt.Errorf("event %s (%s): %w", wire.ID, wire.Type, err)
-	}
-	return nil
+	*e, err = decodeEvent(wire)
+	return err
 }
 
-// begin makes e an empty event of that type.
-func (e *Event) begin(id, kind string) error {
-	if _, err := ulid.ParseStrict(id); err != nil {
-		return fmt.Errorf("event id %q: %w", id, err)
+// rawEvent keeps an event's data as text, since its type may come after it.
+type rawEvent = wireEvent[jsontext.Value]
+
+func decodeEvent(wire rawEvent) (Event, error) {
+	if _, err := ulid.ParseStrict(wire.ID); err != nil {
+		return Event{}, fmt.Errorf("event id %q: %w", wire.ID, err)
 	}
-	example, known := types[kind]
+	example, known := types[wire.Type]
 	if !known {
-		return fmt.Errorf("event %s has the type %q: %w", id, kind, ErrTooNew)
+		return Event{}, fmt.Errorf("event %s has the type %q: %w", wire.ID, wire.Type, ErrTooNew)
 	}
-	*e = Event{ID: id, Data: reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)}
-	return nil
+	content := reflect.New(reflect.TypeOf(example).Elem()).Interface().(Data)
+	if err := unmarshal(wire.Data, content); err != nil {
+		return Event{}, fmt.Errorf("event %s (%s): %w", wire.ID, wire.Type, err)
+	}
+	return Event{ID: wire.ID, Data: content}, nil
 }

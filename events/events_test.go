@@ -208,6 +208,20 @@ func TestAnEventsMembersMayComeInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestALaterReleasesFrameIsTooNewWhereverItsMembersAre(t *testing.T) {
+	unknown := `[{"data":[1],"type":"step.new","id":"` + eventID + `"}]`
+	for _, r := range []Record{
+		{Data: []byte(`{"events":[{"shape":"new"}],"v":3}`)},
+		{Data: []byte(`{"v":3,"n":"seven","events":{}}`)},
+		{Data: []byte(`{"v":2,"events":` + unknown + `}`)},
+		{Data: []byte(`{"v":2,"body":"` + Hash([]byte(unknown)) + `"}`), Body: []byte(unknown)},
+	} {
+		_, err := r.Decode()
+		assert.ErrorIs(t, err, ErrTooNew, string(r.Data))
+	}
+	assert.ErrorIs(t, json.Unmarshal([]byte(unknown), new([]Event)), ErrTooNew)
+}
+
 func TestATombstoneIsAloneInItsFrame(t *testing.T) {
 	assert.True(t, frameOf(&Deleted{}).IsTombstone())
 	assert.False(t, frameOf(&Deleted{}, &Created{}).IsTombstone())

@@ -11,6 +11,9 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // FormatVersion is the version of the frames that this release writes.
@@ -68,7 +71,8 @@ func (f Frame) Encode(subject string) (Record, error) {
 		return Record{}, err
 	}
 	wire := wireFrame{Format: FormatVersion, Frame: f}
-	if wire.Events = nil; len(body) > maxInlineBytes {
+	wire.Events = nil
+	if len(body) > maxInlineBytes {
 		wire.Body = Hash(body)
 	}
 	text, err := marshal(wire)
@@ -80,7 +84,11 @@ func (f Frame) Encode(subject string) (Record, error) {
 
 // Decode returns the record's frame.
 func (r Record) Decode() (Frame, error) {
-	wire, err := decodeFrame(r.Data)
+	var wire struct {
+		wireFrame
+		Raw []rawEvent `json:"events"` // hides the frame's Events
+	}
+	err := unmarshal(r.Data, &wire)
 	switch {
 	case wire.Format > FormatVersion:
 		return Frame{}, fmt.Errorf("the frame has format version %d, and this release reads up to %d: %w", wire.Format, FormatVersion, ErrTooNew)
@@ -90,12 +98,18 @@ func (r Record) Decode() (Frame, error) {
 		if Hash(r.Body) != wire.Body {
 			return Frame{}, fmt.Errorf("the large body of frame %d is missing or changed", wire.Version)
 		}
-		if wire.Events, err = decodeBody(r.Body); err != nil {
+		if err := unmarshal(r.Body, &wire.Raw); err != nil {
 			return Frame{}, fmt.Errorf("unreadable body of frame %d: %w", wire.Version, err)
 		}
 	}
-	if wire.Format < 1 || len(wire.Events) == 0 {
+	if wire.Format < 1 || len(wire.Raw) == 0 {
 		return Frame{}, errors.New("the frame has no format version or no events")
+	}
+	wire.Events = make([]Event, len(wire.Raw))
+	for i, raw := range wire.Raw {
+		if wire.Events[i], err = decodeEvent(raw); err != nil {
+			return Frame{}, fmt.Errorf("unreadable frame: %w", err)
+		}
 	}
 	return wire.Frame, nil
 }
@@ -137,6 +151,12 @@ func Subject(tenant, key string) string {
 	name := hex.EncodeToString(sum[:16])
 	return "pipeline.log." + name[:1] + "." + name
 }
+
+// decoding accepts all that encoding/json does, which wrote the log. That package's way
+// of reporting errors is left out, since it costs a second pass over the text.
+var decoding = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
+func unmarshal(text []byte, value any) error { return jsonv2.Unmarshal(text, value, decoding) }
 
 // marshal leaves <, > and & as they are, so that text stays readable and small.
 func marshal(value any) ([]byte, error) {

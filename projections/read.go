@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // Head returns the subject's head, which is zero if it has no log.
@@ -37,7 +37,7 @@ func (db *DB) Receipt(subject, key string) (receipt Receipt, err error) {
 	}
 	err = db.view(func(tx *bolt.Tx) error {
 		if text := get(tx, receiptsBucket, receiptKey(subject, key)); text != nil {
-			return quickjson.Unmarshal(text, &receipt)
+			return jsonv1.Unmarshal(text, &receipt)
 		}
 		return nil
 	})
@@ -165,7 +165,7 @@ func (db *DB) tail(subject string) (changes []*change) {
 
 func storedHead(tx *bolt.Tx, subject []byte) (head Head, err error) {
 	if text := get(tx, headsBucket, subject); text != nil {
-		err = quickjson.Unmarshal(text, &head)
+		err = jsonv1.Unmarshal(text, &head)
 	}
 	return head, err
 }

@@ -16,9 +16,12 @@ import (
 
 const module = "github.com/turnpipe/turnpipe/"
 
+// jsontext is the one package outside the standard library that engine may import.
+const jsontext = "github.com/go-json-experiment/json/jsontext"
+
 // layers lists the packages. Each imports only from rows above its own.
 var layers = [][]string{
-	{"engine", "internal/quickjson"},
+	{"engine"},
 	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/process", "internal/openai"},
 	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
 	{"internal/bus/protocol"},
@@ -63,7 +66,7 @@ func TestPackagesImportOnlyFromRowsAbove(t *testing.T) {
 			ours, isOurs := strings.CutPrefix(imported, module)
 			assert.False(t, isOurs && layerOf(ours) >= layerOf(pkg), "%s imports %s", file, ours)
 			assert.False(t, strings.HasPrefix(pkg, "plugins/") && strings.HasPrefix(ours, "internal/"), "%s imports %s", file, ours)
-			assert.False(t, pkg == "engine" && strings.Contains(imported, "."), "%s imports %s", file, imported)
+			assert.False(t, pkg == "engine" && strings.Contains(imported, ".") && imported != jsontext, "%s imports %s", file, imported)
 			if strings.Contains(imported, "nats-server") {
 				assert.Contains(t, []string{"internal/node", "internal/testnats", "internal/bareengine"}, pkg)
 			}

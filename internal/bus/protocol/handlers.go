@@ -9,8 +9,9 @@ import (
 	"runtime/debug"
 	"slices"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // handler runs one of an engine's methods.
@@ -110,7 +111,7 @@ func withEmptyResult[P any](method func(context.Context, P) error) func(context.
 
 // invoke fills in the fields of params that travel as JSON, and calls method.
 func invoke[P, R any](ctx context.Context, in input, method func(context.Context, P) (R, error), params P) (result R, err error) {
-	if err := quickjson.Unmarshal(in.params, &params); err != nil {
+	if err := jsonv1.Unmarshal(in.params, &params); err != nil {
 		return result, fmt.Errorf("unreadable parameters: %w", err)
 	}
 	return method(ctx, params)

@@ -13,10 +13,10 @@ import (
 	"fmt"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 // ProtocolVersion is the version of the messages on the bus.
@@ -128,14 +128,14 @@ func EncodeAnswer(result any, err error) []byte {
 // DecodeAnswer also checks that the result has the required members.
 func DecodeAnswer(text []byte, result any, required ...string) error {
 	var a Answer
-	err := quickjson.Unmarshal(text, &a)
+	err := jsonv1.Unmarshal(text, &a)
 	switch {
 	case err == nil && a.Error != nil:
 		return a.Error
 	case err == nil && (a.Result == nil || a.Result[0] != '{'):
 		err = errors.New(`it has neither a "result" object nor an "error"`)
 	case err == nil:
-		err = quickjson.Unmarshal(a.Result, result)
+		err = jsonv1.Unmarshal(a.Result, result)
 	}
 	for _, name := range required {
 		if err == nil && gjson.GetBytes(a.Result, name).Type == gjson.Null {

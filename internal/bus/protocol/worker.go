@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/quickjson"
 )
 
 const (
@@ -150,7 +150,7 @@ func (w *Worker) Stop(drained <-chan struct{}) {
 // gets the call if this one dies.
 func (w *Worker) take(msg jetstream.Msg) {
 	var c Call
-	if err := quickjson.Unmarshal(msg.Data(), &c); err != nil {
+	if err := jsonv1.Unmarshal(msg.Data(), &c); err != nil {
 		w.logger.Warn("dropped an unreadable call", "subject", msg.Subject(), "error", err)
 		_ = msg.Term()
 		return
