@@ -14,7 +14,7 @@ import { Pi } from "./pi.ts";
 import { type Exchange, failureOf, RecordingProxy } from "./proxy.ts";
 import { Qwen } from "./qwen.ts";
 import { type Conversation, marksIn, newMark, newTurn, prose, type Step, words } from "./script.ts";
-import { assertTranscript, readSessions, repliesIn, type Session, sessionOf } from "./sessions.ts";
+import { assertTranscript, hashOf, readSessions, repliesIn, type Session, sessionOf } from "./sessions.ts";
 
 type Driver = new (home: Home, baseUrl: string) => Agent;
 
@@ -73,7 +73,7 @@ function scenarios(name: string, Driver: Driver): void {
     await say("Go on from there.", words());
     const calls = model.received.slice(from);
     const summaries = calls.filter((call) => call.kind === "summary").map((call) => call.mark);
-    const held = marksIn(JSON.stringify(calls.findLast((call) => call.kind === "step")?.request));
+    const held = marksIn(JSON.stringify(calls.find((call) => call.kind === "step")?.request));
     assert.ok(
       held.some((mark) => summaries.includes(mark)),
       "the model did not get the agent's summary",
@@ -212,9 +212,17 @@ function scenarios(name: string, Driver: Driver): void {
       const unexpected = repliesIn(session).filter((mark) => !allowed.includes(mark));
       assert.deepEqual(unexpected, [], session.key);
     }
-    const sideCalls = model.received.filter((call) => call.mark).length;
-    const logged = own.flatMap((session) => session.prompts).filter((prompt) => prompt.purpose === "side").length;
-    assert.equal(logged + sessions.length - own.length, sideCalls, "side calls in the prompts lists, and in sessions of their own");
+  });
+
+  test("a conversation's prompts list tells its side calls from its turns", () => {
+    const purposes: Record<string, string> = { step: "turn", "gateway summary": "summary" };
+    const kinds = new Map(model.received.map((call) => [hashOf(call.request), call.kind]));
+    const prompts = conversations.flatMap((conversation) => sessionOf(conversation, sessions).prompts);
+    const mislabelled = prompts.flatMap(({ hash, purpose }) => {
+      const kind = kinds.get(hash) ?? "unknown";
+      return purpose === (purposes[kind] ?? "side") ? [] : [`a ${kind} call has the purpose ${purpose}`];
+    });
+    assert.deepEqual(mislabelled, []);
   });
 
   test("the agent's compactions and the gateway's are recorded", () => {
@@ -225,8 +233,13 @@ function scenarios(name: string, Driver: Driver): void {
     }
   });
 
-  test("every model call is logged, and every export replays", async () => {
-    assert.equal(sessions.flatMap((session) => session.prompts).length, model.received.length);
+  test("the log gives back every request that the model got", () => {
+    const logged = sessions.flatMap((session) => session.prompts).map((prompt) => prompt.hash);
+    assert.deepEqual(logged.sort(), model.received.map((call) => hashOf(call.request)).sort());
+  });
+
+  test("every export replays", async () => {
+    assert.notEqual(sessions.length, 0);
     for (const { key } of sessions) {
       const input = await gateway.send("GET", `/api/v1/sessions/${encodeURIComponent(key)}/export`);
       const replay = spawnSync(binary, ["replay", "-"], { input, encoding: "utf8" });

@@ -1,5 +1,6 @@
 // Reads what the gateway stored, and puts transcripts and scripts in one form to compare them.
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import type { Gateway } from "../../testjs/gateway.ts";
 import { textOf } from "./model.ts";
 import { type Conversation, marksIn } from "./script.ts";
@@ -10,11 +11,22 @@ interface Message {
   toolCallId?: string;
 }
 
+interface Prompt {
+  id: string;
+  purpose: string;
+  /** The hash of the request, as the gateway rebuilds it from its log. */
+  hash: string;
+}
+
+export function hashOf(request: unknown): string {
+  return createHash("sha256").update(JSON.stringify(request)).digest("hex");
+}
+
 export interface Session {
   key: string;
   parentKey?: string;
   messages: Message[];
-  prompts: { purpose: string }[];
+  prompts: Prompt[];
   /** The engine of each compaction. */
   compactions: string[];
 }
@@ -36,10 +48,12 @@ export async function readSessions(gateway: Gateway): Promise<Session[]> {
     const route = `sessions/${encodeURIComponent(listed.key)}`;
     const entries = await list<{ message: Message }>(gateway, `${route}/messages`);
     const events = await list<{ type: string; data: { engine: string } }>(gateway, `${route}/events`);
+    const prompts = await list<Prompt>(gateway, `${route}/prompts`);
+    for (const prompt of prompts) prompt.hash = hashOf(JSON.parse(await gateway.send("GET", `/api/v1/${route}/prompts/${prompt.id}`)));
     sessions.push({
       ...listed,
       messages: entries.map((entry) => entry.message),
-      prompts: await list(gateway, `${route}/prompts`),
+      prompts,
       compactions: events.filter((event) => event.type === "compaction.recorded").map((event) => event.data.engine),
     });
   }
