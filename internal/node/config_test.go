@@ -54,6 +54,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"---\n# a comment\n" + plain + "upstream:\nmodels:\n---\n",
 		"contextWindow: '9000'\nsummary_guidance: Keep 😀 and a/b",
 		"{\n\t\"context-window\": 9000,\n\t\"summary-guidance\": \"Keep \\ud83d\\ude00 and a\\/b\"\n}",
+		"\uFEFF\t{\"context-window\": 9000, \"summary-guidance\": \"Keep \\uD83D\\uDE00 and a/b\"}\r\n\t",
 	} {
 		c, err := load(t, file, nil)
 		require.NoError(t, err, file)
@@ -64,27 +65,28 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestABadFileIsRefusedWithItsLineAndCause(t *testing.T) {
 	for file, want := range map[string]string{
-		"\nlisten-on: x":                          `line 2: unknown key "listen-on"`,
-		"config: other.yaml":                      `unknown key "config"`,
-		"models:\n  m:\n    listen: x":            `line 3: unknown key "listen"`,
-		"models:\n  m: 8000":                      `line 2: the model "m" must be a mapping`,
-		"max-waiting: 1\nmaxWaiting: 2":           `line 2: the key "maxWaiting" is on line 1 already`,
-		"context-window: 128k":                    `line 1: context-window is "128k": it must be a whole number`,
-		"context-window: 128.000":                 "whole number",
-		"compact-threshold: 80":                   "a percentage such as 80%",
-		"compact-threshold: 0.8":                  "a percentage such as 80%",
-		"engine-timeout: 30":                      "with its unit",
-		"max-request-bytes: 1GiB":                 "at most 128MiB",
-		"upstream: [a, b]":                        "must be a single value",
-		"- listen":                                "the file must be a mapping",
-		"sync: always\n---\nsync: periodic":       "line 2: a second document",
-		"sync: always\n  engine: misplaced: x":    "line 2",
-		"models:\n\tm:":                           "spaces, not tabs",
-		"clients:\n  app: {header: X-Id}":         `line 2: unknown key "header"`,
-		"clients:\n  app: {parent-header: X-Id}":  "needs a session-header",
-		"clients:\n  app: {session-header: X Id}": "the name of a header",
-		"clients:\n  a/b: {session-header: X-Id}": "a client's name",
-		"listen: 8787":                            "a host and a port",
+		"\nlisten-on: x":                              `line 2: unknown key "listen-on"`,
+		"config: other.yaml":                          `unknown key "config"`,
+		"models:\n  m:\n    listen: x":                `line 3: unknown key "listen"`,
+		"models:\n  m: 8000":                          `line 2: the model "m" must be a mapping`,
+		"max-waiting: 1\nmaxWaiting: 2":               `line 2: the key "maxWaiting" is on line 1 already`,
+		"context-window: 128k":                        `line 1: context-window is "128k": it must be a whole number`,
+		"context-window: 128.000":                     "whole number",
+		"compact-threshold: 80":                       "a percentage such as 80%",
+		"compact-threshold: 0.8":                      "a percentage such as 80%",
+		"engine-timeout: 30":                          "with its unit",
+		"max-request-bytes: 1GiB":                     "at most 128MiB",
+		"upstream: [a, b]":                            "must be a single value",
+		"{\"engine\": \"\\ud83d\\ude00\",\n\"x\": 1}": `line 2: unknown key "x"`,
+		"- listen":                                    "the file must be a mapping",
+		"sync: always\n---\nsync: periodic":           "line 2: a second document",
+		"sync: always\n  engine: misplaced: x":        "line 2",
+		"models:\n\tm:":                               "spaces, not tabs",
+		"clients:\n  app: {header: X-Id}":             `line 2: unknown key "header"`,
+		"clients:\n  app: {parent-header: X-Id}":      "needs a session-header",
+		"clients:\n  app: {session-header: X Id}":     "the name of a header",
+		"clients:\n  a/b: {session-header: X-Id}":     "a client's name",
+		"listen: 8787":                                "a host and a port",
 	} {
 		_, err := load(t, file, nil)
 		assert.ErrorContains(t, err, want, file)

@@ -2,18 +2,21 @@ package node
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/textfile"
 )
 
 const maxFileBytes = 1 << 20
@@ -48,31 +51,40 @@ func (c *Config) readFile(settings *pflag.FlagSet, getenv func(string) string) e
 	return nil
 }
 
-// parseFile returns the file's one document, which is null if it has none.
-func parseFile(path string) (*yaml.Node, error) {
+// readLimited leaves the path out of its errors: the caller knows whether it may be shown.
+func readLimited(path string, maxBytes int) ([]byte, error) {
 	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err) // the caller names the file
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(textfile.Decode(file), int64(maxBytes)+1))
+	if len(text) > maxBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxBytes)
 	}
-	root, err := parseYAML(text)
-	if err != nil {
-		// YAML lacks a few of JSON's escapes.
-		if canonical, jsonErr := engine.ParseJSON(bytes.TrimPrefix(text, []byte("\uFEFF"))); jsonErr == nil {
-			return parseYAML([]byte(canonical))
-		}
-	}
-	return root, err
+	return text, errors.Unwrap(err)
 }
 
-func parseYAML(text []byte) (*yaml.Node, error) {
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// respellJSON removes two things from valid JSON that the YAML parser refuses: tabs, and
+// escaped surrogate pairs, for which it takes Go's escapes. Lines keep their numbers.
+func respellJSON(text []byte) []byte {
+	return jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), func(literal []byte) []byte {
+		value, _ := jsontext.AppendUnquote(nil, literal) // it replaces invalid UTF-8, the only fault left
+		return strconv.AppendQuoteToASCII(nil, string(value))
+	})
+}
+
+// parseFile returns the file's one document, which is null if it has none.
+func parseFile(path string) (*yaml.Node, error) {
+	text, err := readLimited(path, maxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	if json.Valid(text) {
+		text = respellJSON(text)
+	}
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
@@ -151,7 +163,8 @@ func eachMember(mapping *yaml.Node, what string, identity func(string) string, v
 		if first, repeated := lines[identity(key.Value)]; repeated {
 			return fmt.Errorf("line %d: the key %q is on line %d already", key.Line, key.Value, first)
 		}
-		if lines[identity(key.Value)] = key.Line; value.Alias != nil {
+		lines[identity(key.Value)] = key.Line
+		if value.Alias != nil {
 			value = value.Alias
 		}
 		if err := visit(key, value); err != nil {

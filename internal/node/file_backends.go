@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -164,14 +163,6 @@ func readKeyFile(folder, path string) (string, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(folder, path)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", errors.Unwrap(err)
-	}
-	defer file.Close()
-	key, err := io.ReadAll(io.LimitReader(file, maxKeyBytes+1))
-	if len(key) > maxKeyBytes {
-		return "", fmt.Errorf("it is larger than the limit of %d bytes", maxKeyBytes)
-	}
-	return strings.TrimPrefix(string(key), "\uFEFF"), errors.Unwrap(err)
+	key, err := readLimited(path, maxKeyBytes)
+	return string(key), err
 }

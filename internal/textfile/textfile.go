@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // PeekBytes is the most that [Reader.Peek] can return.
@@ -34,7 +35,7 @@ func Open(r io.Reader, maxBytes int) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := decode(bufio.NewReader(&bounded{plain, maxBytes, maxBytes}))
+	text := Decode(&bounded{plain, maxBytes, maxBytes})
 	return &Reader{Reader: bufio.NewReaderSize(text, PeekBytes), close: closer}, nil
 }
 
@@ -79,16 +80,8 @@ func (c compressed) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func decode(r *bufio.Reader) io.Reader {
-	const mark = "\uFEFF"
-	if startsWith(r, "\xff\xfe") || startsWith(r, "\xfe\xff") {
-		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(r)
-	}
-	if startsWith(r, mark) {
-		_, _ = r.Discard(len(mark)) // it has been peeked at
-	}
-	return r
-}
+// Decode drops the byte-order mark that r may start with, and turns UTF-16 that has one into UTF-8.
+func Decode(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
 type bounded struct {
 	io.Reader
@@ -99,7 +92,8 @@ func (b *bounded) Read(p []byte) (n int, err error) {
 	if b.left >= 0 {
 		n, err = b.Reader.Read(p)
 	}
-	if b.left -= n; b.left < 0 {
+	b.left -= n
+	if b.left < 0 {
 		return 0, fmt.Errorf("%w: the limit is %d bytes of text", ErrTooLarge, b.limit)
 	}
 	return n, err
@@ -118,7 +112,8 @@ type Line struct {
 func (r *Reader) Next() (Line, error) {
 	for {
 		text, err := r.ReadBytes('\n')
-		if r.lines++; err != nil && !errors.Is(err, io.EOF) {
+		r.lines++
+		if err != nil && !errors.Is(err, io.EOF) {
 			return Line{}, fmt.Errorf("line %d: %w", r.lines, err)
 		}
 		switch {
