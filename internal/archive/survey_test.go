@@ -54,6 +54,27 @@ func realBlock(t *testing.T) (block []byte, examine func([]byte) ([]fault, []byt
 	}
 }
 
+func TestTheRealServersBlockHasTheFormatThatIsRead(t *testing.T) {
+	t.Parallel()
+	block, examine := realBlock(t)
+	faults, _ := examine(block)
+	require.Empty(t, faults)
+
+	var seqs []uint64
+	var headers []bool
+	for r := raw(block); len(r) > 0; r = r[r.size():] {
+		require.True(t, newChecker("PIPELINE_LOG", "1").intact(r), "at byte %d", len(block)-len(r))
+		seqs = append(seqs, r.seq())
+		headers = append(headers, little.Uint32(r)&hasHeader != 0)
+		if r.seq()&removal == 0 {
+			assert.Equal(t, events.Subject("", "a"), string(r.subject()))
+			assert.True(t, bytes.HasSuffix(r.content(), []byte("some text")))
+		}
+	}
+	assert.Equal(t, []uint64{1, 2, removal | 1, 3}, seqs)
+	assert.Equal(t, []bool{false, true, false, true}, headers)
+}
+
 func TestEveryFlippedBitIsPutBack(t *testing.T) {
 	t.Parallel()
 	block, examine := realBlock(t)

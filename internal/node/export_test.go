@@ -7,3 +7,6 @@ func (n *Node) ConnectToLog() (*nats.Conn, error) { return n.connect(logAccount)
 
 // SyncsAlways reports whether the server syncs each write before it acknowledges.
 func (n *Node) SyncsAlways() bool { return n.nats.JetStreamConfig().SyncAlways }
+
+// ShutDownJetStream does what the server does to itself when its disk is full.
+func (n *Node) ShutDownJetStream() error { return n.nats.ShutdownJetStream() }

@@ -25,7 +25,7 @@ const (
 type folder struct {
 	dir  string
 	lock *flock.Flock
-	// broken holds a write error that only a restart clears.
+	// broken holds why the embedded NATS has stopped writing, which takes a restart to mend.
 	broken atomic.Pointer[string]
 }
 

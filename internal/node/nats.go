@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -23,9 +24,13 @@ const (
 	systemAccount = "SYS"
 
 	natsStartTimeout = time.Minute
+	healthEvery      = 250 * time.Millisecond
 	// The server would otherwise stop at three quarters of what was free at its start.
 	unlimitedStore = 1 << 60
 )
+
+// writeError finds the cause in a health check's complaint, which has no code for it.
+var writeError = regexp.MustCompile(`(?:write|apply) error: (.*)`)
 
 // embedded is the NATS server inside this process.
 type embedded struct {
@@ -63,6 +68,28 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 		return nil, err
 	}
 	return runNATS(opts, newAccess(cfg.Token), data, logger)
+}
+
+// watchWrites marks the folder broken at the server's first failure to write. The stream
+// that failed stays stopped until a restart, while the server goes on taking connections.
+func (e *embedded) watchWrites(data *folder) {
+	for ticks := time.Tick(healthEvery); e.Running() && data.broken.Load() == nil; <-ticks {
+		data.broken.Store(e.writeFailure())
+	}
+}
+
+// writeFailure returns why the server has stopped writing, or nil. It passes over the
+// health check's other complaints, such as an election, which end by themselves.
+func (e *embedded) writeFailure() *string {
+	if !e.JetStreamEnabled() {
+		return new("NATS has turned its storage off, as it does when the disk is full or refuses a write")
+	}
+	for _, problem := range e.Healthz(&server.HealthzOptions{Details: true}).Errors {
+		if match := writeError.FindStringSubmatch(problem.Error); match != nil {
+			return &match[1]
+		}
+	}
+	return nil
 }
 
 // startPrivateNATS starts a server that only this process can reach, for the queues of
@@ -149,16 +176,13 @@ func (l *natsLogger) Fatalf(format string, args ...any) {
 }
 
 func (l *natsLogger) Errorf(format string, args ...any) {
-	message := fmt.Sprintf(format, args...)
-	// The log is the only place where the server says that a stream has stopped for good.
-	if _, cause, critical := strings.Cut(message, "critical write error: "); critical {
-		l.data.broken.Store(&cause)
-	}
-	l.log(slog.LevelError, format, message)
+	l.log(slog.LevelError, format, fmt.Sprintf(format, args...))
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {
 	// The server says this, with the block locked, just before it reads it again and cuts it off.
+	// No health call or advisory comes in time, so this is the one line that the node acts on.
+	// TestDamageToASizeIsRepairedBeforeTheRunningServerCutsThere fails if its wording changes.
 	if strings.Contains(format, "indexCacheBuf corrupt record state in %s") {
 		if err := diskOf(l.data.dir).Rescue(fmt.Sprint(args[0])); err != nil {
 			l.logger.Error("could not rescue a damaged block of the log", "error", err)

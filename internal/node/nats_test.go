@@ -1,7 +1,15 @@
 package node_test
 
 import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,4 +34,59 @@ func TestTheBusNeedsTheTokenAndNeverReachesTheLog(t *testing.T) {
 	require.NoError(t, err)
 	_, err = js.Stream(t.Context(), "PIPELINE_LOG")
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
+}
+
+// failWrites makes a stream on all the nodes, and writes to it until the last of them is not
+// ready. On that node, the new folder that matches has a directory in place of its second block.
+func failWrites(t *testing.T, nodes []*tn.Gateway, folder string) tn.Response {
+	victim := nodes[len(nodes)-1]
+	conn, err := nodes[0].Node.ConnectToLog()
+	require.NoError(t, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	require.NoError(t, err)
+	pattern := filepath.Join(victim.Data, "jetstream", folder, "msgs")
+	before, _ := filepath.Glob(pattern)
+	_, err = js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "TEST", Replicas: len(nodes)})
+	require.NoError(t, err)
+	var added []string
+	victim.Eventually("the stream has its folder", func() bool {
+		added, _ = filepath.Glob(pattern)
+		added = slices.DeleteFunc(added, func(dir string) bool { return slices.Contains(before, dir) })
+		return len(added) == 1
+	})
+	require.NoError(t, os.Mkdir(filepath.Join(added[0], "2.blk"), 0o700))
+
+	message := make([]byte, 512<<10)
+	_, _ = rand.Read(message) // so that no compression keeps it in the first block
+	var ready tn.Response
+	victim.Eventually("the node says that it cannot write", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, _ = js.Publish(ctx, "TEST", message) // in the end it fails, or the other nodes take it
+		ready = victim.Do(http.MethodGet, "/readyz", nil)
+		return strings.Contains(ready.Body, "restart the gateway")
+	})
+	return ready
+}
+
+// These pin the wording of the real server's health check, for each way that it stops writing.
+func TestANodeWhoseServerStopsWritingIsNotReady(t *testing.T) {
+	t.Parallel()
+	const streams, raftLogs = "LOG/streams/*", "SYS/_js_/S-*"
+	t.Run("a stream", func(t *testing.T) {
+		g := tn.StartAlone(t, tn.Options{})
+		failWrites(t, []*tn.Gateway{g}, streams).Refused(http.StatusServiceUnavailable, "2.blk")
+		g.Session("s").Chat(tn.User("hello")).Refused(http.StatusServiceUnavailable, "could not be written")
+	})
+	t.Run("a replica's Raft log", func(t *testing.T) {
+		failWrites(t, tn.StartCluster(t, tn.Options{}), raftLogs).Refused(http.StatusServiceUnavailable, "2.blk")
+	})
+	t.Run("JetStream is off, as after a full disk", func(t *testing.T) {
+		g := tn.StartCluster(t, tn.Options{})[0]
+		require.NoError(t, g.Node.ShutDownJetStream())
+		g.Eventually("the node says that it cannot write", func() bool {
+			return strings.Contains(g.Do(http.MethodGet, "/readyz", nil).Body, "turned its storage off")
+		})
+	})
 }

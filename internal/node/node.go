@@ -143,6 +143,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 			return nil, err
 		}
 		n.onStop(n.nats.stop)
+		go n.nats.watchWrites(n.folder)
 	}
 	conn, err := n.connect(logAccount)
 	if err != nil {
