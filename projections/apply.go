@@ -21,8 +21,6 @@ const (
 	maxTailBytes   = 32 << 20
 )
 
-const unmapEveryRecords = maxTailRecords
-
 // batch is a stretch of the log that the file does not hold yet.
 type batch struct {
 	sessions map[string]*change
@@ -182,10 +180,6 @@ func (db *DB) writeFlushing() error {
 	}
 	if err := db.update(db.flushing.write); err != nil {
 		return fmt.Errorf("write the projections: %w", err)
-	}
-	if db.written += db.flushing.records; db.written >= unmapEveryRecords {
-		db.written = 0
-		_ = db.view(db.unmapPages) // the next write meets any damage
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()

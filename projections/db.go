@@ -59,8 +59,6 @@ type DB struct {
 	// the one after it.
 	flushing, open *batch
 	applied        uint64
-	// written counts the records since the file's pages were unmapped. It belongs to flushMu.
-	written int
 	// advanced is closed, and replaced, whenever applied grows.
 	advanced chan struct{}
 
@@ -110,7 +108,7 @@ func openFile(path, source string, end uint64) (*DB, error) {
 		_ = db.file.Close()
 		return nil, err
 	}
-	return db, db.view(db.unmapPages)
+	return db, nil
 }
 
 // prepare lays out a new file, or checks an old one.

@@ -115,7 +115,7 @@ func (db *DB) update(write func(*bolt.Tx) error) error {
 
 // Check reads the whole file, and returns an error that matches [ErrFileDamaged], or nil.
 func (db *DB) Check() error {
-	return db.view(func(tx *bolt.Tx) error { return errors.Join(checkBuckets(tx, buckets), db.unmapPages(tx)) })
+	return db.view(func(tx *bolt.Tx) error { return checkBuckets(tx, buckets) })
 }
 
 // Broken reports whether the file has been found damaged since it was last rebuilt.
