@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-"github.com/go-json-experiment/json/jsontext"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // JSON is one JSON value in canonical form: no white space, and strings escaped

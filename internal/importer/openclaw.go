@@ -126,7 +126,7 @@ type branch struct {
 
 func (b *branch) item(e *entry) (item turn.Item, err error) {
 	item.ID = e.id
-	fields := e.JSON.Without("type", "id", "parentId", "timestamp", "appendMode")
+	fields := e.Without("type", "id", "parentId", "timestamp", "appendMode")
 	switch {
 	case e.kind == "message" && !openai.IsSystem(e.Get("message")):
 		item.Message, err = parseOwn(e.Get("message"))
@@ -137,7 +137,7 @@ func (b *branch) item(e *entry) (item turn.Item, err error) {
 	case e.kind == "compaction", e.kind == "reset":
 		item, err = b.boundary(e, fields.Without("firstKeptEntryId", "firstKeptEntryIndex"))
 	default:
-		item.Aside = e.JSON.Without("parentId", "appendMode")
+		item.Aside = e.Without("parentId", "appendMode")
 	}
 	if m := &item.Message; item.Aside == "" && m.Timestamp == 0 && m.Extra.Get("timestamp") == "" {
 		m.Timestamp = millis(e.Get("timestamp"))
@@ -158,7 +158,7 @@ func (b *branch) boundary(e *entry, fields engine.JSON) (item turn.Item, err err
 	covers := sort.Search(len(b.messages), func(i int) bool { return b.messages[i].index >= firstKept })
 	switch _, hasSummary := e.Get("summary").Text(); {
 	case e.kind == "reset" && covers == 0:
-		return turn.Item{ID: e.id, Aside: e.JSON.Without("parentId", "appendMode")}, nil
+		return turn.Item{ID: e.id, Aside: e.Without("parentId", "appendMode")}, nil
 	case e.kind == "reset":
 		fields = fields.With("summary", engine.JSONString(resetSummary)).With("type", `"reset"`)
 	case !hasSummary:

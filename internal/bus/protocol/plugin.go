@@ -37,8 +37,8 @@ func newPlugin(slot engine.Slot, info engine.Info, value any, handlers map[Metho
 }
 
 // Answer runs a method with no bus between, and encodes the outcome as a worker does.
-func (p Plugin) Answer(ctx context.Context, m Method, Call engine.Call, params []byte, entries []engine.Entry) []byte {
-	in := input{callID: Call.CallID, runtime: Call.Runtime, params: params, context: entries}
+func (p Plugin) Answer(ctx context.Context, m Method, call engine.Call, params []byte, entries []engine.Entry) []byte {
+	in := input{callID: call.CallID, runtime: call.Runtime, params: params, context: entries}
 	return EncodeAnswer(p.handlers[m].safely(ctx, in, slog.Default()))
 }
 
