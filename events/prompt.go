@@ -29,6 +29,8 @@ type Planned struct {
 	System   string `json:"system,omitempty"`
 	Tools    string `json:"tools,omitempty"`
 	Addition string `json:"addition,omitempty"`
+	// Limits is the hash of a literal with the model's limits when the request began. Format 1 lacks it.
+	Limits string `json:"limits,omitempty"`
 	// MaxOutput, if set, replaces the output cap in Fields.
 	MaxOutput int `json:"maxOutput,omitempty"`
 	// A prompt's messages are given by Parts, or it has one, given by Quote.
@@ -123,6 +125,10 @@ type Replied struct {
 	Usage    Usage       `json:"usage,omitzero"`
 	// Truncated says that the usage is too low for the model to have read the whole prompt.
 	Truncated bool `json:"truncated,omitempty"`
+	// Thread is the backend's id for the reply, if it was asked to keep it and has. Reasoned says
+	// that the thread then holds reasoning too, of which the log has no measure.
+	Thread   string `json:"thread,omitempty"`
+	Reasoned bool   `json:"reasoned,omitempty"`
 	// Prefilled is how many bytes at the start of the entry's text the client wrote, as a prefill.
 	Prefilled int `json:"prefilled,omitempty"`
 	// Marks is as in [Admitted]. So are Key and Digest, for a side call, which has no such event.
@@ -150,4 +156,9 @@ type ModelFailed struct {
 	// Window and PromptTokens are the figures that an overflow error named.
 	Window       int `json:"window,omitempty"`
 	PromptTokens int `json:"promptTokens,omitempty"`
+	// PromptAtLeast says that the error gave only a lower bound for the prompt.
+	PromptAtLeast bool `json:"promptAtLeast,omitempty"`
+	// Allowed and Requested are the tokens that a refusal of a cap, or an account's ceiling, named.
+	Allowed   int `json:"allowed,omitempty"`
+	Requested int `json:"requested,omitempty"`
 }

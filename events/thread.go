@@ -1,7 +1,7 @@
 package events
 
 // Thread says that a backend is to keep a prompt and its reply, so that a later prompt
-// can continue from them. The id to continue from is that of the reply's Response.
+// can continue from them. The id to continue from is in [Replied].
 type Thread struct {
 	// Backend is empty for the upstream.
 	Backend string `json:"backend,omitempty"`

@@ -39,7 +39,7 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 		return Assembly{Served: e.served()}, err
 	}
 	v.read(func(*projections.Session) { v.hostModel = cmp.Or(params.Model, v.hostModel) })
-	params.TokenBudget = cmp.Or(params.TokenBudget, p.limits(params.Model).PromptLimit(0))
+	params.TokenBudget = cmp.Or(params.TokenBudget, p.cfg.Models.Describe(params.Model).PromptLimit(0))
 	var result engine.AssembleResult
 	err = p.withFallback(&e, func() (err error) {
 		if err = v.catchUp(ctx, e); err == nil {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -22,13 +22,10 @@ type Answer struct {
 	// Replayed says that the reply is the one stored under the request's key.
 	Replayed bool
 	Timing   Timing
-	// Usage is what the model reported for this request's own reply.
-	Usage events.Usage
-
-	// Completion is the whole reply. Once it is set, it is durable.
-	Completion []byte
-	// Held is the end of the stream, if the reply was relayed from a model.
-	Held [][]byte
+	// Reply is set once it is durable. A stored one has only its message and envelope.
+	Reply wire.Reply
+	// Command is set in its place if the gateway has answered by itself. Its data is an [events.CommandAnswered].
+	Command *events.Event
 }
 
 // Timing says where a request's time went.
@@ -52,7 +49,7 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 		return a, err
 	}
 	if req.Command() == nil {
-		if err := p.checkServed(req.Chat); err != nil {
+		if err := p.cfg.Models.Describe(req.Chat.Model).Check(req.Chat); err != nil {
 			return a, err
 		}
 	}
@@ -161,7 +158,7 @@ func (s *session) replay(version uint64, req turn.Request, a *Answer) error {
 			return unavailable(err)
 		}
 	}
-	if frame.Version != version || !a.take(since(frame.Events, req.Key), req.Chat.Model) {
+	if frame.Version != version || !a.take(since(frame.Events, req.Key)) {
 		return turn.Refuse(turn.CodeDeleted, "Idempotency-Key", "the session has been deleted, and the stored reply with it")
 	}
 	a.Replayed = true
@@ -189,18 +186,20 @@ func since(batch []events.Event, key string) []events.Event {
 
 // take finds the reply among a frame's events. A first answer and its replays
 // all come from here, so they are the same bytes.
-func (a *Answer) take(batch []events.Event, model string) (found bool) {
-	return slices.ContainsFunc(batch, func(e events.Event) bool {
+func (a *Answer) take(batch []events.Event) (found bool) {
+	for _, e := range batch {
 		switch d := e.Data.(type) {
 		case *events.Replied:
 			if d.Prompt == "" || d.Key != "" {
-				a.Completion = openai.JoinResponse(d.Response, turn.ReplyOf(d))
+				a.Reply.Message, a.Reply.Envelope = turn.ReplyOf(d), d.Response
+				return true
 			}
 		case *events.CommandAnswered:
-			a.Completion, a.TurnID = openai.TextResponse(e.ID, model, d.Answer, e.Time()), e.ID
+			a.Command, a.TurnID = &e, e.ID
+			return true
 		}
-		return a.Completion != nil
-	})
+	}
+	return false
 }
 
 // spend adds the time until its result is called to total.

@@ -50,7 +50,7 @@ func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.
 	case stored != 0:
 		return v.replay(stored, req, a)
 	}
-	a.take(batch, req.Chat.Model)
+	a.take(batch)
 	return nil
 }
 

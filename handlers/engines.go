@@ -74,13 +74,13 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, model s
 	}
 	e := serving{Choice: choice}
 	model = cmp.Or(model, v.lend(e, hold{}).model)
-	if err := v.p.checkRequirements(e.Info(), operation, model); err != nil {
+	m := v.p.cfg.Models.Describe(model)
+	if err := checkRequirements(e.Info(), operation, m); err != nil {
 		return e, err
 	}
 	needed, builds := promptCapabilities[operation]
-	if builds && !e.stateless() && !v.p.can(model, needed) {
-		_, backend := v.p.backendOf(model)
-		e.follower = fmt.Sprintf("the backend %s lacks %s, so the engine %s only follows the conversation", backend, needed, e.ID())
+	if builds && !e.stateless() && !m.Can(needed) {
+		e.follower = fmt.Sprintf("the backend %s lacks %s, so the engine %s only follows the conversation", m.Backend, needed, e.ID())
 	}
 	return e, nil
 }
@@ -107,16 +107,13 @@ func (p *Pipeline) owedEngine(ctx context.Context, tenant string) serving {
 
 // checkRequirements fails closed: an engine that would misbehave on this backend
 // must not be replaced by legacy without its user knowing.
-func (p *Pipeline) checkRequirements(info engine.Info, operation engine.Operation, model string) error {
+func checkRequirements(info engine.Info, operation engine.Operation, m turn.Model) error {
 	required := info.HostRequirements[operation]
-	missing := slices.DeleteFunc(slices.Clone(required.RequiredCapabilities), func(c engine.Capability) bool {
-		return p.can(model, c)
-	})
+	missing := slices.DeleteFunc(slices.Clone(required.RequiredCapabilities), m.Can)
 	if len(missing) == 0 {
 		return nil
 	}
-	_, backend := p.backendOf(model)
-	message := fmt.Sprintf("the context engine %q needs %q for %s, which the backend %s does not have.", info.ID, missing, operation, backend)
+	message := fmt.Sprintf("the context engine %q needs %q for %s, which the backend %s does not have.", info.ID, missing, operation, m.Backend)
 	if required.UnsupportedMessage != "" {
 		message += " " + required.UnsupportedMessage
 	}

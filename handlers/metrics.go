@@ -11,7 +11,6 @@ import (
 
 type metrics struct {
 	compactions prometheus.Counter
-	truncations prometheus.Counter
 	backlogAge  *prometheus.GaugeVec
 }
 
@@ -25,7 +24,6 @@ func newMetrics(p *Pipeline) *metrics {
 	})
 	return &metrics{
 		compactions: with.NewCounter(prometheus.CounterOpts(opts("compactions_total", "Summaries that this gateway has recorded."))),
-		truncations: with.NewCounter(prometheus.CounterOpts(opts("truncated_prompts_total", "Prompts that a server seems to have cut without saying so."))),
 		backlogAge:  with.NewGaugeVec(opts("backlog_age_seconds", "How long an engine has been owed calls for a session, at most."), []string{"shard"}),
 	}
 }

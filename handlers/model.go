@@ -5,95 +5,125 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"math/rand/v2"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
-	"github.com/turnpipe/turnpipe/internal/render"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// modelReply is a model's answer in the engine's terms.
-type modelReply struct {
-	turn.Reply
-	finishReason string
-	// held is the end of a stream, which the client gets once the reply is durable.
-	held [][]byte
-}
+// maxJitter bounds what is added to a wait, so that sessions refused together do not return together.
+const maxJitter = 250 * time.Millisecond
 
-// modelCall is a request, with whom it is for and where it goes.
-type modelCall struct {
-	provider.Request
-	sessionID, model string
-	target           turn.Target
-}
-
-// complete calls the model. A reply that cannot be stored is the provider's failure.
-func (p *Pipeline) complete(ctx context.Context, call modelCall) (modelReply, error) {
-	raw, err := p.askModel(ctx, call)
-	if err != nil {
-		return modelReply{}, err
+// complete calls the model, in a span that follows OpenTelemetry's GenAI conventions.
+func (p *Pipeline) complete(ctx context.Context, sessionID string, m turn.Model, call wire.Call) (wire.Reply, error) {
+	ctx, span := p.startModelSpan(ctx, sessionID, m, call.Model)
+	reply, err := p.cfg.Models.Complete(ctx, m.Target, call)
+	if err == nil && span.IsRecording() {
+		span.SetAttributes(describeReply(reply)...)
 	}
-	reply := modelReply{finishReason: raw.FinishReason, held: raw.Held}
-	reply.Usage = events.Usage{Input: raw.PromptTokens, Output: raw.CompletionTokens}
-	if reply.Message, reply.Envelope, err = openai.SplitResponse(raw.Completion); err != nil {
-		return modelReply{}, &provider.Error{
-			Kind: provider.KindCut, Status: http.StatusBadGateway, Message: "the upstream's reply cannot be read: " + err.Error(),
+	endSpan(span, err)
+	return reply, err
+}
+
+func backOff(ctx context.Context, wait time.Duration) error {
+	select {
+	case <-time.After(wait + rand.N(min(wait/2, maxJitter)+1)): //nolint:gosec // jitter is no secret
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// watchedCall is a call whose client may be sent a stream.
+type watchedCall struct {
+	wire.Call
+	// seen is the text that the client has been sent. Relayed says that it has been sent
+	// anything, and gone that it has stopped reading.
+	seen          strings.Builder
+	relayed, gone bool
+}
+
+func watch(req *wire.Request, body []byte, a *Answer, relay Relay) *watchedCall {
+	c := &watchedCall{Call: wire.Call{Model: req.Model, Body: body}}
+	if relay != nil {
+		c.HideUsage = !req.WantsUsage
+		c.Relay = func(chunk wire.Chunk) error {
+			err := relay(a, chunk.Data)
+			c.relayed, c.gone = true, err != nil
+			if err == nil {
+				c.seen.WriteString(chunk.Text)
+			}
+			return err
 		}
 	}
-	reply.Message = render.Keep(call.target.Renderer, call.Body, reply.Message)
-	return reply, nil
+	return c
 }
 
-// callAsideOnce is one attempt of [session.callAside].
-func (s *session) callAsideOnce(ctx context.Context, h hold, call asideCall) (modelReply, error) {
-	if _, err := s.p.settings().route(call.model); err != nil {
-		return modelReply{}, err
+// callAside drives a call that is no step of a turn, and logs each attempt. Prepare takes its body.
+func (s *session) callAside(ctx context.Context, h hold, m turn.Model, aside *turn.Aside, prepare func([]byte) *watchedCall) (wire.Reply, error) {
+	if m.Unserved != nil {
+		return wire.Reply{}, m.Unserved
 	}
-	limits := s.p.limits(call.model)
-	var body []byte
-	var prompt string
-	err := s.writeUnder(ctx, h, func(state *projections.Session) (batch []events.Event, err error) {
-		if body, batch, err = call.plan(state, limits); err == nil {
-			prompt = batch[len(batch)-1].ID
+	for {
+		var body []byte
+		err := s.writeUnder(ctx, h, func(state *projections.Session) (batch []events.Event, err error) {
+			body, batch, err = aside.Plan(state)
+			return batch, err
+		})
+		if err != nil {
+			return wire.Reply{}, err
 		}
-		return batch, err
+		call := prepare(body)
+		reply, err := s.p.complete(ctx, h.sessionID, m, call.Call)
+		if err == nil {
+			return reply, s.record(ctx, h, aside.Replied(reply))
+		}
+		failure, failed := errors.AsType[*wire.Failure](err)
+		if !failed {
+			return reply, err
+		}
+		logged, wait, again := aside.Failed(failure, call.relayed)
+		s.p.cfg.Models.Learn(call.Model, aside.Report.Lesson)
+		if err := s.record(ctx, h, logged); err != nil || !again {
+			return reply, cmp.Or(err, error(failure))
+		}
+		if err := backOff(ctx, wait); err != nil {
+			return reply, err
+		}
+	}
+}
+
+// callModel is [session.callAside] for the summariser and the engine, whose replies no client gets.
+func (rt *runtime) callModel(ctx context.Context, name string, m turn.Model, aside *turn.Aside) (wire.Reply, error) {
+	return rt.callAside(ctx, rt.hold, m, aside, func(body []byte) *watchedCall {
+		return &watchedCall{Call: wire.Call{Model: name, Body: body}}
 	})
-	if err != nil {
-		return modelReply{}, err
-	}
-	req := provider.Request{Body: body, Relay: call.relay, HideUsage: call.hideUsage}
-	reply, err := s.p.complete(ctx, modelCall{req, h.sessionID, call.model, limits.Target})
-	var outcome events.Data = call.replied(prompt, reply.Reply)
-	if failure, failed := errors.AsType[*provider.Error](err); failed {
-		outcome = turn.FailureEvent(prompt, failure)
-	} else if err != nil {
-		return reply, err
-	}
-	return reply, cmp.Or(s.record(ctx, h, outcome), err)
 }
 
 // completionModel picks the model for an engine's own call. An engine spends the
 // operator's credentials only on models that the operator or the session has named.
 func (rt *runtime) completionModel(wanted string) (string, error) {
-	named := append(rt.summaryModels(), rt.model)
-	if i := slices.IndexFunc(named, func(m string) bool { return rt.p.can(m, engine.CanComplete) }); wanted == "" {
-		wanted = named[max(i, 0)]
+	describe, named := rt.p.cfg.Models.Describe, append(rt.summaryModels(), rt.model)
+	if wanted == "" {
+		able := slices.IndexFunc(named, func(name string) bool { return describe(name).Can(engine.CanComplete) })
+		wanted = named[max(able, 0)]
 	}
-	if _, listed := rt.p.settings().Model(wanted); !listed && !slices.Contains(named, wanted) {
+	if !describe(wanted).Listed && !slices.Contains(named, wanted) {
 		return "", fmt.Errorf("the model %.80q is not the session's, the summary model, or one under models in the config file", wanted)
 	}
 	// These are no fault of the engine's, which serves other backends too.
-	for _, model := range []string{cmp.Or(rt.model, wanted), wanted} {
-		if _, backend := rt.p.backendOf(model); !rt.p.can(model, engine.CanComplete) {
-			return "", fmt.Errorf("%w: the backend %s lacks %s", engine.ErrModelFailed, backend, engine.CanComplete)
+	for _, name := range []string{cmp.Or(rt.model, wanted), wanted} {
+		if m := describe(name); !m.Can(engine.CanComplete) {
+			return "", fmt.Errorf("%w: the backend %s lacks %s", engine.ErrModelFailed, m.Backend, engine.CanComplete)
 		}
 	}
-	if _, err := rt.p.settings().route(wanted); err != nil {
+	if err := describe(wanted).Unserved; err != nil {
 		return "", fmt.Errorf("%w: %w", engine.ErrModelFailed, err)
 	}
 	return wanted, nil
@@ -105,14 +135,30 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 	if req.Model, err = rt.completionModel(req.Model); err != nil {
 		return engine.Completion{}, err
 	}
-	reply, err := rt.callModel(ctx, req.Model, func(state *projections.Session, limits turn.Limits) ([]byte, []events.Event, error) {
-		return turn.PlanCompletion(state, rt.p.env, rt.engine.ID(), limits, req)
-	})
-	if _, failed := errors.AsType[*provider.Error](err); failed {
+	m := rt.p.cfg.Models.Describe(req.Model)
+	aside, err := turn.NewEngineCall(rt.p.env, rt.engine.ID(), m.Limits, req)
+	if err != nil {
+		return engine.Completion{}, err
+	}
+	reply, err := rt.callModel(ctx, req.Model, m, aside)
+	if _, failed := errors.AsType[*wire.Failure](err); failed {
 		err = fmt.Errorf("%w: %w", engine.ErrModelFailed, err)
 	}
 	return engine.Completion{
-		Text: reply.Message.Text(), Model: req.Model, StopReason: reply.finishReason,
+		Text: reply.Message.Text(), Model: req.Model, StopReason: reply.FinishReason,
 		Usage: engine.Usage{InputTokens: reply.Usage.Input, OutputTokens: reply.Usage.Output},
 	}, err
+}
+
+// Translate answers a request with no session, and stores nothing.
+func (p *Pipeline) Translate(ctx context.Context, req *wire.Request, relay Relay) (*Answer, error) {
+	a, m := &Answer{}, p.cfg.Models.Describe(req.Model)
+	if err := m.Check(req); err != nil {
+		return a, err
+	}
+	body, err := turn.Translate(req, m.Limits)
+	if err == nil {
+		a.Reply, err = p.complete(ctx, "", m, watch(req, body, a, relay).Call)
+	}
+	return a, err
 }

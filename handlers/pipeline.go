@@ -14,20 +14,27 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/oklog/ulid/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/peers"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // ErrUnavailable marks a failure of the log or the bus. The request can be sent again.
 var ErrUnavailable = errors.New("the gateway cannot serve this now")
+
+// Models are the models that a host can call.
+type Models interface {
+	Describe(name string) turn.Model
+	// Complete returns ctx's error, the relay's own, or a [*wire.Failure]. Chunks may have been relayed before it.
+	Complete(ctx context.Context, target turn.Target, call wire.Call) (wire.Reply, error)
+	Learn(name string, lesson turn.Lesson)
+}
 
 // Config holds a pipeline's parts.
 type Config struct {
@@ -37,13 +44,11 @@ type Config struct {
 	Peers  *peers.Peers
 	// DrainTimeout is how long another gateway's uninstall waits for the leases of this one.
 	DrainTimeout time.Duration
-	// Model is the upstream, which serves the models that name none of Backends.
-	Model    *provider.Client
-	Backends map[string]provider.Backend
-	Engines  *registry.Registry
-	Settings Settings
-	Metrics  prometheus.Registerer
-	Logger   *slog.Logger
+	Models       Models
+	Engines      *registry.Registry
+	Settings     Settings
+	Metrics      prometheus.Registerer
+	Logger       *slog.Logger
 	// Tracer is nil unless traces are wanted.
 	Tracer trace.Tracer
 }
@@ -56,9 +61,6 @@ type Pipeline struct {
 	sessions *cache
 	leases   leases
 	metrics  *metrics
-	// learned is kept until the process ends, and changed under learning.
-	learned  *lru.Cache[string, learned]
-	learning sync.Mutex
 	// These keep a full disk from filling the operator's log too.
 	writeErrors, workErrors repeats
 
@@ -85,7 +87,6 @@ func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
 	}
 	p.metrics = newMetrics(p)
 	p.Reconfigure(cfg.Settings)
-	p.learned, _ = lru.New[string, learned](maxLearnedModels) // fails only for a size below 1
 	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for i, sh := range cfg.Shards {
 		p.background.Go(func() { p.project(sh) })

@@ -5,8 +5,6 @@ import (
 	"errors"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -18,28 +16,16 @@ func (p *Pipeline) sideCall(ctx context.Context, req turn.Request, relay Relay, 
 	defer s.close()
 	var reading hold
 	s.read(func(state *projections.Session) { reading.sessionID = state.ID })
-	side := turn.NewSideCall(p.env, req)
-	call := asideCall{
-		model: req.Chat.Model,
-		plan: func(state *projections.Session, l turn.Limits) ([]byte, []events.Event, error) {
-			body, batch, err := side.Plan(state, l)
-			a.Report = side.Report
-			return body, batch, err
-		},
-		replied:   side.Replied,
-		hideUsage: !req.Chat.WantsUsage,
-		refits:    true,
-	}
-	if relay != nil {
-		call.relay = func(chunk []byte) error { return relay(a, chunk) }
-	}
+	m := p.cfg.Models.Describe(req.Chat.Model)
+	aside := turn.NewSideCall(p.env, req, m.Limits)
 	defer spend(&a.Timing.Model)()
-	reply, err := s.callAside(ctx, reading, call)
+	reply, err := s.callAside(ctx, reading, m, aside, func(body []byte) *watchedCall {
+		a.Report = aside.Report
+		return watch(req.Chat, body, a, relay)
+	})
 	if errors.Is(err, engine.ErrLeaseEnded) {
 		return errDeleted
 	}
-	if err == nil {
-		a.Completion, a.Held, a.Usage = openai.JoinResponse(reply.Envelope, reply.Message), reply.held, reply.Usage
-	}
+	a.Reply = reply
 	return err
 }

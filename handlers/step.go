@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -30,14 +28,14 @@ type stepRun struct {
 	// claimFirst makes the step claim the session before it assembles.
 	claimFirst bool
 
-	step   *turn.Step
-	target turn.Target
+	step  *turn.Step
+	model turn.Model
 	// basis is what the step was planned on, and claim is set by its first write.
 	basis basis
 	claim hold
-	// written holds the step's latest frame, and held is as in [Answer].
+	// written holds the step's latest frame, and reply is the model's.
 	written []events.Event
-	held    [][]byte
+	reply   wire.Reply
 	// route is where the request belongs, if the step has found that it is no turn of this session.
 	route turn.Route
 }
@@ -90,13 +88,14 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		if err != nil {
 			return nil, err
 		}
-		limits := r.p.limits(r.req.Chat.Model)
+		r.model = r.p.cfg.Models.Describe(r.req.Chat.Model)
+		limits := r.model.Limits
 		if r.likely.model == r.req.Chat.Model {
 			limits.LikelyBytes = r.likely.bytes
 		}
 		e := r.engine.forStep()
 		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(*r.engine)
-		r.step, r.target = turn.NewStep(r.p.env, r.req, limits, e), limits.Target
+		r.step = turn.NewStep(r.p.env, r.req, limits, e)
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
 		r.running.Store(r.step.Report.StepID)
 		return out.Events, nil
@@ -145,7 +144,7 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 		r.answer.Report = report
 	}
 	r.written = out.Events
-	r.p.learnFrom(r.req.Chat.Model, report)
+	r.p.cfg.Models.Learn(r.req.Chat.Model, report.Lesson)
 	if report.LikelyBytes > 0 {
 		r.likely = likelyBytes{r.req.Chat.Model, report.LikelyBytes}
 	}
@@ -154,8 +153,8 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 
 func (r *stepRun) finish(ctx context.Context, failure error) error {
 	if failure == nil {
-		r.answer.take(r.written, r.req.Chat.Model)
-		r.answer.Held = r.held
+		r.answer.Reply = r.reply
+		r.answer.take(r.written)
 		return nil
 	}
 	if _, refused := errors.AsType[*turn.Refusal](failure); refused && !r.claim.claimed {
@@ -238,32 +237,26 @@ func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 
 func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 	defer spend(&r.answer.Timing.Model)()
-	req, relayed := provider.Request{Body: action.Body}, false
-	// seen is the text that the client has been sent, and gone says that it has stopped reading.
-	var seen strings.Builder
-	gone := false
-	if r.relay != nil {
-		req.HideUsage = !r.req.Chat.WantsUsage
-		req.Relay = func(chunk []byte) error {
-			relayed = true
-			err := r.relay(r.answer, chunk)
-			gone = err != nil
-			if !gone {
-				seen.WriteString(openai.ChunkText(chunk))
-			}
-			return err
-		}
-	}
-	reply, err := r.p.complete(ctx, modelCall{req, r.step.Report.SessionID, r.req.Chat.Model, r.target})
-	if failure, ok := errors.AsType[*provider.Error](err); ok {
-		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, relayed) }
-	}
-	if err != nil && (gone || ctx.Err() != nil) {
-		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, seen.String()) }
-	}
-	if err != nil {
+	call := watch(r.req.Chat, action.Body, r.answer, r.relay)
+	reply, err := r.p.complete(ctx, r.step.Report.SessionID, r.model, call.Call)
+	switch failure, failed := errors.AsType[*wire.Failure](err); {
+	case failed:
+		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, call.relayed) }
+	case err != nil && (call.gone || ctx.Err() != nil):
+		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, call.seen.String()) }
+	case err != nil:
 		return r.fail(err)
 	}
-	r.held, r.answer.Usage = reply.held, reply.Usage
-	return func(state *projections.Session) turn.Output { return r.step.Replied(state, reply.Reply) }
+	r.reply = reply
+	return func(state *projections.Session) turn.Output { return r.step.Replied(state, reply) }
+}
+
+func (r *stepRun) resume(ctx context.Context, action turn.Resume) input {
+	if action.After > 0 {
+		defer spend(&r.answer.Timing.Model)()
+		if err := backOff(ctx, action.After); err != nil {
+			return r.fail(err)
+		}
+	}
+	return r.step.Resume
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -81,16 +81,16 @@ func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParam
 }
 
 func (rt *runtime) summariseWith(ctx context.Context, model string, share time.Duration, params engine.CompactParams) (engine.CompactResult, error) {
-	settings := rt.p.settings()
+	own := rt.p.cfg.Models.Describe(rt.model)
 	job := legacy.Job{
-		Budget: cmp.Or(max(0, params.TokenBudget), rt.historyBudget()), KeepRecent: rt.p.limits(rt.model).KeepRecent,
-		Force: params.Force, Guidance: settings.SummaryGuidance, Focus: params.CustomInstructions,
+		Budget: cmp.Or(max(0, params.TokenBudget), rt.historyBudget()), KeepRecent: own.KeepRecent,
+		Force: params.Force, Guidance: own.Summary.Guidance, Focus: params.CustomInstructions,
 	}
 	summariser := legacy.Summariser{Ask: func(ctx context.Context, q legacy.Question) (string, error) { return rt.ask(ctx, model, q) }}
 	var basis turn.Basis
 	rt.read(func(state *projections.Session) {
 		job, basis = turn.SummaryJob(state, job)
-		summariser.Window = turn.ScaleOf(state, model).ForOtherText().ToHost(rt.p.limits(model).InputWindow())
+		summariser.Window = turn.ScaleOf(state, model).ForOtherText().ToHost(rt.p.cfg.Models.Describe(model).InputWindow())
 	})
 
 	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", share.Round(10*time.Millisecond))
@@ -126,11 +126,11 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 
 // summaryModels returns the models to try, in order. A program is one only by name.
 func (rt *runtime) summaryModels() (models []string) {
-	settings := rt.p.settings()
-	if settings.SummaryModel != "" || !rt.p.isProgram(rt.model) {
-		models = append(models, cmp.Or(settings.SummaryModel, rt.model, unnamedModel))
+	own := rt.p.cfg.Models.Describe(rt.model)
+	if own.Summary.Model != "" || !own.IsProgram {
+		models = append(models, cmp.Or(own.Summary.Model, rt.model, unnamedModel))
 	}
-	for _, model := range settings.SummaryFallbacks {
+	for _, model := range own.Summary.Fallbacks {
 		if !slices.Contains(models, model) {
 			models = append(models, model)
 		}
@@ -140,19 +140,13 @@ func (rt *runtime) summaryModels() (models []string) {
 
 // ask makes one call to the summary model.
 func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (string, error) {
-	reply, err := rt.callModel(ctx, model, func(state *projections.Session, limits turn.Limits) ([]byte, []events.Event, error) {
-		if !turn.CanQuote(state, q) {
-			return nil, nil, turn.ErrStale
-		}
-		body, batch := turn.PlanSummary(state, rt.p.env, rt.engine.ID(), model, limits, q)
-		return body, batch, nil
-	})
-	switch failure, failed := errors.AsType[*provider.Error](err); {
-	case failed && (failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge || failure.Cause == provider.CauseCeiling):
-		rt.p.learnWindow(model, failure.Limit)
+	m := rt.p.cfg.Models.Describe(model)
+	reply, err := rt.callModel(ctx, model, m, turn.NewSummaryCall(rt.p.env, rt.engine.ID(), model, m.Limits, q))
+	switch failure, failed := errors.AsType[*wire.Failure](err); {
+	case failed && (failure.Kind == wire.KindOverflow || failure.Kind == wire.KindTooLarge || failure.Cause == wire.CauseCeiling):
 		return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
-	case err == nil && (reply.finishReason == "length" || reply.finishReason == "content_filter"):
-		return "", fmt.Errorf("the summary model's reply was cut off (%s)", reply.finishReason)
+	case err == nil && reply.IsCutOff():
+		return "", fmt.Errorf("the summary model's reply was cut off (%s)", reply.FinishReason)
 	}
 	return reply.Message.Text(), err
 }

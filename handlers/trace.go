@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
@@ -17,7 +16,8 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/store"
 )
 
@@ -47,7 +47,7 @@ func endSpan(span trace.Span, err error) {
 }
 
 func errorType(err error) string {
-	if failure, ok := errors.AsType[*provider.Error](err); ok {
+	if failure, ok := errors.AsType[*wire.Failure](err); ok {
 		return "upstream_" + string(failure.Kind)
 	}
 	switch {
@@ -77,45 +77,35 @@ func (rt *runtime) startCall(ctx context.Context, plugin string, method protocol
 }
 
 // providerNames say which API is spoken, whoever serves it.
-var providerNames = map[provider.API]attribute.KeyValue{
-	provider.APIOpenAI:    semconv.GenAIProviderNameOpenAI,
-	provider.APIResponses: semconv.GenAIProviderNameOpenAI,
-	provider.APIAnthropic: semconv.GenAIProviderNameAnthropic,
-	provider.APICommand:   semconv.GenAIProviderNameKey.String(string(provider.APICommand)),
+var providerNames = map[string]attribute.KeyValue{
+	"openai": semconv.GenAIProviderNameOpenAI, "responses": semconv.GenAIProviderNameOpenAI,
+	"anthropic": semconv.GenAIProviderNameAnthropic, "command": semconv.GenAIProviderNameKey.String("command"),
 }
 
-// askModel calls the model in a span that follows OpenTelemetry's GenAI conventions.
-func (p *Pipeline) askModel(ctx context.Context, call modelCall) (reply *provider.Reply, err error) {
-	backend := p.backend(call.target)
+func (p *Pipeline) startModelSpan(ctx context.Context, sessionID string, m turn.Model, name string) (context.Context, trace.Span) {
 	if p.cfg.Tracer == nil {
-		return backend.Complete(ctx, call.Request)
+		return ctx, noop.Span{}
 	}
-	model := label(call.model)
-	ctx, span := p.startSpan(ctx, "chat "+model,
-		semconv.GenAIOperationNameChat, providerNames[backend.API()], semconv.GenAIRequestModel(model))
-	if call.sessionID != "" {
-		span.SetAttributes(semconv.GenAIConversationID(call.sessionID))
+	name = label(name)
+	ctx, span := p.startSpan(ctx, "chat "+name, semconv.GenAIOperationNameChat, providerNames[m.API], semconv.GenAIRequestModel(name))
+	if sessionID != "" {
+		span.SetAttributes(semconv.GenAIConversationID(sessionID))
 	}
-	if reply, err = backend.Complete(ctx, call.Request); err == nil && span.IsRecording() {
-		span.SetAttributes(describeReply(reply)...)
-	}
-	endSpan(span, err)
-	return reply, err
+	return ctx, span
 }
 
 // describeReply leaves out what the provider did not say.
-func describeReply(reply *provider.Reply) (attrs []attribute.KeyValue) {
+func describeReply(reply wire.Reply) (attrs []attribute.KeyValue) {
 	add := func(attr attribute.KeyValue, known bool) {
 		if known {
 			attrs = append(attrs, attr)
 		}
 	}
-	id, model := gjson.GetBytes(reply.Completion, "id").Str, gjson.GetBytes(reply.Completion, "model").Str
-	add(semconv.GenAIResponseID(label(id)), id != "")
-	add(semconv.GenAIResponseModel(label(model)), model != "")
+	add(semconv.GenAIResponseID(label(reply.ID)), reply.ID != "")
+	add(semconv.GenAIResponseModel(label(reply.Model)), reply.Model != "")
 	add(semconv.GenAIResponseFinishReasons(label(reply.FinishReason)), reply.FinishReason != "")
-	add(semconv.GenAIUsageInputTokens(reply.PromptTokens), reply.PromptTokens > 0)
-	add(semconv.GenAIUsageOutputTokens(reply.CompletionTokens), reply.CompletionTokens > 0)
+	add(semconv.GenAIUsageInputTokens(reply.Usage.Input), reply.Usage.Input > 0)
+	add(semconv.GenAIUsageOutputTokens(reply.Usage.Output), reply.Usage.Output > 0)
 	return attrs
 }
 

@@ -43,7 +43,7 @@ func (s *Session) trackThread(e events.Event) {
 		}
 	case *events.Replied:
 		if d.Prompt == "" {
-			s.extendThread(d.Response)
+			s.extendThread(d)
 		}
 	case *events.ModelFailed:
 		// Any other failure may be the thread's fault, and would then repeat for ever.
@@ -62,15 +62,14 @@ func (s *Session) continuesThread(plan *events.Planned) bool {
 	return plan.Thread != nil && plan.Thread.Previous == s.thread.Response && s.thread.Response != "" && s.thread.length < len(s.LastPrompt)
 }
 
-func (s *Session) extendThread(response engine.JSON) {
+func (s *Session) extendThread(reply *events.Replied) {
 	p, err := s.prompt("")
-	if err != nil || p.Plan.Thread == nil || response.Get("store") == "false" {
+	if err != nil || reply.Thread == "" {
 		s.thread = Thread{}
 		return
 	}
 	t := &s.thread
-	t.Response, _ = response.Get("id").Text()
+	t.Response = reply.Thread
 	t.Prompt, t.Reply, t.length = *p, s.Open.Nodes[len(s.Open.Nodes)-1], len(s.LastPrompt)
-	reasoning := response.Get("usage").Get("completion_tokens_details").Get("reasoning_tokens")
-	t.reasoned = t.reasoned || reasoning != "" && reasoning != "0"
+	t.reasoned = t.reasoned || reply.Reasoned
 }

@@ -133,8 +133,8 @@ func startNode(ctx context.Context, cfg node.Config, withDemo bool, logger *slog
 func greeting(n *node.Node, cfg node.Config) string {
 	model, invitation, authorization := "offline", "Try it:", ""
 	if cfg.Upstream.BaseURL != "" || len(cfg.Backends) > 0 {
-		names := slices.DeleteFunc(slices.Sorted(maps.Keys(cfg.Pipeline.Models)), func(name string) bool { return strings.HasSuffix(name, "*") })
-		names = append(names, cfg.Pipeline.SummaryModel)
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(cfg.Routes.Models)), func(name string) bool { return strings.HasSuffix(name, "*") })
+		names = append(names, cfg.Routes.Summary.Model)
 		if model = cmp.Or(names[0], "MODEL"); names[0] == "" {
 			invitation = "Try it, with a model's name for MODEL:"
 		}
@@ -158,11 +158,11 @@ The inspector is at %[1]s/
 
 func backendLines(n *node.Node, cfg node.Config) string {
 	var lines []string
-	if cfg.Upstream.BaseURL != "" || len(n.Backends) == 0 {
-		lines = append(lines, "model   "+n.Model.Name())
+	if cfg.Upstream.BaseURL != "" || len(n.Models.Named) == 0 {
+		lines = append(lines, "model   "+n.Models.Upstream.Name())
 	}
-	for _, name := range slices.Sorted(maps.Keys(n.Backends)) {
-		lines = append(lines, fmt.Sprintf("backend %s (%s): %s", name, n.Backends[name].API(), n.Backends[name].Name()))
+	for _, name := range slices.Sorted(maps.Keys(n.Models.Named)) {
+		lines = append(lines, fmt.Sprintf("backend %s (%s): %s", name, n.Models.Named[name].API(), n.Models.Named[name].Name()))
 	}
 	return strings.Join(lines, "\n  ")
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/node"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
@@ -79,7 +79,7 @@ func (w *whatIf) run(cmd *cobra.Command, path string) error {
 		return fmt.Errorf("--engine: %w", err)
 	}
 	if w.upstream != "" {
-		if options.Model, err = provider.New(provider.Config{BaseURL: w.upstream, Key: os.Getenv("PIPELINE_UPSTREAM_KEY")}); err != nil {
+		if options.Model, err = backend.New(backend.Config{BaseURL: w.upstream, Key: os.Getenv("PIPELINE_UPSTREAM_KEY")}); err != nil {
 			return err
 		}
 		defer options.Model.Close()

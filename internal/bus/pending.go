@@ -10,7 +10,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // maxRequestsInFlight bounds the runtime requests that one call has open.
@@ -69,7 +69,7 @@ func (h *Host) contextOf(c *protocol.Call) ([]engine.Entry, error) {
 
 func (p *pendingCall) receive(op string, msg *nats.Msg) {
 	text, complete, err := p.parts.Add(msg)
-	if complete && openai.Depth(text) > maxDepth {
+	if complete && wire.Depth(text) > maxDepth {
 		err = fmt.Errorf("the message nests deeper than %d levels", maxDepth)
 	}
 	switch {

@@ -24,7 +24,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
@@ -255,7 +255,7 @@ func (a *documentedAPI) tryInference() {
 	for _, base := range baseURLs {
 		a.ok("GET "+base+"/models", nil)
 		a.ok("GET "+base+"/models/embedder", nil)
-		for _, route := range provider.InferenceRoutes {
+		for _, route := range backend.InferenceRoutes {
 			a.ok("POST "+base+"/"+route, tn.Object{"model": "embedder", "input": "text"})
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
 )
 
@@ -120,7 +120,7 @@ func TestInferenceRoutesPassThroughUnderEveryBaseURL(t *testing.T) {
 	stranger := tn.Client{T: t, URL: g.URL}
 	for _, base := range baseURLs {
 		stranger.Do(http.MethodGet, base+"/models/alias", nil).Refused(http.StatusUnauthorized)
-		for _, route := range provider.InferenceRoutes {
+		for _, route := range backend.InferenceRoutes {
 			const body = `{"model":"alias","input":[1.0],"unknown":true}`
 			stranger.Do(http.MethodPost, base+"/"+route, body).Refused(http.StatusUnauthorized)
 			reply := g.Do(http.MethodPost, base+"/"+route+"?mine=1", body, "X-Session-Key", "demo", "OpenAI-Project", "other").OK()

@@ -15,8 +15,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/textfile"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const (
@@ -77,8 +78,8 @@ func readConversation(j engine.JSON) (Conversation, error) {
 	c, places := Conversation{ID: plain(j.Get("id"))}, map[string]int{}
 	position := 0
 	for element := range j.Get("messages").Elements() {
-		if !openai.IsSystem(element) {
-			parsed, err := openai.ParseEither("["+cmp.Or(withMillis(element).With("id", ""), "{}")+"]", 1)
+		if !chat.IsSystem(element) {
+			parsed, err := chat.ParseEither("["+cmp.Or(withMillis(element).With("id", ""), "{}")+"]", 1)
 			if err != nil || position >= maxMessages {
 				return c, fmt.Errorf("message %d: %s", position, strings.TrimLeft(strings.TrimPrefix(problemOf(err), "messages[0]"), ". "))
 			}
@@ -100,7 +101,7 @@ func readConversation(j engine.JSON) (Conversation, error) {
 	return c, nil
 }
 
-func problemOf(err *openai.FieldError) string {
+func problemOf(err *wire.FieldError) string {
 	if err == nil {
 		return fmt.Sprintf("a conversation may have at most %d messages", maxMessages)
 	}

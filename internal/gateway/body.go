@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // A client gets readTimeout to send its body, and writeTimeout to take each write.
@@ -28,7 +28,7 @@ const trustedLength = 1 << 20
 // readBody is [Gateway.readBytes] for a body of JSON.
 func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := g.readBytes(w, r)
-	if limit := g.limits.Load().JSONDepth; err == nil && openai.Depth(body) > limit {
+	if limit := g.limits.Load().JSONDepth; err == nil && wire.Depth(body) > limit {
 		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", limit)
 	}
 	return bytes.TrimPrefix(body, []byte("\uFEFF")), err

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/handlers"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
@@ -38,15 +40,11 @@ func (g *Gateway) chat(w http.ResponseWriter, r *http.Request) error {
 	if req, err = g.chatRequest(r, req, parsed); err != nil {
 		return err
 	}
-	if req.Chat.Stream {
-		return g.streamChat(w, r, req)
-	}
-	answer, err := g.Pipeline.Chat(r.Context(), req, nil)
-	g.metrics.countStep(answer, err)
-	if setAnswerHeaders(w.Header(), answer); err == nil {
-		send(w, http.StatusOK, answer.Completion)
-	}
-	return err
+	return g.answer(w, r, req.Chat, func(relay handlers.Relay) (*handlers.Answer, error) {
+		answer, err := g.Pipeline.Chat(r.Context(), req, relay)
+		g.metrics.countStep(answer, err)
+		return answer, err
+	})
 }
 
 // chatRequest fills in a request that has its addressee.
@@ -73,38 +71,51 @@ func (g *Gateway) chatRequest(r *http.Request, req turn.Request, body engine.JSO
 	if heartbeat != "" {
 		body = body.With("isHeartbeat", "")
 	}
-	chat, err := openai.ParseRequest(body, g.limits.Load().Messages)
-	if err != nil && *err == *openai.TooManyMessages(g.limits.Load().Messages) {
+	parsed, err := chat.ParseRequest(body, g.limits.Load().Messages)
+	if err != nil && *err == *chat.TooManyMessages(g.limits.Load().Messages) {
 		return req, tooLong(err)
 	}
 	if err != nil {
 		return req, err
 	}
-	req.Chat = chat
+	req.Chat = parsed
 	return req, nil
 }
 
-// streamChat relays the model's chunks as they come, and sends the finish reason
-// and the end marker only once the reply is durable.
-func (g *Gateway) streamChat(w http.ResponseWriter, r *http.Request, req turn.Request) error {
+// answer sends what ask returns. A stream's chunks are relayed as they come, and its finish
+// reason and end marker only once the reply is durable.
+func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, req *wire.Request, ask func(handlers.Relay) (*handlers.Answer, error)) error {
 	stream := &eventStream{w: w}
-	answer, err := g.Pipeline.Chat(r.Context(), req, func(a *handlers.Answer, chunk []byte) error {
-		if !stream.started {
-			setAnswerHeaders(w.Header(), a)
-		}
-		return stream.data(chunk)
-	})
-	g.metrics.countStep(answer, err)
-	rest := answer.Held
-	if !stream.started {
-		if setAnswerHeaders(w.Header(), answer); rest == nil {
-			rest = provider.Chunks(answer.Completion, req.Chat.WantsUsage)
+	var relay handlers.Relay
+	if req.Stream {
+		relay = func(a *handlers.Answer, chunk []byte) error {
+			if !stream.started {
+				setAnswerHeaders(w.Header(), a)
+			}
+			return stream.data(chunk)
 		}
 	}
-	if err == nil {
-		err = stream.finish(rest)
+	a, err := ask(relay)
+	if !stream.started {
+		setAnswerHeaders(w.Header(), a)
+	}
+	switch {
+	case err != nil:
+	case !req.Stream:
+		send(w, http.StatusOK, completionOf(a, req.Model))
+	case stream.started || a.Reply.Held != nil:
+		err = stream.finish(a.Reply.Held)
+	default:
+		err = stream.finish(backend.Chunks(completionOf(a, req.Model), req.WantsUsage))
 	}
 	return g.endWith(stream, r, err)
+}
+
+func completionOf(a *handlers.Answer, model string) []byte {
+	if e := a.Command; e != nil {
+		return chat.TextResponse(e.ID, model, e.Data.(*events.CommandAnswered).Answer, e.Time())
+	}
+	return chat.JoinResponse(a.Reply.Envelope, a.Reply.Message)
 }
 
 // setServedHeaders keeps an engine's error, which may be any text, to plain ASCII.
@@ -135,6 +146,9 @@ func setAnswerHeaders(h http.Header, a *handlers.Answer) {
 	set("Idempotent-Replayed", "true", a.Replayed)
 	if a.Branch != nil {
 		h.Set("X-Session-Branched", cmp.Or(a.Branch.Leaf, "start"))
+	}
+	if a.SessionKey == "" {
+		return
 	}
 	timing := fmt.Appendf(nil, "queue;dur=%.3f", a.Timing.Queue.Seconds()*1000)
 	for _, part := range []struct {

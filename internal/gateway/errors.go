@@ -8,9 +8,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/handlers"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -65,14 +65,14 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 	if e, ok := errors.AsType[*turn.Refusal](err); ok {
 		return &apiError{status: refusalStatus[e.Code], code: string(e.Code), param: e.Param, message: e.Message}
 	}
-	if e, ok := errors.AsType[*openai.FieldError](err); ok {
+	if e, ok := errors.AsType[*wire.FieldError](err); ok {
 		return &apiError{status: http.StatusBadRequest, code: string(turn.CodeInvalid), param: e.Param, message: e.Error()}
 	}
-	if e, ok := errors.AsType[*provider.Error](err); ok {
-		if e.Kind == provider.KindUnreachable {
+	if e, ok := errors.AsType[*wire.Failure](err); ok {
+		if e.Kind == wire.KindUnreachable {
 			g.Logger.Error(e.Message)
 		}
-		lasting := e.Cause == provider.CauseQuota || e.Cause == provider.CauseCeiling
+		lasting := e.Cause == wire.CauseQuota || e.Cause == wire.CauseCeiling
 		return &apiError{
 			status: e.Status, kind: e.Type, code: cmp.Or(e.Code, "upstream_"+string(e.Kind)), param: e.Param, message: e.Message,
 			retryAfter: e.RetryAfter, lasting: lasting,
@@ -125,7 +125,7 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Retry-After", e.retryAfter)
 	case e.code == string(turn.CodeBusy), e.status == http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
-	case e.lasting, e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == provider.CodeCommandFailed:
+	case e.lasting, e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == backend.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
 	send(w, e.status, e.body())

@@ -18,6 +18,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/archive"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/store"
@@ -35,6 +36,7 @@ type Limits struct {
 // Config holds a gateway's parts.
 type Config struct {
 	Pipeline *handlers.Pipeline
+	Models   *backend.Router
 	Engines  *registry.Registry
 	Shards   []handlers.Shard
 	Control  *store.Control

@@ -6,8 +6,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/handlers"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // checkTarget checks what a host is assembling or compacting for. It returns the
@@ -15,8 +15,8 @@ import (
 func checkTarget(model string, budget *int) (int, error) {
 	const maxBudget = 1 << 30
 	switch {
-	case len(model) > openai.MaxModelBytes:
-		return 0, invalid("model", "model must have at most %d bytes", openai.MaxModelBytes)
+	case len(model) > chat.MaxModelBytes:
+		return 0, invalid("model", "model must have at most %d bytes", chat.MaxModelBytes)
 	case budget == nil:
 		return 0, nil
 	case *budget < 1:
@@ -90,7 +90,7 @@ func (g *Gateway) assemble(w http.ResponseWriter, r *http.Request, name turn.Nam
 		Trimmed int `json:"trimmed"`
 	}{AssembleResult: a.AssembleResult, Trimmed: a.Trimmed}
 	if asOpenAI {
-		result.Messages = openai.FormatHistory(a.Messages)
+		result.Messages = chat.FormatHistory(a.Messages)
 	} else {
 		messages := make([]engine.Message, len(a.Messages))
 		for i := range messages {
@@ -114,7 +114,7 @@ func (g *Gateway) commitTurn(w http.ResponseWriter, r *http.Request, name turn.N
 	if err := g.checkKey("advancement key", "advancementKey", params.AdvancementKey); err != nil {
 		return err
 	}
-	messages, fieldErr := openai.ParseEither(params.Messages, g.limits.Load().Messages)
+	messages, fieldErr := chat.ParseEither(params.Messages, g.limits.Load().Messages)
 	if fieldErr != nil {
 		return fieldErr
 	}

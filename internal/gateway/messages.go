@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -44,11 +44,11 @@ func (g *Gateway) listMessages(w http.ResponseWriter, r *http.Request, name turn
 	if !asOpenAI {
 		return sendJSON(w, page)
 	}
-	chat := Page[engine.JSON]{Data: []engine.JSON{}, Next: page.Next}
+	formatted := Page[engine.JSON]{Data: []engine.JSON{}, Next: page.Next}
 	for _, e := range page.Data {
-		if message := openai.FormatMessage(e.Message); message != "" {
-			chat.Data = append(chat.Data, message)
+		if message := chat.FormatMessage(e.Message); message != "" {
+			formatted.Data = append(formatted.Data, message)
 		}
 	}
-	return sendJSON(w, chat)
+	return sendJSON(w, formatted)
 }

@@ -59,8 +59,8 @@ func (m *metrics) countStep(a *handlers.Answer, err error) {
 			outcome = "committed"
 		}
 		m.overhead.Observe((a.Timing.Assemble + a.Timing.Log).Seconds())
-		m.tokens.WithLabelValues("input").Add(float64(a.Usage.Input))
-		m.tokens.WithLabelValues("output").Add(float64(a.Usage.Output))
+		m.tokens.WithLabelValues("input").Add(float64(a.Reply.Usage.Input))
+		m.tokens.WithLabelValues("output").Add(float64(a.Reply.Usage.Output))
 	}
 	m.steps.WithLabelValues(a.Engine, outcome).Inc()
 }

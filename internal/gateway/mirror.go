@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const maxEntryIDBytes = 128
@@ -32,7 +32,7 @@ func (g *Gateway) mirror(w http.ResponseWriter, r *http.Request, name turn.Name)
 		if e.ID == "" || len(e.ID) > maxEntryIDBytes {
 			return invalid(fmt.Sprintf("entries[%d].id", i), "entries[%d].id must have 1 to %d bytes", i, maxEntryIDBytes)
 		}
-		message, err := openai.ParseEitherMessage(e.Message)
+		message, err := chat.ParseEitherMessage(e.Message)
 		if err != nil {
 			return err.Under(fmt.Sprintf("entries[%d].message", i))
 		}

@@ -30,7 +30,7 @@ func (g *Gateway) passThrough(route string) handler {
 		if err != nil {
 			return err
 		}
-		client, name, err := g.Pipeline.InferencePassage(route, req.model)
+		client, name, err := g.Models.InferencePassage(route, req.model)
 		if err != nil {
 			return err
 		}

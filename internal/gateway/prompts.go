@@ -8,6 +8,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -94,5 +95,6 @@ func (g *Gateway) promptBody(r *http.Request, name turn.Name) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return turn.AsChat(then, plan)
+	prompt, err := turn.PromptOf(then, plan)
+	return chat.Render(prompt), err
 }

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 )
 
 // bases are the paths that a client's base URL may have.
@@ -80,7 +80,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 		routes[clients][base+"/chat/completions"] = methods{"POST": g.chat}
 		routes[clients][base+"/models"] = methods{"GET": g.models}
 		routes[clients][base+"/models/{id...}"] = methods{"GET": g.model}
-		for _, route := range provider.InferenceRoutes {
+		for _, route := range backend.InferenceRoutes {
 			routes[clients][base+"/"+route] = methods{"POST": g.passThrough(route)}
 		}
 	}
@@ -90,7 +90,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 func noSuchRoute(http.ResponseWriter, *http.Request) error {
 	return refuse(http.StatusNotFound, "not_found", "",
 		"there is no such route: chat is at POST /v1/chat/completions, and sessions are under /api/v1/sessions. "+
-			"Nothing that manages a provider's account passes through, only models, %s", strings.Join(provider.InferenceRoutes, ", "))
+			"Nothing that manages a provider's account passes through, only models, %s", strings.Join(backend.InferenceRoutes, ", "))
 }
 
 func (g *Gateway) admit(who audience, h handler) handler {

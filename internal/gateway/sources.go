@@ -9,8 +9,8 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -163,7 +163,7 @@ func (a *account) sent() []stretch {
 		list[i] = stretch{Fate: sentMade, Last: e.ID, Count: 1, Tokens: e.Tokens}
 		if e.Role == engine.RoleCompactionSummary {
 			list[i].Fate = sentSummary
-		} else if e.Role == openai.RoleSystem || a.plan.Prefill && i == len(list)-1 {
+		} else if e.Role == wire.RoleSystem || a.plan.Prefill && i == len(list)-1 {
 			list[i].Fate = sentAdded
 		} else if n := a.then.Node(e.ID); n != nil {
 			list[i] = a.describe(n)

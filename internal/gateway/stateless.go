@@ -5,17 +5,19 @@ import (
 	"net/http"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/backend"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // chatOnce answers a request that names no session. Parsed is its body.
 func (g *Gateway) chatOnce(w http.ResponseWriter, r *http.Request, body []byte, parsed engine.JSON) error {
-	if err := openai.CheckMessageCount(parsed.Get("messages"), g.limits.Load().Messages); err != nil {
+	if err := chat.CheckMessageCount(parsed.Get("messages"), g.limits.Load().Messages); err != nil {
 		return err
 	}
 	model, _ := parsed.Get("model").Text()
-	client, name, err := g.Pipeline.Passage(model)
+	client, name, err := g.Models.Passage(model)
 	switch {
 	case err != nil:
 		return err
@@ -28,23 +30,13 @@ func (g *Gateway) chatOnce(w http.ResponseWriter, r *http.Request, body []byte, 
 }
 
 func (g *Gateway) translate(w http.ResponseWriter, r *http.Request, body engine.JSON) error {
-	chat, problem := openai.ParseRequest(body, g.limits.Load().Messages)
+	req, problem := chat.ParseRequest(body, g.limits.Load().Messages)
 	if problem != nil {
 		return problem
 	}
-	if !chat.Stream {
-		reply, err := g.Pipeline.Translate(r.Context(), chat, nil)
-		if err == nil {
-			send(w, http.StatusOK, reply.Completion)
-		}
-		return err
-	}
-	stream := &eventStream{w: w}
-	reply, err := g.Pipeline.Translate(r.Context(), chat, stream.data)
-	if err == nil {
-		err = stream.finish(reply.Held)
-	}
-	return g.endWith(stream, r, err)
+	return g.answer(w, r, req, func(relay handlers.Relay) (*handlers.Answer, error) {
+		return g.Pipeline.Translate(r.Context(), req, relay)
+	})
 }
 
 // finish sends a chat stream's last chunks, and its end marker.
@@ -58,12 +50,12 @@ func (s *eventStream) finish(chunks [][]byte) error {
 }
 
 func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
-	if s := g.Pipeline.Settings(); len(s.Models) == 0 {
-		if client, _, _ := g.Pipeline.Passage(""); client != nil {
+	if s := g.Models.Routes(); len(s.Models) == 0 {
+		if client, _, _ := g.Models.Passage(""); client != nil {
 			return forward(client, w, r, "models", "", nil)
 		}
 	}
-	models, err := g.Pipeline.Models(r.Context())
+	models, err := g.Models.Models(r.Context())
 	if err != nil {
 		return err
 	}
@@ -71,7 +63,7 @@ func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (g *Gateway) model(w http.ResponseWriter, r *http.Request) error {
-	model, err := g.Pipeline.Model(r.Context(), r.PathValue("id"))
+	model, err := g.Models.Model(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -79,9 +71,9 @@ func (g *Gateway) model(w http.ResponseWriter, r *http.Request) error {
 }
 
 // forward passes a request through. None of the client's headers go with it.
-func forward(to *provider.Client, w http.ResponseWriter, r *http.Request, path, contentType string, body []byte) error {
+func forward(to *backend.Client, w http.ResponseWriter, r *http.Request, path, contentType string, body []byte) error {
 	err := to.Forward(timedWriter{w}, r, path, contentType, body)
-	if _, unanswered := errors.AsType[*provider.Error](err); unanswered {
+	if _, unanswered := errors.AsType[*wire.Failure](err); unanswered {
 		return err
 	}
 	return nil // anything else means that the client has gone

@@ -12,8 +12,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // readConversation reads the only one of all, or the one that is wanted.
@@ -69,7 +69,7 @@ func (f *File) readMessages(system engine.JSON, all values) error {
 			return err
 		case len(f.Items) >= maxEntries:
 			return v.wrap(errTooMany)
-		case openai.IsSystem(v.JSON):
+		case chat.IsSystem(v.JSON):
 			setAside(v.JSON)
 			continue
 		}
@@ -128,7 +128,7 @@ func parseOpenAI(j engine.JSON) ([]engine.Message, error) {
 	if j.Get("content") == "null" && j.Get("role") != `"assistant"` { // as a tool that returns nothing leaves it
 		j = j.With("content", `""`)
 	}
-	messages, err := openai.ParseEither("["+j+"]", 1)
+	messages, err := chat.ParseEither("["+j+"]", 1)
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "messages[0]."))
 	}

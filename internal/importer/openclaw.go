@@ -11,8 +11,8 @@ import (
 	"strconv"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // resetSummary stands for what OpenClaw's /new has taken out of the context.
@@ -128,7 +128,7 @@ func (b *branch) item(e *entry) (item turn.Item, err error) {
 	item.ID = e.id
 	fields := e.Without("type", "id", "parentId", "timestamp", "appendMode")
 	switch {
-	case e.kind == "message" && !openai.IsSystem(e.Get("message")):
+	case e.kind == "message" && !chat.IsSystem(e.Get("message")):
 		item.Message, err = parseOwn(e.Get("message"))
 	case e.kind == "custom_message":
 		item.Message, err = parseOwn(fields.With("role", `"custom"`))

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/textfile"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // place is where something begins in the file. Path tells apart what shares a line.
@@ -102,7 +102,7 @@ func (s *source) checked(v value, err error) (value, error) {
 		}
 		return v, at.errorf("the text is not valid UTF-8: save the file as UTF-8")
 	}
-	if openai.Depth(v.raw) > s.maxDepth {
+	if wire.Depth(v.raw) > s.maxDepth {
 		return v, v.errorf("the JSON nests deeper than the limit of %d levels (max-json-depth)", s.maxDepth)
 	}
 	return v, nil

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const openClawVersion = "4"
@@ -23,7 +23,7 @@ func WriteOpenAI(w io.Writer, t turn.Transcript) error {
 	for _, item := range t.Items {
 		var message engine.JSON
 		if item.IsMessage() {
-			message = openai.FormatMessage(item.Message)
+			message = chat.FormatMessage(item.Message)
 		} else if item.Aside.Get("type") == `"message"` {
 			message = item.Aside.Get("message")
 		}

@@ -9,35 +9,36 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/turnpipe/turnpipe/handlers"
-	"github.com/turnpipe/turnpipe/internal/provider"
-	"github.com/turnpipe/turnpipe/internal/render"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 const compatibleProfile = "compatible"
 
 // The first of each is the default.
 var (
-	httpAPIs = []string{string(provider.APIOpenAI), string(provider.APIAnthropic), string(provider.APIResponses)}
+	httpAPIs = []string{string(backend.APIOpenAI), string(backend.APIAnthropic), string(backend.APIResponses)}
 	profiles = []string{compatibleProfile, "openai", "mistral", "qwen", "gemini", "deepseek"}
 )
 
 // Backend is a named place where models are served.
 type Backend struct {
 	// HTTP holds the API of any backend. Command is for the API command alone.
-	HTTP    provider.Config
-	Command provider.CommandConfig
+	HTTP    backend.Config
+	Command backend.CommandConfig
 	// Profile holds for each of its models that has none of its own.
 	Profile string
 }
 
 // open makes no connection.
-func (b Backend) open(name string) (provider.Backend, error) {
-	if b.HTTP.API == provider.APICommand {
-		return provider.NewCommand(name, b.Command), nil
+func (b Backend) open(name string) (backend.Backend, error) {
+	if b.HTTP.API == backend.APICommand {
+		return backend.NewCommand(name, b.Command), nil
 	}
-	return provider.New(b.HTTP)
+	return backend.New(b.HTTP)
 }
 
 // target addresses a backend. The empty profile is the backend's own.
@@ -47,11 +48,11 @@ func (b Backend) target(name, profile string) (turn.Target, error) {
 }
 
 // rendererFor gives the empty name for the compatible renderer.
-func rendererFor(api provider.API, profile string) (name string, err error) {
+func rendererFor(api backend.API, profile string) (name string, err error) {
 	switch plain := profile == "" || profile == compatibleProfile; {
-	case api == provider.APICommand && plain:
-		name = render.Text.Name
-	case api != "" && api != provider.APIOpenAI:
+	case api == backend.APICommand && plain:
+		name = "text/1"
+	case api != "" && api != backend.APIOpenAI:
 		if name = string(api) + "/1"; !plain {
 			return "", fmt.Errorf("a profile is for the api openai, not %s", api)
 		}
@@ -60,7 +61,7 @@ func rendererFor(api provider.API, profile string) (name string, err error) {
 	case !plain:
 		name = profile + "/1"
 	}
-	_, err = render.Named(name)
+	_, err = wire.RendererNamed(name)
 	return name, err
 }
 
@@ -75,37 +76,37 @@ func (c *Config) backend(name string) (Backend, bool) {
 
 // setDefault gives a backend the models that name none.
 func (c *Config) setDefault(name string, b Backend) (err error) {
-	switch other := c.Pipeline.Limits.Target.Backend; {
+	switch other := c.Routes.Limits.Target.Backend; {
 	case other != "":
 		return fmt.Errorf("%q is the default already", other)
 	case c.Upstream.BaseURL != "":
 		return errors.New("it cannot be the default while upstream is set, which takes the same models")
 	}
-	c.Pipeline.Limits.Target, err = b.target(name, "")
+	c.Routes.Limits.Target, err = b.target(name, "")
 	return err
 }
 
 // hasNoDefault says that a model is served only if it names a backend. The offline
 // model is for a gateway with no real one.
 func (c *Config) hasNoDefault() bool {
-	return len(c.Backends) > 0 && c.Upstream.BaseURL == "" && c.Pipeline.Limits.Target.Backend == ""
+	return len(c.Backends) > 0 && c.Upstream.BaseURL == "" && c.Routes.Limits.Target.Backend == ""
 }
 
 // settleRoutes decides where the unlisted models go, once everything has been read.
 func (c *Config) settleRoutes() (err error) {
-	c.Pipeline.OnlyListed = c.hasNoDefault()
+	c.Routes.OnlyListed = c.hasNoDefault()
 	upstream, _ := c.backend("")
 	target, err := upstream.target("", "")
 	switch {
-	case c.Upstream.BaseURL == "" && (c.Upstream.API != provider.APIOpenAI || c.UpstreamProfile != compatibleProfile):
+	case c.Upstream.BaseURL == "" && (c.Upstream.API != backend.APIOpenAI || c.UpstreamProfile != compatibleProfile):
 		return errors.New("upstream-api and upstream-profile describe upstream, which is not set")
 	case err != nil:
 		return fmt.Errorf("upstream: %w", err)
-	case c.Pipeline.Limits.Target.Backend == "":
-		c.Pipeline.Limits.Target = target
+	case c.Routes.Limits.Target.Backend == "":
+		c.Routes.Limits.Target = target
 	}
-	for _, model := range append([]string{c.Pipeline.SummaryModel}, c.Pipeline.SummaryFallbacks...) {
-		if _, listed := c.Pipeline.Model(model); model != "" && !listed && c.Pipeline.OnlyListed {
+	for _, model := range append([]string{c.Routes.Summary.Model}, c.Routes.Summary.Fallbacks...) {
+		if _, listed := c.Routes.Model(model); model != "" && !listed && c.Routes.OnlyListed {
 			return fmt.Errorf("the summary model %q has no backend: list it under models", model)
 		}
 	}
@@ -113,16 +114,18 @@ func (c *Config) settleRoutes() (err error) {
 }
 
 func (n *Node) openBackends() (err error) {
-	if n.Model, err = provider.New(n.cfg.Upstream); err != nil {
+	n.metrics = prometheus.NewRegistry()
+	n.Models = backend.NewRouter(n.cfg.Routes, n.metrics, n.logger)
+	if n.Models.Upstream, err = backend.New(n.cfg.Upstream); err != nil {
 		return err
 	}
-	n.onStop(infallibly(n.Model.Close))
-	n.Backends = map[string]provider.Backend{}
+	n.onStop(infallibly(n.Models.Upstream.Close))
+	n.Models.Named = map[string]backend.Backend{}
 	for name, b := range n.cfg.Backends {
-		if n.Backends[name], err = b.open(name); err != nil {
+		if n.Models.Named[name], err = b.open(name); err != nil {
 			return fmt.Errorf("the backend %q: %w", name, err)
 		}
-		n.onStop(infallibly(n.Backends[name].Close))
+		n.onStop(infallibly(n.Models.Named[name].Close))
 	}
 	return nil
 }
@@ -131,16 +134,16 @@ func (n *Node) openBackends() (err error) {
 // gateway, so that is no reason to stop.
 func (n *Node) Probe(ctx context.Context) {
 	var probing sync.WaitGroup
-	probe := func(logger *slog.Logger, backend provider.Backend) {
+	probe := func(logger *slog.Logger, b backend.Backend) {
 		probing.Go(func() {
-			if err := backend.Probe(ctx); err != nil && ctx.Err() == nil {
+			if err := b.Probe(ctx); err != nil && ctx.Err() == nil {
 				logger.Warn(err.Error())
 			}
 		})
 	}
-	probe(n.logger, n.Model)
-	for name, backend := range n.Backends {
-		probe(n.logger.With("backend", name), backend)
+	probe(n.logger, n.Models.Upstream)
+	for name, b := range n.Models.Named {
+		probe(n.logger.With("backend", name), b)
 	}
 	probing.Wait()
 }
@@ -148,12 +151,15 @@ func (n *Node) Probe(ctx context.Context) {
 // reloadPipeline applies the pipeline's settings. Backends are fixed at the start, and
 // models that were written for other backends must not reach these, so then they wait too.
 func (n *Node) reloadPipeline(cfg *Config) (needRestart []string) {
-	s := cfg.Pipeline
+	routes := cfg.Routes
 	if !n.cfg.sameBackends(cfg) {
-		keepRoutes(&s, n.pipeline.Settings())
+		old := n.Models.Routes()
+		routes.Limits.Target, routes.Models, routes.OnlyListed = old.Limits.Target, old.Models, old.OnlyListed
+		routes.Summary.Model, routes.Summary.Fallbacks = old.Summary.Model, old.Summary.Fallbacks
 		needRestart = []string{"backends", "models", "summary-model", "summary-fallbacks"}
 	}
-	n.pipeline.Reconfigure(s)
+	n.Models.SetRoutes(routes)
+	n.pipeline.Reconfigure(cfg.Pipeline)
 	return needRestart
 }
 
@@ -163,9 +169,4 @@ func (c *Config) sameBackends(other *Config) bool {
 	}
 	return len(c.Backends)+len(other.Backends) == 0 ||
 		reflect.DeepEqual(c.Backends, other.Backends) && c.Upstream.BaseURL == other.Upstream.BaseURL
-}
-
-func keepRoutes(s *handlers.Settings, old handlers.Settings) {
-	s.Limits.Target, s.Models, s.OnlyListed = old.Limits.Target, old.Models, old.OnlyListed
-	s.SummaryModel, s.SummaryFallbacks = old.SummaryModel, old.SummaryFallbacks
 }

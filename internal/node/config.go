@@ -15,9 +15,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/gateway"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
@@ -42,8 +42,9 @@ type Config struct {
 	TLS, BusTLS tlsFiles
 
 	Cluster  Cluster
-	Upstream provider.Config
+	Upstream backend.Config
 	Pipeline handlers.Settings
+	Routes   backend.Routes
 	Limits   gateway.Limits
 	Clients  []gateway.Client
 	Engines  registry.Settings
@@ -101,11 +102,11 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(optionalDuration(&c.Engines.Cooldown), "engine-cooldown", "how long a quarantine lasts, or off for until it is lifted")
 	s.BoolVar(&c.DeliverTwice, "deliver-twice", false, "make every call to an engine twice, to test it")
 
-	c.Pipeline.Limits = turn.DefaultLimits
-	modelSettings(s, &c.Pipeline.Limits)
-	s.StringVar(&c.Pipeline.SummaryModel, "summary-model", "", "`model` for summaries (default: the turn's model)")
-	s.Var(names(&c.Pipeline.SummaryFallbacks), "summary-fallbacks", "models to try in order when a summary fails, with commas between")
-	s.StringVar(&c.Pipeline.SummaryGuidance, "summary-guidance", "", "`text` to add to the summary prompt")
+	c.Routes.Limits = turn.DefaultLimits
+	modelSettings(s, &c.Routes.Limits)
+	s.StringVar(&c.Routes.Summary.Model, "summary-model", "", "`model` for summaries (default: the turn's model)")
+	s.Var(names(&c.Routes.Summary.Fallbacks), "summary-fallbacks", "models to try in order when a summary fails, with commas between")
+	s.StringVar(&c.Routes.Summary.Guidance, "summary-guidance", "", "`text` to add to the summary prompt")
 
 	s.Var(duration(&c.Upstream.IdleTimeout, 10*time.Minute), "upstream-timeout", "longest silence from the upstream")
 	s.Var(duration(&c.Pipeline.CallTimeout, 10*time.Second), "engine-timeout", "deadline of a call to an engine")
@@ -113,8 +114,8 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(duration(&c.Pipeline.CompactTimeout, 5*time.Minute), "compact-timeout", "deadline of a compaction and of background maintenance")
 	s.Var(duration(&c.Pipeline.LeaseTerm, time.Minute), "lease-term", "how long a lease outlasts its last renewal")
 	s.Var(duration(&c.Pipeline.TurnIdleTimeout, time.Hour), "turn-idle-timeout", "how long a tool loop waits for its results")
-	c.Pipeline.MaxRetryWait = 5 * time.Second
-	s.Var(optionalDuration(&c.Pipeline.MaxRetryWait), "max-retry-wait", "how long one reply may wait out rate limits, or off")
+	c.Routes.MaxRetryWait = 5 * time.Second
+	s.Var(optionalDuration(&c.Routes.MaxRetryWait), "max-retry-wait", "how long one reply may wait out rate limits, or off")
 	s.Var(duration(&c.Pipeline.IdleFlush, 2*time.Second), "idle-flush", "how long a session's bookkeeping waits to ride on its next write")
 	s.Var(duration(&c.ShutdownTimeout, 30*time.Second), "shutdown-timeout", "how long requests, then leases, then plugins get to finish at a stop")
 

@@ -37,13 +37,13 @@ models:
 `, map[string]string{"PIPELINE_ENGINE": "env", "PIPELINE_SUMMARY_MODEL": "env", "PIPELINE_TOKEN": "secret\n"},
 		"--engine=flag", "--keep-recent-tokens=7", "--listen=0.0.0.0:80")
 	require.NoError(t, err)
-	assert.Equal(t, []string{"flag", "env", "file", "secret"}, []string{c.Engines.Engine, c.Pipeline.SummaryModel, c.Pipeline.SummaryGuidance, c.Token})
+	assert.Equal(t, []string{"flag", "env", "file", "secret"}, []string{c.Engines.Engine, c.Routes.Summary.Model, c.Routes.Summary.Guidance, c.Token})
 	assert.Equal(t, filepath.Join(filepath.Dir(c.File), "state"), c.Data)
 	small := turn.Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 7, MaxBytes: 1e6, Threshold: turn.Threshold{Off: true}}
 	assert.Equal(t, map[string]turn.Limits{
 		"qwen3:8b": {Window: 32_768, Reserve: 20_000, KeepRecent: 7, MaxBytes: 20 << 20, Threshold: turn.Threshold{Percent: 62.5}},
 		"small":    small, "same": small,
-	}, c.Pipeline.Models)
+	}, c.Routes.Models)
 }
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
@@ -58,8 +58,8 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	} {
 		c, err := load(t, file, nil)
 		require.NoError(t, err, file)
-		assert.Equal(t, 9000, c.Pipeline.Limits.Window, file)
-		assert.Equal(t, "Keep 😀 and a/b", c.Pipeline.SummaryGuidance, file)
+		assert.Equal(t, 9000, c.Routes.Limits.Window, file)
+		assert.Equal(t, "Keep 😀 and a/b", c.Routes.Summary.Guidance, file)
 	}
 }
 

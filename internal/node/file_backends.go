@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 )
 
 const (
@@ -58,7 +58,7 @@ type backendEntry struct {
 
 func (e *backendEntry) settings() *pflag.FlagSet {
 	s := pflag.NewFlagSet("backend", pflag.ContinueOnError)
-	s.Var(choice(&e.api, append(slices.Clip(httpAPIs), string(provider.APICommand))...), "api", "")
+	s.Var(choice(&e.api, append(slices.Clip(httpAPIs), string(backend.APICommand))...), "api", "")
 	s.Var(duration(&e.timeout, 0), "timeout", "")
 	s.BoolVar(&e.isDefault, "default", false, "")
 	s.StringVar(&e.HTTP.BaseURL, "url", "", "")
@@ -98,7 +98,7 @@ func (e *backendEntry) read(name string, members *yaml.Node) error {
 		return err
 	})
 	foreign := commandKeys
-	if e.HTTP.API = provider.API(e.api); e.HTTP.API == provider.APICommand {
+	if e.HTTP.API = backend.API(e.api); e.HTTP.API == backend.APICommand {
 		foreign = httpKeys
 	}
 	if i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return slices.Contains(foreign, foldKey(key.Value)) }); err == nil && i >= 0 {
@@ -121,7 +121,7 @@ func (e *backendEntry) finishCommand() error {
 }
 
 func (e *backendEntry) finish(idleTimeout time.Duration, getenv func(string) string) (err error) {
-	if e.HTTP.API == provider.APICommand {
+	if e.HTTP.API == backend.APICommand {
 		return e.finishCommand()
 	}
 	if strings.TrimSpace(e.HTTP.BaseURL) == "" {
@@ -132,7 +132,7 @@ func (e *backendEntry) finish(idleTimeout time.Duration, getenv func(string) str
 		return err
 	}
 	if _, err = rendererFor(e.HTTP.API, e.Profile); err == nil {
-		_, err = provider.New(e.HTTP)
+		_, err = backend.New(e.HTTP)
 	}
 	return err
 }

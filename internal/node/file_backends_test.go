@@ -31,7 +31,7 @@ backends:
 		"ab/c": {Backend: "one", Name: "other", Renderer: "openai-strict/1"},
 		"z":    {Backend: "two", Renderer: "mistral/1"},
 	} {
-		limits, _ := c.Pipeline.Model(model)
+		limits, _ := c.Routes.Model(model)
 		assert.Equal(t, want, limits.Target, model)
 	}
 }

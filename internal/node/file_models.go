@@ -14,10 +14,10 @@ import (
 
 // readModels reads the file's models, which inherit the general settings that they leave out.
 func (c *Config) readModels(models *yaml.Node) error {
-	c.Pipeline.Models = map[string]turn.Limits{}
+	c.Routes.Models = map[string]turn.Limits{}
 	return eachMember(models, "models", strings.Clone, func(model, members *yaml.Node) error {
 		var wanted modelRoute
-		limits, own := c.Pipeline.Limits, pflag.NewFlagSet(model.Value, pflag.ContinueOnError)
+		limits, own := c.Routes.Limits, pflag.NewFlagSet(model.Value, pflag.ContinueOnError)
 		modelSettings(own, &limits)
 		own.StringVar(&wanted.backend, "backend", "", "")
 		own.StringVar(&wanted.name, "name", "", "")
@@ -32,7 +32,7 @@ func (c *Config) readModels(models *yaml.Node) error {
 		if limits.Target, err = c.route(model.Value, wanted); err != nil {
 			return fmt.Errorf("line %d: the model %q: %w", model.Line, model.Value, err)
 		}
-		c.Pipeline.Models[model.Value] = limits
+		c.Routes.Models[model.Value] = limits
 		return nil
 	})
 }
@@ -41,7 +41,7 @@ func (c *Config) readModels(models *yaml.Node) error {
 type modelRoute struct{ backend, name, profile string }
 
 func (c *Config) route(model string, wanted modelRoute) (turn.Target, error) {
-	name := cmp.Or(wanted.backend, c.Pipeline.Limits.Target.Backend)
+	name := cmp.Or(wanted.backend, c.Routes.Limits.Target.Backend)
 	backend, known := c.backend(name)
 	prefix, isPattern := strings.CutSuffix(model, "*")
 	switch {

@@ -20,9 +20,9 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/peers"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -30,11 +30,9 @@ import (
 // Node is a gateway that is serving.
 type Node struct {
 	// URL is where the node's clients on this machine reach it.
-	URL string
-	// Model is the upstream.
-	Model    *provider.Client
-	Backends map[string]provider.Backend
-	Engines  *registry.Registry
+	URL     string
+	Models  *backend.Router
+	Engines *registry.Registry
 
 	cfg    Config
 	logger *slog.Logger
@@ -45,6 +43,7 @@ type Node struct {
 	nats     *embedded
 	peers    *peers.Peers
 	control  *store.Control
+	metrics  *prometheus.Registry
 	shards   []handlers.Shard
 	pipeline *handlers.Pipeline
 	commands *commands
@@ -149,7 +148,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	if err != nil {
 		return nil, err
 	}
-	holder, cluster, metrics := rand.Text()[:12], &n.cfg.Cluster, prometheus.NewRegistry()
+	holder, cluster, metrics := rand.Text()[:12], &n.cfg.Cluster, n.metrics
 	if n.peers, err = peers.Join(conn, peers.Config{Holder: holder, Name: cluster.Name, Alone: cluster.alone(), Quorum: cluster.quorum()}); err != nil {
 		return nil, err
 	}
@@ -164,7 +163,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	n.peers.Describe(n.describe)
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.pipeline, err = handlers.Start(ctx, handlers.Config{
-			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Model: n.Model, Backends: n.Backends,
+			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Models: n.Models,
 			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 		})
 		return err

@@ -7,11 +7,12 @@ import (
 	"unicode"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // Anthropic writes requests for Anthropic's Messages API.
-var Anthropic = Renderer{Name: "anthropic/1", Body: anthropicBody, NeedsOutputCap: true}
+var Anthropic = wire.Renderer{Name: "anthropic/1", Reads: chat.API, Body: anthropicBody, NeedsOutputCap: true}
 
 // These stand in for a user's message where the API demands one.
 const (
@@ -42,7 +43,7 @@ type anthropicPrompt struct {
 	unthought bool
 }
 
-func anthropicBody(p openai.Prompt) []byte {
+func anthropicBody(p wire.Prompt) []byte {
 	a := anthropicPrompt{
 		tools: anthropicTools(p), system: anthropicSystem(p),
 		prefix: newAnthropicPrefix(), ids: anthropicIDs{used: map[string]int{}}, edited: p.Addition != "",
@@ -79,11 +80,11 @@ func (a *anthropicPrompt) addMessage(m engine.Message) {
 	case engine.RoleToolResult:
 		a.add(engine.RoleUser, anthropicResult(a.ids.answer(m.ToolCallID), m))
 	case engine.RoleCompactionSummary:
-		text, _ := openai.FormatMessage(m).Get("content").Text()
+		text, _ := chat.FormatMessage(m).Get("content").Text()
 		a.edited = true
 		a.add(engine.RoleUser, anthropicText(text)...)
-	case openai.RoleSystem:
-		a.addMessage(openai.AsUser(m))
+	case wire.RoleSystem:
+		a.addMessage(wire.AsUser(m))
 	case engine.RoleUser:
 		blocks := anthropicContent(m)
 		if len(blocks) == 0 {
@@ -110,10 +111,10 @@ func (a *anthropicPrompt) add(role engine.Role, blocks ...anthropicBlock) {
 	a.prefix.add(string(role), blocks...)
 }
 
-func anthropicSystem(p openai.Prompt) []anthropicBlock {
+func anthropicSystem(p wire.Prompt) []anthropicBlock {
 	blocks := anthropicText(p.Addition)
 	for message := range p.System.Elements() {
-		m, _ := openai.ParseMessage(message.With("role", `"user"`)) // it was checked with the request
+		m, _ := chat.ParseMessage(message.With("role", `"user"`)) // it was checked with the request
 		m.Content = slices.DeleteFunc(m.Content, func(b engine.Block) bool { return b.Type != engine.BlockText })
 		blocks = append(blocks, anthropicContent(m)...)
 	}
@@ -122,7 +123,7 @@ func anthropicSystem(p openai.Prompt) []anthropicBlock {
 
 // anthropicTools passes on a tool that is no function, for Anthropic to judge. Calls in
 // a history need their tools declared, so a request with none gets a bare one for each.
-func anthropicTools(p openai.Prompt) (tools []anthropicBlock) {
+func anthropicTools(p wire.Prompt) (tools []anthropicBlock) {
 	for tool := range p.Tools.Elements() {
 		function := tool.Get("function")
 		block := anthropicBlock{tool.With("cache_control", ""), cmp.Or(anthropicMarker(tool), anthropicMarker(function))}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 const (
@@ -32,7 +32,7 @@ var anthropicEfforts = map[engine.JSON]struct{ effort, budget engine.JSON }{
 
 // fields returns the names and values of all but the content. The API refuses a field
 // that it does not know, so what is not named here is dropped.
-func (a *anthropicPrompt) fields(p openai.Prompt) []engine.JSON {
+func (a *anthropicPrompt) fields(p wire.Prompt) []engine.JSON {
 	get := func(name string) engine.JSON { return anthropicValue(p.Fields.Get(name)) }
 	asked := max(anthropicInt(get("max_tokens")), anthropicInt(get("max_completion_tokens")))
 	outputCap := cmp.Or(p.MaxOutput, asked, anthropicOutputCap)
@@ -107,7 +107,7 @@ func anthropicStops(stop engine.JSON) engine.JSON {
 	}))
 }
 
-func (a *anthropicPrompt) toolChoice(p openai.Prompt) engine.JSON {
+func (a *anthropicPrompt) toolChoice(p wire.Prompt) engine.JSON {
 	choice := p.Fields.Get("tool_choice")
 	switch name := choice.Get("function").Get("name"); {
 	case len(a.tools) == 0:

@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // anthropicRefusal returns why the strict server refuses body, or "".
@@ -99,11 +99,11 @@ func TestAnthropicThinkingGoesBackOnlyAfterItsOwnPrompt(t *testing.T) {
 		`{"type":"redacted_thinking","data":"SIGNED2","text_offset":6},{"type":"thinking","thinking":"","signature":"SIGNED3","text_offset":11,"call_offset":1}]}`
 	const completion = `{"choices":[{"message":` + message + `}]}`
 	prompt := chatPrompt(t, `{"model":"m","tools":[{"type":"function","function":{"name":"f"}}],"messages":[{"role":"user","content":"Hi"}]}`)
-	reply, envelope, err := openai.SplitResponse([]byte(completion))
+	reply, envelope, err := chat.SplitResponse([]byte(completion))
 	require.NoError(t, err)
-	assert.Equal(t, reply, Keep(Compatible.Name, nil, reply))
+	assert.Equal(t, reply, Keep(chat.Renderer.Name, nil, reply))
 	reply = Keep(Anthropic.Name, Anthropic.Body(prompt), reply)
-	assert.JSONEq(t, completion, string(openai.JoinResponse(envelope, reply)))
+	assert.JSONEq(t, completion, string(chat.JoinResponse(envelope, reply)))
 	assert.Equal(t, `{"anthropic":{"prefix":"1c41a1e36b2817892876031e"}}`, string(reply.Content[0].Extra), "logs hold the hash, so it never changes")
 
 	prompt.Messages = append(prompt.Messages, &engine.Entry{Message: reply}, &engine.Entry{Message: engine.Message{Role: engine.RoleToolResult, ToolCallID: "a"}})
@@ -111,7 +111,7 @@ func TestAnthropicThinkingGoesBackOnlyAfterItsOwnPrompt(t *testing.T) {
 		return fmt.Sprint(gjson.GetBytes(Anthropic.Body(prompt), "messages.1.content.#.type").Value())
 	}
 	assert.Equal(t, "[thinking text redacted_thinking text tool_use thinking]", kinds())
-	for _, r := range all {
+	for _, r := range append(registered, chat.Renderer) {
 		body := r.Body(prompt)
 		assert.Equal(t, r.Name == Anthropic.Name, bytes.Contains(body, []byte("SIGNED")) || bytes.Contains(body, []byte("Hm.")), r.Name)
 	}

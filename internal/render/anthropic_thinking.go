@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // anthropicPrefix is a running hash of a prompt, without its cache markers. Newer models
@@ -33,7 +33,7 @@ func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
 	if renderer != Anthropic.Name {
 		return reply
 	}
-	if thinking, _ := openai.SignedThinking(reply); len(thinking) == 0 {
+	if thinking, _ := chat.SignedThinking(reply); len(thinking) == 0 {
 		return reply
 	}
 	prefix, request := newAnthropicPrefix(), engine.JSON(body)
@@ -48,7 +48,7 @@ func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
 		role, _ := message.Get("role").Text()
 		add(role, message.Get("content"))
 	}
-	return openai.KeepThinking(reply, prefix.String())
+	return chat.KeepThinking(reply, prefix.String())
 }
 
 // reply returns an assistant's blocks, with its thinking where the model put it.
@@ -84,7 +84,7 @@ func (a *anthropicPrompt) reply(m engine.Message) (blocks []anthropicBlock) {
 // validThinking returns all of m's thinking or none. What a client sent has no hash, and
 // is trusted for as long as the prompt is the client's own.
 func (a *anthropicPrompt) validThinking(m engine.Message) []engine.JSON {
-	blocks, prefix := openai.SignedThinking(m)
+	blocks, prefix := chat.SignedThinking(m)
 	unsigned := slices.ContainsFunc(blocks, func(j engine.JSON) bool { return anthropicThinking(j).json == "" })
 	if len(blocks) == 0 || unsigned || prefix == "" && a.edited || prefix != "" && prefix != a.prefix.String() {
 		return nil

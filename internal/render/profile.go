@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // A profile is what one provider demands of a chat request. It rewrites the body of
-// [Compatible], and keeps of each message only what it names here, so the fields that
+// [chat.Renderer], and keeps of each message only what it names here, so the fields that
 // one provider put in a history never reach another.
 type profile struct {
 	// renames gives the provider's name for a request field, or "" for one that it refuses.
@@ -69,18 +70,18 @@ var (
 	}
 )
 
-// body puts the messages last, as [Compatible] does.
-func (p profile) body(prompt openai.Prompt) []byte {
+// body puts the messages last, as [chat.Renderer] does.
+func (p profile) body(prompt wire.Prompt) []byte {
 	if !p.native {
 		prompt.Messages = slices.Clone(prompt.Messages)
 		for i, e := range prompt.Messages {
-			if e.Role == openai.RoleSystem {
-				prompt.Messages[i] = &engine.Entry{Message: openai.AsUser(e.Message)}
+			if e.Role == wire.RoleSystem {
+				prompt.Messages[i] = &engine.Entry{Message: wire.AsUser(e.Message)}
 			}
 		}
 	}
 	var fields, messages engine.JSON
-	for name, value := range engine.JSON(prompt.Render()).Members() {
+	for name, value := range engine.JSON(chat.Render(prompt)).Members() {
 		renamed, differs := p.renames[name]
 		switch {
 		case name == "messages":

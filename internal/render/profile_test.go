@@ -16,8 +16,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // profileRenderers names the renderer for each of the test model's profiles.
@@ -26,32 +27,32 @@ var profileRenderers = map[string]string{
 }
 
 // chatPrompt reads a request as the host does. The first messages go before the request's.
-func chatPrompt(t *testing.T, request string, first ...engine.Message) openai.Prompt {
+func chatPrompt(t *testing.T, request string, first ...engine.Message) wire.Prompt {
 	body, err := engine.ParseJSON([]byte(request))
 	require.NoError(t, err)
 	// The frozen bodies are of format 1, which had all system messages first.
 	messages := slices.Collect(body.Get("messages").Elements())
-	rest := slices.DeleteFunc(slices.Clone(messages), openai.IsSystem)
-	system := slices.DeleteFunc(messages, func(m engine.JSON) bool { return !openai.IsSystem(m) })
-	chat, refused := openai.ParseRequest(body.With("messages", chatArray(append(system, rest...))), 1000)
+	rest := slices.DeleteFunc(slices.Clone(messages), chat.IsSystem)
+	system := slices.DeleteFunc(messages, func(m engine.JSON) bool { return !chat.IsSystem(m) })
+	parsed, refused := chat.ParseRequest(body.With("messages", chatArray(append(system, rest...))), 1000)
 	require.Nil(t, refused)
 	var entries []engine.Entry
-	for _, m := range slices.Concat(first, chat.Messages) {
+	for _, m := range slices.Concat(first, parsed.Messages) {
 		entries = append(entries, engine.Entry{Message: m})
 	}
 	entries, _ = transcript.Repair(entries, engine.Message.Size)
-	prompt := openai.Prompt{Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: "From the engine."}
+	prompt := wire.Prompt{Fields: parsed.Fields, System: parsed.System, Tools: parsed.Tools, Addition: "From the engine."}
 	for i := range entries {
 		prompt.Messages = append(prompt.Messages, &entries[i])
 	}
 	return prompt
 }
 
-func eachProfile(t *testing.T, test func(t *testing.T, profile string, r Renderer)) {
+func eachProfile(t *testing.T, test func(t *testing.T, profile string, r wire.Renderer)) {
 	for profile, name := range profileRenderers {
 		t.Run(profile, func(t *testing.T) {
 			t.Parallel()
-			r, err := Named(name)
+			r, err := wire.RendererNamed(name)
 			require.NoError(t, err)
 			test(t, profile, r)
 		})
@@ -62,14 +63,14 @@ func eachProfile(t *testing.T, test func(t *testing.T, profile string, r Rendere
 func TestProfilesAreFrozen(t *testing.T) {
 	request, err := os.ReadFile("testdata/profiles/request.json")
 	require.NoError(t, err)
-	eachProfile(t, func(t *testing.T, profile string, r Renderer) {
+	eachProfile(t, func(t *testing.T, profile string, r wire.Renderer) {
 		prompt := chatPrompt(t, string(request), engine.NewMessage(engine.RoleCompactionSummary, "They met."))
 		prompt.MaxOutput = 50
 		path := filepath.Join("testdata/profiles", strings.ReplaceAll(r.Name, "/", "-")+".json")
 		want, err := os.ReadFile(path)
 		require.NoError(t, err)
 		assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), string(r.Body(prompt)))
-		require.Error(t, testmodel.CheckProfile(profile, Compatible.Body(prompt)), "the request needs no profile")
+		require.Error(t, testmodel.CheckProfile(profile, chat.Renderer.Body(prompt)), "the request needs no profile")
 	})
 }
 
@@ -102,7 +103,7 @@ func mixedMessage(r *rand.Rand) string {
 }
 
 func TestProfilesTakeAnyHistoryAndExtendIt(t *testing.T) {
-	eachProfile(t, func(t *testing.T, profile string, r Renderer) {
+	eachProfile(t, func(t *testing.T, profile string, r wire.Renderer) {
 		for seed := range uint64(100) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			var messages []string

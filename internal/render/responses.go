@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // Responses writes for OpenAI's Responses API.
-var Responses = Renderer{Name: "responses/1", Body: responsesBody, KeepsThreads: true}
+var Responses = wire.Renderer{Name: "responses/1", Reads: chat.API, Body: responsesBody, KeepsThreads: true}
 
 // responsesShared are the fields that mean the same in both of OpenAI's APIs. This one
 // refuses a field that it does not know, so any that is not here or translated is dropped.
@@ -21,7 +22,7 @@ var responsesShared = []string{
 }
 
 // responsesBody always has the instructions and the tools, since no thread keeps those.
-func responsesBody(p openai.Prompt) []byte {
+func responsesBody(p wire.Prompt) []byte {
 	body := copyMembers("", p.Fields, responsesShared...).
 		With("max_output_tokens", responsesCap(p)).
 		With("reasoning", responsesReasoning(p.Fields)).
@@ -36,7 +37,7 @@ func responsesBody(p openai.Prompt) []byte {
 	return []byte(body.With("input", responsesInput(p.Messages[:p.Thread.Held], p.Messages[p.Thread.Held:])))
 }
 
-func responsesCap(p openai.Prompt) engine.JSON {
+func responsesCap(p wire.Prompt) engine.JSON {
 	const least, most = 16, 1 << 30 // the API refuses less
 	var asked float64
 	for _, name := range []string{"max_completion_tokens", "max_tokens"} {
@@ -83,8 +84,8 @@ func responsesTool(tool engine.JSON) engine.JSON {
 	return tool
 }
 
-func responsesInstructions(p openai.Prompt) engine.JSON {
-	texts := append([]string{p.Addition}, (&openai.Request{System: p.System}).SystemTexts()...)
+func responsesInstructions(p wire.Prompt) engine.JSON {
+	texts := append([]string{p.Addition}, chat.API.SystemTexts(p.System)...)
 	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) == 0 {
 		return ""
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // responsesItems builds the input of a request from chat messages.
@@ -20,14 +20,14 @@ type responsesItems struct {
 func responsesInput(held, messages []*engine.Entry) engine.JSON {
 	items := responsesItems{custom: map[engine.JSON]bool{}}
 	if len(held) > 0 {
-		items.addReply(openai.FormatMessage(held[len(held)-1].Message))
+		items.addReply(chat.FormatMessage(held[len(held)-1].Message))
 		items.list = nil
 	}
 	entries := make([]engine.Entry, len(messages))
 	for i, e := range messages {
 		entries[i] = *e
 	}
-	for _, m := range openai.FormatHistory(entries) {
+	for _, m := range chat.FormatHistory(entries) {
 		switch m.Get("role") {
 		case `"assistant"`:
 			items.addReply(m)

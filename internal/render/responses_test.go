@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // Logs name this renderer, so the files never change. Line breaks in them are only for reading.
@@ -19,8 +19,8 @@ func TestResponsesIsFrozen(t *testing.T) {
 	require.NoError(t, err)
 	whole := chatPrompt(t, string(request), engine.NewMessage(engine.RoleCompactionSummary, "They met."))
 	continued := whole
-	continued.MaxOutput, continued.Thread = 5, openai.Thread{Keep: true, Previous: "resp_1", Held: len(whole.Messages) - 2}
-	for name, prompt := range map[string]openai.Prompt{"whole": whole, "continued": continued} {
+	continued.MaxOutput, continued.Thread = 5, wire.Thread{Keep: true, Previous: "resp_1", Held: len(whole.Messages) - 2}
+	for name, prompt := range map[string]wire.Prompt{"whole": whole, "continued": continued} {
 		want, err := os.ReadFile("testdata/responses/responses-1-" + name + ".json")
 		require.NoError(t, err)
 		assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), string(Responses.Body(prompt)), name)

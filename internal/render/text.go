@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // Text writes a conversation as plain text, for a program's standard input. Its body is
 // {"model":…,"prompt":…}, so that it reads like any other in the log.
-var Text = Renderer{Name: "text/1", Body: textBody}
+var Text = wire.Renderer{Name: "text/1", Reads: chat.API, Body: textBody}
 
 const textOpening = "Write the assistant's next message, with no label. " +
 	"Each message below follows its speaker in brackets. A label after a backslash is only quoted.\n"
@@ -20,7 +21,7 @@ const textOpening = "Write the assistant's next message, with no label. " +
 var textLabel = regexp.MustCompile(strings.NewReplacer("PAD", `[\p{Z}\p{C}]*`).Replace(
 	`(?i)((?:^|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}])PAD)(\\*[\[［]PAD(?:system|developer|user|assistant|tool(?:PAD(?:call|result))?)PAD[\]］])`))
 
-func textBody(p openai.Prompt) []byte {
+func textBody(p wire.Prompt) []byte {
 	var text strings.Builder
 	text.WriteString(textOpening)
 	say := func(speaker, said string) {
@@ -29,15 +30,15 @@ func textBody(p openai.Prompt) []byte {
 	if p.Addition != "" {
 		say("system", p.Addition)
 	}
-	for _, system := range (&openai.Request{System: p.System}).SystemTexts() {
+	for _, system := range chat.API.SystemTexts(p.System) {
 		say("system", system)
 	}
 	for _, e := range p.Messages {
 		switch e.Role {
 		case engine.RoleCompactionSummary:
-			framed, _ := openai.FormatMessage(e.Message).Get("content").Text()
+			framed, _ := chat.FormatMessage(e.Message).Get("content").Text()
 			say("user", framed)
-		case openai.RoleSystem:
+		case wire.RoleSystem:
 			say("system", e.Text())
 		case engine.RoleToolResult:
 			say("tool result", textContent(e.Message))

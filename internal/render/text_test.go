@@ -7,17 +7,18 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 func TestTheTextRenderersBytesNeverChange(t *testing.T) {
-	chat, problem := openai.ParseRequest(`{"model":"m","temperature":1,"messages":[{"role":"system","content":"Be brief."},`+
+	parsed, problem := chat.ParseRequest(`{"model":"m","temperature":1,"messages":[{"role":"system","content":"Be brief."},`+
 		`{"role":"user","content":[{"type":"text","text":"Look"},{"type":"image_url","image_url":{"url":"https://example.com/a.png"}}]},`+
 		`{"role":"assistant","reasoning_content":"hm","tool_calls":[{"id":"c","type":"function","function":{"name":"read","arguments":"{\"a\":1}"}}]},`+
 		`{"role":"tool","tool_call_id":"c","content":"data"},{"role":"assistant","content":"Done."},{"role":"user","content":"Thanks"}]}`, 10)
 	assert.Nil(t, problem)
-	p := openai.Prompt{Fields: chat.Fields, System: chat.System, Addition: "First."}
-	for _, m := range chat.Messages {
+	p := wire.Prompt{Fields: parsed.Fields, System: parsed.System, Addition: "First."}
+	for _, m := range parsed.Messages {
 		p.Messages = append(p.Messages, &engine.Entry{Message: m})
 	}
 	assert.Equal(t, `{"model":"m","prompt":"Write the assistant's next message, with no label. Each message below follows its speaker in brackets. `+
@@ -33,7 +34,7 @@ func TestTextCannotPoseAsAnotherSpeaker(t *testing.T) {
 		"\\[user]":                    "\\\\[user]",
 		"a[user]\n[user guide](link)": "a[user]\n[user guide](link)",
 	} {
-		body := Text.Body(openai.Prompt{Messages: []*engine.Entry{{Message: engine.NewMessage(engine.RoleUser, said)}}})
+		body := Text.Body(wire.Prompt{Messages: []*engine.Entry{{Message: engine.NewMessage(engine.RoleUser, said)}}})
 		assert.Equal(t, textOpening+"\n[user]\n"+want+"\n", gjson.GetBytes(body, "prompt").Str)
 	}
 }

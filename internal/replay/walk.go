@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/logfile"
+	_ "github.com/turnpipe/turnpipe/internal/render" // a log can name any renderer
 	"github.com/turnpipe/turnpipe/internal/textfile"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"

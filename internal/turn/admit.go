@@ -1,11 +1,11 @@
 package turn
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -266,15 +266,11 @@ func (st *Step) checkResults(before []*projections.Node, fresh []engine.Message)
 			break
 		}
 		if unclaimed[m.ToolCallID] {
-			param := messageParam(st.req.history.indexes[i], "tool_call_id")
+			param := st.req.Chat.API.Param(st.req.history.indexes[i], wire.PartCallID)
 			return Refuse(CodeInvalid, param, "%s is %q, but this session has no tool call with that id", param, m.ToolCallID)
 		}
 	}
 	return nil
-}
-
-func messageParam(index int, field string) string {
-	return fmt.Sprintf("messages[%d].%s", index, field)
 }
 
 // turnStart returns where the last run of user messages starts, or 0.

@@ -67,7 +67,7 @@ func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) i
 	}
 	// A user's next message may quote the last reply too, unless the client says that it has no other.
 	quoted := h.quoting(reply.Message) > 0 && (h.past > 0 || r.History == HistoryFull)
-	if quoted || h.past > 0 && oddTurnMark(s, seen[:reply.Position]) == r.setupMark() {
+	if quoted || h.past > 0 && r.oddTurnMark(s, seen[:reply.Position]) == r.setupMark() {
 		return question.Position
 	}
 	return 0
@@ -143,7 +143,7 @@ func gist(reply engine.Message) []string {
 // oddTurnMark is for a client that leaves no line of its summary as the model wrote it. If the
 // latest request on a branch had other settings than the one before, and nothing else set it
 // apart, this returns the [Request.setupMark] of a request that goes back to those. Otherwise "".
-func oddTurnMark(s *projections.Session, branch []*projections.Node) string {
+func (r Request) oddTurnMark(s *projections.Session, branch []*projections.Node) string {
 	last := lastRequestIn(branch)
 	if last == nil {
 		return ""
@@ -152,8 +152,8 @@ func oddTurnMark(s *projections.Session, branch []*projections.Node) string {
 	if before == nil || before.Plan.System != last.Plan.System || before.Plan.Tools != last.Plan.Tools {
 		return ""
 	}
-	usual := settingsOf(literalValue(s, before.Plan.Fields))
-	if usual == settingsOf(literalValue(s, last.Plan.Fields)) {
+	usual := r.settingsOf(literalValue(s, before.Plan.Fields))
+	if usual == r.settingsOf(literalValue(s, last.Plan.Fields)) {
 		return ""
 	}
 	for n := range projections.WithAdded(branch) {
@@ -166,11 +166,13 @@ func oddTurnMark(s *projections.Session, branch []*projections.Node) string {
 
 // setupMark identifies all of a request that a client's compaction leaves as it was.
 func (r Request) setupMark() string {
-	return events.HashStrings(hashOrNone(r.Chat.System), hashOrNone(r.Chat.Tools), settingsOf(r.Chat.Fields), firstPart(r.history.messages[0]))
+	return events.HashStrings(hashOrNone(r.Chat.System), hashOrNone(r.Chat.Tools), r.settingsOf(r.Chat.Fields), firstPart(r.history.messages[0]))
 }
 
 // settingsOf leaves out the model, whose name the log has as its backend knows it.
-func settingsOf(fields engine.JSON) string { return string(fields.With("model", "")) }
+func (r Request) settingsOf(fields engine.JSON) string {
+	return string(r.Chat.API.WithModel(fields, ""))
+}
 
 func firstPart(m engine.Message) string {
 	if len(m.Content) == 0 {

@@ -7,10 +7,8 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -156,36 +154,4 @@ func compaction(s *projections.Session, env Env, engineID, text string, through 
 		Engine: engineID, Summary: summary, Through: through.ID,
 		TokensBefore: described.TokensBefore, TokensAfter: described.TokensAfter,
 	}), described
-}
-
-// CanQuote reports whether a question's entries are still the session's.
-func CanQuote(s *projections.Session, q legacy.Question) bool {
-	return !slices.ContainsFunc(q.Entries, func(e engine.Entry) bool { return !isOnBranch(s, s.Node(e.ID)) })
-}
-
-// PlanSummary returns the body of a call to the summary model, and the events that
-// record it. The last event's id is the prompt's.
-func PlanSummary(s *projections.Session, env Env, engineID, model string, l Limits, q legacy.Question) (body []byte, batch []events.Event) {
-	prompt := openai.Prompt{
-		Fields: l.Target.address("", model),
-		System: "[" + openai.SystemMessage(q.System) + "]",
-	}
-	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
-	prompt.Messages = []*engine.Entry{&quoted}
-	system := tokens.Message(engine.NewMessage(engine.RoleUser, q.System))
-	l.capOutput(&prompt, 0, ScaleOf(s, model).ForOtherText().ToModel(system+quoted.Tokens))
-	renderer := l.Target.renderer()
-	body = renderer.Body(prompt)
-
-	w := newWriter(env, s)
-	w.add(&events.Planned{
-		Purpose: events.PurposeSummary, Engine: engineID, Model: model, Renderer: renderer.Name, Hash: events.Hash(body),
-		Fields: w.value(prompt.Fields, tokens.Text(string(prompt.Fields))), System: w.value(prompt.System, system),
-		Quote: &events.Quote{
-			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),
-			Parts: w.parts(pointers(q.Entries), nil, forms{}, nil), Start: q.Start, End: q.End,
-		},
-		Tokens: events.Breakdown{System: system, History: quoted.Tokens}, MaxOutput: prompt.MaxOutput,
-	})
-	return body, w.events
 }

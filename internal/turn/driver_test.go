@@ -18,10 +18,10 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -55,10 +55,10 @@ type driver struct {
 var errRerouted = errors.New("the request is no turn of this session")
 
 // model answers one call.
-type model func(body []byte) (turn.Reply, *provider.Error)
+type model func(body []byte) (wire.Reply, *wire.Failure)
 
 func says(m engine.Message) model {
-	return func([]byte) (turn.Reply, *provider.Error) { return turn.Reply{Message: m}, nil }
+	return func([]byte) (wire.Reply, *wire.Failure) { return wire.Reply{Message: m}, nil }
 }
 
 func newDriver(t require.TestingT, window int) *driver {
@@ -115,16 +115,16 @@ func (d *driver) write(batch ...events.Event) {
 func (d *driver) request(fields, system string, messages ...engine.Message) turn.Request {
 	var list []string
 	if system != "" {
-		list = append(list, string(openai.SystemMessage(system)))
+		list = append(list, string(chat.SystemMessage(system)))
 	}
 	for _, m := range messages {
-		list = append(list, string(openai.FormatMessage(m)))
+		list = append(list, string(chat.FormatMessage(m)))
 	}
 	body, err := engine.ParseJSON(fmt.Appendf(nil, `{"model":"m",%s"messages":[%s]}`, fields, strings.Join(list, ",")))
 	require.NoError(d.t, err)
-	chat, problem := openai.ParseRequest(body, math.MaxInt)
+	parsed, problem := chat.ParseRequest(body, math.MaxInt)
 	require.Nil(d.t, problem)
-	return turn.Request{Name: name, Chat: chat}
+	return turn.Request{Name: name, Chat: parsed}
 }
 
 // chat runs a request to its end. It returns the version of the frame to replay, if any.
@@ -189,7 +189,8 @@ func (d *driver) judge(body []byte) {
 func (d *driver) summary(p engine.CompactParams) (legacy.Summary, turn.Basis, error) {
 	job, basis := turn.SummaryJob(d.s, legacy.Job{Budget: p.TokenBudget, KeepRecent: d.limits.KeepRecent, Force: p.Force})
 	summary, err := legacy.Summariser{Window: d.limits.Window, Ask: func(_ context.Context, q legacy.Question) (string, error) {
-		body, batch := turn.PlanSummary(d.s, d.env, d.engine.ID, "m", turn.Limits{}, q)
+		body, batch, err := turn.NewSummaryCall(d.env, d.engine.ID, "m", turn.Limits{}, q).Plan(d.s)
+		require.NoError(d.t, err)
 		d.write(batch...)
 		d.judge(body)
 		require.Less(d.t, testmodel.Count(body), d.limits.Window)
@@ -253,8 +254,8 @@ func result(id, text string) engine.Message {
 func words(word string, n int) string { return word + strings.Repeat(" "+word, max(0, n-1)) }
 
 // sent returns the conversation that a body holds.
-func sent(t require.TestingT, body []byte) *openai.Request {
-	chat, problem := openai.ParseRequest(engine.JSON(body), math.MaxInt)
+func sent(t require.TestingT, body []byte) *wire.Request {
+	parsed, problem := chat.ParseRequest(engine.JSON(body), math.MaxInt)
 	require.Nil(t, problem)
-	return chat
+	return parsed
 }

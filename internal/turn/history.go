@@ -7,7 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -26,7 +26,7 @@ const (
 // Request is one chat request to a session.
 type Request struct {
 	Name Name
-	Chat *openai.Request
+	Chat *wire.Request
 	// Key is the client's idempotency key, if it gave one.
 	Key     string
 	History HistoryMode
@@ -47,7 +47,8 @@ type Request struct {
 
 // history is a request's conversation, ready for matching.
 type history struct {
-	// messages leave out answered commands and a prefill. Indexes are as in [openai.Request].
+	api wire.API
+	// messages leave out answered commands and a prefill. Indexes are as in [wire.Request].
 	messages []engine.Message
 	indexes  []int
 	ids      []projections.Identity
@@ -57,7 +58,7 @@ type history struct {
 	// prefill is set if the request ends with the start of its reply.
 	prefill *engine.Message
 	// instructions are the system messages among messages.
-	instructions []openai.Instruction
+	instructions []wire.Instruction
 	// digest is as in [Digest], for a request with a key.
 	digest string
 }
@@ -68,7 +69,7 @@ func (r Request) Read() Request {
 	if r.history != nil {
 		return r
 	}
-	h := &history{messages: r.Chat.Messages, indexes: r.Chat.Indexes, instructions: r.Chat.Instructions}
+	h := &history{api: r.Chat.API, messages: r.Chat.Messages, indexes: r.Chat.Indexes, instructions: r.Chat.Instructions}
 	if r.Key != "" {
 		h.digest = Digest(h.messages)
 	}
@@ -100,10 +101,10 @@ func (r Request) Check() error {
 	}
 	last := r.Chat.Indexes[len(r.Chat.Indexes)-1]
 	if h.prefill == nil {
-		param := messageParam(last, "tool_calls")
+		param := h.api.Param(last, wire.PartCalls)
 		return Refuse(CodeInvalid, param, "%s are not answered: end with a tool message for each", param)
 	}
-	param := messageParam(last, "role")
+	param := h.api.Param(last, wire.PartRole)
 	return Refuse(CodeInvalid, param, "%s is assistant, and follows no user or tool message, so there is nothing to answer", param)
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -57,7 +57,7 @@ func recordedExtras(s *projections.Session, plan *events.Planned) extras {
 		x.prefill, messages = messages[len(messages)-1], messages[:len(messages)-1]
 	}
 	for place, e := range messages {
-		if e.Role == openai.RoleSystem {
+		if e.Role == wire.RoleSystem {
 			x.instructions = append(x.instructions, instruction{*e, place})
 		} else if e.ID != "" {
 			x.places[e.ID] = place

@@ -2,41 +2,62 @@ package turn
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// Limits are one model's sizes, and its place. Tokens here are the model's own.
+// Limits are one model's sizes, its place, and how its sessions are summarised. Tokens here are
+// the model's own. Each plan logs them, so their JSON is part of the log format.
 type Limits struct {
-	Target Target
-
-	Window int
+	Target Target `json:"target,omitzero"`
+	Window int    `json:"window"`
 	// MaxInput and MaxOutput, if set, cap a prompt and a reply.
-	MaxInput, MaxOutput int
+	MaxInput  int `json:"maxInput,omitempty"`
+	MaxOutput int `json:"maxOutput,omitempty"`
 	// NeedsOutputCap says that the model has refused the cap that a request gets by default.
-	NeedsOutputCap bool
+	NeedsOutputCap bool `json:"needsOutputCap,omitempty"`
 	// Reserve is kept free for the reply, though never more than a quarter of the window.
-	Reserve   int
-	Threshold Threshold
+	Reserve   int       `json:"reserve"`
+	Threshold Threshold `json:"threshold,omitzero"`
 	// KeepRecent is the most that a compaction keeps word for word.
-	KeepRecent int
-	Pruning    Pruning
+	KeepRecent int             `json:"keepRecent"`
+	Pruning    Pruning         `json:"pruning,omitzero"`
+	Summary    SummarySettings `json:"summary,omitzero"`
 	// MaxBytes bounds a request's body.
-	MaxBytes int
+	MaxBytes int `json:"maxBytes"`
 	// LikelyBytes, if set, is a smaller one that an earlier step guessed from a
 	// refusal. A guess may cost old images, but never a refusal or a compaction.
-	LikelyBytes int
+	LikelyBytes int `json:"likelyBytes,omitempty"`
 	// MaxWait bounds the time that one reply spends waiting out rate limits.
-	MaxWait time.Duration
+	MaxWait time.Duration `json:"maxWaitNanos,omitempty"`
+}
+
+// DefaultLimits hold for a model of which the operator has said nothing.
+var DefaultLimits = Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
+
+// LimitsOf returns those that a plan has logged, and false for a plan of format 1.
+func LimitsOf(s *projections.Session, plan *events.Planned) (l Limits, logged bool) {
+	err := json.Unmarshal([]byte(literalValue(s, plan.Limits)), &l)
+	return l, err == nil
+}
+
+// SummarySettings are the operator's choices for the built-in summariser.
+type SummarySettings struct {
+	// Model is empty for the turn's own. Fallbacks are tried in order when a summary fails.
+	Model     string   `json:"model,omitempty"`
+	Fallbacks []string `json:"fallbacks,omitempty"`
+	Guidance  string   `json:"guidance,omitempty"`
 }
 
 // Threshold is the prompt size above which the host compacts. The zero value is
 // the window less the reserve.
 type Threshold struct {
-	Off     bool
-	Tokens  int
-	Percent float64
+	Off     bool    `json:"off,omitempty"`
+	Tokens  int     `json:"tokens,omitempty"`
+	Percent float64 `json:"percent,omitempty"`
 }
 
 // PromptLimit is the most that a prompt may have, given the client's output cap.

@@ -12,9 +12,9 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -74,12 +74,12 @@ func TestDigestNeverChanges(t *testing.T) {
 
 // strict refuses what is over its window without naming figures, and reports usage.
 func strict(window int, scale float64, reply engine.Message) model {
-	return func(body []byte) (turn.Reply, *provider.Error) {
+	return func(body []byte) (wire.Reply, *wire.Failure) {
 		count := int(float64(testmodel.Count(body)) * scale)
 		if count > window {
-			return turn.Reply{}, &provider.Error{Kind: provider.KindOverflow, Status: 400}
+			return wire.Reply{}, &wire.Failure{Kind: wire.KindOverflow, Status: 400}
 		}
-		return turn.Reply{Message: reply, Usage: events.Usage{Input: count}}, nil
+		return wire.Reply{Message: reply, Usage: events.Usage{Input: count}}, nil
 	}
 }
 
@@ -153,16 +153,16 @@ func TestOldImagesBecomeMarkersWithinTheByteBudget(t *testing.T) {
 		for i := range 19 {
 			d.seed(picture(i), assistant("ok"))
 		}
-		_, err := d.chat(d.request("", "", picture(19)), func(body []byte) (turn.Reply, *provider.Error) {
+		_, err := d.chat(d.request("", "", picture(19)), func(body []byte) (wire.Reply, *wire.Failure) {
 			if len(body) > maxBytes {
 				require.False(t, configured)
-				return turn.Reply{}, &provider.Error{Kind: provider.KindTooLarge, Status: 413}
+				return wire.Reply{}, &wire.Failure{Kind: wire.KindTooLarge, Status: 413}
 			}
 			messages := sent(t, body).Messages
 			require.Len(t, messages, 39)
 			assert.Contains(t, messages[0].Text(), transcript.ImageMarker)
 			assert.Equal(t, picture(19).Content[1].Data, messages[38].Content[1].Data)
-			return turn.Reply{Message: assistant("ok")}, nil
+			return wire.Reply{Message: assistant("ok")}, nil
 		})
 		require.NoError(t, err)
 	}

@@ -83,7 +83,7 @@ func (r Request) replyMarks(s *projections.Session, reply engine.Message) events
 			marks.Tips = append(marks.Tips, m.mark("line", line))
 		}
 	}
-	if odd := oddTurnMark(s, slices.Concat(s.Path, s.Open.Nodes)); odd != "" {
+	if odd := r.oddTurnMark(s, slices.Concat(s.Path, s.Open.Nodes)); odd != "" {
 		marks.Tips = append(marks.Tips, m.mark("setup", odd))
 	}
 	return marks

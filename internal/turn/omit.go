@@ -6,24 +6,23 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 // omissions are the parts of a history that a model may refuse, and would refuse at every
 // later step too. Without returns a message that lacks them, and whether it had any.
 var omissions = []struct {
-	cause   provider.Cause
-	without func(engine.Message) (engine.Message, bool)
+	cause   wire.Cause
+	without func(wire.API, engine.Message) (engine.Message, bool)
 }{
-	{provider.CauseSignature, openai.Unsigned},
-	{provider.CauseImage, withoutImages},
+	{wire.CauseSignature, wire.API.Unsigned},
+	{wire.CauseImage, withoutImages},
 }
 
 func isImage(b engine.Block) bool { return b.Type == engine.BlockImage }
 
-func withoutImages(m engine.Message) (engine.Message, bool) {
+func withoutImages(_ wire.API, m engine.Message) (engine.Message, bool) {
 	if !slices.ContainsFunc(m.Content, isImage) {
 		return m, false
 	}
@@ -37,7 +36,7 @@ func withoutImages(m engine.Message) (engine.Message, bool) {
 }
 
 // omitMore takes note of a refusal, and reports whether the next prompt will be different.
-func (st *Step) omitMore(s *projections.Session, cause provider.Cause) bool {
+func (st *Step) omitMore(s *projections.Session, cause wire.Cause) bool {
 	r := &st.recovery
 	_, before := st.omit(s, r.draft.copy())
 	r.refusedParts = append(r.refusedParts, cause)
@@ -57,13 +56,13 @@ func (st *Step) omit(s *projections.Session, d draft) (_ draft, changes int) {
 			continue
 		}
 		messages, spared := slices.Concat(d.history, d.turn), -1
-		for i := len(d.history); i < len(messages) && o.cause == provider.CauseImage; i++ {
+		for i := len(d.history); i < len(messages) && o.cause == wire.CauseImage; i++ {
 			if slices.ContainsFunc(messages[i].Content, isImage) {
 				spared = i
 			}
 		}
 		for i, e := range messages {
-			m, had := o.without(e.Message)
+			m, had := o.without(st.req.Chat.API, e.Message)
 			if !had || i == spared {
 				continue
 			}
@@ -93,7 +92,7 @@ func imagesIn(m engine.Message) (count int) {
 
 // omissionHelped reports whether the model has refused a prompt for that cause, and then
 // answered the same turn's next.
-func omissionHelped(s *projections.Session, model string, cause provider.Cause) bool {
+func omissionHelped(s *projections.Session, model string, cause wire.Cause) bool {
 	for i := 1; i < len(s.Prompts); i++ {
 		refused, next := &s.Prompts[i-1], &s.Prompts[i]
 		if refused.Failure != nil && refused.Failure.Cause == string(cause) && next.Replied && next.Turn == refused.Turn &&

@@ -3,7 +3,7 @@ package turn
 import (
 	"cmp"
 
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // defaultOutputCap is for a model that needs a cap on its reply, and has none configured.
@@ -28,17 +28,10 @@ func (l Limits) outputCap(asked, promptTokens int) int {
 // allowed lowers a cap to the model's own.
 func (l Limits) allowed(asked int) int { return min(asked, cmp.Or(l.MaxOutput, asked)) }
 
-// capOutput gives the prompt its [Limits.outputCap]. A renderer only replaces a cap that
-// is there, so a request with none gets a 0, which is the same at every step and so is
-// stored once.
-func (l Limits) capOutput(p *openai.Prompt, asked, promptTokens int) {
-	if p.MaxOutput = l.outputCap(asked, promptTokens); p.MaxOutput == 0 {
-		return
+// capOutput gives the prompt its [Limits.outputCap].
+func (l Limits) capOutput(p *wire.Prompt, req *wire.Request, promptTokens int) {
+	p.MaxOutput = l.outputCap(req.MaxOutput, promptTokens)
+	if p.MaxOutput != 0 {
+		p.Fields = req.API.WithOutputCap(p.Fields)
 	}
-	for _, name := range []string{"max_tokens", "max_completion_tokens"} {
-		if value := p.Fields.Get(name); value != "" && value != "null" {
-			return
-		}
-	}
-	p.Fields = p.Fields.With("max_tokens", "0")
 }

@@ -1,11 +1,14 @@
 package turn
 
 import (
+	"encoding/json"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -41,6 +44,22 @@ func (w *writer) store(literal *events.Literal) string {
 		w.stored[literal.Hash] = true
 	}
 	return literal.Hash
+}
+
+// plan adds the plan of a prompt, with the literals for all but its messages.
+func (w *writer) plan(plan *events.Planned, prompt wire.Prompt, body []byte, size requestSize, limits Limits) {
+	plan.Hash, plan.MaxOutput, plan.Prefill = events.Hash(body), prompt.MaxOutput, prompt.Prefill
+	plan.Fields = w.value(prompt.Fields, size.fields)
+	plan.System = w.value(prompt.System, size.system)
+	plan.Tools = w.value(prompt.Tools, size.tools)
+	if prompt.Addition != "" {
+		addition := engine.JSONString(prompt.Addition)
+		plan.Addition = w.value(addition, countOnce(w.s, addition, func() int { return tokens.Message(engine.NewMessage(engine.RoleUser, prompt.Addition)) }))
+	}
+	text, _ := json.Marshal(limits) // it holds only numbers and strings
+	canonical, _ := engine.ParseJSON(text)
+	plan.Limits = w.value(canonical, 0)
+	w.add(plan)
 }
 
 func valueHash(j engine.JSON) string { return events.HashStrings("value", string(j)) }

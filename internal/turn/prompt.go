@@ -9,7 +9,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -99,12 +99,12 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 		return st.Fail(s, err)
 	}
 	chat, messages := st.req.Chat, pointers(d.history, d.turn...)
-	prompt := openai.Prompt{
+	prompt := wire.Prompt{
 		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: st.extras.weave(messages),
 		Thread: threadOf(d.plan), Prefill: st.extras.prefill != nil,
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
-	st.limits.capOutput(&prompt, chat.MaxOutput, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
+	st.limits.capOutput(&prompt, chat, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
 	renderer := st.limits.Target.renderer()
 	body := renderer.Body(prompt)
 	var droppable, newest int
@@ -125,16 +125,11 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	w := newWriter(st.env, s, st.takeClaim()...)
 	st.turn.log(w)
 	plan := d.plan
-	plan.Engine, plan.Model, plan.Renderer, plan.Hash = st.engine.ID, chat.Model, renderer.Name, events.Hash(body)
-	plan.Fields, plan.System, plan.Tools = w.value(prompt.Fields, st.size.fields), w.value(chat.System, st.size.system), w.value(chat.Tools, st.size.tools)
-	if prompt.Addition != "" {
-		plan.Addition = w.value(engine.JSONString(prompt.Addition), d.addition.Tokens)
-	}
-	plan.MaxOutput, plan.Budget, plan.Parts = prompt.MaxOutput, st.budget.total, w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
+	plan.Engine, plan.Model, plan.Renderer, plan.Budget = st.engine.ID, chat.Model, renderer.Name, st.budget.total
+	plan.Parts = w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
 	plan.AsSent = st.forms.asSent && (s.HasWordings || len(st.forms.respelled) > 0)
-	plan.Prefill = prompt.Prefill
 	plan.Trimmed += st.extras.omitted
-	w.add(plan)
+	w.plan(plan, prompt, body, st.size, st.given)
 	st.Report.Trimmed, st.Report.ImagesDropped = plan.Trimmed, plan.ImagesDropped
 	return Output{Events: w.events, Next: CallModel{body}}
 }

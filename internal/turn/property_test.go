@@ -12,9 +12,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
@@ -107,7 +107,7 @@ func TestAnyHistoryBecomesAValidPromptWithinBudget(t *testing.T) {
 			reply := pick(t, "reply", anyCalls(t, window), assistant(anyText(t, window)))
 			pending = reply.ToolCalls()
 
-			_, err := d.chat(d.request(fields, system, messages...), func(body []byte) (turn.Reply, *provider.Error) {
+			_, err := d.chat(d.request(fields, system, messages...), func(body []byte) (wire.Reply, *wire.Failure) {
 				chat := sent(t, body)
 				require.LessOrEqual(t, testmodel.Count(body)+max(1, chat.MaxOutput), window)
 				require.True(t, slices.ContainsFunc(chat.Messages, func(m engine.Message) bool {
@@ -116,7 +116,7 @@ func TestAnyHistoryBecomesAValidPromptWithinBudget(t *testing.T) {
 				if last := messages[len(messages)-1]; len(system) < window/2 && kept == 1 && tokens.Message(last) < window/4 {
 					require.Equal(t, last.Text(), chat.Messages[len(chat.Messages)-1].Text(), "a request with room to spare was cut")
 				}
-				return turn.Reply{Message: reply}, nil
+				return wire.Reply{Message: reply}, nil
 			})
 			if err != nil {
 				const stubTokens = 64
@@ -154,8 +154,8 @@ func TestEachEntryIsKeptOrCoveredByExactlyOneSummary(t *testing.T) {
 			req := d.request("", "", append(history, user(text()))...)
 			req.History = mode
 			if rapid.IntRange(0, 3).Draw(t, "fails") == 3 {
-				_, err := d.chat(req, func([]byte) (turn.Reply, *provider.Error) { return turn.Reply{}, &provider.Error{Status: 500} })
-				require.ErrorAs(t, err, new(*provider.Error))
+				_, err := d.chat(req, func([]byte) (wire.Reply, *wire.Failure) { return wire.Reply{}, &wire.Failure{Status: 500} })
+				require.ErrorAs(t, err, new(*wire.Failure))
 				return
 			}
 			_, err := d.chat(req, says(assistant(text())))

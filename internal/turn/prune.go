@@ -19,10 +19,10 @@ const (
 // value is off. Tokens here are the host's.
 type Pruning struct {
 	// Above is the size above which a result is cut, to about half of that.
-	Above int
+	Above int `json:"above,omitempty"`
 	// Keep is how much of the newest history is spared, though never more than a quarter of
 	// the window. It is also the step by which the spared part moves on. Zero is the default.
-	Keep int
+	Keep int `json:"keep,omitempty"`
 }
 
 // prune cuts the draft's history, and returns how many tokens that saved.

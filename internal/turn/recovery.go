@@ -2,38 +2,33 @@ package turn
 
 import (
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// maxAttempts is how often one step answers a refusal with a smaller prompt. A
-// reply is progress, so the turn's next step gets as many again.
-const maxAttempts = 3
-
 // recovery is what a step remembers of its prompts that were refused.
 type recovery struct {
-	// retries counts every call after the first, attempts those after a prompt that was
-	// too big, and lowered those after a cap on the reply or an account's ceiling.
-	retries, attempts, lowered int
-	backoff                    Backoff
+	retries
+	// attempts counts the calls after a prompt that was too big.
+	attempts int
 	// draft is the last prompt, and resending the refusal of it that [Step.resend] has to answer.
 	draft     draft
-	resending *provider.Error
+	resending *wire.Failure
 	// ceiling, if set, caps the budget in the host's tokens.
 	ceiling int
 	// sentOutput is the cap on the reply that went with the last prompt.
 	sentTokens, sentBytes, sentOutput int
 	// refusal is the provider's last for size, and overflowed says that it awaits its compaction.
-	refusal                  *provider.Error
+	refusal                  *wire.Failure
 	overflowed, refusedBytes bool
 	// refusedParts holds the causes of [omissions] that this step has met.
-	refusedParts []provider.Cause
+	refusedParts []wire.Cause
 }
 
 // send notes a prompt's size. It refuses one that is no smaller than the last
 // that was refused, since asking again could not help.
 func (r *recovery) send(tokens, bytes, output int) error {
-	if r.resending == nil && r.refusal != nil && r.refusal.Kind == provider.KindOverflow && tokens >= r.sentTokens && output >= r.sentOutput {
+	if r.resending == nil && r.refusal != nil && r.refusal.Kind == wire.KindOverflow && tokens >= r.sentTokens && output >= r.sentOutput {
 		return r.giveUp("it cannot be made smaller")
 	}
 	r.sentTokens, r.sentBytes, r.sentOutput, r.resending = tokens, bytes, output, nil
@@ -42,7 +37,7 @@ func (r *recovery) send(tokens, bytes, output int) error {
 
 func (r *recovery) giveUp(why string) error {
 	code := CodeOverflow
-	if r.refusal.Kind == provider.KindTooLarge {
+	if r.refusal.Kind == wire.KindTooLarge {
 		code = CodeTooLarge
 	}
 	return Refuse(code, "messages", "the model refused a prompt of about %d tokens and %d bytes, and %s. The history is intact. The model said: %s",
@@ -51,71 +46,48 @@ func (r *recovery) giveUp(why string) error {
 
 // ModelFailed takes a failed model call. Relayed says that the client has seen
 // part of its stream, after which no other reply can be given.
-func (st *Step) ModelFailed(s *projections.Session, failure *provider.Error, relayed bool) Output {
-	r, failed := &st.recovery, FailureEvent("", failure)
+func (st *Step) ModelFailed(s *projections.Session, failure *wire.Failure, relayed bool) Output {
+	r, failed := &st.recovery, failureEvent("", failure)
 	if failure.PromptAtLeast && failure.PromptTokens <= ScaleOf(s, st.req.Chat.Model).ToModel(r.sentTokens) {
 		failed.PromptTokens = 0 // the session would take it for the model's count
 	}
 	logged := []events.Event{st.env.Event(failed)}
-	r.retries++
+	remedy, wait := r.next(failure, relayed, st.limits.MaxWait)
 	switch {
-	case relayed, r.retries > MaxRetries:
-	case lostThread(s, failure):
+	case (remedy == restartThread || remedy == shrinkPrompt) && lostThread(s, failure):
 		return Output{Events: logged, Next: Resume{}}
-	case failure.Kind == provider.KindOverflow, failure.Kind == provider.KindTooLarge:
+	case remedy == shrinkPrompt:
 		return st.tooBig(s, logged, failure)
-	case failure.Cause == provider.CauseOutputCap, failure.Cause == provider.CauseCeiling:
-		if r.lowered++; r.lowered <= maxAttempts {
-			st.learnWindow(failure)
-			r.resending = failure
-			return Output{Events: logged, Next: Resume{}}
-		}
-	case failure.Cause == provider.CauseSignature, failure.Cause == provider.CauseImage:
-		if st.omitMore(s, failure.Cause) {
-			r.resending = failure
-			return Output{Events: logged, Next: Resume{}}
-		}
+	case remedy == lowerCap:
+		st.limits.learnWindow(failure, &st.Report.Lesson)
+	case remedy == repeat, remedy == omitRefused && st.omitMore(s, failure.Cause):
 	default:
-		if wait, again := r.backoff.Next(failure, st.limits.MaxWait); again {
-			r.resending = failure
-			return Output{Events: logged, Next: Resume{After: wait}}
-		}
+		return st.failAfter(s, logged, failure)
 	}
-	return st.failAfter(s, logged, failure)
+	r.resending = failure
+	return Output{Events: logged, Next: Resume{After: wait}}
 }
 
-func (st *Step) tooBig(s *projections.Session, logged []events.Event, failure *provider.Error) Output {
+func (st *Step) tooBig(s *projections.Session, logged []events.Event, failure *wire.Failure) Output {
 	r := &st.recovery
-	if r.refusal, r.attempts = failure, r.attempts+1; r.attempts > maxAttempts {
+	r.refusal = failure
+	r.attempts++
+	if r.attempts > maxAttempts {
 		return st.failAfter(s, logged, r.giveUp("three larger ones before it"))
 	}
-	if failure.Kind == provider.KindTooLarge {
+	if failure.Kind == wire.KindTooLarge {
 		st.limits.MaxBytes, r.refusedBytes = r.sentBytes/2, true
 	} else {
 		r.overflowed, st.compaction = true, nil
-		st.learnWindow(failure)
+		st.limits.learnWindow(failure, &st.Report.Lesson)
 	}
 	return Output{Events: logged, Next: Resume{}}
-}
-
-func (st *Step) learnWindow(failure *provider.Error) {
-	if 0 < failure.Limit && failure.Limit < st.limits.Window {
-		st.limits.Window, st.Report.Window = failure.Limit, failure.Limit
-	}
 }
 
 func (st *Step) failAfter(s *projections.Session, logged []events.Event, err error) Output {
 	out := st.Fail(s, err)
 	out.Events = append(logged, out.Events...)
 	return out
-}
-
-// FailureEvent describes a failed call for the log.
-func FailureEvent(prompt string, failure *provider.Error) *events.ModelFailed {
-	return &events.ModelFailed{
-		Prompt: prompt, Kind: string(failure.Kind), Cause: string(failure.Cause), Status: failure.Status, Message: brief(failure.Message),
-		Window: failure.Limit, PromptTokens: failure.PromptTokens,
-	}
 }
 
 // lowerCeiling makes sure that the next prompt is smaller. The figures in the

@@ -4,22 +4,19 @@ import (
 	"sort"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
-
-// DefaultLimits hold for a model of which the operator has said nothing.
-var DefaultLimits = Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
 
 // Recorded is all of a logged step's request that its entries do not hold.
 type Recorded struct {
 	// Chat has no messages.
-	Chat   *openai.Request
+	Chat   *wire.Request
 	extras extras
 }
 
 // RecordedAt takes a session that has just planned a turn's prompt.
-func RecordedAt(s *projections.Session, plan *events.Planned, chat *openai.Request) Recorded {
+func RecordedAt(s *projections.Session, plan *events.Planned, chat *wire.Request) Recorded {
 	return Recorded{chat, recordedExtras(s, plan)}
 }
 

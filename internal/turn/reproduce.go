@@ -5,8 +5,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/render"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -14,11 +13,11 @@ import (
 // Reproduce returns the request body that a plan stands for, checked against its
 // hash. The session must be as it was right after the plan's frame.
 func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
-	renderer, err := render.Named(plan.Renderer)
+	renderer, err := wire.RendererNamed(plan.Renderer)
 	if err != nil {
 		return nil, err
 	}
-	prompt, err := promptOf(s, plan)
+	prompt, err := PromptOf(s, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -29,23 +28,14 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 	return body, nil
 }
 
-// AsChat is like [Reproduce], but returns a chat request with all that the model saw,
-// whichever backend was called and however much of it a thread held.
-func AsChat(s *projections.Session, plan *events.Planned) ([]byte, error) {
-	prompt, err := promptOf(s, plan)
-	if err != nil {
-		return nil, err
-	}
-	return render.Compatible.Body(prompt), nil
-}
-
-func promptOf(s *projections.Session, plan *events.Planned) (prompt openai.Prompt, err error) {
+// PromptOf is like [Reproduce], but returns all that the model saw, for any renderer.
+func PromptOf(s *projections.Session, plan *events.Planned) (prompt wire.Prompt, err error) {
 	value := func(hash string) engine.JSON { return literalValue(s, hash) }
 	text := func(hash string) string {
 		text, _ := value(hash).Text()
 		return text
 	}
-	prompt = openai.Prompt{
+	prompt = wire.Prompt{
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
 		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan), Prefill: plan.Prefill,
 	}

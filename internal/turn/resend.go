@@ -6,12 +6,9 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
-
-// MinOutputCap is the lowest cap on a reply that a refusal can lead to.
-const MinOutputCap = 256
 
 // resend answers a refusal that is not about the window. It works on the prompt that was
 // refused and asks no engine, so it cannot lead to a compaction.
@@ -19,9 +16,10 @@ func (st *Step) resend(s *projections.Session) Output {
 	r := &st.recovery
 	d, failure := r.draft.copy(), r.resending
 	d.plan.AssembleMicros = 0
+	sentTokens := ScaleOf(s, st.req.Chat.Model).ToModel(r.sentTokens)
 	switch {
-	case failure.Cause == provider.CauseOutputCap && !st.lowerOutputCap(s, failure),
-		failure.Cause == provider.CauseCeiling && !st.duckCeiling(&d, failure):
+	case failure.Cause == wire.CauseOutputCap && !st.limits.lowerOutputCap(failure, &st.Report.Lesson, st.req.Chat.MaxOutput, r.sentOutput, sentTokens),
+		failure.Cause == wire.CauseCeiling && !st.duckCeiling(&d, failure):
 		return st.Fail(s, failure)
 	}
 	return st.send(s, d)
@@ -34,29 +32,13 @@ func (d draft) copy() draft {
 	return d
 }
 
-// lowerOutputCap takes the cap that the refusal names, or else guesses one for this step.
-func (st *Step) lowerOutputCap(s *projections.Session, failure *provider.Error) bool {
-	l, chat, sent := &st.limits, st.req.Chat, st.recovery.sentOutput
-	l.NeedsOutputCap = l.NeedsOutputCap || sent == 0
-	if failure.Allowed >= MinOutputCap && (sent == 0 || failure.Allowed < sent) {
-		l.MaxOutput = failure.Allowed
-		st.Report.MaxOutput, st.Report.NeedsOutputCap = l.MaxOutput, l.NeedsOutputCap
-	}
-	next := l.outputCap(chat.MaxOutput, ScaleOf(s, chat.Model).ToModel(st.recovery.sentTokens))
-	if sent == 0 || 0 < next && next < sent {
-		return true
-	}
-	l.MaxOutput = min(sent/2, defaultOutputCap)
-	return l.MaxOutput >= MinOutputCap
-}
-
 // duckCeiling makes a request small enough for an account's limit, which counts the cap on
 // the reply too. Nothing that it cuts is recorded but in the plan, so the next step starts whole.
-func (st *Step) duckCeiling(d *draft, failure *provider.Error) (smaller bool) {
+func (st *Step) duckCeiling(d *draft, failure *wire.Failure) (smaller bool) {
 	r := &st.recovery
 	output, target := r.sentOutput, r.sentTokens*2/3
 	if failure.Allowed > 0 {
-		if most := max(failure.Allowed/4, MinOutputCap); output > most {
+		if most := max(failure.Allowed/4, minOutputCap); output > most {
 			st.limits.MaxOutput, output, smaller = most, most, true
 		}
 		prompt := failure.Requested - r.sentOutput

@@ -7,7 +7,6 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -97,7 +96,7 @@ func (r Request) routeLone(s *projections.Session, last *projections.Node) Route
 // outranks decides between two lone requests that open a session. The conversation is the one
 // that has tools, or the one that the other quotes.
 func (r Request) outranks(s *projections.Session, first *projections.Node) bool {
-	if theirs, own := len(toolNames(s, first.Plan)), len(r.Chat.ToolNames()); (theirs == 0) != (own == 0) {
+	if theirs, own := len(r.toolNames(literalValue(s, first.Plan.Tools))), len(r.toolNames(r.Chat.Tools)); (theirs == 0) != (own == 0) {
 		return theirs == 0
 	}
 	own := r.history.messages[len(r.history.messages)-1].Text()
@@ -169,8 +168,8 @@ func (r Request) routeOtherSetup(s *projections.Session, last *projections.Node)
 // isHelper is true of a request with quite another system prompt, and only some of the
 // conversation's tools. A change of mode keeps most of the system prompt.
 func (r Request) isHelper(s *projections.Session, conversation *events.Planned) bool {
-	theirs, own := map[string]bool{}, r.Chat.ToolNames()
-	for _, name := range toolNames(s, conversation) {
+	theirs, own := map[string]bool{}, r.toolNames(r.Chat.Tools)
+	for _, name := range r.toolNames(literalValue(s, conversation.Tools)) {
 		theirs[name] = true
 	}
 	fewerTools := len(own) < len(theirs) && !slices.ContainsFunc(own, func(name string) bool { return !theirs[name] })
@@ -183,11 +182,9 @@ func (r Request) hasOtherSetup(s *projections.Session, plan *events.Planned) boo
 
 // hasForeignSystem is false of a system prompt in which only a date or the like has changed.
 func (r Request) hasForeignSystem(s *projections.Session, plan *events.Planned) bool {
-	own := strings.Join(r.Chat.SystemTexts(), "\n")
-	theirs := strings.Join((&openai.Request{System: literalValue(s, plan.System)}).SystemTexts(), "\n")
+	own := strings.Join(r.Chat.API.SystemTexts(r.Chat.System), "\n")
+	theirs := strings.Join(r.Chat.API.SystemTexts(literalValue(s, plan.System)), "\n")
 	return own != theirs && !mostlySame(own, theirs)
 }
 
-func toolNames(s *projections.Session, plan *events.Planned) []string {
-	return (&openai.Request{Tools: literalValue(s, plan.Tools)}).ToolNames()
-}
+func (r Request) toolNames(tools engine.JSON) []string { return r.Chat.API.ToolNames(tools) }

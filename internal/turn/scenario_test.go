@@ -15,9 +15,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -157,16 +157,16 @@ func (sc *scenario) chat(args map[string]string, messages []engine.Message, scri
 	}
 	req := sc.d.request(fields, expand(args["system"]), messages...)
 	req.Key, req.History = args["key"], turn.HistoryMode(args["history"])
-	replay, err := sc.d.chat(req, func(body []byte) (turn.Reply, *provider.Error) {
+	replay, err := sc.d.chat(req, func(body []byte) (wire.Reply, *wire.Failure) {
 		require.NotEmpty(sc.t, script, "the model has no answer left, after:\n%s", sc.out.String())
 		answer := script[0]
 		script = script[1:]
 		if limit, overflow := strings.CutPrefix(answer, "overflow"); overflow {
 			window, _ := strconv.Atoi(strings.TrimSpace(limit))
-			return turn.Reply{}, &provider.Error{Kind: provider.KindOverflow, Status: 400, Message: "too long", Limit: window}
+			return wire.Reply{}, &wire.Failure{Kind: wire.KindOverflow, Status: 400, Message: "too long", Limit: window}
 		}
 		if answer == "fail" {
-			return turn.Reply{}, &provider.Error{Status: 500, Message: "down"}
+			return wire.Reply{}, &wire.Failure{Status: 500, Message: "down"}
 		}
 		return says(sc.message(answer))(body)
 	})

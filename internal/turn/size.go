@@ -3,17 +3,17 @@ package turn
 import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 // requestSize holds the tokens of a request's parts other than its conversation.
 type requestSize struct{ system, fields, tools int }
 
-func measure(s *projections.Session, chat *openai.Request) requestSize {
+func measure(s *projections.Session, chat *wire.Request) requestSize {
 	return requestSize{
 		system: countOnce(s, chat.System, func() (count int) {
-			for _, text := range chat.SystemTexts() {
+			for _, text := range chat.API.SystemTexts(chat.System) {
 				count += tokens.Message(engine.NewMessage(engine.RoleUser, text))
 			}
 			return count

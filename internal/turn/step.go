@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -73,10 +74,11 @@ type Step struct {
 	// Report is what the step has done so far.
 	Report Report
 
-	env    Env
-	req    Request
-	limits Limits
-	engine Engine
+	env Env
+	req Request
+	// limits are lowered by refusals, and given are as they were at the start.
+	limits, given Limits
+	engine        Engine
 
 	// claim holds the events that claim the session, until they are handed out.
 	claim  []events.Event
@@ -106,18 +108,14 @@ type Report struct {
 	Side bool
 	// Committed says that the reply ended the turn.
 	Committed bool
-	// Window is the model's, if a refusal named it. LikelyBytes is as in [Limits].
-	Window, LikelyBytes int
-	// MaxOutput and NeedsOutputCap are too, if a refusal named a cap.
-	MaxOutput      int
-	NeedsOutputCap bool
-	// TruncatedTo is how many tokens the model read, if that seems to be only part of the prompt.
-	TruncatedTo int
+	// LikelyBytes is as in [Limits].
+	LikelyBytes int
+	Lesson
 }
 
 // NewStep returns a step that has yet to [Step.Start].
 func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
-	return &Step{env: env, req: req.Read(), limits: limits, engine: e, forms: forms{asSent: limits.Target.renderer().Transparent}}
+	return &Step{env: env, req: req.Read(), limits: limits, given: limits, engine: e, forms: forms{asSent: limits.Target.renderer().Transparent}}
 }
 
 // Use changes the engine, for when it has failed. The action that it failed in can
@@ -235,7 +233,7 @@ func (st *Step) Resume(s *projections.Session) Output {
 func (st *Step) assemble() Output {
 	params := engine.AssembleParams{
 		TokenBudget:    st.budget.history(st.turn.size()),
-		AvailableTools: st.req.Chat.ToolNames(),
+		AvailableTools: st.req.toolNames(st.req.Chat.Tools),
 		Model:          st.req.Chat.Model,
 	}
 	if i := st.turn.request(); i >= 0 {
@@ -257,27 +255,22 @@ func (st *Step) Compacted(result engine.CompactResult) Output {
 	return st.assemble()
 }
 
-// Reply is a model's complete answer.
-type Reply struct {
-	Message engine.Message
-	// Envelope is the rest of the provider's response.
-	Envelope engine.JSON
-	Usage    events.Usage
-}
-
 // Replied takes the model's reply. One with tool calls leaves the turn open.
-func (st *Step) Replied(s *projections.Session, reply Reply) Output {
+func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 	message, prefilled := st.extras.joinPrefill(reply.Message)
 	entries := st.env.entries(message)
 	w := newWriter(st.env, s)
 	if truncated(s, reply) {
 		st.Report.TruncatedTo = reply.Usage.Input
 	}
-	w.add(&events.Replied{
+	replied := &events.Replied{
 		Entry: entries[0], Prefilled: prefilled, Response: reply.Envelope, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0,
 		Marks: st.req.replyMarks(s, message),
-	})
-	if st.Report.Committed = len(reply.Message.ToolCalls()) == 0; st.Report.Committed {
+	}
+	NoteThread(replied, s.TurnPrompt(s.Version).Plan, reply)
+	w.add(replied)
+	st.Report.Committed = len(reply.Message.ToolCalls()) == 0
+	if st.Report.Committed {
 		committed := accept(s, 0, entries, "", st.engine.Selected)
 		committed.Entries = nil // the reply's own event adds it
 		w.add(committed)

@@ -1,13 +1,13 @@
 package turn
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -16,8 +16,7 @@ import (
 // sees either way, so whatever measures or explains a prompt need not know of threads.
 func (st *Step) onThread(s *projections.Session, d draft) draft {
 	chat := st.req.Chat
-	mayCallTools := chat.Tools.IsArray() && chat.Tools != "[]"
-	if !st.limits.Target.renderer().KeepsThreads || chat.Fields.Get("store") == "false" || epochOf(d.plan) == "" && !mayCallTools {
+	if !st.limits.Target.renderer().KeepsThreads || chat.NoStore || epochOf(d.plan) == "" && !chat.HasTools() {
 		return d
 	}
 	d.plan.Thread = &events.Thread{Backend: st.limits.Target.Backend}
@@ -56,11 +55,11 @@ func epochOf(plan *events.Planned) string {
 // conversation's latest reply.
 func (st *Step) owns(s *projections.Session, t *projections.Thread, plan *events.Planned) bool {
 	last := t.Prompt.Plan
-	fields := s.Literal(last.Fields)
+	limits, _ := LimitsOf(s, last)
 	switch {
 	case last.Engine != st.engine.ID, epochOf(last) != epochOf(plan), epochOf(plan) == "" && t.Prompt.Turn != s.Turn.ID:
 		return false
-	case last.Thread.Backend != plan.Thread.Backend, fields == nil || fields.Value.Get("model") != st.req.Chat.Fields.Get("model"):
+	case last.Thread.Backend != plan.Thread.Backend, cmp.Or(limits.Target.Name, last.Model) != cmp.Or(st.limits.Target.Name, st.req.Chat.Model):
 		return false
 	}
 	if i := lastReply(st.turn.entries); i >= 0 {
@@ -88,23 +87,30 @@ func (st *Step) hasRoom(t *projections.Thread, messages []engine.Entry, d draft)
 	}
 	// What a thread holds cannot be cut, so its next request has to fit as it is.
 	const capBytes = 64
-	body := st.limits.Target.renderer().Body(openai.Prompt{
+	body := st.limits.Target.renderer().Body(wire.Prompt{
 		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(),
 		Messages: pointers(messages), Thread: threadOf(d.plan),
 	})
 	return len(body)+capBytes <= st.limits.MaxBytes && (st.limits.LikelyBytes == 0 || len(body)+capBytes <= st.limits.LikelyBytes)
 }
 
-func threadOf(plan *events.Planned) openai.Thread {
+func threadOf(plan *events.Planned) wire.Thread {
 	if plan.Thread == nil {
-		return openai.Thread{}
+		return wire.Thread{}
 	}
-	return openai.Thread{Keep: true, Previous: plan.Thread.Previous, Held: plan.Thread.Held}
+	return wire.Thread{Keep: true, Previous: plan.Thread.Previous, Held: plan.Thread.Held}
+}
+
+// NoteThread gives the event of a reply what a later prompt needs to continue from it.
+func NoteThread(d *events.Replied, plan *events.Planned, reply wire.Reply) {
+	if plan.Thread != nil && !reply.Unstored {
+		d.Thread, d.Reasoned = reply.ID, reply.Reasoned
+	}
 }
 
 // lostThread reports whether a failure is the fault of the thread that the latest prompt
 // continued. Logging it ends that thread, so the next attempt sends the whole context.
-func lostThread(s *projections.Session, failure *provider.Error) bool {
+func lostThread(s *projections.Session, failure *wire.Failure) bool {
 	last := s.TurnPrompt(s.Version)
-	return last != nil && threadOf(last.Plan).Previous != "" && (failure.Kind == provider.KindForgotten || failure.Kind == provider.KindOverflow)
+	return last != nil && threadOf(last.Plan).Previous != "" && (failure.Kind == wire.KindForgotten || failure.Kind == wire.KindOverflow)
 }

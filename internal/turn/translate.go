@@ -4,13 +4,13 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 // Translate returns the body of a request that has no session, for its model's backend.
 // Its messages are repaired, and never trimmed.
-func Translate(chat *openai.Request, l Limits) ([]byte, error) {
+func Translate(chat *wire.Request, l Limits) ([]byte, error) {
 	h := &history{messages: chat.Messages, indexes: chat.Indexes, instructions: chat.Instructions}
 	h.takePrefill()
 	messages, ids := make([]engine.Entry, len(h.messages)), make([]string, len(h.messages))
@@ -22,10 +22,10 @@ func Translate(chat *openai.Request, l Limits) ([]byte, error) {
 	if messages, _ = transcript.Repair(messages, tokens.Message); len(messages) == 0 {
 		return nil, Refuse(CodeInvalid, "messages", "messages must hold a user message")
 	}
-	prompt := openai.Prompt{
-		Fields: l.Target.address(chat.Fields, chat.Model), System: chat.System, Tools: chat.Tools,
+	prompt := wire.Prompt{
+		Fields: addressed(chat, l).Fields, System: chat.System, Tools: chat.Tools,
 		Messages: x.weave(pointers(messages)), Prefill: x.prefill != nil,
 	}
-	l.capOutput(&prompt, chat.MaxOutput, engine.TotalTokens(messages)+tokens.Text(string(chat.System+chat.Tools)))
+	l.capOutput(&prompt, chat, engine.TotalTokens(messages)+tokens.Text(string(chat.System+chat.Tools)))
 	return l.Target.renderer().Body(prompt), nil
 }

@@ -2,9 +2,9 @@ package turn
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -18,14 +18,14 @@ const (
 // truncated reports whether the usage of a reply to the latest prompt shows that the server
 // read only part of it. A better tokenizer counts less too, but never under half, and its
 // count grows with the prompt.
-func truncated(s *projections.Session, reply Reply) bool {
+func truncated(s *projections.Session, reply wire.Reply) bool {
 	reported := reply.Usage.Input
 	latest, before := lastTwoPrompts(s)
 	if latest == nil || reported < minWindowTokens || latest.Plan.Tokens.Total()-reported < minMissingTokens {
 		return false
 	}
 	estimated := latest.Plan.Tokens.Total()
-	read, sure := reported+cachedTokens(reply.Envelope), estimated-doubtfulTokens(s.LastPrompt)
+	read, sure := reported+reply.CachedTokens, estimated-doubtfulTokens(s.LastPrompt)
 	if sure-read < minMissingTokens {
 		return false
 	}
@@ -55,20 +55,6 @@ func lastTwoPrompts(s *projections.Session) (latest, before *projections.Prompt)
 		}
 	}
 	return latest, nil
-}
-
-// cachedTokens is what a response says was read from a cache. Most servers count it as
-// part of the prompt, but not all.
-func cachedTokens(envelope engine.JSON) (most int) {
-	usage := envelope.Get("usage")
-	for _, count := range []engine.JSON{
-		usage.Get("prompt_tokens_details").Get("cached_tokens"), usage.Get("prompt_cache_hit_tokens"),
-		usage.Get("cache_read_input_tokens"), usage.Get("cache_creation_input_tokens"), envelope.Get("timings").Get("cache_n"),
-	} {
-		n, _ := strconv.ParseInt(string(count), 10, 32) // 0 if it is absent
-		most = max(most, int(n))
-	}
-	return most
 }
 
 // doubtfulTokens counts the messages that may cost a model next to nothing: old thinking

@@ -7,7 +7,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -203,7 +202,7 @@ func (d *differ) move(runs *[]events.Part, n *projections.Node) {
 
 // word notes how message i differs from the form in which the client last sent that item.
 func (d *differ) word(n *projections.Node, i int) {
-	m, same := openai.WithoutKeptThinking(d.messages[i], n.Message), d.ids[i] == n.SentAs
+	m, same := d.api.Echoed(d.messages[i], n.Message), d.ids[i] == n.SentAs
 	m.Timestamp = n.Timestamp
 	switch {
 	case n.Idle, same && (!d.asSent || m.Equal(n.Form(true).Message)):

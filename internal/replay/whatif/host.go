@@ -14,9 +14,10 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -28,7 +29,7 @@ const maxNotes = 16
 type host struct {
 	recording *Recording
 	engine    *bus.Client
-	upstream  *provider.Client
+	upstream  *backend.Client
 	env       turn.Env
 
 	// mu is held all through a rerun, except while the engine has a call. Then the
@@ -108,7 +109,7 @@ func (h *host) write(batch ...events.Event) error {
 // gives up with a refusal. It returns the last prompt's plan, if there was one, and
 // leaves the step running either way.
 func (h *host) prepare(
-	ctx context.Context, request turn.Recorded, limits turn.Limits, refuses func(plan *events.Planned, bytes int) *provider.Error,
+	ctx context.Context, request turn.Recorded, limits turn.Limits, refuses func(plan *events.Planned, bytes int) *wire.Failure,
 ) (plan *events.Planned, refusal, err error) {
 	info := h.engine.Info()
 	if err := h.catchUp(ctx); err != nil {

@@ -10,9 +10,10 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
@@ -61,12 +62,12 @@ func (h *host) askAnywhere(ctx context.Context, r request) (engine.Completion, e
 	}
 	h.totals.ModelCalls++
 	h.note("no recorded answer fits, so %s was asked", h.upstream.Name())
-	reply, err := h.upstream.Complete(ctx, provider.Request{Body: r.body(turn.Limits{})})
+	reply, err := h.upstream.Complete(ctx, backend.Request{Body: r.body(turn.Limits{})})
 	if err != nil {
 		h.note("the upstream failed: %v", err)
 		return engine.Completion{}, err
 	}
-	message, _, err := openai.SplitResponse(reply.Completion)
+	message, _, err := chat.SplitResponse(reply.Completion)
 	usage := engine.Usage{InputTokens: reply.PromptTokens, OutputTokens: reply.CompletionTokens}
 	return engine.Completion{Text: message.Text(), StopReason: reply.FinishReason, Usage: usage}, err
 }
@@ -74,12 +75,14 @@ func (h *host) askAnywhere(ctx context.Context, r request) (engine.Completion, e
 // complete serves a model call of the engine's own.
 func (h *host) complete(ctx context.Context, req engine.CompleteRequest) (engine.Completion, error) {
 	req.Model = cmp.Or(req.Model, h.summaryModel())
-	body, _, err := turn.PlanCompletion(h.s, h.env, h.engine.Info().ID, turn.Limits{}, req)
+	aside, err := turn.NewEngineCall(h.env, h.engine.Info().ID, turn.Limits{}, req)
 	if err != nil {
 		return engine.Completion{}, err
 	}
+	body, _, _ := aside.Plan(h.s)
 	answer, err := h.askAnywhere(ctx, request{req.Model, func(l turn.Limits) []byte {
-		body, _, _ := turn.PlanCompletion(h.s, h.env, h.engine.Info().ID, l, req) // it has been checked
+		aside, _ := turn.NewEngineCall(h.env, h.engine.Info().ID, l, req) // it has been checked
+		body, _, _ := aside.Plan(h.s)
 		return body
 	}})
 	if errors.Is(err, errNoAnswer) {
@@ -136,14 +139,14 @@ func (h *host) runSummariser(ctx context.Context, job legacy.Job, ask asker) (su
 	summariser := legacy.Summariser{Window: turn.ScaleOf(h.s, model).ForOtherText().ToHost(h.limits.Window)}
 	summariser.Ask = func(ctx context.Context, q legacy.Question) (string, error) {
 		answer, err := ask(ctx, request{model, func(l turn.Limits) []byte {
-			body, _ := turn.PlanSummary(h.s, h.env, h.engine.Info().ID, model, l, q)
+			body, _, _ := turn.NewSummaryCall(h.env, h.engine.Info().ID, model, l, q).Plan(h.s)
 			return body
 		}})
-		switch failure, failed := errors.AsType[*provider.Error](err); {
+		switch failure, failed := errors.AsType[*wire.Failure](err); {
 		case errors.Is(err, errNoAnswer):
 			madeUp = true
 			return placeholder([]byte(q.Text()), job.Budget/8), nil
-		case failed && (failure.Kind == provider.KindOverflow || failure.Kind == provider.KindTooLarge):
+		case failed && (failure.Kind == wire.KindOverflow || failure.Kind == wire.KindTooLarge):
 			return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
 		case answer.StopReason == "length" || answer.StopReason == "content_filter":
 			return "", fmt.Errorf("the summary model's reply was cut off (%s)", answer.StopReason)

@@ -3,7 +3,7 @@ package whatif
 import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -53,7 +53,7 @@ func requestPart(model, toolsHash string, count int) part {
 
 func partsOf(messages []engine.Entry, renamed origins) []part {
 	parts := make([]part, len(messages))
-	for i, sent := range openai.FormatHistory(messages) {
+	for i, sent := range chat.FormatHistory(messages) {
 		parts[i] = part{messages[i], string(sent)}
 		parts[i].ID = renamed.of(parts[i].ID)
 	}

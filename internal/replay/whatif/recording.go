@@ -9,9 +9,10 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
 	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -153,16 +154,15 @@ func (x *indexer) plan(m replay.Moment, plan *events.Planned) error {
 }
 
 // requestOf rebuilds all of a client's request but its conversation.
-func requestOf(s *projections.Session, plan *events.Planned) (*openai.Request, error) {
+func requestOf(s *projections.Session, plan *events.Planned) (*wire.Request, error) {
 	fields := literal(s, plan.Fields).Value
-	chat, problem := openai.ParseRequest(fields.With("messages", `[{"role":"user","content":"."}]`), 1)
+	parsed, problem := chat.ParseRequest(fields.With("messages", `[{"role":"user","content":"."}]`), 1)
 	if problem != nil {
 		return nil, fmt.Errorf("a recorded request cannot be read: %w", problem)
 	}
-	return &openai.Request{
-		Model: plan.Model, MaxOutput: chat.MaxOutput,
-		Fields: fields, System: literal(s, plan.System).Value, Tools: literal(s, plan.Tools).Value,
-	}, nil
+	parsed.Model, parsed.Fields, parsed.Messages = plan.Model, fields, nil
+	parsed.System, parsed.Tools = literal(s, plan.System).Value, literal(s, plan.Tools).Value
+	return parsed, nil
 }
 
 func targetOf(s *projections.Session, plan *events.Planned) turn.Target {

@@ -9,10 +9,10 @@ import (
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/openai"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // recordedStep is a step of the log, which is rerun once its outcome is known.
@@ -77,7 +77,7 @@ func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []
 	limits := f.limits
 	limits.Threshold.Off = limits.Threshold.Off || f.recording.hasPrompts
 	model := cmp.Or(f.model, unnamedModel)
-	chat := &openai.Request{Model: model, Fields: engine.JSON("").With("model", engine.JSONString(model))}
+	chat := chat.API.Compose(model, "", 0, nil)
 	start := 0
 	for i, e := range c.Entries {
 		if e.Role != engine.RoleAssistant || i == start || c.Idle {
@@ -102,7 +102,7 @@ func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []
 // redo takes the admitted step as far as its model call, and reports its row. Answered
 // says that the recorded step got a reply.
 func (f *follower) redo(ctx context.Context, step *recordedStep, limits turn.Limits, answered bool) (*events.Planned, error) {
-	plan, refusal, err := f.prepare(ctx, step.request, limits, func(plan *events.Planned, bytes int) *provider.Error {
+	plan, refusal, err := f.prepare(ctx, step.request, limits, func(plan *events.Planned, bytes int) *wire.Failure {
 		return f.refusalOf(step, plan, bytes)
 	})
 	if err != nil {
@@ -128,17 +128,17 @@ func (f *follower) redo(ctx context.Context, step *recordedStep, limits turn.Lim
 
 // refusalOf returns the model's recorded refusal of a prompt no larger than this one.
 // Another window stands for another model, of which the log knows nothing.
-func (f *follower) refusalOf(step *recordedStep, plan *events.Planned, bytes int) *provider.Error {
+func (f *follower) refusalOf(step *recordedStep, plan *events.Planned, bytes int) *wire.Failure {
 	for _, a := range slices.Backward(step.attempts) {
 		if a.failure == nil || f.windowIsGiven && a.plan.Budget != plan.Budget || continues(a.plan) != continues(plan) {
 			continue
 		}
 		switch refusal := errorOf(a.failure); {
-		case refusal.Kind == provider.KindForgotten:
+		case refusal.Kind == wire.KindForgotten:
 			f.note("the provider has forgotten the thread, as it had in the log")
 			return refusal
-		case refusal.Kind == provider.KindTooLarge && bytes >= a.bytes,
-			refusal.Kind == provider.KindOverflow && plan.Tokens.Total() >= a.plan.Tokens.Total() && plan.MaxOutput == a.plan.MaxOutput:
+		case refusal.Kind == wire.KindTooLarge && bytes >= a.bytes,
+			refusal.Kind == wire.KindOverflow && plan.Tokens.Total() >= a.plan.Tokens.Total() && plan.MaxOutput == a.plan.MaxOutput:
 			f.note("the model refuses a prompt of %d tokens, as it refused one of %d in the log", plan.Tokens.Total(), a.plan.Tokens.Total())
 			return refusal
 		}
@@ -149,9 +149,9 @@ func (f *follower) refusalOf(step *recordedStep, plan *events.Planned, bytes int
 // continues reports whether a prompt rests on a thread, whose refusal says nothing of one that does not.
 func continues(plan *events.Planned) bool { return plan.Thread != nil && plan.Thread.Previous != "" }
 
-func errorOf(failure *events.ModelFailed) *provider.Error {
-	return &provider.Error{
-		Kind: provider.Kind(failure.Kind), Status: failure.Status, Message: failure.Message,
+func errorOf(failure *events.ModelFailed) *wire.Failure {
+	return &wire.Failure{
+		Kind: wire.Kind(failure.Kind), Status: failure.Status, Message: failure.Message,
 		Limit: failure.Window, PromptTokens: failure.PromptTokens,
 	}
 }

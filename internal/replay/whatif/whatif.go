@@ -12,9 +12,9 @@ import (
 	"fmt"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -24,7 +24,7 @@ type Options struct {
 	// Limits without a window give each prompt the one that it was recorded with.
 	Limits turn.Limits
 	// Model, if set, answers the summary and engine calls that the log has no answer to.
-	Model *provider.Client
+	Model *backend.Client
 }
 
 // Row is one model step, in both runs.

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus"
-	"github.com/turnpipe/turnpipe/internal/provider"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
@@ -59,7 +59,7 @@ type outcome struct {
 	text string
 }
 
-func try(t *testing.T, log []byte, until string, e engine.Engine, window int, model *provider.Client) (o outcome, err error) {
+func try(t *testing.T, log []byte, until string, e engine.Engine, window int, model *backend.Client) (o outcome, err error) {
 	recording, err := whatif.Load(bytes.NewReader(log), until)
 	require.NoError(t, err)
 	options := whatif.Options{Engine: bus.Direct(e), Limits: turn.DefaultLimits, Model: model}
@@ -193,7 +193,7 @@ func TestASmallerWindow(t *testing.T) {
 	assert.EqualValues(t, plan.Get("system").Int()+plan.Get("tools").Int(), row.Rerun.Reusable)
 	assert.Equal(t, o.text, rerun(t, log, legacy.Engine{}, 3000).text, "a rerun repeats exactly")
 
-	model, err := provider.New(provider.Config{BaseURL: g.Model.URL})
+	model, err := backend.New(backend.Config{BaseURL: g.Model.URL})
 	require.NoError(t, err)
 	defer model.Close()
 	before := len(g.Model.Calls())

@@ -1,0 +1,187 @@
+package backend
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// forwardLineBytes is how much of a line is held back at most while its end is
+// awaited. An error is far shorter, so a key in one is seen whole.
+const forwardLineBytes = 16 << 10
+
+// InferenceRoutes are the paths besides chat that a client may POST to with the operator's
+// key. Each runs a model on its request. A route that makes, lists or changes anything in
+// the provider's account does not belong here.
+var InferenceRoutes = []string{
+	// OpenAI
+	"embeddings", "completions", "moderations",
+	"images/generations", "images/edits", "images/variations",
+	"audio/speech", "audio/transcriptions", "audio/translations",
+	// vLLM, and for the first also llama.cpp
+	"rerank", "score",
+	// Mistral
+	"fim/completions", "ocr", "classifications", "chat/classifications", "chat/moderations",
+}
+
+func isInferenceRoute(path string) bool { return slices.Contains(InferenceRoutes, path) }
+
+// HasInferenceRoutes reports whether the upstream can have any of [InferenceRoutes].
+// Anthropic's API and the offline model have only chat.
+func (c *Client) HasInferenceRoutes() bool {
+	_, offline := c.transport.(offlineModel)
+	return !offline && c.api != APIAnthropic
+}
+
+// plainModelName matches the names that stay below models/ however a server or its proxy
+// decodes a path: they have no dot segment, escape, backslash, parameter or query.
+var plainModelName = regexp.MustCompile(`^[\w@][\w@.:+-]*(/[\w@][\w@.:+-]*)*$`)
+
+// Model returns what the upstream has at models/{name}. That is nothing if it lacks the
+// model or the route, or if the name is not safe in a path. The error is ctx's, or an [*wire.Failure].
+func (c *Client) Model(ctx context.Context, name string) (engine.JSON, error) {
+	if !plainModelName.MatchString(name) {
+		return "", nil
+	}
+	resp, err := c.send(ctx, modelsPath+"/"+url.PathEscape(name), nil)
+	if err != nil {
+		return "", c.publish(err, nil)
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
+	switch {
+	case err != nil:
+		return "", c.publish(err, resp.Header)
+	case resp.StatusCode == http.StatusNotFound, resp.StatusCode == http.StatusMethodNotAllowed:
+		return "", nil
+	case resp.StatusCode/100 != 2:
+		return "", c.publish(parseError(resp.StatusCode, body), resp.Header)
+	}
+	if model, _ := engine.ParseJSON(body); model.Get("id") != "" {
+		return model, nil
+	}
+	return "", nil
+}
+
+// Forward passes a request through to path, "chat/completions", "models" or one of
+// [InferenceRoutes], and the response back to w: its status, its safe headers, and its
+// body as it arrives, with the key hidden in errors. Of r it uses only the context.
+//
+// If no response begins, Forward writes nothing and returns an [*wire.Failure] or the
+// context's error. If a response breaks off later, Forward panics with
+// [http.ErrAbortHandler], as net/http/httputil does: only a broken connection
+// tells the client that the body is incomplete. Middleware must let that panic
+// through. Any other error is from writing to w.
+func (c *Client) Forward(w http.ResponseWriter, r *http.Request, path, contentType string, body []byte) error {
+	if path != chatPath && path != modelsPath && !isInferenceRoute(path) {
+		return fmt.Errorf("cannot forward %q: it is no inference route", path)
+	}
+	resp, err := c.sendAs(r.Context(), path, contentType, body)
+	if err != nil {
+		return c.publish(err, nil)
+	}
+	defer resp.Body.Close()
+
+	for name, values := range resp.Header {
+		if isSafeHeader(name) {
+			w.Header()[name] = values
+		}
+	}
+	w.WriteHeader(resp.StatusCode)
+	if resp.StatusCode >= http.StatusBadRequest {
+		return c.forwardError(w, resp.Body)
+	}
+	if isBinary(resp.Header.Get("Content-Type")) {
+		return forwardBytes(w, resp.Body)
+	}
+	return c.forwardLines(w, resp.Body)
+}
+
+func isBinary(contentType string) bool {
+	kind, subtype, _ := strings.Cut(strings.ToLower(contentType), "/")
+	return kind == "audio" || kind == "image" || strings.HasPrefix(subtype, "octet-stream")
+}
+
+// forwardBytes copies each piece as it comes. Audio has no lines to wait for, and hiding
+// a short key that its bytes spell by chance would damage it.
+func forwardBytes(w http.ResponseWriter, body io.Reader) error {
+	control := http.NewResponseController(w)
+	piece := make([]byte, 32<<10)
+	for {
+		n, readErr := body.Read(piece)
+		if _, err := w.Write(piece[:n]); err != nil {
+			return err
+		}
+		if err := control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+			return err
+		}
+		switch {
+		case errors.Is(readErr, io.EOF):
+			return nil
+		case readErr != nil:
+			panic(http.ErrAbortHandler)
+		}
+	}
+}
+
+// isSafeHeader is a list of what may pass: the rest can name the account, set
+// cookies, or describe an encoding that the transport has already undone.
+func isSafeHeader(name string) bool {
+	switch name {
+	case "Content-Type", "Cache-Control", "Retry-After", "Retry-After-Ms", "X-Should-Retry",
+		"X-Request-Id", "Request-Id", "Openai-Processing-Ms", "Openai-Version", "X-Accel-Buffering":
+		return true
+	}
+	return strings.HasPrefix(name, "X-Ratelimit-") || strings.HasPrefix(name, "Anthropic-Ratelimit-")
+}
+
+// forwardError reads the body first, so that no key straddles two writes.
+func (c *Client) forwardError(w io.Writer, body io.Reader) error {
+	text, err := io.ReadAll(body)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	_, err = io.WriteString(w, c.secrets.redact(string(text)))
+	return err
+}
+
+// forwardLines copies by lines, because an error can also come under 200.
+func (c *Client) forwardLines(w http.ResponseWriter, body io.Reader) error {
+	control := http.NewResponseController(w)
+	r := bufio.NewReaderSize(body, forwardLineBytes)
+	failed := false
+	for {
+		if waiting, _ := r.Peek(r.Buffered()); !bytes.Contains(waiting, []byte("\n")) {
+			if err := control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+				return err
+			}
+		}
+		line, readErr := r.ReadSlice('\n')
+		// Inside a model's text the quotes would be escaped.
+		failed = failed || bytes.Contains(line, []byte(`"error"`)) && !bytes.Contains(line, []byte(`"error":null`)) ||
+			bytes.HasPrefix(line, []byte("event: error")) || bytes.HasPrefix(line, []byte("error:"))
+		if failed {
+			line = []byte(c.secrets.redact(string(line)))
+		}
+		if _, err := w.Write(line); err != nil {
+			return err
+		}
+		switch {
+		case errors.Is(readErr, io.EOF):
+			return nil
+		case readErr != nil && !errors.Is(readErr, bufio.ErrBufferFull):
+			_ = control.Flush() // the connection is about to be broken anyway
+			panic(http.ErrAbortHandler)
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package backend
+
+import (
+	"time"
+
+	"github.com/turnpipe/turnpipe/internal/turn"
+)
+
+// truncationWarningGap is the least time between two warnings about one model.
+const truncationWarningGap = 10 * time.Minute
+
+// learned is what a model's replies have shown of it. Zero means nothing.
+type learned struct {
+	window, maxOutput int
+	needsOutputCap    bool
+	warned            time.Time
+}
+
+// Learn takes what a call has shown of a model's limits, and tells the operator what is news.
+func (r *Router) Learn(model string, lesson turn.Lesson) {
+	if lesson == (turn.Lesson{}) {
+		return
+	}
+	r.learning.Lock()
+	defer r.learning.Unlock()
+	before, _ := r.learned.Get(model)
+	known, window := before, r.Describe(model).Window
+	if lesson.Window > 0 && lesson.Window < window {
+		known.window = lesson.Window
+		r.logger.Warn("the model's window is smaller than is configured", "model", model, "window", lesson.Window)
+	}
+	if lesson.MaxOutput > 0 {
+		known.maxOutput = lowest(known.maxOutput, lesson.MaxOutput)
+		known.needsOutputCap = known.needsOutputCap || lesson.NeedsOutputCap
+	}
+	if known.maxOutput != before.maxOutput || known.needsOutputCap != before.needsOutputCap {
+		r.logger.Warn("the model's output cap is lower than was asked for: set its max-output-tokens", "model", model, "cap", lesson.MaxOutput)
+	}
+	if lesson.TruncatedTo > 0 {
+		r.truncations.Inc()
+	}
+	if lesson.TruncatedTo > 0 && time.Since(known.warned) > truncationWarningGap {
+		known.warned = time.Now()
+		r.logger.Warn("the server seems to have cut the prompt without saying so: raise its context size "+
+			"(for Ollama, OLLAMA_CONTEXT_LENGTH or num_ctx), or lower the model's context-window to match it",
+			"model", model, "reported", lesson.TruncatedTo, "window", window)
+	}
+	r.learned.Add(model, known)
+}
+
+// lowest takes 0 for no limit.
+func lowest(a, b int) int {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}

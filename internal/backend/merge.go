@@ -1,0 +1,126 @@
+package backend
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxMergeDepth bounds the descent into nested deltas. Anything deeper is
+// replaced whole.
+const maxMergeDepth = 4
+
+// object is a JSON object that is built from deltas and keeps its keys in the
+// order they came. It never holds more than the reply that fed it.
+type object struct {
+	keys   []string
+	fields map[string]*field
+}
+
+// field is a value under construction. The first of items, text, nested and raw
+// that is not empty is the value, and with none it is null.
+type field struct {
+	items []string
+	// text is the inside of a JSON string, still escaped, so that a surrogate
+	// pair or a character split between two chunks joins up again.
+	text   []byte
+	nested object
+	raw    string
+}
+
+func (o *object) empty() bool { return len(o.keys) == 0 }
+
+// field returns the field called key, adding it as null if need be.
+func (o *object) field(key string) *field {
+	if o.fields == nil {
+		o.fields = map[string]*field{}
+	}
+	if o.fields[key] == nil {
+		o.fields[key] = &field{}
+		o.keys = append(o.keys, key)
+	}
+	return o.fields[key]
+}
+
+func (o *object) set(key, raw string) { *o.field(key) = field{raw: raw} }
+
+// replace keeps the latest value, except that the placeholders with which
+// servers pad their chunks never displace a real one.
+func (o *object) replace(key string, value gjson.Result) {
+	f := o.field(key)
+	if placeholder := value.Raw == "null" || value.Raw == `""` || value.Raw == "0"; !placeholder || f.isNull() {
+		*f = field{raw: value.Raw}
+	}
+}
+
+// extend treats value as the next piece: strings are concatenated, arrays
+// appended and objects merged.
+func (o *object) extend(key string, value gjson.Result, depth int) {
+	f := o.field(key)
+	switch {
+	case value.Type == gjson.String && !isLabel(key):
+		f.raw = `""`
+		f.text = append(f.text, value.Raw[1:len(value.Raw)-1]...)
+	case value.IsArray():
+		f.raw = "[]"
+		for _, item := range value.ForEach {
+			f.textToPart()
+			f.items = append(f.items, item.Raw)
+		}
+	case value.IsObject() && depth < maxMergeDepth:
+		f.raw = "{}"
+		for k, v := range value.ForEach {
+			f.nested.extend(k.Str, v, depth+1)
+		}
+	default:
+		o.replace(key, value)
+	}
+}
+
+// isLabel reports whether a string of this name comes whole, and may be
+// repeated in every chunk, rather than in pieces.
+func isLabel(key string) bool {
+	switch key {
+	case "role", "id", "type", "name", "channel", "format":
+		return true
+	}
+	return strings.HasSuffix(key, "signature")
+}
+
+func (o *object) render() string {
+	out := []byte{'{'}
+	for i, key := range o.keys {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(append(out, quote(key)...), ':')
+		out = append(out, o.fields[key].render()...)
+	}
+	return string(append(out, '}'))
+}
+
+func (f *field) isNull() bool { return f.raw == "" || f.raw == "null" }
+
+// textToPart keeps the text of content that is streamed partly as strings and
+// partly as arrays of parts, as Mistral's reasoning models do.
+func (f *field) textToPart() {
+	if len(f.text) > 0 {
+		f.items = append(f.items, `{"type":"text","text":"`+string(f.text)+`"}`)
+		f.text = nil
+	}
+}
+
+func (f *field) render() string {
+	switch {
+	case len(f.items) > 0:
+		f.textToPart()
+		return jsonArray(f.items)
+	case len(f.text) > 0:
+		return `"` + string(f.text) + `"`
+	case !f.nested.empty():
+		return f.nested.render()
+	case f.isNull():
+		return "null"
+	}
+	return f.raw
+}

@@ -1,0 +1,129 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/render"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
+)
+
+// maxLearnedModels bounds the models whose real limits are remembered.
+const maxLearnedModels = 1024
+
+// Router sends each call to its model's backend. It is safe for concurrent use.
+type Router struct {
+	// Upstream serves the models that name none of Named.
+	Upstream *Client
+	Named    map[string]Backend
+
+	routes atomic.Pointer[Routes]
+	logger *slog.Logger
+	// learned is kept until the process ends, and changed under learning.
+	learned     *lru.Cache[string, learned]
+	learning    sync.Mutex
+	truncations prometheus.Counter
+}
+
+// NewRouter returns a router that has yet to be given its backends.
+func NewRouter(routes Routes, metrics prometheus.Registerer, logger *slog.Logger) *Router {
+	r := &Router{logger: logger, truncations: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+		Namespace: "pipeline", Name: "truncated_prompts_total", Help: "Prompts that a server seems to have cut without saying so.",
+	})}
+	r.learned, _ = lru.New[string, learned](maxLearnedModels) // fails only for a size below 1
+	r.SetRoutes(routes)
+	return r
+}
+
+// SetRoutes changes the routes for the calls that start from now on.
+func (r *Router) SetRoutes(routes Routes) { r.routes.Store(&routes) }
+
+// Routes returns those in force, which the caller must not change.
+func (r *Router) Routes() *Routes { return r.routes.Load() }
+
+func (r *Router) backend(target turn.Target) Backend {
+	if named := r.Named[target.Backend]; named != nil {
+		return named
+	}
+	return r.Upstream
+}
+
+// Describe returns a model with its configured limits, lowered to what it has been seen to take.
+func (r *Router) Describe(name string) turn.Model {
+	routes := r.Routes()
+	limits, listed := routes.Model(name)
+	b := r.backend(limits.Target)
+	m := turn.Model{
+		Limits: limits, Listed: listed, Backend: cmp.Or(limits.Target.Backend, b.Name()), API: string(b.API()),
+		Capabilities: b.Capabilities(), IsProgram: b.API() == APICommand,
+	}
+	if !listed && routes.OnlyListed {
+		_, m.Unserved = routes.route(name)
+	}
+	m.Summary, m.MaxWait = routes.Summary, routes.MaxRetryWait
+	if m.IsProgram && m.Summary.Model == "" && len(m.Summary.Fallbacks) == 0 {
+		m.Threshold.Off = true // there is nothing to summarise with
+	}
+	seen, _ := r.learned.Get(name)
+	m.Window, m.MaxOutput = lowest(m.Window, seen.window), lowest(m.MaxOutput, seen.maxOutput)
+	m.NeedsOutputCap = seen.needsOutputCap
+	return m
+}
+
+// Complete calls a model. A reply that cannot be stored is the provider's failure.
+func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Call) (wire.Reply, error) {
+	req := Request{Body: call.Body, HideUsage: call.HideUsage}
+	if call.Relay != nil {
+		req.Relay = func(data []byte) error { return call.Relay(wire.Chunk{Data: data, Text: chat.ChunkText(data)}) }
+	}
+	raw, err := r.backend(target).Complete(ctx, req)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	message, envelope, err := chat.SplitResponse(raw.Completion)
+	if err != nil {
+		return wire.Reply{}, cutError("cannot be read: %v", err)
+	}
+	reply := chat.ReplyOf(render.Keep(target.Renderer, call.Body, message), envelope)
+	reply.FinishReason, reply.Held = raw.FinishReason, raw.Held
+	reply.Usage = events.Usage{Input: raw.PromptTokens, Output: raw.CompletionTokens}
+	return reply, nil
+}
+
+// Passage returns the client to pass a request with no session to, and the name that
+// the model has there, if that differs. The client is nil for a backend that speaks
+// another API, to which the request has to be translated.
+func (r *Router) Passage(model string) (client *Client, name string, err error) {
+	limits, err := r.Routes().route(model)
+	if backend := r.backend(limits.Target); err == nil && backend.API() == APIOpenAI {
+		client, _ = backend.(*Client)
+	}
+	return client, limits.Target.Name, err
+}
+
+// InferencePassage is like [Router.Passage] for one of [InferenceRoutes]. Those
+// are never translated, so it refuses a backend that cannot have them.
+func (r *Router) InferencePassage(route, model string) (client *Client, name string, err error) {
+	limits, err := r.Routes().route(model)
+	if err != nil {
+		return nil, "", err
+	}
+	backend := r.backend(limits.Target)
+	client, overHTTP := backend.(*Client)
+	if !overHTTP || !client.HasInferenceRoutes() {
+		return nil, "", turn.Refuse(turn.CodeUnsupported, "model",
+			"the backend of the model %.80q (%s) serves only chat: %s needs a server with the api openai or responses",
+			model, cmp.Or(limits.Target.Backend, backend.Name()), route)
+	}
+	return client, limits.Target.Name, nil
+}

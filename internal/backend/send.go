@@ -1,0 +1,140 @@
+package backend
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
+
+const (
+	maxReplyBytes = 64 << 20
+	maxErrorBytes = 1 << 20
+
+	// After [DONE] the end of the body is worth a short wait, because only a
+	// body read to its end leaves a connection that can be reused.
+	drainTimeout  = 20 * time.Millisecond
+	maxDrainBytes = 4 << 10
+)
+
+var errSilent = errors.New("upstream is silent")
+
+// send makes one request, whose payload is JSON. Its errors, and those of reading the
+// response's body, are ctx's error or an *wire.Failure.
+func (c *Client) send(ctx context.Context, path string, payload []byte) (*http.Response, error) {
+	return c.sendAs(ctx, path, "application/json", payload)
+}
+
+// sendAs is like [Client.send], for a payload of any type.
+func (c *Client) sendAs(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	body := &watchedBody{client: c, caller: ctx, timeout: c.idleTimeout}
+	body.call, body.cancel = context.WithCancelCause(ctx)
+	body.timer = time.AfterFunc(c.idleTimeout, func() { body.cancel(errSilent) })
+	defer body.timer.Stop()
+
+	resp, err := c.roundTrip(body.call, path, contentType, payload)
+	if err != nil {
+		defer body.cancel(nil)
+		return nil, body.explain(gatewayError(wire.KindUnreachable, "cannot reach the upstream %s: %v", c.name, err))
+	}
+	body.source, resp.Body = resp.Body, body
+	// Such a reply is relayed and never held, and a batch of embeddings can pass the limit.
+	body.anySize = isInferenceRoute(path) && resp.StatusCode/100 == 2
+	if resp.StatusCode/100 == 3 {
+		resp.Body.Close()
+		target := "another address"
+		if u, err := resp.Location(); err == nil {
+			target = publicURL(u)
+		}
+		return nil, gatewayError(wire.KindRefused, "the upstream %s redirects to %s, and redirects are not followed: correct --upstream, or the backend's url", c.name, target)
+	}
+	return resp, nil
+}
+
+func (c *Client) roundTrip(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
+	method := http.MethodPost
+	if path == modelsPath || strings.HasPrefix(path, modelsPath+"/") {
+		method, payload = http.MethodGet, nil
+	}
+	target := c.base.JoinPath(path)
+	target.User = nil
+	req, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "turnpipe")
+	req.Header.Set("Accept", "application/json, text/event-stream")
+	if isInferenceRoute(path) {
+		req.Header.Set("Accept", "*/*")
+	}
+	if method == http.MethodPost {
+		req.Header.Set("Content-Type", contentType)
+	}
+	c.dialect.sign(req.Header, c.key)
+	if user := c.base.User; user != nil && c.key == "" {
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
+	return c.transport.RoundTrip(req)
+}
+
+// watchedBody bounds a response body in size and in silence. The timer runs
+// only inside Read, so a slow client is not blamed on the upstream.
+type watchedBody struct {
+	client    *Client
+	source    io.ReadCloser
+	caller    context.Context
+	call      context.Context // caller, also cancelled by the timer
+	cancel    context.CancelCauseFunc
+	timer     *time.Timer
+	timeout   time.Duration
+	readBytes int
+	anySize   bool
+	err       error // sticky, since bufio reports an error only once
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	if b.err != nil {
+		return 0, b.err
+	}
+	b.timer.Reset(b.timeout)
+	n, err := b.source.Read(p)
+	b.timer.Stop()
+	b.readBytes += n
+	switch {
+	case b.readBytes > maxReplyBytes && !b.anySize:
+		n, b.err = 0, cutError("is larger than %d MiB", maxReplyBytes>>20)
+	case err == nil || errors.Is(err, io.EOF):
+		b.err = err
+	default:
+		b.err = b.explain(cutError("ended early: %v", err))
+	}
+	return n, b.err
+}
+
+func (b *watchedBody) Close() error {
+	b.timeout = drainTimeout
+	_, _ = b.Read(make([]byte, maxDrainBytes)) // failing costs only the connection
+	defer b.cancel(nil)
+	return b.source.Close()
+}
+
+// explain returns e, unless the failure was caused by the caller or the timer.
+func (b *watchedBody) explain(e *wire.Failure) error {
+	if err := b.caller.Err(); err != nil {
+		return err
+	}
+	if errors.Is(context.Cause(b.call), errSilent) {
+		e = gatewayError(e.Kind, "the upstream %s sent nothing for %s", b.client.name, b.timeout)
+		e.Status = http.StatusGatewayTimeout
+	}
+	return e
+}

@@ -1,0 +1,244 @@
+package backend
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
+
+const (
+	stop      = `{"id":"c","choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}`
+	usageOnly = `{"id":"c","choices":[],"usage":{"prompt_tokens":7,"completion_tokens":2}}`
+)
+
+func sse(events ...string) string { return "data: " + strings.Join(events, "\n\ndata: ") + "\n\n" }
+func delta(d string) string       { return `{"id":"c","choices":[{"index":0,"delta":` + d + `}]}` }
+func text(s string) string        { return delta(`{"content":"` + s + `"}`) }
+func tool(call string) string     { return delta(`{"tool_calls":[` + call + `]}`) }
+
+// transcript is a reply together with what the client was sent.
+type transcript struct {
+	*Reply
+	relayed []string
+}
+
+func (tr transcript) get(path string) gjson.Result { return gjson.GetBytes(tr.Completion, path) }
+func (tr transcript) message() gjson.Result        { return tr.get("choices.0.message") }
+func (tr transcript) all() []string                { return append(tr.relayed, texts(tr.Held)...) }
+
+func texts(chunks [][]byte) []string {
+	var list []string
+	for _, chunk := range chunks {
+		list = append(list, string(chunk))
+	}
+	return list
+}
+
+type canned struct{ body io.Reader }
+
+func (c canned) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(c.body)}, nil
+}
+
+func play(t *testing.T, body io.Reader, hideUsage bool) (tr transcript, err error) {
+	t.Helper()
+	c, err := New(Config{})
+	require.NoError(t, err)
+	c.transport = canned{body}
+	tr.Reply, err = c.Complete(t.Context(), Request{HideUsage: hideUsage, Relay: func(data []byte) error {
+		tr.relayed = append(tr.relayed, string(data))
+		return nil
+	}})
+	return tr, err
+}
+
+func mustPlay(t *testing.T, body string) transcript {
+	t.Helper()
+	tr, err := play(t, strings.NewReader(body), false)
+	require.NoError(t, err)
+	return tr
+}
+
+func TestWellFormedStreamIsRelayedAndFolded(t *testing.T) {
+	chunks := []string{
+		`{"id":"", "created":0, "choices":[], "filter":[1]}`,
+		`{"id":"c","created":5,"model":"m","object":"chat.completion.chunk","choices":[{"index":0,"x":1,"delta":{"role":"assistant","content":null}}]}`,
+		delta(`{"role":"assistant","reasoning_content":"th","channel":"a","reasoning_details":[{"n":1}],"audio":{"id":"u","data":"A"}}`),
+		delta(`{"reasoning_content":"ink","channel":"a","reasoning_details":[{"n":2}],"audio":{"id":"u","data":"B"}}`),
+		text(`\ud83d`), text(`\ude00`),
+		tool(`{"index":0,"id":"a","type":"function","function":{"name":"f","arguments":""},"extra":{"thought_signature":"s"}}`),
+		tool(`{"index":0,"function":{"arguments":"{}"}}`),
+		stop, usageOnly,
+	}
+	tr := mustPlay(t, sse(append(chunks, doneMarker)...))
+	assert.Equal(t, chunks[:8], tr.relayed)
+	assert.Equal(t, chunks[8:], texts(tr.Held))
+	assert.JSONEq(t, `{"id":"c","created":5,"model":"m","object":"chat.completion","filter":[1],
+		"usage":{"prompt_tokens":7,"completion_tokens":2},
+		"choices":[{"index":0,"x":1,"finish_reason":"stop","message":{"role":"assistant","content":"😀",
+			"reasoning_content":"think","channel":"a","reasoning_details":[{"n":1},{"n":2}],"audio":{"id":"u","data":"AB"},
+			"tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"},"extra":{"thought_signature":"s"}}]}}]}`,
+		string(tr.Completion))
+	assert.Equal(t, "tool_calls", tr.FinishReason)
+	assert.Equal(t, []int{7, 2}, []int{tr.PromptTokens, tr.CompletionTokens})
+}
+
+func TestStreamEndings(t *testing.T) {
+	call := func(arguments string) string {
+		return tool(`{"index":0,"id":"a","function":{"name":"f","arguments":` + quote(arguments) + `}}`)
+	}
+	for name, tc := range map[string]struct {
+		body   string
+		kind   wire.Kind
+		reason string
+	}{
+		"neither":                   {body: sse(text("a")), kind: wire.KindCut},
+		"half a finish":             {body: sse(text("a")) + "data: " + stop[:60], kind: wire.KindCut},
+		"nothing but done":          {body: sse(doneMarker), kind: wire.KindCut},
+		"garbage":                   {body: sse(text("a"), "{oops", stop, doneMarker), kind: wire.KindCut},
+		"finish only":               {body: sse(text("a"), stop), reason: "stop"},
+		"finish, then half a chunk": {body: sse(stop) + "data: " + usageOnly[:9], reason: "stop"},
+		"done only":                 {body: sse(text("a"), doneMarker), reason: "stop"},
+		"done only, whole call":     {body: sse(call(`{}`), doneMarker), reason: "tool_calls"},
+		"done only, half a call":    {body: sse(call(`{"a`), doneMarker), kind: wire.KindCut},
+		"done only, no arguments":   {body: sse(call(``), doneMarker), kind: wire.KindCut},
+		"finish only, no arguments": {body: sse(call(``), stop), reason: "tool_calls"},
+		"finish only, half a call":  {body: sse(call(`{"a`), stop), kind: wire.KindCut},
+		"both, bad arguments":       {body: sse(call(`{"a`), stop, doneMarker), reason: "tool_calls"},
+		"one choice of two":         {body: sse(`{"choices":[{"index":1,"delta":{}}]}`, stop), kind: wire.KindCut},
+		"error chunk":               {body: sse(text("a"), `{"error":{"code":"context_length_exceeded"}}`), kind: wire.KindOverflow},
+		"error event":               {body: "event: error\ndata: no room\n\n", kind: wire.KindRefused},
+		"error field":               {body: "error: {\"message\":\"no\"}\n\n" + sse(doneMarker), kind: wire.KindRefused},
+		"unframed error":            {body: sse(text("a")) + `{"error":"no"}`, kind: wire.KindRefused},
+		"error finish":              {body: sse(`{"choices":[{"finish_reason":"error"}]}`, doneMarker), kind: wire.KindRefused},
+		"quoted error":              {body: sse(text(`{\"error\":\"prompt is too long\"}`), `{"error":null}`, stop), reason: "stop"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tr, err := play(t, strings.NewReader(tc.body), false)
+			if tc.kind != "" {
+				var e *wire.Failure
+				require.ErrorAs(t, err, &e)
+				assert.Equal(t, tc.kind, e.Kind)
+				assert.Equal(t, http.StatusBadGateway, e.Status)
+				return
+			}
+			require.NoError(t, err)
+			assert.Equal(t, tc.reason, tr.FinishReason)
+			require.Len(t, tr.Held, 1)
+			assert.Equal(t, tr.get("choices.0.finish_reason").Str, gjson.GetBytes(tr.Held[0], "choices.0.finish_reason").Str)
+			assert.Equal(t, "c", gjson.GetBytes(tr.Held[0], "id").Str)
+		})
+	}
+}
+
+func TestFraming(t *testing.T) {
+	long := strings.Repeat("語", 700_000)
+	body := "\uFEFF: waiting\r\n\r\nevent: ping\r\ndata: 1\r\n\r\nid: 1\r\ndata:" + text(long) + "\r\n" +
+		"data: {\"choices\":\r\ndata: [{\"delta\":{\"content\":\"!\"}}]}\r\n\r\ndata: " + stop + "\r\n\r\ndata: [DONE]"
+	tr, err := play(t, iotest.OneByteReader(strings.NewReader(body)), false)
+	require.NoError(t, err)
+	assert.Equal(t, long+"!", tr.message().Get("content").Str)
+	assert.Equal(t, []string{text(long), `{"choices":[{"delta":{"content":"!"}}]}`}, tr.relayed)
+}
+
+func TestHiddenUsage(t *testing.T) {
+	first := `{"id":"c","choices":[{"index":0,"delta":{"content":"a"}}],"usage":null}`
+	for _, body := range []string{
+		sse(first, stop, usageOnly, doneMarker),
+		sse(first, setRaw(stop, "usage", `{"prompt_tokens":7}`), doneMarker),
+		setRaw(okBody, "usage", `{"prompt_tokens":7}`),
+	} {
+		tr, err := play(t, strings.NewReader(body), true)
+		require.NoError(t, err)
+		assert.Len(t, tr.all(), 2)
+		assert.NotContains(t, strings.Join(tr.all(), ""), "usage")
+		assert.Equal(t, 7, tr.PromptTokens)
+	}
+}
+
+func TestUnusualMessages(t *testing.T) {
+	for body, want := range map[string]string{
+		sse(stop): `""`,
+		sse(text("\xe8\xaa"), text("\x9e\xff"), stop):                     `"語\ufffd"`,
+		sse(delta(`{"content":[{"type":"thinking"}]}`), text("hi"), stop): `[{"type":"thinking"},{"type":"text","text":"hi"}]`,
+		sse(okBody):            `"hi"`,
+		sse(text("a"), okBody): `"a"`,
+	} {
+		assert.JSONEq(t, want, mustPlay(t, body).message().Get("content").Raw)
+	}
+}
+
+func TestPaddingIsNoToolCall(t *testing.T) {
+	padding := tool(`{"index":1,"id":"","type":"function","function":{"name":"","arguments":""}}`)
+	tr := mustPlay(t, sse(text("a"), padding, stop, doneMarker))
+	assert.JSONEq(t, `{"role":"assistant","content":"a"}`, tr.message().Raw)
+	assert.Equal(t, tool(""), tr.relayed[1])
+
+	tr = mustPlay(t, sse(tool(`{"index":0,"id":"a","function":{"name":"f","arguments":"{}"}}`), padding, stop, doneMarker))
+	assert.Equal(t, `["a"]`, tr.message().Get("tool_calls.#.id").Raw)
+}
+
+func TestAnErrorBesideEmptyChoices(t *testing.T) {
+	for _, body := range []string{
+		`{"choices":null,"base_resp":{"status_code":1002,"status_msg":"Rate limit exceeded"}}`,
+		`{"choices":[],"object":"error","message":"Rate limit exceeded"}`,
+	} {
+		for _, framed := range []string{body, sse(body)} {
+			_, err := play(t, strings.NewReader(framed), false)
+			var e *wire.Failure
+			require.ErrorAs(t, err, &e)
+			assert.Equal(t, []any{wire.CauseRateLimit, "Rate limit exceeded"}, []any{e.Cause, e.Message})
+		}
+	}
+	mustPlay(t, sse(text("a"), stop, `{"choices":[],"base_resp":{"status_code":0,"status_msg":"success"}}`))
+}
+
+func TestStreamToACallerThatWantsNone(t *testing.T) {
+	reply, err := serve(t, Config{}, answer(200, sse(text("a"), text("b"), stop))).Complete(t.Context(), Request{})
+	require.NoError(t, err)
+	assert.Equal(t, "ab", gjson.GetBytes(reply.Completion, "choices.0.message.content").Str)
+	assert.Nil(t, reply.Held)
+}
+
+func FuzzReply(f *testing.F) {
+	f.Add(okBody)
+	f.Add(sse(text("a"), stop, usageOnly, doneMarker))
+	f.Add(sse(tool(`{"function":{"name":"f","arguments":{"a":1}}}`), tool(`{"index":3,"id":"b"}`), doneMarker))
+	f.Add("event: error\r\ndata: {\"error\":\r\ndata: 1}\r\n\r\n")
+	f.Fuzz(func(t *testing.T, body string) {
+		tr, err := play(t, strings.NewReader(body), len(body)%2 == 0)
+		if err != nil {
+			var e *wire.Failure
+			require.ErrorAs(t, err, &e)
+			return
+		}
+		require.True(t, json.Valid(tr.Completion) && utf8.Valid(tr.Completion), "%s", tr.Completion)
+		require.True(t, tr.message().IsObject(), "%s", tr.Completion)
+		require.NotEmpty(t, tr.Held)
+		for _, chunk := range append(tr.all(), texts(Chunks(tr.Completion, true))...) {
+			require.True(t, json.Valid([]byte(chunk)) && !strings.ContainsAny(chunk, "\r\n"), chunk)
+		}
+	})
+}
+
+func BenchmarkStream(b *testing.B) {
+	body := strings.Repeat(sse(text("word ")), 10_000) + sse(stop, doneMarker)
+	c, err := New(Config{})
+	require.NoError(b, err)
+	b.SetBytes(int64(len(body)))
+	for b.Loop() {
+		c.transport = canned{strings.NewReader(body)}
+		_, err := c.Complete(b.Context(), Request{Relay: func([]byte) error { return nil }})
+		require.NoError(b, err)
+	}
+}

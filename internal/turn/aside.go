@@ -1,0 +1,137 @@
+package turn
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/legacy"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Aside is a model call that is no step of a turn: a summary's, an engine's or a client's side
+// call. It claims nothing. Its host calls [Aside.Plan], and then [Aside.Replied] or [Aside.Failed].
+type Aside struct {
+	// Report is what it has done so far.
+	Report Report
+
+	env Env
+	// req has all but the messages, which draft adds to a prompt and describes in its plan.
+	req   *wire.Request
+	draft func(w *writer, l Limits, prompt *wire.Prompt, plan *events.Planned) error
+	// limits are lowered by refusals, and given are as they were at the start.
+	limits, given Limits
+	retries       retries
+	// side is set for a client's call, whose messages are fitted to the window.
+	side *sideCall
+
+	// prompt is the id of the latest plan.
+	prompt string
+	plan   *events.Planned
+	// sentTokens is that prompt's size in the model's tokens.
+	sentTokens int
+}
+
+func newAside(env Env, req *wire.Request, l Limits) *Aside {
+	return &Aside{env: env, req: addressed(req, l), limits: l, given: l}
+}
+
+// Plan returns the body of the next attempt, and the events that record it.
+func (a *Aside) Plan(s *projections.Session) (body []byte, batch []events.Event, _ error) {
+	w, renderer := newWriter(a.env, s), a.limits.Target.renderer()
+	prompt := wire.Prompt{Fields: a.req.Fields, System: a.req.System, Tools: a.req.Tools}
+	plan := &events.Planned{Model: a.req.Model, Renderer: renderer.Name}
+	if err := a.draft(w, a.limits, &prompt, plan); err != nil {
+		return nil, nil, err
+	}
+	a.sentTokens = ScaleOf(s, a.req.Model).ForOtherText().ToModel(plan.Tokens.Total())
+	a.limits.capOutput(&prompt, a.req, a.sentTokens)
+	body = renderer.Body(prompt)
+	w.plan(plan, prompt, body, measure(s, a.req), a.given)
+	a.prompt, a.plan = w.events[len(w.events)-1].ID, plan
+	a.Report.SessionID, a.Report.Trimmed = s.ID, plan.Trimmed
+	return body, w.events, nil
+}
+
+// Replied returns the event for the model's reply.
+func (a *Aside) Replied(reply wire.Reply) *events.Replied {
+	d := &events.Replied{Prompt: a.prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
+	if a.side != nil { // a client may ask for it again
+		d.Entry.Message, d.Prefilled = a.side.extras.joinPrefill(reply.Message)
+		d.Response, d.Key, d.Digest = reply.Envelope, a.side.req.Key, a.side.req.history.digest
+	}
+	return d
+}
+
+// Failed returns the event for a failure, and whether to plan again after a wait.
+func (a *Aside) Failed(failure *wire.Failure, relayed bool) (_ *events.ModelFailed, wait time.Duration, again bool) {
+	lesson := &a.Report.Lesson
+	remedy, wait := a.retries.next(failure, relayed, a.limits.MaxWait)
+	smaller := (remedy == shrinkPrompt || remedy == lowerCap) && a.limits.learnWindow(failure, lesson)
+	switch remedy {
+	case repeat:
+		again = true
+	case shrinkPrompt:
+		again = smaller && a.side != nil
+	case lowerCap:
+		sent := cmp.Or(a.plan.MaxOutput, a.req.MaxOutput)
+		again = failure.Cause == wire.CauseOutputCap && a.limits.lowerOutputCap(failure, lesson, a.req.MaxOutput, sent, a.sentTokens)
+	default:
+	}
+	return failureEvent(a.prompt, failure), wait, again
+}
+
+// NewSummaryCall returns a call to the summary model.
+func NewSummaryCall(env Env, engineID, model string, l Limits, q legacy.Question) *Aside {
+	a := newAside(env, l.Target.renderer().Reads.Compose(model, q.System, 0, nil), l)
+	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
+	a.draft = func(w *writer, _ Limits, prompt *wire.Prompt, plan *events.Planned) error {
+		if slices.ContainsFunc(q.Entries, func(e engine.Entry) bool { return !isOnBranch(w.s, w.s.Node(e.ID)) }) {
+			return ErrStale
+		}
+		prompt.Messages = []*engine.Entry{&quoted}
+		plan.Purpose, plan.Engine = events.PurposeSummary, engineID
+		plan.Tokens = events.Breakdown{System: measure(w.s, a.req).system, History: quoted.Tokens}
+		plan.Quote = &events.Quote{
+			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),
+			Parts: w.parts(pointers(q.Entries), nil, forms{}, nil), Start: q.Start, End: q.End,
+		}
+		return nil
+	}
+	return a
+}
+
+// NewEngineCall returns a call of an engine's own.
+func NewEngineCall(env Env, engineID string, l Limits, req engine.CompleteRequest) (*Aside, error) {
+	system := req.SystemPrompt
+	var messages []engine.Entry
+	for _, m := range req.Messages {
+		switch {
+		case m.Role != wire.RoleSystem:
+			messages = append(messages, tokens.Entry(m))
+		case system == "":
+			system = m.Text()
+		default:
+			system += "\n\n" + m.Text()
+		}
+	}
+	messages, _ = transcript.Repair(messages, tokens.Message)
+	if len(messages) == 0 {
+		return nil, errors.New("a completion needs a user message")
+	}
+	a := newAside(env, l.Target.renderer().Reads.Compose(req.Model, "", req.MaxTokens, req.Temperature), l)
+	a.draft = func(w *writer, _ Limits, prompt *wire.Prompt, plan *events.Planned) error {
+		prompt.Addition, prompt.Messages = system, pointers(messages)
+		plan.Purpose, plan.Engine = events.PurposeEngine, engineID
+		plan.Tokens = events.Breakdown{System: tokens.Text(system), Additions: engine.TotalTokens(messages)}
+		plan.Parts = w.parts(prompt.Messages, nil, forms{}, nil)
+		return nil
+	}
+	return a, nil
+}

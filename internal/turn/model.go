@@ -1,0 +1,67 @@
+package turn
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
+
+// Model is all that a host knows of a model.
+type Model struct {
+	Limits
+	// Listed says that the operator has named it. Unserved, if set, is why no backend serves it.
+	Listed   bool
+	Unserved error
+	// Backend is what to call its backend, and API is what that speaks.
+	Backend, API string
+	Capabilities []engine.Capability
+	// IsProgram says that a call runs a program, which may act on what it reads.
+	IsProgram bool
+}
+
+// Can reports whether the host can do that for an engine, on the model's backend.
+func (m Model) Can(capability engine.Capability) bool {
+	return slices.Contains(m.Capabilities, capability)
+}
+
+// Check refuses a request that has no backend, or that its backend cannot honour.
+func (m Model) Check(req *wire.Request) error {
+	if m.Unserved == nil && m.IsProgram && req.HasTools() && !req.NoCalls {
+		return Refuse(CodeUnsupported, "tools",
+			`the backend %s runs a program, which cannot call a request's tools: leave them out, or set tool_choice to "none"`, m.Backend)
+	}
+	return m.Unserved
+}
+
+// Lesson is what a call has shown of its model. Zero means nothing.
+type Lesson struct {
+	// Window and MaxOutput are those that a refusal named. NeedsOutputCap is as in [Limits].
+	Window, MaxOutput int
+	NeedsOutputCap    bool
+	// TruncatedTo is how many tokens the model read, if that seems to be only part of the prompt.
+	TruncatedTo int
+}
+
+// Target says where a model is served, and how it is spoken to. The zero value is the
+// upstream, as an OpenAI-compatible API.
+type Target struct {
+	Backend string `json:"backend,omitempty"`
+	// Renderer must be one that [wire.RendererNamed] knows.
+	Renderer string `json:"renderer,omitempty"`
+	// Name is what the backend calls the model, if that is not what clients do.
+	Name string `json:"name,omitempty"`
+}
+
+func (t Target) renderer() wire.Renderer {
+	r, _ := wire.RendererNamed(t.Renderer) // the configuration has been checked
+	return r
+}
+
+// addressed returns a copy of a request, with its fields as its backend gets them.
+func addressed(req *wire.Request, l Limits) *wire.Request {
+	copied := *req
+	copied.Fields = req.API.WithModel(req.Fields, cmp.Or(l.Target.Name, req.Model))
+	return &copied
+}

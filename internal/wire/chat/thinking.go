@@ -1,0 +1,120 @@
+package chat
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// A chat message carries Anthropic's thinking in its member thinking_blocks. Those are
+// Anthropic's own blocks, with text_offset and call_offset where any bytes of the text
+// or any tool calls came first.
+const (
+	thinkingField = "thinking_blocks"
+	// signedKey is the member of Extra that marks a thinking block as Anthropic's.
+	signedKey = "anthropic"
+)
+
+// KeepThinking turns the thinking of a reply from Anthropic into thinking blocks that no
+// chat message is given. Prefix identifies the prompt that the reply answers.
+func KeepThinking(m engine.Message, prefix string) engine.Message {
+	extra := m.Extra.Get(extraKey)
+	var kept []engine.Block
+	for j := range extra.Get(thinkingField).Elements() {
+		b := engine.Block{Type: engine.BlockThinking}
+		b.Thinking, _ = j.Get("thinking").Text()
+		b.ThinkingSignature, _ = cmp.Or(j.Get("signature"), j.Get("data")).Text()
+		if j.Get("type") == `"redacted_thinking"` {
+			b.Extra = b.Extra.With("redacted", "true")
+		}
+		b.Extra = b.Extra.With(signedKey, without(j, "type", "thinking", "signature", "data").With("prefix", engine.JSONString(prefix)))
+		kept = append(kept, b)
+	}
+	if len(kept) > 0 {
+		m.Content = slices.Concat(kept, slices.DeleteFunc(slices.Clone(m.Content), isThinking))
+		m.Extra = m.Extra.With(extraKey, without(extra, thinkingField))
+	}
+	return m
+}
+
+func isThinking(b engine.Block) bool { return b.Type == engine.BlockThinking }
+
+// SignedThinking returns m's thinking as elements of thinking_blocks. Prefix is what
+// [KeepThinking] was given, or empty if the blocks came from a client.
+func SignedThinking(m engine.Message) (blocks []engine.JSON, prefix string) {
+	for _, b := range m.Content {
+		if !isThinking(b) || b.Extra.Get(signedKey) == "" {
+			continue
+		}
+		var out members
+		if b.Extra.Get("redacted") == "true" {
+			out.addText("type", "redacted_thinking")
+			out.addText("data", b.ThinkingSignature)
+		} else {
+			out.addText("type", "thinking")
+			out.addText("thinking", b.Thinking)
+			out.addText("signature", b.ThinkingSignature)
+		}
+		out.addAll(b.Extra.Get(signedKey), "prefix")
+		blocks = append(blocks, out.object())
+		prefix, _ = b.Extra.Get(signedKey).Get("prefix").Text()
+	}
+	if len(blocks) == 0 {
+		return slices.Collect(m.Extra.Get(extraKey).Get(thinkingField).Elements()), ""
+	}
+	return blocks, prefix
+}
+
+// Unsigned returns m without the reasoning that a provider checks a signature on: Anthropic's,
+// OpenRouter's and Gemini's. It reports whether there was any. Plain reasoning stays.
+func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
+	strip := func(extra engine.JSON) engine.JSON {
+		for _, name := range []string{thinkingField, "reasoning_details", "extra_content"} {
+			if fields := extra.Get(extraKey); !isEmpty(fields.Get(name)) {
+				extra, changed = extra.With(extraKey, without(fields, name)), true
+			}
+		}
+		return extra
+	}
+	blocks := make([]engine.Block, 0, len(m.Content))
+	for _, b := range m.Content {
+		if isThinking(b) && b.Extra.Get(signedKey) != "" {
+			changed = true
+			continue
+		}
+		b.Extra = strip(b.Extra)
+		blocks = append(blocks, b)
+	}
+	m.Content, m.Extra = blocks, strip(m.Extra)
+	return m, changed
+}
+
+// formatReply is [FormatMessage], with what [KeepThinking] took out put back.
+func formatReply(m engine.Message) engine.JSON {
+	message := FormatMessage(m)
+	blocks, prefix := SignedThinking(m)
+	if prefix == "" {
+		return message
+	}
+	var reasoning strings.Builder
+	for _, b := range m.Content {
+		reasoning.WriteString(b.Thinking)
+	}
+	if reasoning.Len() > 0 {
+		message = message.With("reasoning_content", engine.JSONString(reasoning.String()))
+	}
+	return message.With(thinkingField, array(blocks))
+}
+
+// Echoed takes out of a client's echo of a reply what [formatReply] put in. That is
+// the gateway's own rendering of Anthropic's thinking, which no other provider is to get.
+func (api) Echoed(echo, reply engine.Message) engine.Message {
+	if !slices.ContainsFunc(reply.Content, func(b engine.Block) bool { return isThinking(b) && b.Extra.Get(signedKey) != "" }) {
+		return echo
+	}
+	echo.Content = slices.DeleteFunc(slices.Clone(echo.Content), isThinking)
+	echo.Extra = echo.Extra.With(extraKey, without(echo.Extra.Get(extraKey), thinkingField))
+	return echo
+}
