@@ -147,7 +147,10 @@ func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *
 }
 
 // replay fills in the answer to a request from the frame with that version.
-func (s *session) replay(version uint64, req turn.Request, a *Answer) error {
+func (s *session) replay(ctx context.Context, version uint64, req turn.Request, a *Answer) error {
+	if err := s.shard().catchUp(ctx, s.subject); err != nil {
+		return err
+	}
 	records, err := s.shard().Views.Records(s.subject, version-1, 0)
 	if err != nil {
 		return unavailable(err)

@@ -48,7 +48,7 @@ func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.
 	case err != nil:
 		return err
 	case stored != 0:
-		return v.replay(stored, req, a)
+		return v.replay(ctx, stored, req, a)
 	}
 	a.take(batch)
 	return nil

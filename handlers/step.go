@@ -69,7 +69,7 @@ func (r *stepRun) run(ctx context.Context) error {
 		case turn.CallModel:
 			in = r.callModel(ctx, action)
 		case turn.Replay:
-			return r.replay(action.Version, r.req, r.answer)
+			return r.replay(ctx, action.Version, r.req, r.answer)
 		case turn.Reroute:
 			return r.reroute(ctx, action.To)
 		case turn.Finish:

@@ -1,12 +1,8 @@
 package e2e
 
 import (
-	"go/parser"
-	"go/token"
-	"io/fs"
-	"path"
-	"path/filepath"
-	"slices"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -16,63 +12,55 @@ import (
 
 const module = "github.com/turnpipe/turnpipe/"
 
-// jsontext is the one package outside the standard library that engine may import.
-const jsontext = "github.com/go-json-experiment/json/jsontext"
+// A rule forbids the packages that match from to import any that matches banned. Patterns are
+// regular expressions for a whole path, which for our own packages lacks the module.
+type importRule struct{ why, from, except, banned string }
 
-// layers lists the packages. Each imports only from rows above its own.
-var layers = [][]string{
-	{"engine"},
-	{"events", "engine/transcript", "engine/tokens", "internal/textfile", "internal/process", "internal/openai"},
-	{"store", "projections", "legacy", "internal/provider", "internal/render", "internal/peers", "internal/logfile"},
-	{"internal/bus/protocol"},
-	{"enginebus", "internal/bus", "internal/turn"},
-	{"internal/registry", "internal/conformance", "internal/archive", "internal/importer", "internal/eval"},
-	{"plugins/internal/*"},
-	{"handlers", "plugins/*", "internal/replay", "internal/inspector"},
-	{"internal/replay/whatif"},
-	{"internal/gateway", "engine/enginetest"},
-	{"internal/node"},
-	{"internal/demo", "internal/bench"},
-	{"cmd/pipeline"},
-	{"internal/testmodel", "internal/testnats", "internal/bareengine"},
-	{"internal/testnode", "internal/e2e"},
+const (
+	transport = `net|net/.*|os/exec|github.com/nats-io/.*|store|internal/(backend|gateway|node)(/.*)?`
+	anyAPI    = `internal/wire/.+|internal/render|github.com/tidwall/.*`
+	forTests  = `internal/test.*|internal/bareengine`
+)
+
+var importRules = []importRule{
+	{why: "an engine's messages need nothing of ours", from: `engine`, banned: `(events|store|projections|legacy|handlers|enginebus|internal/.*)`},
+	{why: "an engine's author compiles no gateway", from: `enginebus|engine/(tokens|transcript)|legacy`, banned: `events|store|projections|handlers|internal/(bus|wire|turn|registry|sessions|backend).*`, except: `internal/bus/protocol`},
+	{why: "plugins show what any author can write", from: `plugins/.*`, banned: `internal/.*|handlers|store|projections`},
+	{why: "the machine does no I/O and has no chance", from: `internal/turn`, banned: transport + `|os|io|log/slog|sync|math/rand.*|crypto/rand|go.etcd.io/.*|internal/(bus|sessions).*`},
+	{why: "the host runs in memory too", from: `handlers`, banned: transport + `|go.etcd.io/.*`, except: `store`},
+	{why: "the core knows no API's JSON", from: `events|projections|handlers|internal/(turn|sessions|wire)`, banned: anyAPI},
+	{why: "an API's package only translates", from: `internal/wire(/.*)?`, banned: `github.com/nats-io/.*|store|projections|handlers|internal/(turn|sessions|backend|gateway|node)`},
+	{why: "only the node embeds a server", from: `.*`, banned: `github.com/nats-io/nats-server/.*`, except: `internal/node|` + forTests},
+	{why: "the product holds no test code", from: `.*`, banned: forTests, except: forTests},
 }
 
-func layerOf(pkg string) int {
-	return slices.IndexFunc(layers, func(row []string) bool {
-		return slices.ContainsFunc(row, func(pattern string) bool {
-			matched, _ := path.Match(pattern, pkg)
-			return matched
-		})
-	})
+func matches(pattern, path string) bool {
+	return pattern != "" && regexp.MustCompile("^("+pattern+")$").MatchString(path)
 }
 
-func TestPackagesImportOnlyFromRowsAbove(t *testing.T) {
+// breaks takes except for either side, but not for a package that imports its own kind.
+func (r importRule) breaks(pkg, imported string) bool {
+	excepted := matches(r.except, pkg) || matches(r.except, imported) && r.except != r.banned
+	return matches(r.from, pkg) && matches(r.banned, imported) && !excepted
+}
+
+func TestImportsKeepToTheRules(t *testing.T) {
 	t.Parallel()
-	files := 0
-	require.NoError(t, filepath.WalkDir("../..", func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && (entry.Name() == "testdata" || entry.Name() == "node_modules") {
-			return filepath.SkipDir
-		}
-		if err != nil || !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go") {
-			return err
-		}
-		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
-		require.NoError(t, err)
-		pkg := strings.TrimPrefix(filepath.ToSlash(filepath.Dir(file)), "../../")
-		require.NotEqual(t, -1, layerOf(pkg), "%s has no row", pkg)
-		for _, spec := range parsed.Imports {
-			imported := strings.Trim(spec.Path.Value, `"`)
-			ours, isOurs := strings.CutPrefix(imported, module)
-			assert.False(t, isOurs && layerOf(ours) >= layerOf(pkg), "%s imports %s", file, ours)
-			assert.False(t, strings.HasPrefix(pkg, "plugins/") && strings.HasPrefix(ours, "internal/"), "%s imports %s", file, ours)
-			assert.False(t, pkg == "engine" && strings.Contains(imported, ".") && imported != jsontext, "%s imports %s", file, imported)
-			if strings.Contains(imported, "nats-server") {
-				assert.Contains(t, []string{"internal/node", "internal/testnats", "internal/bareengine"}, pkg)
+	list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+	list.Dir = "../.."
+	listed, err := list.Output()
+	require.NoError(t, err)
+	applied := map[string]bool{}
+	for line := range strings.Lines(strings.ReplaceAll(string(listed), module, "")) {
+		paths := strings.Fields(line)
+		for _, rule := range importRules {
+			applied[rule.why] = applied[rule.why] || matches(rule.from, paths[0])
+			for _, imported := range paths[1:] {
+				assert.False(t, rule.breaks(paths[0], imported), "%s imports %s, but %s", paths[0], imported, rule.why)
 			}
 		}
-		files++
-		return nil
-	}))
-	assert.Greater(t, files, 50)
+	}
+	for _, rule := range importRules {
+		assert.True(t, applied[rule.why], "no package is subject to the rule that %s", rule.why)
+	}
 }

@@ -251,8 +251,8 @@ func TestASummaryWaitsAndLowersItsCap(t *testing.T) {
 	})
 	compactNow(t, s)
 	prompts := s.List(s.Path("/prompts"))
-	require.Equal(t, []string{"failed", "failed", "failed", "replied"}, column(prompts, "status"))
-	assert.Equal(t, string(summaryCalls(g)[3].Body), fetch(g, s.Path("/prompts/"+prompts[3].Get("id").Str)).Body)
+	require.Equal(t, []string{"failed", "failed", "replied"}, column(prompts, "status"))
+	assert.Equal(t, string(summaryCalls(g)[2].Body), fetch(g, s.Path("/prompts/"+prompts[2].Get("id").Str)).Body)
 }
 
 func TestAWaitIsHonouredAndCanBeCancelled(t *testing.T) {
