@@ -73,10 +73,11 @@ const (
 
 // Part is a run of a prompt's messages, given in one of three ways.
 type Part struct {
-	// Same repeats the first messages of the session's previous turn prompt, or for a side
-	// call those of the previous one with its system prompt. Only the first part may use it.
-	// It keeps a plan from growing with the history.
+	// Same repeats that many messages of the session's previous turn prompt, after its first From.
+	// A side call's are those of the previous one with its system prompt. It keeps a plan from
+	// growing with the history.
 	Same int `json:"same,omitempty"`
+	From int `json:"from,omitempty"`
 	// Last and Count give consecutive entries, ending with the entry Last.
 	Last  string `json:"last,omitempty"`
 	Count int    `json:"count,omitempty"`

@@ -25,6 +25,8 @@ type Branched struct {
 	Leaf   string       `json:"leaf,omitempty"`
 	Length int          `json:"length"`
 	Reason BranchReason `json:"reason"`
+	// SideCall, if set, is an entry that is left because its request has proved to be no turn.
+	SideCall string `json:"sideCall,omitempty"`
 }
 
 // BranchReason says why a session branched.

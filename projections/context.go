@@ -30,6 +30,14 @@ func (s *Session) Summary() (summary *Node, covers int) {
 	return nil, 0
 }
 
+// Covered is like [Session.Summary], but passes over a client's own, which hides nothing that it sends.
+func (s *Session) Covered() int {
+	if c := s.inForce(); c != nil && !c.byClient {
+		return c.through.Position + 1
+	}
+	return 0
+}
+
 func (s *Session) inForce() *compaction {
 	for i := range slices.Backward(s.compactions) {
 		if c := &s.compactions[i]; s.OnPath(c.through) && !c.suspended {
@@ -87,6 +95,9 @@ func (s *Session) branch(e events.Event, d *events.Branched) error {
 	}
 	if d.Reason == events.BranchReset {
 		s.SinceReset = len(s.Commits)
+	}
+	if asked := s.nodes[d.SideCall]; asked != nil {
+		s.relabel(asked.Plan)
 	}
 	s.Path = make([]*Node, length)
 	for n := leaf; n != nil; n = n.Parent {
@@ -169,6 +180,7 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 		node := new(*old)
 		node.Entry, node.StoredAs, node.Rewritten = entry, IdentityOf(entry.Message), true
 		node.Sent, node.reworded = nil, nil
+		old.replacement = node
 		for _, added := range node.After {
 			added.Parent = node
 		}

@@ -20,6 +20,8 @@ type Prompt struct {
 	// Version is the frame that holds the plan.
 	Version uint64
 	Plan    *events.Planned
+	// Purpose is the plan's, unless a turn has proved to be a side call since.
+	Purpose events.Purpose
 	Replied bool
 	Usage   events.Usage
 	// Truncated is as in [events.Replied].
@@ -57,7 +59,7 @@ func (s *Session) storeLiteral(d *events.Literal) {
 }
 
 func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (err error) {
-	p := Prompt{ID: e.ID, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d}
+	p := Prompt{ID: e.ID, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d, Purpose: d.Purpose}
 	switch d.Purpose {
 	case "":
 		p.View = s.viewChange
@@ -77,20 +79,39 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 	return err
 }
 
+func (s *Session) relabel(plan *events.Planned) {
+	for i := range slices.Backward(s.Prompts) {
+		if s.Prompts[i].Plan == plan {
+			s.Prompts[i].Purpose = events.PurposeSide
+			return
+		}
+	}
+}
+
 // SidePrompt returns the messages of the latest side call whose system prompt has that hash.
 func (s *Session) SidePrompt(system string) []*engine.Entry { return s.sidePrompts[system] }
 
 // extendPrompt returns a plan's messages, in the memory of the previous prompt's.
 func (s *Session) extendPrompt(previous []*engine.Entry, plan *events.Planned) ([]*engine.Entry, error) {
-	parts, same := plan.Parts, 0
-	if len(parts) > 0 && parts[0].Same != 0 {
-		parts, same = parts[1:], parts[0].Same
+	var rest []*engine.Entry
+	kept := 0
+	for i, part := range plan.Parts {
+		switch {
+		case part.Same == 0:
+			messages, err := s.Resolve(plan.AsSent, part)
+			if err != nil {
+				return nil, err
+			}
+			rest = append(rest, messages...)
+		case part.Same < 0 || part.From < 0 || part.Same > len(previous)-part.From:
+			return nil, fmt.Errorf("the previous prompt does not have %d messages after its first %d", part.Same, part.From)
+		case i == 0 && part.From == 0:
+			kept = part.Same
+		default:
+			rest = append(rest, previous[part.From:][:part.Same]...)
+		}
 	}
-	if same < 0 || same > len(previous) {
-		return nil, fmt.Errorf("the previous prompt does not have %d messages", same)
-	}
-	rest, err := s.Resolve(plan.AsSent, parts...)
-	return append(previous[:same], rest...), err
+	return append(previous[:kept], rest...), nil
 }
 
 // Resolve returns the messages that ranges and literals stand for, each in its [Node.Form].

@@ -83,6 +83,16 @@ type Node struct {
 	// last entry, and so tells which system prompt and tools the conversation had there.
 	Arrival events.Arrival
 	Plan    *events.Planned
+
+	replacement *Node
+}
+
+// Current returns the entry as its latest rewrite has left it.
+func (n *Node) Current() *Node {
+	for n.replacement != nil {
+		n = n.replacement
+	}
+	return n
 }
 
 // OpenTurn is a turn that has been admitted and not yet accepted.

@@ -43,7 +43,9 @@ func FingerprintOf(m engine.Message) Fingerprint {
 	return Fingerprint(sum[:len(Fingerprint{})])
 }
 
-// visibleText drops the reasoning that some models put inline, as clients do.
+// VisibleText returns a message's text without the reasoning that some models put inline, which clients drop.
+func VisibleText(m engine.Message) string { return visibleText(m.Role, m.Text()) }
+
 func visibleText(role engine.Role, text string) string {
 	text = strings.TrimSpace(text)
 	if role == engine.RoleAssistant && strings.HasPrefix(text, "<think>") {

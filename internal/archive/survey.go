@@ -125,6 +125,8 @@ func (s *survey) diagnose(c checker, rest raw, block string, open bool) (f fault
 	return fault{Cure: voided, Size: len(r), Subject: string(r.subject()), Seq: r.seq(), Lost: before[:len(r)]}, false
 }
 
+var firstFrame = regexp.MustCompile(`\{"v":\d+,"n":1,`)
+
 // identifies reports whether damaged bytes are one record whose sequence and subject can
 // be believed, because other records bear them out.
 func (s *survey) identifies(r, after raw, block string) bool {
@@ -135,7 +137,7 @@ func (s *survey) identifies(r, after raw, block string) bool {
 		return false
 	}
 	// Whoever's first frame this was, nothing of that session can be served without it.
-	if bytes.Contains(r.content(), []byte(`{"v":1,"n":1,`)) {
+	if firstFrame.Match(r.content()) {
 		return true
 	}
 	return slices.ContainsFunc(s.blocks, func(other string) bool {

@@ -74,8 +74,7 @@ type Report struct {
 type verification struct {
 	Report
 	// fresh holds projections of each shard that were made from the log just now.
-	fresh  []*projections.DB
-	served []Shard
+	fresh []*projections.DB
 	// faults holds those of this node's disk, by subject.
 	faults map[string][]fault
 }
@@ -84,7 +83,7 @@ type verification struct {
 // this gateway's projections with the result. With acceptGaps, gaps that nothing explains
 // are noted in the log instead of being reported.
 func (d Deployment) Verify(ctx context.Context, acceptGaps bool, progress Progress) (Report, error) {
-	v := &verification{Report: Report{Findings: NoFindings()}, served: d.Shards}
+	v := &verification{Report: Report{Findings: NoFindings()}}
 	if readable, err := v.checkDisk(ctx, d.Disk); err != nil || !readable {
 		return v.Report, err
 	}

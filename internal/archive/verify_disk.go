@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/store"
 )
 
 // checkDisk gathers the faults. It reports at once any that makes the log unsafe to read.
@@ -44,9 +43,6 @@ func (v *verification) reportFaults() error {
 			finding := f.finding()
 			if frameSubject.MatchString(subject) {
 				head, err := v.views(subject).Head(subject)
-				if err == nil && head.Key == "" { // the log was read from the damaged copy
-					head, err = v.served[store.ShardOf(subject, len(v.served))].Views.Head(subject)
-				}
 				if err != nil {
 					return err
 				}

@@ -46,7 +46,7 @@ type Prompt struct {
 func describePrompt(p *projections.Prompt) Prompt {
 	plan := p.Plan
 	described := Prompt{
-		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(plan.Purpose), "turn"),
+		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(p.Purpose), "turn"),
 		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, View: p.View, Status: "unanswered",
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,

@@ -65,7 +65,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	}
 	switch {
 	case len(p.branch) != len(seen) || len(seen) > 0 && p.branch[len(seen)-1] != seen[len(seen)-1]:
-		a.moveTo(p.branch)
+		a.moveTo(p.branch, p.asked)
 	case s.Turn.ID == "":
 		a.acceptStopped()
 	case a.view.lastMoved >= len(s.Path):
@@ -99,10 +99,13 @@ func (a *admitter) commit(entries []engine.Entry, reason events.CommitReason) {
 	a.change(&events.Committed{Entries: entries, Length: a.length, Reason: reason, Owes: a.engine.Selected})
 }
 
-func (a *admitter) moveTo(branch []*projections.Node) {
+func (a *admitter) moveTo(branch []*projections.Node, sideCall *projections.Node) {
 	a.branch = &events.Branched{Length: len(branch), Reason: events.BranchDiverged}
 	if len(branch) > 0 {
 		a.branch.Leaf = branch[len(branch)-1].ID
+	}
+	if sideCall != nil {
+		a.branch.SideCall = sideCall.ID
 	}
 	a.changes = Abandon(a.s, a.env, a.engine.Selected)
 	a.change(a.branch)

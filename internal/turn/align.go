@@ -56,10 +56,12 @@ func (r Request) align(s *projections.Session) *alignment {
 	if continues {
 		return best
 	}
+	// A stray equal reply is no reason to bring back a branch that was left, unless it was
+	// left for a summary that the history now quotes.
+	summarised := r.summaryTurn(s, seenBranch(s)) != nil
 	for _, branch := range h.otherBranches(s) {
 		other, _ := r.alignWith(s, branch)
-		// A stray equal reply is no reason to bring back a branch that was left.
-		if other != nil && other.replies+other.others > 1 && (best == nil || other.score > best.score) {
+		if other != nil && (other.replies+other.others > 1 || summarised) && (best == nil || other.score > best.score) {
 			best = other
 		}
 	}
@@ -210,6 +212,7 @@ func (h *history) otherBranches(s *projections.Session) (branches [][]*projectio
 	latest := 1
 	for _, commit := range slices.Backward(s.Commits[s.SinceReset:]) {
 		for _, n := range commit.Nodes {
+			n = n.Current()
 			place := max(places[n.SentAs.Key], places[n.StoredAs.Key])
 			if place < latest || holds(s.Path, n) {
 				continue

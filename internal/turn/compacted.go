@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -26,19 +27,48 @@ func (r Request) placeCompacted(s *projections.Session, seen []*projections.Node
 	if len(seen) == 0 || h.past == 0 && (!h.isLone() || r.History != HistoryFull && !resendsHistory(s)) {
 		return p, false
 	}
-	p.branch, p.summary = seen, r.quotesSideCall(s)
-	if call := r.summaryTurn(s, seen); call > 0 {
-		p.branch, p.summary = seen[:call], max(1, h.quoting(seen[len(seen)-1].Message))
+	p.branch, p.arrival = seen, events.ArrivedWhole
+	quoted := r.quotesSideCall(s)
+	if p.asked = r.summaryTurn(s, seen); p.asked != nil {
+		p.branch, quoted = seen[:p.asked.Position], max(1, h.quoting(seen[len(seen)-1].Message))
 	}
-	vouchedFor := r.Identified && h.past > 0 && !h.continuesSideCall(s) && (last == nil || !r.hasForeignSystem(s, last.Plan))
-	if p.summary == 0 && !vouchedFor {
-		return p, false
+	p.items = itemsOf(p.branch)
+	if summary := r.summaryInSystem(s, seen); summary != nil {
+		p.summary = []engine.Message{*summary}
+		return p, true
 	}
-	p.summary = max(p.summary, turnStart(h.messages), 1)
-	p.items, p.arrival = itemsOf(p.branch), events.ArrivedWhole
+	// A request with no reply in it is an edit of the opening, unless it has more messages than that had.
+	opening := slices.IndexFunc(seen, func(n *projections.Node) bool { return isReply(n.Message) })
+	pastOpening := h.past > 0 || len(h.messages) > opening && !h.matches(0, seen[0])
+	vouchedFor := r.Identified && pastOpening && !h.continuesSideCall(s) && (last == nil || !r.hasForeignSystem(s, last.Plan))
+	if quoted == 0 && !vouchedFor {
+		return placement{}, false
+	}
+	p.summary = h.messages[:max(quoted, turnStart(h.messages), 1)]
 	// A summary that is all of the request is its turn too.
-	p.partners = slices.Repeat([]int{unpaired}, min(p.summary, turnEnd(h.messages)))
+	p.partners = slices.Repeat([]int{unpaired}, min(len(p.summary), turnEnd(h.messages)))
 	return p, true
+}
+
+// summaryInSystem returns a recent reply that the request's system prompt has begun to quote, or nil.
+func (r Request) summaryInSystem(s *projections.Session, seen []*projections.Node) *engine.Message {
+	last := lastRequest(s)
+	if last == nil || r.Chat.System == literalValue(s, last.Plan.System) {
+		return nil
+	}
+	own, theirs := r.systemText(r.Chat.System), r.systemText(literalValue(s, last.Plan.System))
+	isQuoted := func(line string) bool {
+		return len(line) >= minLoneQuoteBytes && strings.Contains(own, line) && !strings.Contains(theirs, line)
+	}
+	for _, call := range slices.Backward(s.SideCalls) {
+		if slices.ContainsFunc(gist(call.Reply), isQuoted) {
+			return &call.Reply
+		}
+	}
+	if len(seen) > 0 && !r.hasOtherTools(s, last.Plan) && slices.ContainsFunc(gist(seen[len(seen)-1].Message), isQuoted) {
+		return &seen[len(seen)-1].Message
+	}
+	return nil
 }
 
 // turnEnd returns the index of the last user message, or 0.
@@ -51,26 +81,27 @@ func turnEnd(messages []engine.Message) int {
 	return 0
 }
 
-// summaryTurn returns where the latest turn starts, if that was the client's request for its
-// summary. Nothing told it from a turn at the time. It returns 0 otherwise.
-func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) int {
+// summaryTurn returns the question of the latest turn, if that was the client's request for its
+// summary. Nothing told it from a turn at the time.
+func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) *projections.Node {
 	if len(seen) == 0 {
-		return 0
+		return nil
 	}
 	h, reply := r.history, seen[len(seen)-1]
 	question := reply.Parent
-	if !isReply(reply.Message) || question == nil || !isUser(question.Message) || question.Arrival != events.ArrivedWhole {
-		return 0
+	if !isReply(reply.Message) || question == nil || question.Position == 0 || !isUser(question.Message) || question.Arrival != events.ArrivedWhole {
+		return nil
 	}
 	if slices.ContainsFunc(h.ids, func(id projections.Identity) bool { return id.Key == reply.StoredAs.Key }) {
-		return 0 // the history has it as a reply, which another conversation may have too
+		return nil // the history has it as a reply, which another conversation may have too
 	}
 	// A user's next message may quote the last reply too, unless the client says that it has no other.
 	quoted := h.quoting(reply.Message) > 0 && (h.past > 0 || r.History == HistoryFull)
-	if quoted || h.past > 0 && r.oddTurnMark(s, seen[:reply.Position]) == r.setupMark() {
-		return question.Position
+	inSystem := r.summaryInSystem(s, seen) == &reply.Message
+	if quoted || inSystem || h.past > 0 && r.oddTurnMark(s, seen[:reply.Position]) == r.setupMark() {
+		return question
 	}
-	return 0
+	return nil
 }
 
 // quotesSideCall returns how many of the first messages it takes to quote a recent side call's reply, or 0.
@@ -117,7 +148,9 @@ func (h *history) quoting(reply engine.Message) int {
 	}
 	for _, line := range gist(reply) {
 		for i, m := range h.messages[:min(len(h.messages), maxSummaryMessages)] {
-			if len(line) >= least && m.Role != engine.RoleToolResult && strings.Contains(m.Text(), line) {
+			// Replies of any two conversations can share a short line.
+			byChance := isReply(m) && len(line) < distinctBytes && strings.TrimSpace(m.Text()) != transcript.VisibleText(reply)
+			if len(line) >= least && m.Role != engine.RoleToolResult && !byChance && strings.Contains(m.Text(), line) {
 				return i + 1
 			}
 		}
@@ -128,7 +161,7 @@ func (h *history) quoting(reply engine.Message) int {
 // gist returns the lines of a reply by which a quotation of it is known: its longest, and the
 // longest of its last third, since clients cut off what a model thinks aloud before a summary.
 func gist(reply engine.Message) []string {
-	lines := strings.Split(strings.TrimSpace(reply.Text()), "\n")
+	lines := strings.Split(transcript.VisibleText(reply), "\n")
 	longestOf := func(lines []string) string {
 		return strings.TrimSpace(slices.MaxFunc(lines, func(a, b string) int { return len(a) - len(b) }))
 	}
@@ -157,8 +190,12 @@ func (r Request) oddTurnMark(s *projections.Session, branch []*projections.Node)
 		return ""
 	}
 	for n := range projections.WithAdded(branch) {
-		if isVisible(n) {
-			return events.HashStrings(last.Plan.System, last.Plan.Tools, usual, firstPart(n.Form(true).Message))
+		switch first := firstPart(n.Form(true).Message); {
+		case !isVisible(n):
+		case len(first) < distinctBytes: // other conversations open so too
+			return ""
+		default:
+			return events.HashStrings(last.Plan.System, last.Plan.Tools, usual, first)
 		}
 	}
 	return ""

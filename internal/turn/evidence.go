@@ -2,6 +2,7 @@ package turn
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/projections"
@@ -9,7 +10,8 @@ import (
 
 const (
 	// Two conversations can have replies of less than distinctBytes in common by chance, and
-	// call ids of less than distinctIDBytes, which some servers only count up.
+	// call ids of less than distinctIDBytes, which some servers only count up, after the
+	// tool's name or not.
 	distinctBytes   = 64
 	distinctIDBytes = 16
 	// distinctReplies is how many shorter replies it takes.
@@ -22,6 +24,8 @@ type evidence struct {
 	score int
 	// replies and others count the messages that both sides have.
 	replies, others int
+	// given says that the session's model gave one of those replies. Clients bring others, as examples.
+	given bool
 	// distinct says that no other conversation is likely to have those replies too.
 	distinct bool
 	// foreignReplies counts those before the anchor that the session does not know, and
@@ -51,6 +55,9 @@ func (a *alignment) weigh(h *history) {
 		}
 		next = j + 1
 		n := a.items[j]
+		if n.Dropped { // clients seldom bring back what they have dropped
+			a.score--
+		}
 		switch {
 		case h.says(i, n):
 			a.score += 2
@@ -71,6 +78,7 @@ func (a *alignment) weigh(h *history) {
 			continue
 		}
 		a.replies++
+		a.given = a.given || n.Parent != nil && n.Parent.Plan != nil
 		replyBytes += len(m.Text())
 		a.distinct = a.distinct || hasDistinctID(*m)
 	}
@@ -99,7 +107,9 @@ func (h *history) says(i int, n *projections.Node) bool {
 }
 
 func hasDistinctID(m engine.Message) bool {
-	return slices.ContainsFunc(m.ToolCalls(), func(call engine.Block) bool { return len(call.ID) >= distinctIDBytes })
+	return slices.ContainsFunc(m.ToolCalls(), func(call engine.Block) bool {
+		return len(strings.Replace(call.ID, call.Name, "", 1)) >= distinctIDBytes
+	})
 }
 
 func hasArgumentsOf(echo, call engine.Block) bool {
@@ -135,7 +145,7 @@ func (a *alignment) isCredible() bool {
 // replies after the anchor that the session never gave.
 func (a *alignment) isConvincing(foreign int) bool {
 	switch {
-	case a == nil || a.replies == 0:
+	case a == nil || !a.given:
 		return false
 	case foreign+a.foreignReplies+a.foreignOthers > 0:
 		return a.distinct && a.others > 0

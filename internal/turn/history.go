@@ -133,10 +133,10 @@ func (h *history) chain(n int) string {
 	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:16])
 }
 
-// sent identifies all that decides a request's reply, but for its settings.
+// sent identifies all that decides a request's reply.
 func (r Request) sent() string {
 	h := r.history
-	parts := []string{h.chain(len(h.messages)), r.Chat.Model, string(r.Chat.System)}
+	parts := []string{h.chain(len(h.messages)), r.Chat.Model, string(r.Chat.System), string(r.Chat.Tools), string(r.Chat.Fields)}
 	if h.prefill != nil {
 		parts = append(parts, h.prefill.Text())
 	}

@@ -72,9 +72,8 @@ func (x *extras) bound(s *projections.Session, room int) {
 	if len(x.instructions) == 0 {
 		return
 	}
-	_, covers := s.Summary()
 	summarised := 0
-	for _, n := range s.Path[:covers] {
+	for _, n := range s.Path[:s.Covered()] {
 		if place, sent := x.places[n.ID]; sent {
 			summarised = place + 1
 		}

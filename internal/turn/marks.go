@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
@@ -15,7 +16,7 @@ const (
 	maxUnanswered    = 8
 	maxTrailReplies  = 64
 	maxSummaryLines  = 2048
-	maxLabelRunes    = 40
+	maxLabelBytes    = 40
 	markBytes        = 16
 	keySuffixLetters = 8
 )
@@ -52,12 +53,21 @@ func (m marker) reached(n int, reply projections.Identity) string {
 }
 
 // trail stands for a reply with the message before it, and for the reply alone.
-func (m marker) trail(n int, reply projections.Identity) []string {
-	alone := m.mark("reply", string(reply.Key[:]))
+func (m marker) trail(n int, reply engine.Message, id projections.Identity) []string {
+	alone := m.mark("reply", string(id.Key[:]))
 	if n == 0 {
 		return []string{alone}
 	}
-	return []string{m.mark("exchange", string(m.ids[n-1].Print[:]), string(reply.Key[:])), alone}
+	marks := []string{m.mark("exchange", string(m.ids[n-1].Print[:]), string(id.Key[:]))}
+	// Many sessions have a short reply. One end of its question outlasts a reminder at the other.
+	if asked := strings.TrimSpace(m.messages[n-1].Text()); len(reply.Text()) < distinctBytes && len(reply.ToolCalls()) == 0 {
+		first, _, _ := strings.Cut(asked, "\n")
+		last := asked[strings.LastIndexByte(asked, '\n')+1:]
+		for _, line := range slices.Compact([]string{first, last}) {
+			marks = append(marks, m.mark("edge", line, string(id.Key[:])))
+		}
+	}
+	return append(marks, alone)
 }
 
 func (r Request) admissionMarks() events.Marks {
@@ -68,12 +78,16 @@ func (r Request) admissionMarks() events.Marks {
 	return events.Marks{Tips: []string{m.asked(len(m.messages)), m.retried(r)}}
 }
 
-func (r Request) replyMarks(s *projections.Session, reply engine.Message) events.Marks {
+// replyMarks takes a reply with any prefill before it, and as the model gave it.
+func (r Request) replyMarks(s *projections.Session, reply, continuation engine.Message) events.Marks {
 	if r.Found == nil {
 		return events.Marks{}
 	}
 	m, n, id := r.marker(r.Found.Scope), len(r.history.messages), projections.IdentityOf(reply)
-	marks := events.Marks{Tips: []string{m.reached(n, id), m.retried(r)}, Trail: m.trail(n, id)}
+	marks := events.Marks{Tips: []string{m.reached(n, id), m.retried(r)}, Trail: m.trail(n, reply, id)}
+	if r.history.prefill != nil { // some clients keep only what they were sent
+		marks.Tips = append(marks.Tips, m.reached(n, projections.IdentityOf(continuation)))
+	}
 	if len(reply.ToolCalls()) > 0 || r.history.past == 0 {
 		return marks
 	}
@@ -108,6 +122,9 @@ func (r Request) Clues(scope string) Clues {
 	if r.Retry || r.Key != "" && h.past > 0 {
 		c.Tips = append(c.Tips, m.retried(r))
 	}
+	if h.prefill != nil {
+		c.Tips = append(c.Tips, m.reached(n, projections.IdentityOf(*h.prefill)))
+	}
 	if h.past > 0 {
 		c.Tips = append(c.Tips, m.reached(h.past-1, h.ids[h.past-1]))
 	}
@@ -123,7 +140,7 @@ func (r Request) Clues(scope string) Clues {
 func (m marker) trails() (marks []string) {
 	for i, replies := m.past-1, 0; i >= 0 && replies < maxTrailReplies; i-- {
 		if isReply(m.messages[i]) {
-			marks = append(marks, m.trail(i, m.ids[i])...)
+			marks = append(marks, m.trail(i, m.messages[i], m.ids[i])...)
 			replies++
 		}
 	}
@@ -166,7 +183,7 @@ func (r Request) Likeness(s *projections.Session) Likeness {
 		}
 	}
 	last := lastRequest(s)
-	summarised := last != nil && !r.hasForeignSystem(s, last.Plan) && (r.quotesSideCall(s) > 0 || r.summaryTurn(s, seen) > 0)
+	summarised := last != nil && !r.hasForeignSystem(s, last.Plan) && (r.quotesSideCall(s) > 0 || r.summaryTurn(s, seen) != nil)
 	switch {
 	case a.isConvincing(foreign), summarised && a.isCredible():
 		if len(seen) > 0 && a.anchor() == seen[len(seen)-1] {
@@ -205,7 +222,7 @@ func label(text string) string {
 	var runes []rune
 	for _, r := range text {
 		switch {
-		case len(runes) == maxLabelRunes:
+		case len(string(runes))+utf8.RuneLen(r) > maxLabelBytes:
 			return strings.TrimSuffix(string(runes), "-")
 		case unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) && len(runes) > 0:
 			runes = append(runes, unicode.ToLower(r))

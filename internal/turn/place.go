@@ -3,6 +3,7 @@ package turn
 import (
 	"slices"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -17,12 +18,22 @@ type placement struct {
 	// filled is how many of items come before the request's own, and stand in for what it did not send.
 	filled  int
 	arrival events.Arrival
-	// summary, if set, is how many first messages the client has in place of the whole branch.
-	summary int
+	// summary, if set, is what the client has in place of the whole branch.
+	summary []engine.Message
+	// asked, if set, is the last entry of a side call that was taken for a turn, and is now left.
+	asked *projections.Node
 }
 
-// place applies the rules for histories, in their order.
 func (r Request) place(s *projections.Session) placement {
+	p := r.placeByRules(s)
+	if len(p.branch) == 0 {
+		p.asked = r.openingSideCall(s)
+	}
+	return p
+}
+
+// placeByRules applies the rules for histories, in their order.
+func (r Request) placeByRules(s *projections.Session) placement {
 	h, seen := r.history, seenBranch(s)
 	if r.History == HistoryDelta {
 		return following(s, seen, "")
@@ -38,11 +49,23 @@ func (r Request) place(s *projections.Session) placement {
 	case h.past == 0 && !h.isLone(): // only tool results, which need their calls
 		return following(s, seen, "")
 	case h.past == 0 && r.History == HistoryAuto:
-		return following(s, seen, events.ArrivedAlone)
+		return following(s, h.beforeContinued(seen), events.ArrivedAlone)
 	case len(seen) == 0 && r.History == HistoryAuto: // to bring a history along is not to resend one
 		return placement{}
 	}
 	return placement{arrival: events.ArrivedWhole}
+}
+
+// beforeContinued returns a branch without its last turn, if that is the request's messages and prefill.
+func (h *history) beforeContinued(branch []*projections.Node) []*projections.Node {
+	start := len(branch) - len(h.messages) - 1
+	if h.prefill == nil || start < 0 || !isPartOf(h.prefill.Text(), branch[len(branch)-1].Text()) {
+		return branch
+	}
+	if h.commonStart(branch[start:], len(h.messages)) < len(h.messages) {
+		return branch
+	}
+	return branch[:start]
 }
 
 // following makes all of a request new.
@@ -56,9 +79,15 @@ func following(s *projections.Session, seen []*projections.Node, arrival events.
 }
 
 func (r Request) placeAligned(s *projections.Session, a *alignment) placement {
+	if a.kept() == 0 { // added messages hang from an entry, and none is left
+		return placement{arrival: events.ArrivedWhole}
+	}
 	p := placement{branch: a.branch[:a.kept()], items: a.items, partners: a.partners, arrival: events.ArrivedWhole}
 	if len(p.branch) < len(a.branch) {
 		p.items = itemsOf(p.branch)
+	}
+	if seen := seenBranch(s); len(p.branch) < len(seen) {
+		p.asked = r.summaryTurn(s, seen)
 	}
 	if r.History == HistoryFull || !r.history.isTail(a) {
 		return p
@@ -103,6 +132,19 @@ func (r Request) startsOver(s *projections.Session, a *alignment) bool {
 	}
 	before := lastRequestIn(a.branch[:first.Position])
 	return r.history.passesFirstTurn() || before != nil && r.hasForeignSystem(s, before.Plan)
+}
+
+// openingSideCall returns the last entry of the session's first request, if that came just
+// before the conversation, with no tools and quite another system prompt.
+func (r Request) openingSideCall(s *projections.Session) *projections.Node {
+	at := slices.IndexFunc(s.Path, func(n *projections.Node) bool { return n.Plan != nil })
+	if at < 0 || at+2 < len(s.Path) && s.Path[at+2].Arrival != events.ArrivedAlone {
+		return nil
+	}
+	if first := s.Path[at]; r.hasForeignSystem(s, first.Plan) && r.outranks(s, first) {
+		return first
+	}
+	return nil
 }
 
 // lastRequestIn returns the last entry that a prompt was planned for, or nil.

@@ -113,14 +113,24 @@ func (w *writer) parts(messages, previous []*engine.Entry, form forms, turn []en
 		_, named := locate(e)
 		return logged.ID == "" && !named
 	}
-	same := 0
-	for same < min(len(messages), len(previous)) && repeats(messages[same], previous[same]) {
-		same++
-	}
-	if same > 0 {
-		parts = append(parts, events.Part{Same: same})
-	}
-	for _, e := range messages[same:] {
+	var places map[string]int // of entries in previous, once any is out of its place
+	repeatsAt := func(e *engine.Entry, at int) bool { return at < len(previous) && repeats(e, previous[at]) }
+	for _, e := range messages {
+		if len(parts) == 0 && repeatsAt(e, 0) {
+			parts = append(parts, events.Part{Same: 1})
+			continue
+		}
+		if last := len(parts) - 1; last >= 0 && parts[last].Same > 0 && repeatsAt(e, parts[last].From+parts[last].Same) {
+			parts[last].Same++
+			continue
+		}
+		if places == nil {
+			places = placesOf(previous, parts)
+		}
+		if at, had := places[e.ID]; had && repeatsAt(e, at) {
+			parts = append(parts, events.Part{Same: 1, From: at})
+			continue
+		}
 		parent, named := locate(e)
 		switch last := len(parts) - 1; {
 		case !named:
@@ -132,6 +142,20 @@ func (w *writer) parts(messages, previous []*engine.Entry, form forms, turn []en
 		}
 	}
 	return parts
+}
+
+// placesOf indexes the entries of a previous prompt that come after what parts has repeated.
+func placesOf(previous []*engine.Entry, parts []events.Part) map[string]int {
+	start, places := 0, map[string]int{}
+	if len(parts) > 0 {
+		start = parts[0].Same
+	}
+	for at := start; at < len(previous); at++ {
+		if id := previous[at].ID; id != "" {
+			places[id] = at
+		}
+	}
+	return places
 }
 
 func sameEntry(a, b *engine.Entry) bool { return a.ID == b.ID && a.Equal(b.Message) }

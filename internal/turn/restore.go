@@ -62,6 +62,9 @@ func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Eve
 	}
 	created := events.Event{ID: id.String(), Data: &events.Created{Key: name.Key, Tenant: name.Tenant, Origin: from.Origin}}
 	batch := slices.Concat([]events.Event{created}, c.events[1:], FailStep(from, env, "the session was exported while the step ran"))
+	if name.Key != from.Key {
+		unmark(batch)
+	}
 	for _, notice := range from.Notices {
 		batch = append(batch, env.Event(&events.NoticeSettled{Notice: notice.ID, Dropped: "it is owed for the session that was exported"}))
 	}
@@ -70,6 +73,18 @@ func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Eve
 	}
 	s.Inherit(c.inheritance)
 	return append(batch, env.Event(&events.Restored{Key: from.Key, SessionID: from.ID, Hash: from.Hash})), nil
+}
+
+// unmark keeps a conversation's client from finding a copy in the place of its session.
+func unmark(batch []events.Event) {
+	for _, e := range batch {
+		switch d := e.Data.(type) {
+		case *events.Admitted:
+			d.Marks = events.Marks{}
+		case *events.Replied:
+			d.Marks = events.Marks{}
+		}
+	}
 }
 
 // LaterTurns counts the messages of s that follow the turn of entry, which e has just put

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -70,8 +71,13 @@ func (r Request) opensChild(s *projections.Session, last *projections.Node) bool
 		return false
 	}
 	opening, seen := r.Opening(), seenBranch(s)
-	ownOpening := len(seen) > 0 && r.history.matches(0, seen[0]) && !r.hasOtherSetup(s, last.Plan)
-	return !ownOpening && slices.ContainsFunc(s.Subagents, func(c projections.Child) bool { return c.Opening == opening })
+	if !slices.ContainsFunc(s.Subagents, func(c projections.Child) bool { return c.Opening == opening }) {
+		return false
+	}
+	// A task may be the conversation's own first message, handed on.
+	h := r.history
+	common := h.commonStart(seen, len(h.messages))
+	return common == 0 || common <= h.opening() && r.hasOtherRole(s, last.Plan)
 }
 
 func (r Request) routeLone(s *projections.Session, last *projections.Node) Route {
@@ -81,8 +87,11 @@ func (r Request) routeLone(s *projections.Session, last *projections.Node) Route
 	if !full && last.Arrival != events.ArrivedWhole && (!first || s.Turn.ID == "") {
 		return RouteTurn
 	}
-	other := r.hasOtherSetup(s, last.Plan)
+	// Under a key, a lone message is the usual way to send a turn, so a clock in the system prompt is no sign.
+	other := full && r.hasOtherSetup(s, last.Plan) || r.hasOtherRole(s, last.Plan)
 	switch {
+	case !r.hasOtherTools(s, last.Plan) && r.summaryInSystem(s, seenBranch(s)) != nil:
+		return RouteTurn
 	case r.history.isDelegated(s, other):
 		return RouteChild
 	case !other && full && r.history.quotesLatestExchange(s):
@@ -117,6 +126,9 @@ func (h *history) isDelegated(s *projections.Session, otherSetup bool) bool {
 		recent = slices.Concat(s.Commits[n-1].Nodes, recent)
 	}
 	for _, n := range recent {
+		if !otherSetup && isUser(n.Message) && h.matches(len(h.messages)-1, n) {
+			return false // the question itself, asked again
+		}
 		for _, call := range n.ToolCalls() {
 			for _, value := range call.Arguments.Members() {
 				if text, _ := value.Text(); task[strings.TrimSpace(text)] {
@@ -136,7 +148,7 @@ func (h *history) quotesLatestExchange(s *projections.Session) bool {
 	for _, role := range []engine.Role{engine.RoleUser, engine.RoleAssistant} {
 		for _, n := range slices.Backward(branch) {
 			if n.Role == role && n.Text() != "" {
-				quoted = append(quoted, len(text) > len(n.Text()) && isPartOf(gist(n.Shown().Message)[0], text))
+				quoted = append(quoted, len(text) > len(transcript.VisibleText(n.Message)) && isPartOf(gist(n.Shown().Message)[0], text))
 				break
 			}
 		}
@@ -180,11 +192,23 @@ func (r Request) hasOtherSetup(s *projections.Session, plan *events.Planned) boo
 	return r.Chat.System != literalValue(s, plan.System) || r.Chat.Tools != literalValue(s, plan.Tools)
 }
 
+// hasOtherRole is like [Request.hasOtherSetup], but passes over small changes.
+func (r Request) hasOtherRole(s *projections.Session, plan *events.Planned) bool {
+	return r.hasOtherTools(s, plan) || r.hasForeignSystem(s, plan)
+}
+
+func (r Request) hasOtherTools(s *projections.Session, plan *events.Planned) bool {
+	return !slices.Equal(r.toolNames(r.Chat.Tools), r.toolNames(literalValue(s, plan.Tools)))
+}
+
 // hasForeignSystem is false of a system prompt in which only a date or the like has changed.
 func (r Request) hasForeignSystem(s *projections.Session, plan *events.Planned) bool {
-	own := strings.Join(r.Chat.API.SystemTexts(r.Chat.System), "\n")
-	theirs := strings.Join(r.Chat.API.SystemTexts(literalValue(s, plan.System)), "\n")
+	own, theirs := r.systemText(r.Chat.System), r.systemText(literalValue(s, plan.System))
 	return own != theirs && !mostlySame(own, theirs)
+}
+
+func (r Request) systemText(system engine.JSON) string {
+	return strings.Join(r.Chat.API.SystemTexts(system), "\n")
 }
 
 func (r Request) toolNames(tools engine.JSON) []string { return r.Chat.API.ToolNames(tools) }

@@ -265,7 +265,7 @@ func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 	}
 	replied := &events.Replied{
 		Entry: entries[0], Prefilled: prefilled, Response: reply.Envelope, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0,
-		Marks: st.req.replyMarks(s, message),
+		Marks: st.req.replyMarks(s, message, reply.Message),
 	}
 	NoteThread(replied, s.TurnPrompt(s.Version).Plan, reply)
 	w.add(replied)

@@ -79,8 +79,8 @@ func (p placement) diff(h *history, env Env, asSent bool) viewDiff {
 	}
 	d.drop(p.items[next:])
 	d.closeEntry()
-	if p.summary > 0 {
-		d.compact(h.messages[:p.summary])
+	if p.summary != nil {
+		d.compact(p.summary)
 	}
 	return d.viewDiff
 }
