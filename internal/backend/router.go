@@ -12,10 +12,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/render"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
+	_ "github.com/turnpipe/turnpipe/internal/wire/responses" // a target can name any renderer
+	_ "github.com/turnpipe/turnpipe/internal/wire/text"
 )
 
 // maxLearnedModels bounds the models whose real limits are remembered.
@@ -94,7 +96,7 @@ func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Cal
 	if err != nil {
 		return wire.Reply{}, cutError("cannot be read: %v", err)
 	}
-	reply := chat.ReplyOf(render.Keep(target.Renderer, call.Body, message), envelope)
+	reply := chat.ReplyOf(anthropic.Keep(target.Renderer, call.Body, message), envelope)
 	reply.FinishReason, reply.Held = raw.FinishReason, raw.Held
 	reply.Usage = events.Usage{Input: raw.PromptTokens, Output: raw.CompletionTokens}
 	return reply, nil

@@ -18,7 +18,7 @@ type importRule struct{ why, from, except, banned string }
 
 const (
 	transport = `net|net/.*|os/exec|github.com/nats-io/.*|store|internal/(backend|gateway|node)(/.*)?`
-	anyAPI    = `internal/wire/.+|internal/render|github.com/tidwall/.*`
+	anyAPI    = `internal/wire/.+|github.com/tidwall/.*`
 	forTests  = `internal/test.*|internal/bareengine`
 )
 

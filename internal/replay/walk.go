@@ -9,9 +9,11 @@ import (
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/logfile"
-	_ "github.com/turnpipe/turnpipe/internal/render" // a log can name any renderer
 	"github.com/turnpipe/turnpipe/internal/textfile"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	_ "github.com/turnpipe/turnpipe/internal/wire/anthropic" // a log can name any renderer
+	_ "github.com/turnpipe/turnpipe/internal/wire/responses" // a log can name any renderer
+	_ "github.com/turnpipe/turnpipe/internal/wire/text"      // a log can name any renderer
 	"github.com/turnpipe/turnpipe/projections"
 )
 

@@ -49,7 +49,7 @@ func ParseEitherMessage(j engine.JSON) (m engine.Message, fieldErr *wire.FieldEr
 	}
 	// Engines get a reply as blocks, as they do when it comes through chat.
 	if text, isText := j.Get("content").Text(); isText && j.Get("role") == `"assistant"` {
-		j = j.With("content", array([]engine.JSON{formatPart(engine.Text(text))}))
+		j = j.With("content", wire.Array([]engine.JSON{formatPart(engine.Text(text))}))
 	}
 	if err := m.UnmarshalJSON([]byte(j)); err != nil {
 		return m, &wire.FieldError{Param: "role", Problem: "must be a string, such as user, assistant or toolResult"}

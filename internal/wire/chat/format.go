@@ -45,24 +45,24 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 		dst = append(append(append(dst, `{"role":"`...), m.Role...), `","content":`...)
 		return append(engine.AppendJSONString(dst, m.Content[0].Text), '}')
 	}
-	out := members(append(dst, '{'))
+	out := engine.Object(append(dst, '{'))
 	name := m.Name
 	switch m.Role {
 	case engine.RoleCompactionSummary:
-		out.addText("role", "user")
-		out.addText("content", summaryOpening+strings.ReplaceAll(m.Summary, "</summary", "&lt;/summary")+summaryClosing)
+		out.AddText("role", "user")
+		out.AddText("content", summaryOpening+strings.ReplaceAll(m.Summary, "</summary", "&lt;/summary")+summaryClosing)
 		return append(out, '}')
 	case engine.RoleToolResult:
-		out.addText("role", "tool")
-		out.addText("tool_call_id", m.ToolCallID)
+		out.AddText("role", "tool")
+		out.AddText("tool_call_id", m.ToolCallID)
 		name = m.ToolName
 	case engine.RoleUser, engine.RoleAssistant:
-		out.addText("role", string(m.Role))
+		out.AddText("role", string(m.Role))
 	case wire.RoleSystem:
 		if !strict { // a host's transcript can have the role, and no client is given those
 			return dst
 		}
-		out.add("role", cmp.Or(m.Extra.Get(extraKey).Get("role"), `"system"`))
+		out.Add("role", cmp.Or(m.Extra.Get(extraKey).Get("role"), `"system"`))
 	default:
 		return dst
 	}
@@ -70,7 +70,7 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 		name = strings.Map(safeNameRune, name)
 	}
 	if name != "" {
-		out.addText("name", name)
+		out.AddText("name", name)
 	}
 	var calls []engine.JSON
 	written := []string{"role", "content"}
@@ -81,19 +81,19 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 			calls = append(calls, formatToolCall(*b, strict))
 		case b.Type == engine.BlockThinking && slices.Contains(reasoningFields, b.ThinkingSignature) &&
 			!slices.Contains(written, b.ThinkingSignature):
-			out.addText(b.ThinkingSignature, b.Thinking)
+			out.AddText(b.ThinkingSignature, b.Thinking)
 			written = append(written, b.ThinkingSignature)
 		}
 	}
 	extra := m.Extra.Get(extraKey)
 	spelling := m.Extra.Get(spellingKey)
 	if form := extra.Get("content"); form == "" && len(m.Content) == 1 && m.Content[0].Type == engine.BlockText {
-		out.addText("content", m.Content[0].Text)
+		out.AddText("content", m.Content[0].Text)
 	} else if content := formatContent(*m, form, len(calls) > 0, strict); content != "null" || spelling.Get("noContent") == "" {
-		out.add("content", content)
+		out.Add("content", content)
 	}
 	if len(calls) > 0 {
-		out.add("tool_calls", array(calls))
+		out.Add("tool_calls", wire.Array(calls))
 	}
 	for name, value := range extra.Members() {
 		refused := strict && (isEmpty(value) || name == "tool_calls" || name == "tool_call_id" || name == "name")
@@ -101,7 +101,7 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 			refused = false
 		}
 		if !refused && !slices.Contains(written, name) {
-			out.add(name, value)
+			out.Add(name, value)
 		}
 	}
 	return append(out, '}')
@@ -127,7 +127,7 @@ func formatContent(m engine.Message, form engine.JSON, hasCalls, strict bool) en
 			}
 		}
 		if len(parts) > 0 || !strict {
-			return array(parts)
+			return wire.Array(parts)
 		}
 	}
 	text := m.Text()
@@ -153,48 +153,48 @@ func withoutMedia(b engine.Block) engine.Block {
 }
 
 func formatPart(b engine.Block) engine.JSON {
-	var out members
+	var out engine.Object
 	extra := b.Extra.Get(extraKey)
 	switch b.Type {
 	case engine.BlockText:
-		out.addText("type", "text")
-		out.addText("text", b.Text)
+		out.AddText("type", "text")
+		out.AddText("text", b.Text)
 	case engine.BlockImage:
-		var image members
-		image.addText("url", cmp.Or(b.URL, "data:"+b.MIMEType+";base64,"+b.Data))
-		image.addAll(extra.Get("image_url"))
-		out.addText("type", "image_url")
-		out.add("image_url", image.object())
+		var image engine.Object
+		image.AddText("url", cmp.Or(b.URL, "data:"+b.MIMEType+";base64,"+b.Data))
+		image.AddAll(extra.Get("image_url"))
+		out.AddText("type", "image_url")
+		out.Add("image_url", image.JSON())
 	case engine.BlockThinking, engine.BlockToolCall:
 		return ""
 	default:
 		return extra
 	}
-	out.addAll(extra, "image_url")
-	return out.object()
+	out.AddAll(extra, "image_url")
+	return out.JSON()
 }
 
 func formatToolCall(b engine.Block, strict bool) engine.JSON {
-	var out, body members
+	var out, body engine.Object
 	extra := b.Extra.Get(extraKey)
-	out.addText("id", b.ID)
+	out.AddText("id", b.ID)
 	if strict && b.Name == "" {
 		b.Name = unnamedTool
 	}
-	body.addText("name", b.Name)
+	body.AddText("name", b.Name)
 	if extra.Get("type") == `"custom"` {
-		body.addAll(b.Arguments)
-		out.addText("type", "custom")
-		out.add("custom", body.object())
+		body.AddAll(b.Arguments)
+		out.AddText("type", "custom")
+		out.Add("custom", body.JSON())
 	} else {
-		body.addText("arguments", argumentsText(b, extra.Get("function").Get("arguments"), strict))
-		body.addAll(extra.Get("function"), "arguments")
-		out.addText("type", "function")
-		out.add("function", body.object())
+		body.AddText("arguments", argumentsText(b, extra.Get("function").Get("arguments"), strict))
+		body.AddAll(extra.Get("function"), "arguments")
+		out.AddText("type", "function")
+		out.Add("function", body.JSON())
 	}
-	out.addAll(b.Extra.Get(spellingKey))
-	out.addAll(extra, "type", "function")
-	return out.object()
+	out.AddAll(b.Extra.Get(spellingKey))
+	out.AddAll(extra, "type", "function")
+	return out.JSON()
 }
 
 // argumentsText prefers the arguments as the model wrote them, unless an engine

@@ -15,6 +15,11 @@ import (
 
 const extraKey = "openai"
 
+// wrap returns an Extra that holds j.
+func wrap(j engine.JSON) engine.JSON { return engine.ObjectOf(extraKey, j) }
+
+func isEmpty(j engine.JSON) bool { return j == "" || j == "null" || j == "[]" }
+
 // reasoningFields are where compatible servers put a model's reasoning. The one
 // used becomes the thinking block's signature, so that it can go back there.
 var reasoningFields = []string{"reasoning_content", "reasoning"}
@@ -37,7 +42,7 @@ func ParseMessage(j engine.JSON) (engine.Message, *wire.FieldError) {
 	}
 	var thinking, calls []engine.Block
 	var content engine.JSON
-	var rest members
+	var rest engine.Object
 	for name, value := range j.Members() {
 		text, _ := value.Text()
 		switch {
@@ -58,7 +63,7 @@ func ParseMessage(j engine.JSON) (engine.Message, *wire.FieldError) {
 		case slices.Contains(reasoningFields, name) && text != "" && m.Role == engine.RoleAssistant:
 			thinking = append(thinking, engine.Block{Type: engine.BlockThinking, Thinking: text, ThinkingSignature: name})
 		default:
-			rest.add(name, value)
+			rest.Add(name, value)
 		}
 	}
 	if m.Role == engine.RoleToolResult && m.ToolCallID == "" {
@@ -70,8 +75,8 @@ func ParseMessage(j engine.JSON) (engine.Message, *wire.FieldError) {
 		m = engine.NewMessage(engine.RoleUser, text)
 		m.Name = name
 	}
-	rest.add("content", form)
-	m.Content, m.Extra = append(append(append([]engine.Block{}, thinking...), blocks...), calls...), rest.extra()
+	rest.Add("content", form)
+	m.Content, m.Extra = append(append(append([]engine.Block{}, thinking...), blocks...), calls...), wrap(rest.JSON())
 	return m, err
 }
 
@@ -119,7 +124,7 @@ func parsePart(part engine.JSON) (engine.Block, *wire.FieldError) {
 		if !ok {
 			return engine.Block{}, &wire.FieldError{Param: "text", Problem: "must be a string"}
 		}
-		return engine.Block{Type: engine.BlockText, Text: text, Extra: wrap(without(part, "type", "text"))}, nil
+		return engine.Block{Type: engine.BlockText, Text: text, Extra: wrap(part.Without("type", "text"))}, nil
 	case "image_url":
 		return parseImage(part)
 	default:
@@ -143,7 +148,7 @@ func parseImage(part engine.JSON) (engine.Block, *wire.FieldError) {
 			block.URL, block.MIMEType, block.Data = "", mimeType, data
 		}
 	}
-	block.Extra = wrap(without(part, "type").With("image_url", without(image, "url")))
+	block.Extra = wrap(part.Without("type").With("image_url", image.Without("url")))
 	return block, nil
 }
 
@@ -155,7 +160,7 @@ func parseToolCall(call engine.JSON) (engine.Block, *wire.FieldError) {
 	function := call.Get("function")
 	if custom := call.Get("custom"); !function.IsObject() && custom.IsObject() {
 		block.Name, _ = custom.Get("name").Text()
-		block.Arguments, block.Extra = without(custom, "name"), wrap(without(call, "id", "custom"))
+		block.Arguments, block.Extra = custom.Without("name"), wrap(call.Without("id", "custom"))
 		return block, nil
 	}
 	var named bool
@@ -167,10 +172,10 @@ func parseToolCall(call engine.JSON) (engine.Block, *wire.FieldError) {
 		text = string(function.Get("arguments"))
 	}
 	block.Arguments = parseArguments(text)
-	if function = without(function, "name", "arguments"); text != string(block.Arguments) {
+	if function = function.Without("name", "arguments"); text != string(block.Arguments) {
 		function = function.With("arguments", engine.JSONString(text))
 	}
-	block.Extra = wrap(without(call, "id", "type", "index").With("function", function))
+	block.Extra = wrap(call.Without("id", "type", "index").With("function", function))
 	return block, nil
 }
 

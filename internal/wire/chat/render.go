@@ -14,26 +14,33 @@ import (
 // Renderer passes on all that a client or a provider wrote, for servers that take it.
 var Renderer = wire.Renderer{Name: wire.DefaultRenderer, Reads: API, Body: Render, Transparent: true}
 
-func init() { wire.Register(Renderer) }
+func init() {
+	wire.Register(Renderer)
+	for name, p := range map[string]profile{
+		"openai-strict/1": strictOpenAI, "mistral/1": mistral, "qwen/1": qwen, "gemini/1": gemini, "deepseek/1": deepSeek,
+	} {
+		wire.Register(wire.Renderer{Name: name, Reads: API, Body: p.body})
+	}
+}
 
 // Render returns the request body. Messages come last, so that the body of each
 // call in a session begins as the one before it did.
 func Render(p wire.Prompt) []byte {
-	var head members
+	var head engine.Object
 	for name, value := range p.Fields.Members() {
 		if p.MaxOutput > 0 && slices.Contains(outputCapFields, name) && !isEmpty(value) {
 			value = engine.JSON(strconv.Itoa(p.MaxOutput))
 		}
-		head.add(name, value)
+		head.Add(name, value)
 	}
-	head.add("tools", p.Tools)
-	head.add("messages", "[")
+	head.Add("tools", p.Tools)
+	head.Add("messages", "[")
 
 	size := len(head) + len(p.System) + len(p.Addition)
 	for _, e := range p.Messages {
 		size += e.Size()
 	}
-	body := append(append(make([]byte, 0, size), '{'), head...)
+	body := append(make([]byte, 0, size), head...)
 	separated := func() []byte {
 		if body[len(body)-1] == '[' {
 			return body
@@ -68,7 +75,7 @@ func systemMessages(p wire.Prompt) []engine.JSON {
 	if text, ok := content.Text(); ok {
 		content = engine.JSONString(p.Addition + "\n\n" + text)
 	} else {
-		content = array(slices.AppendSeq([]engine.JSON{formatPart(engine.Text(p.Addition))}, content.Elements()))
+		content = wire.Array(slices.AppendSeq([]engine.JSON{formatPart(engine.Text(p.Addition))}, content.Elements()))
 	}
 	system[0] = system[0].With("content", content)
 	return system

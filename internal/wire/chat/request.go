@@ -22,7 +22,7 @@ func ParseRequest(body engine.JSON, maxMessages int) (*wire.Request, *wire.Field
 		return nil, &wire.FieldError{Param: "body", Problem: "must be a JSON object"}
 	}
 	r := &wire.Request{API: API}
-	var fields members
+	var fields engine.Object
 	var messages engine.JSON
 	for name, value := range body.Members() {
 		switch name {
@@ -33,10 +33,10 @@ func ParseRequest(body engine.JSON, maxMessages int) (*wire.Request, *wire.Field
 				return nil, &wire.FieldError{Param: name, Problem: "must be an array"}
 			}
 		default:
-			fields.add(name, value)
+			fields.Add(name, value)
 		}
 	}
-	r.Fields = fields.object()
+	r.Fields = fields.JSON()
 	if err := readFields(r); err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func readMessages(r *wire.Request, messages engine.JSON, maxMessages int) *wire.
 		return &wire.FieldError{Param: "messages", Problem: "must hold a user or tool message"}
 	}
 	if len(system) > 0 {
-		r.System = array(system)
+		r.System = wire.Array(system)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func SplitResponse(completion []byte) (message engine.Message, envelope engine.J
 		return message, "", fieldErr.Under("choices[0].message")
 	}
 	choices[0] = choices[0].With("message", "0") // holds the member's place
-	return message, response.With("choices", array(choices)), nil
+	return message, response.With("choices", wire.Array(choices)), nil
 }
 
 // JoinResponse undoes [SplitResponse].
@@ -44,7 +44,7 @@ func JoinResponse(envelope engine.JSON, message engine.Message) []byte {
 	if len(choices) > 0 {
 		choices[0] = choices[0].With("message", formatReply(message))
 	}
-	return []byte(envelope.With("choices", array(choices)))
+	return []byte(envelope.With("choices", wire.Array(choices)))
 }
 
 // TextResponse returns a chat completion that no model made.

@@ -13,16 +13,16 @@ const spellingKey = "openaiSpelling"
 
 // keepSpelling marks m, which was parsed from a client's message j, if tidying would change it.
 func keepSpelling(m engine.Message, j engine.JSON) engine.Message {
-	var spelling members
+	var spelling engine.Object
 	for name, value := range m.Extra.Get(extraKey).Members() {
 		if name != "content" && isValidBlank(name, value) {
-			spelling.add("blanks", "true")
+			spelling.Add("blanks", "true")
 			break
 		}
 	}
 	if first := slices.IndexFunc(m.Content, isToolCall); first >= 0 {
 		if j.Get("content") == "" {
-			spelling.add("noContent", "true")
+			spelling.Add("noContent", "true")
 		}
 		calls := m.Content[first:]
 		for call := range j.Get("tool_calls").Elements() {
@@ -33,7 +33,7 @@ func keepSpelling(m engine.Message, j engine.JSON) engine.Message {
 		}
 	}
 	if len(spelling) > 0 {
-		m.Extra = m.Extra.With(spellingKey, spelling.object())
+		m.Extra = m.Extra.With(spellingKey, spelling.JSON())
 	}
 	return m
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // A chat message carries Anthropic's thinking in its member thinking_blocks. Those are
@@ -29,12 +30,12 @@ func KeepThinking(m engine.Message, prefix string) engine.Message {
 		if j.Get("type") == `"redacted_thinking"` {
 			b.Extra = b.Extra.With("redacted", "true")
 		}
-		b.Extra = b.Extra.With(signedKey, without(j, "type", "thinking", "signature", "data").With("prefix", engine.JSONString(prefix)))
+		b.Extra = b.Extra.With(signedKey, j.Without("type", "thinking", "signature", "data").With("prefix", engine.JSONString(prefix)))
 		kept = append(kept, b)
 	}
 	if len(kept) > 0 {
 		m.Content = slices.Concat(kept, slices.DeleteFunc(slices.Clone(m.Content), isThinking))
-		m.Extra = m.Extra.With(extraKey, without(extra, thinkingField))
+		m.Extra = m.Extra.With(extraKey, extra.Without(thinkingField))
 	}
 	return m
 }
@@ -48,17 +49,17 @@ func SignedThinking(m engine.Message) (blocks []engine.JSON, prefix string) {
 		if !isThinking(b) || b.Extra.Get(signedKey) == "" {
 			continue
 		}
-		var out members
+		var out engine.Object
 		if b.Extra.Get("redacted") == "true" {
-			out.addText("type", "redacted_thinking")
-			out.addText("data", b.ThinkingSignature)
+			out.AddText("type", "redacted_thinking")
+			out.AddText("data", b.ThinkingSignature)
 		} else {
-			out.addText("type", "thinking")
-			out.addText("thinking", b.Thinking)
-			out.addText("signature", b.ThinkingSignature)
+			out.AddText("type", "thinking")
+			out.AddText("thinking", b.Thinking)
+			out.AddText("signature", b.ThinkingSignature)
 		}
-		out.addAll(b.Extra.Get(signedKey), "prefix")
-		blocks = append(blocks, out.object())
+		out.AddAll(b.Extra.Get(signedKey), "prefix")
+		blocks = append(blocks, out.JSON())
 		prefix, _ = b.Extra.Get(signedKey).Get("prefix").Text()
 	}
 	if len(blocks) == 0 {
@@ -73,7 +74,7 @@ func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
 	strip := func(extra engine.JSON) engine.JSON {
 		for _, name := range []string{thinkingField, "reasoning_details", "extra_content"} {
 			if fields := extra.Get(extraKey); !isEmpty(fields.Get(name)) {
-				extra, changed = extra.With(extraKey, without(fields, name)), true
+				extra, changed = extra.With(extraKey, fields.Without(name)), true
 			}
 		}
 		return extra
@@ -105,7 +106,7 @@ func formatReply(m engine.Message) engine.JSON {
 	if reasoning.Len() > 0 {
 		message = message.With("reasoning_content", engine.JSONString(reasoning.String()))
 	}
-	return message.With(thinkingField, array(blocks))
+	return message.With(thinkingField, wire.Array(blocks))
 }
 
 // Echoed takes out of a client's echo of a reply what [formatReply] put in. That is
@@ -115,6 +116,6 @@ func (api) Echoed(echo, reply engine.Message) engine.Message {
 		return echo
 	}
 	echo.Content = slices.DeleteFunc(slices.Clone(echo.Content), isThinking)
-	echo.Extra = echo.Extra.With(extraKey, without(echo.Extra.Get(extraKey), thinkingField))
+	echo.Extra = echo.Extra.With(extraKey, echo.Extra.Get(extraKey).Without(thinkingField))
 	return echo
 }

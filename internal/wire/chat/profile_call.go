@@ -1,4 +1,4 @@
-package render
+package chat
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // unsignedCall is the signature that Gemini takes for a call that it did not make.
@@ -18,13 +19,13 @@ var (
 	notPlain       = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 )
 
-// chatCall is a tool call. Its fields are JSON strings, but for custom, which is the
+// profileCall is a tool call. Its fields are JSON strings, but for custom, which is the
 // body of a call to a custom tool and takes the place of name and arguments.
-type chatCall struct{ id, name, arguments, signature, custom engine.JSON }
+type profileCall struct{ id, name, arguments, signature, custom engine.JSON }
 
-func (p profile) readCall(call engine.JSON) chatCall {
+func (p profile) readCall(call engine.JSON) profileCall {
 	function := call.Get("function")
-	c := chatCall{
+	c := profileCall{
 		id: call.Get("id"), name: function.Get("name"), arguments: function.Get("arguments"),
 		signature: thoughtSignature(call.Get("extra_content")),
 	}
@@ -46,7 +47,7 @@ func (p profile) readCall(call engine.JSON) chatCall {
 
 // orderResults puts each round's results in the order of its calls. Some chat templates
 // leave the ids out, and then the order is all that pairs them.
-func orderResults(messages []chatMessage) {
+func orderResults(messages []profileMessage) {
 	for i, m := range messages {
 		if len(m.calls) < 2 {
 			continue
@@ -55,14 +56,14 @@ func orderResults(messages []chatMessage) {
 		for j, call := range m.calls {
 			place[call.id] = j
 		}
-		slices.SortFunc(messages[i+1:][:len(m.calls)], func(a, b chatMessage) int { return place[a.callID] - place[b.callID] })
+		slices.SortFunc(messages[i+1:][:len(m.calls)], func(a, b profileMessage) int { return place[a.callID] - place[b.callID] })
 	}
 }
 
 // linkCalls gives calls the ids that the provider takes, and results those of their calls.
 // The ids that it finds are unique already.
-func (p profile) linkCalls(messages []chatMessage) {
-	calls, taken := map[engine.JSON]*chatCall{}, map[engine.JSON]bool{}
+func (p profile) linkCalls(messages []profileMessage) {
+	calls, taken := map[engine.JSON]*profileCall{}, map[engine.JSON]bool{}
 	for i := range messages {
 		m := &messages[i]
 		for j := range m.calls {
@@ -91,7 +92,7 @@ func shortID(original engine.JSON, taken map[engine.JSON]bool) engine.JSON {
 	return id
 }
 
-func (p profile) writeCalls(calls []chatCall) engine.JSON {
+func (p profile) writeCalls(calls []profileCall) engine.JSON {
 	written := make([]engine.JSON, len(calls))
 	for i, c := range calls {
 		// Gemini signs only the first of parallel calls. It checks only the current turn,
@@ -102,23 +103,23 @@ func (p profile) writeCalls(calls []chatCall) engine.JSON {
 		} else if p.signs {
 			signature = c.signature
 		}
-		written[i] = chatObject("id", c.id, "type", `"function"`,
-			"function", chatObject("name", c.name, "arguments", c.arguments), "extra_content", signatureField(signature))
+		written[i] = engine.ObjectOf("id", c.id, "type", `"function"`,
+			"function", engine.ObjectOf("name", c.name, "arguments", c.arguments), "extra_content", signatureField(signature))
 		if c.custom != "" {
-			written[i] = chatObject("id", c.id, "type", `"custom"`, "custom", c.custom)
+			written[i] = engine.ObjectOf("id", c.id, "type", `"custom"`, "custom", c.custom)
 		}
 	}
-	return chatArray(written)
+	return wire.ArrayOrAbsent(written)
 }
 
 // thoughtSignature reads the value of an extra_content field, and signatureField writes one.
 func thoughtSignature(field engine.JSON) engine.JSON {
-	return chatString(field.Get("google").Get("thought_signature"))
+	return nonEmptyString(field.Get("google").Get("thought_signature"))
 }
 
 func signatureField(signature engine.JSON) engine.JSON {
 	if signature == "" {
 		return ""
 	}
-	return chatObject("google", chatObject("thought_signature", signature))
+	return engine.ObjectOf("google", engine.ObjectOf("thought_signature", signature))
 }

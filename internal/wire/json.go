@@ -2,6 +2,26 @@ package wire
 
 import "bytes"
 
+// Array returns the JSON array of elements.
+func Array[JSON ~string](elements []JSON) JSON {
+	list := []byte{'['}
+	for i, element := range elements {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, element...)
+	}
+	return JSON(append(list, ']'))
+}
+
+// ArrayOrAbsent is [Array] for a member that is left out when it has no elements.
+func ArrayOrAbsent[JSON ~string](elements []JSON) JSON {
+	if len(elements) == 0 {
+		return ""
+	}
+	return Array(elements)
+}
+
 // Depth returns how deeply the JSON text nests. The text need not be valid.
 func Depth(text []byte) int {
 	depth, deepest := 0, 0

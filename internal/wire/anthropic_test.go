@@ -1,8 +1,9 @@
-package render
+package wire_test
 
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
@@ -35,7 +37,7 @@ func TestAnthropicIsFrozen(t *testing.T) {
 	t.Parallel()
 	request, err := os.ReadFile("testdata/anthropic/request.json")
 	require.NoError(t, err)
-	body := string(Anthropic.Body(chatPrompt(t, string(request))))
+	body := string(anthropic.Renderer.Body(chatPrompt(t, string(request))))
 	want, err := os.ReadFile("testdata/anthropic/anthropic-1.json")
 	require.NoError(t, err)
 	assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), body)
@@ -77,7 +79,7 @@ func TestAnthropicFields(t *testing.T) {
 		{old + loop, "[tools.#.name,tool_choice]", `[["f"],{"type":"none"}]`},
 		{old + `"stop":"x","metadata":{"user_id":"u","team":"t"},` + hi, "[stop_sequences,metadata]", `[["x"],{"user_id":"u"}]`},
 	} {
-		body := string(Anthropic.Body(chatPrompt(t, "{"+c.request+"}")))
+		body := string(anthropic.Renderer.Body(chatPrompt(t, "{"+c.request+"}")))
 		assert.Equal(t, c.want, gjson.Get(body, c.path).Raw, c.request)
 		assert.Empty(t, anthropicRefusal(t, body), c.request)
 	}
@@ -86,7 +88,7 @@ func TestAnthropicFields(t *testing.T) {
 func TestAnthropicMarkersOfEarlierTurnsGiveWay(t *testing.T) {
 	t.Parallel()
 	marked := `{"role":"user","content":[{"type":"text","text":"Hi","cache_control":{"type":"ephemeral","ttl":"1h"}}]},{"role":"assistant","content":"Yes"},`
-	body := string(Anthropic.Body(chatPrompt(t, `{"model":"m","messages":[`+strings.Repeat(marked, 6)+`{"role":"user","content":"Bye"}]}`)))
+	body := string(anthropic.Renderer.Body(chatPrompt(t, `{"model":"m","messages":[`+strings.Repeat(marked, 6)+`{"role":"user","content":"Bye"}]}`)))
 	assert.Empty(t, anthropicRefusal(t, body))
 	assert.Equal(t, `["1h","1h","1h",{"type":"ephemeral"}]`, gjson.Get(body,
 		"[system.0.cache_control.ttl,messages.8.content.0.cache_control.ttl,messages.10.content.0.cache_control.ttl,messages.12.content.0.cache_control]").Raw)
@@ -101,19 +103,20 @@ func TestAnthropicThinkingGoesBackOnlyAfterItsOwnPrompt(t *testing.T) {
 	prompt := chatPrompt(t, `{"model":"m","tools":[{"type":"function","function":{"name":"f"}}],"messages":[{"role":"user","content":"Hi"}]}`)
 	reply, envelope, err := chat.SplitResponse([]byte(completion))
 	require.NoError(t, err)
-	assert.Equal(t, reply, Keep(chat.Renderer.Name, nil, reply))
-	reply = Keep(Anthropic.Name, Anthropic.Body(prompt), reply)
+	assert.Equal(t, reply, anthropic.Keep(chat.Renderer.Name, nil, reply))
+	reply = anthropic.Keep(anthropic.Renderer.Name, anthropic.Renderer.Body(prompt), reply)
 	assert.JSONEq(t, completion, string(chat.JoinResponse(envelope, reply)))
 	assert.Equal(t, `{"anthropic":{"prefix":"1c41a1e36b2817892876031e"}}`, string(reply.Content[0].Extra), "logs hold the hash, so it never changes")
 
 	prompt.Messages = append(prompt.Messages, &engine.Entry{Message: reply}, &engine.Entry{Message: engine.Message{Role: engine.RoleToolResult, ToolCallID: "a"}})
 	kinds := func() string {
-		return fmt.Sprint(gjson.GetBytes(Anthropic.Body(prompt), "messages.1.content.#.type").Value())
+		return fmt.Sprint(gjson.GetBytes(anthropic.Renderer.Body(prompt), "messages.1.content.#.type").Value())
 	}
 	assert.Equal(t, "[thinking text redacted_thinking text tool_use thinking]", kinds())
-	for _, r := range append(registered, chat.Renderer) {
+	for _, name := range slices.AppendSeq([]string{"openai/1", "anthropic/1", "responses/1", "text/1"}, maps.Values(profileRenderers)) {
+		r := renderer(t, name)
 		body := r.Body(prompt)
-		assert.Equal(t, r.Name == Anthropic.Name, bytes.Contains(body, []byte("SIGNED")) || bytes.Contains(body, []byte("Hm.")), r.Name)
+		assert.Equal(t, r.Name == anthropic.Renderer.Name, bytes.Contains(body, []byte("SIGNED")) || bytes.Contains(body, []byte("Hm.")), r.Name)
 	}
 
 	imported := slices.Clone(reply.Content)

@@ -1,4 +1,4 @@
-package render
+package wire_test
 
 import (
 	"os"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/responses"
 )
 
 // Logs name this renderer, so the files never change. Line breaks in them are only for reading.
@@ -23,7 +24,7 @@ func TestResponsesIsFrozen(t *testing.T) {
 	for name, prompt := range map[string]wire.Prompt{"whole": whole, "continued": continued} {
 		want, err := os.ReadFile("testdata/responses/responses-1-" + name + ".json")
 		require.NoError(t, err)
-		assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), string(Responses.Body(prompt)), name)
+		assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), string(responses.Renderer.Body(prompt)), name)
 	}
 }
 
@@ -35,7 +36,7 @@ func TestResponsesTranslatesOrDropsEachField(t *testing.T) {
 		`"tool_choice":{"type":"allowed_tools","allowed_tools":{"mode":"auto","tools":[{"type":"function","function":{"name":"f"}}]}}`: `{"tool_choice":` +
 			`{"type":"allowed_tools","mode":"auto","tools":[{"type":"function","name":"f"}]}}`,
 	} {
-		body := Responses.Body(chatPrompt(t, `{"model":"m",`+fields+`,"messages":[{"role":"user","content":"hi"}]}`))
+		body := responses.Renderer.Body(chatPrompt(t, `{"model":"m",`+fields+`,"messages":[{"role":"user","content":"hi"}]}`))
 		assert.Equal(t, "false", gjson.GetBytes(body, "store").Raw)
 		rest := engine.JSON(body).With("model", "").With("instructions", "").With("store", "").With("input", "")
 		assert.Equal(t, strings.TrimSuffix(strings.TrimPrefix(want, "{"), "}"), strings.TrimSuffix(strings.TrimPrefix(string(rest), "{"), "}"), fields)

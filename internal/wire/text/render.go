@@ -1,4 +1,5 @@
-package render
+// Package text renders prompts for a program's standard input, and reads its output as a reply.
+package text
 
 import (
 	"regexp"
@@ -9,23 +10,25 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// Text writes a conversation as plain text, for a program's standard input. Its body is
+// Renderer writes a conversation as plain text, for a program's standard input. Its body is
 // {"model":…,"prompt":…}, so that it reads like any other in the log.
-var Text = wire.Renderer{Name: "text/1", Reads: chat.API, Body: textBody}
+var Renderer = wire.Renderer{Name: "text/1", Reads: chat.API, Body: render}
 
-const textOpening = "Write the assistant's next message, with no label. " +
+func init() { wire.Register(Renderer) }
+
+const opening = "Write the assistant's next message, with no label. " +
 	"Each message below follows its speaker in brackets. A label after a backslash is only quoted.\n"
 
-// textLabel matches what could be taken for a speaker's label: one that begins a line
+// speakerLabel matches what could be taken for a speaker's label: one that begins a line
 // of any kind, however it is padded, with any backslashes that it has already.
-var textLabel = regexp.MustCompile(strings.NewReplacer("PAD", `[\p{Z}\p{C}]*`).Replace(
+var speakerLabel = regexp.MustCompile(strings.NewReplacer("PAD", `[\p{Z}\p{C}]*`).Replace(
 	`(?i)((?:^|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}])PAD)(\\*[\[［]PAD(?:system|developer|user|assistant|tool(?:PAD(?:call|result))?)PAD[\]］])`))
 
-func textBody(p wire.Prompt) []byte {
+func render(p wire.Prompt) []byte {
 	var text strings.Builder
-	text.WriteString(textOpening)
+	text.WriteString(opening)
 	say := func(speaker, said string) {
-		text.WriteString("\n[" + speaker + "]\n" + textLabel.ReplaceAllString(said, `$1\$2`) + "\n")
+		text.WriteString("\n[" + speaker + "]\n" + speakerLabel.ReplaceAllString(said, `$1\$2`) + "\n")
 	}
 	if p.Addition != "" {
 		say("system", p.Addition)
@@ -41,12 +44,12 @@ func textBody(p wire.Prompt) []byte {
 		case wire.RoleSystem:
 			say("system", e.Text())
 		case engine.RoleToolResult:
-			say("tool result", textContent(e.Message))
+			say("tool result", contentOf(e.Message))
 		case engine.RoleUser:
-			say("user", textContent(e.Message))
+			say("user", contentOf(e.Message))
 		case engine.RoleAssistant:
 			calls := e.ToolCalls()
-			if said := textContent(e.Message); said != "" || len(calls) == 0 {
+			if said := contentOf(e.Message); said != "" || len(calls) == 0 {
 				say("assistant", said)
 			}
 			for _, call := range calls {
@@ -54,11 +57,11 @@ func textBody(p wire.Prompt) []byte {
 			}
 		}
 	}
-	return []byte(engine.JSON("").With("model", p.Fields.Get("model")).With("prompt", engine.JSONString(text.String())))
+	return []byte(engine.ObjectOf("model", p.Fields.Get("model"), "prompt", engine.JSONString(text.String())))
 }
 
-// textContent leaves out thinking, and marks what text cannot hold.
-func textContent(m engine.Message) string {
+// contentOf leaves out thinking, and marks what text cannot hold.
+func contentOf(m engine.Message) string {
 	var parts []string
 	for _, b := range m.Content {
 		switch b.Type {

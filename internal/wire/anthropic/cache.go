@@ -1,4 +1,4 @@
-package render
+package anthropic
 
 import (
 	"cmp"
@@ -13,8 +13,8 @@ const (
 	longMarker  = `{"type":"ephemeral","ttl":"1h"}`
 )
 
-// anthropicMarker returns the cache marker that a client put on object, if any.
-func anthropicMarker(object engine.JSON) engine.JSON {
+// markerOf returns the cache marker that a client put on object, if any.
+func markerOf(object engine.JSON) engine.JSON {
 	return normalMarker(object.Get("cache_control"))
 }
 
@@ -29,7 +29,7 @@ func normalMarker(marker engine.JSON) engine.JSON {
 }
 
 // markLast puts a marker on the last block that can carry one.
-func markLast(blocks []anthropicBlock, marker engine.JSON) {
+func markLast(blocks []block, marker engine.JSON) {
 	if marker == "" {
 		return
 	}
@@ -48,9 +48,9 @@ func markLast(blocks []anthropicBlock, marker engine.JSON) {
 // Anthropic looks back only 20 blocks from a marker. The end of the system prompt
 // outlasts a compaction. A client's markers come before these, but for those of earlier
 // turns: the log keeps them for ever, and they would crowd out the rest.
-func (a *anthropicPrompt) placeMarkers(automatic engine.JSON) {
-	var all []*anthropicBlock
-	list := func(blocks []anthropicBlock) (end int) {
+func (a *prompt) placeMarkers(automatic engine.JSON) {
+	var all []*block
+	list := func(blocks []block) (end int) {
 		for i := range blocks {
 			all = append(all, &blocks[i])
 		}

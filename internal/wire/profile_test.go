@@ -1,4 +1,4 @@
-package render
+package wire_test
 
 import (
 	"bytes"
@@ -34,7 +34,7 @@ func chatPrompt(t *testing.T, request string, first ...engine.Message) wire.Prom
 	messages := slices.Collect(body.Get("messages").Elements())
 	rest := slices.DeleteFunc(slices.Clone(messages), chat.IsSystem)
 	system := slices.DeleteFunc(messages, func(m engine.JSON) bool { return !chat.IsSystem(m) })
-	parsed, refused := chat.ParseRequest(body.With("messages", chatArray(append(system, rest...))), 1000)
+	parsed, refused := chat.ParseRequest(body.With("messages", wire.Array(append(system, rest...))), 1000)
 	require.Nil(t, refused)
 	var entries []engine.Entry
 	for _, m := range slices.Concat(first, parsed.Messages) {
@@ -48,13 +48,17 @@ func chatPrompt(t *testing.T, request string, first ...engine.Message) wire.Prom
 	return prompt
 }
 
+func renderer(t *testing.T, name string) wire.Renderer {
+	r, err := wire.RendererNamed(name)
+	require.NoError(t, err)
+	return r
+}
+
 func eachProfile(t *testing.T, test func(t *testing.T, profile string, r wire.Renderer)) {
 	for profile, name := range profileRenderers {
 		t.Run(profile, func(t *testing.T) {
 			t.Parallel()
-			r, err := wire.RendererNamed(name)
-			require.NoError(t, err)
-			test(t, profile, r)
+			test(t, profile, renderer(t, name))
 		})
 	}
 }
@@ -77,8 +81,9 @@ func TestProfilesAreFrozen(t *testing.T) {
 // mixedMessage returns a message as one of many clients or providers might write it.
 func mixedMessage(r *rand.Rand) string {
 	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
+	const shortenedA = "093395b43" // what mistral/1 makes of the id "a"
 	id := func() string {
-		return pick("a", "abcDEF123", "functions.read:0", strings.Repeat("x", 50), string(shortID(`"a"`, map[engine.JSON]bool{}))[1:10])
+		return pick("a", "abcDEF123", "functions.read:0", strings.Repeat("x", 50), shortenedA)
 	}
 	call := func() string {
 		signed := fmt.Sprintf(`"function":{"name":"f","arguments":"{}"},"extra_content":{"google":{"thought_signature":%q}}`, testmodel.Signature("f"))
@@ -131,6 +136,6 @@ func TestOnlyOpenAIGetsCustomCalls(t *testing.T) {
 	prompt := chatPrompt(t, `{"model":"m","messages":[{"role":"user","content":"go"},
 		{"role":"assistant","tool_calls":[{"id":"a","type":"custom","custom":{"name":"sh","input":"ls"}}]}]}`)
 	const call = "messages.2.tool_calls.0."
-	assert.JSONEq(t, `{"name":"sh","input":"ls"}`, gjson.GetBytes(strictOpenAI.body(prompt), call+"custom").Raw)
-	assert.JSONEq(t, `{"name":"sh","arguments":"{\"input\":\"ls\"}"}`, gjson.GetBytes(qwen.body(prompt), call+"function").Raw)
+	assert.JSONEq(t, `{"name":"sh","input":"ls"}`, gjson.GetBytes(renderer(t, "openai-strict/1").Body(prompt), call+"custom").Raw)
+	assert.JSONEq(t, `{"name":"sh","arguments":"{\"input\":\"ls\"}"}`, gjson.GetBytes(renderer(t, "qwen/1").Body(prompt), call+"function").Raw)
 }

@@ -1,4 +1,5 @@
-package render
+// Package responses renders prompts for OpenAI's Responses API, and reads its replies.
+package responses
 
 import (
 	"cmp"
@@ -11,33 +12,35 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// Responses writes for OpenAI's Responses API.
-var Responses = wire.Renderer{Name: "responses/1", Reads: chat.API, Body: responsesBody, KeepsThreads: true}
+// Renderer writes for OpenAI's Responses API.
+var Renderer = wire.Renderer{Name: "responses/1", Reads: chat.API, Body: render, KeepsThreads: true}
 
-// responsesShared are the fields that mean the same in both of OpenAI's APIs. This one
+func init() { wire.Register(Renderer) }
+
+// sharedFields are the fields that mean the same in both of OpenAI's APIs. This one
 // refuses a field that it does not know, so any that is not here or translated is dropped.
-var responsesShared = []string{
+var sharedFields = []string{
 	"model", "stream", "temperature", "top_p", "parallel_tool_calls", "user", "safety_identifier",
 	"metadata", "service_tier", "prompt_cache_key", "prompt_cache_retention",
 }
 
-// responsesBody always has the instructions and the tools, since no thread keeps those.
-func responsesBody(p wire.Prompt) []byte {
-	body := copyMembers("", p.Fields, responsesShared...).
-		With("max_output_tokens", responsesCap(p)).
-		With("reasoning", responsesReasoning(p.Fields)).
-		With("text", responsesText(p.Fields)).
-		With("tool_choice", responsesChoice(p.Fields.Get("tool_choice"))).
-		With("tools", responsesList(p.Tools, responsesTool)).
-		With("instructions", responsesInstructions(p)).
+// render always has the instructions and the tools, since no thread keeps those.
+func render(p wire.Prompt) []byte {
+	body := copyMembers("", p.Fields, sharedFields...).
+		With("max_output_tokens", outputCap(p)).
+		With("reasoning", reasoningField(p.Fields)).
+		With("text", textField(p.Fields)).
+		With("tool_choice", toolChoice(p.Fields.Get("tool_choice"))).
+		With("tools", convertEach(p.Tools, toolOf)).
+		With("instructions", instructions(p)).
 		With("store", engine.JSON(strconv.FormatBool(p.Thread.Keep)))
 	if p.Thread.Previous != "" {
 		body = body.With("previous_response_id", engine.JSONString(p.Thread.Previous))
 	}
-	return []byte(body.With("input", responsesInput(p.Messages[:p.Thread.Held], p.Messages[p.Thread.Held:])))
+	return []byte(body.With("input", input(p.Messages[:p.Thread.Held], p.Messages[p.Thread.Held:])))
 }
 
-func responsesCap(p wire.Prompt) engine.JSON {
+func outputCap(p wire.Prompt) engine.JSON {
 	const least, most = 16, 1 << 30 // the API refuses less
 	var asked float64
 	for _, name := range []string{"max_completion_tokens", "max_tokens"} {
@@ -50,8 +53,8 @@ func responsesCap(p wire.Prompt) engine.JSON {
 	return ""
 }
 
-// responsesReasoning also takes the API's own field, which is how to ask for summaries.
-func responsesReasoning(fields engine.JSON) engine.JSON {
+// reasoningField also takes the API's own field, which is how to ask for summaries.
+func reasoningField(fields engine.JSON) engine.JSON {
 	reasoning := copyMembers("", fields.Get("reasoning"), "effort", "summary")
 	if effort := fields.Get("reasoning_effort"); effort != "" && effort != "null" {
 		return reasoning.With("effort", effort)
@@ -59,20 +62,20 @@ func responsesReasoning(fields engine.JSON) engine.JSON {
 	return reasoning
 }
 
-func responsesText(fields engine.JSON) engine.JSON {
+func textField(fields engine.JSON) engine.JSON {
 	return copyMembers("", fields, "verbosity").With("format", unnest(fields.Get("response_format")))
 }
 
-func responsesChoice(choice engine.JSON) engine.JSON {
+func toolChoice(choice engine.JSON) engine.JSON {
 	if _, isText := choice.Text(); isText {
 		return choice
 	}
 	choice = unnest(choice)
-	return choice.With("tools", responsesList(choice.Get("tools"), unnest))
+	return choice.With("tools", convertEach(choice.Get("tools"), unnest))
 }
 
-// responsesTool always states "strict", whose default is not the same in the two APIs.
-func responsesTool(tool engine.JSON) engine.JSON {
+// toolOf always states "strict", whose default is not the same in the two APIs.
+func toolOf(tool engine.JSON) engine.JSON {
 	switch tool.Get("type") {
 	case `"function"`:
 		const defaults = `{"type":"function","strict":false,"parameters":{"type":"object","properties":{}}}`
@@ -84,7 +87,7 @@ func responsesTool(tool engine.JSON) engine.JSON {
 	return tool
 }
 
-func responsesInstructions(p wire.Prompt) engine.JSON {
+func instructions(p wire.Prompt) engine.JSON {
 	texts := append([]string{p.Addition}, chat.API.SystemTexts(p.System)...)
 	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) == 0 {
 		return ""
@@ -112,16 +115,13 @@ func copyMembers(to, from engine.JSON, names ...string) engine.JSON {
 	return to
 }
 
-// responsesList converts each element, and leaves out those that become absent.
-func responsesList(list engine.JSON, convert func(engine.JSON) engine.JSON) engine.JSON {
-	var converted []string
+// convertEach converts each element, and leaves out those that become absent.
+func convertEach(list engine.JSON, convert func(engine.JSON) engine.JSON) engine.JSON {
+	var converted []engine.JSON
 	for element := range list.Elements() {
 		if element = convert(element); element != "" {
-			converted = append(converted, string(element))
+			converted = append(converted, element)
 		}
 	}
-	if len(converted) == 0 {
-		return ""
-	}
-	return engine.JSON("[" + strings.Join(converted, ",") + "]")
+	return wire.ArrayOrAbsent(converted)
 }

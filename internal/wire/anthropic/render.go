@@ -1,4 +1,5 @@
-package render
+// Package anthropic renders prompts for Anthropic's Messages API, and reads its replies.
+package anthropic
 
 import (
 	"cmp"
@@ -11,30 +12,32 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// Anthropic writes requests for Anthropic's Messages API.
-var Anthropic = wire.Renderer{Name: "anthropic/1", Reads: chat.API, Body: anthropicBody, NeedsOutputCap: true}
+// Renderer writes requests for Anthropic's Messages API.
+var Renderer = wire.Renderer{Name: "anthropic/1", Reads: chat.API, Body: render, NeedsOutputCap: true}
+
+func init() { wire.Register(Renderer) }
 
 // These stand in for a user's message where the API demands one.
 const (
-	anthropicOpening = "[The conversation begins.]"
-	anthropicClosing = "[Continue.]"
-	anthropicBlank   = "[This message is empty.]"
+	openingText = "[The conversation begins.]"
+	closingText = "[Continue.]"
+	blankText   = "[This message is empty.]"
 )
 
-// anthropicBlock is a content block or a tool, apart from its cache marker.
-type anthropicBlock struct{ json, marker engine.JSON }
+// block is a content block or a tool, apart from its cache marker.
+type block struct{ json, marker engine.JSON }
 
-type anthropicMessage struct {
+type message struct {
 	role   engine.Role
-	blocks []anthropicBlock
+	blocks []block
 }
 
-// anthropicPrompt is a request's content, in the order in which Anthropic caches it.
-type anthropicPrompt struct {
-	tools, system []anthropicBlock
-	messages      []anthropicMessage
-	prefix        anthropicPrefix
-	ids           anthropicIDs
+// prompt is a request's content, in the order in which Anthropic caches it.
+type prompt struct {
+	tools, system []block
+	messages      []message
+	prefix        prefixHash
+	ids           callIDs
 	// edited says that the client did not write all that has been added so far.
 	edited bool
 	// turn is the index of the last user message that holds no tool result.
@@ -43,52 +46,52 @@ type anthropicPrompt struct {
 	unthought bool
 }
 
-func anthropicBody(p wire.Prompt) []byte {
-	a := anthropicPrompt{
-		tools: anthropicTools(p), system: anthropicSystem(p),
-		prefix: newAnthropicPrefix(), ids: anthropicIDs{used: map[string]int{}}, edited: p.Addition != "",
+func render(p wire.Prompt) []byte {
+	a := prompt{
+		tools: toolsOf(p), system: systemOf(p),
+		prefix: newPrefixHash(), ids: callIDs{used: map[string]int{}}, edited: p.Addition != "",
 	}
 	a.prefix.add("tools", a.tools...)
 	a.prefix.add("system", a.system...)
 	for i, e := range p.Messages {
 		if p.Prefill && i == len(p.Messages)-1 { // the API refuses one that ends in white space
-			a.add(engine.RoleAssistant, anthropicText(strings.TrimRightFunc(e.Text(), unicode.IsSpace))...)
+			a.add(engine.RoleAssistant, textBlocks(strings.TrimRightFunc(e.Text(), unicode.IsSpace))...)
 		} else {
 			a.addMessage(e.Message)
 		}
 	}
 	if len(a.messages) == 0 || a.messages[len(a.messages)-1].role == engine.RoleAssistant && !p.Prefill {
-		a.add(engine.RoleUser, anthropicText(anthropicClosing)...)
+		a.add(engine.RoleUser, textBlocks(closingText)...)
 	}
 	a.placeMarkers(p.Fields.Get("cache_control"))
 
 	messages := make([]engine.JSON, len(a.messages))
 	for i, m := range a.messages {
-		messages[i] = chatObject("role", engine.JSONString(string(m.role)), "content", anthropicArray(m.blocks))
+		messages[i] = engine.ObjectOf("role", engine.JSONString(string(m.role)), "content", blockArray(m.blocks))
 	}
-	return []byte(chatObject(append(a.fields(p),
-		"tools", anthropicArray(a.tools), "system", anthropicArray(a.system), "messages", chatArray(messages))...))
+	return []byte(engine.ObjectOf(append(a.fields(p),
+		"tools", blockArray(a.tools), "system", blockArray(a.system), "messages", wire.ArrayOrAbsent(messages))...))
 }
 
-func (a *anthropicPrompt) addMessage(m engine.Message) {
+func (a *prompt) addMessage(m engine.Message) {
 	switch m.Role {
 	case engine.RoleAssistant:
 		if len(a.messages) == 0 {
-			a.add(engine.RoleUser, anthropicText(anthropicOpening)...)
+			a.add(engine.RoleUser, textBlocks(openingText)...)
 		}
 		a.add(m.Role, a.reply(m)...)
 	case engine.RoleToolResult:
-		a.add(engine.RoleUser, anthropicResult(a.ids.answer(m.ToolCallID), m))
+		a.add(engine.RoleUser, toolResult(a.ids.answer(m.ToolCallID), m))
 	case engine.RoleCompactionSummary:
 		text, _ := chat.FormatMessage(m).Get("content").Text()
 		a.edited = true
-		a.add(engine.RoleUser, anthropicText(text)...)
+		a.add(engine.RoleUser, textBlocks(text)...)
 	case wire.RoleSystem:
 		a.addMessage(wire.AsUser(m))
 	case engine.RoleUser:
-		blocks := anthropicContent(m)
+		blocks := contentOf(m)
 		if len(blocks) == 0 {
-			blocks = anthropicText(anthropicBlank)
+			blocks = textBlocks(blankText)
 		}
 		a.add(m.Role, blocks...)
 	}
@@ -96,7 +99,7 @@ func (a *anthropicPrompt) addMessage(m engine.Message) {
 
 // add joins blocks to the last message if it has that role. A valid history has each
 // tool result right after its call, so results come first in their message.
-func (a *anthropicPrompt) add(role engine.Role, blocks ...anthropicBlock) {
+func (a *prompt) add(role engine.Role, blocks ...block) {
 	if len(blocks) == 0 {
 		return
 	}
@@ -104,33 +107,33 @@ func (a *anthropicPrompt) add(role engine.Role, blocks ...anthropicBlock) {
 		if role == engine.RoleUser && blocks[0].kind() != "tool_result" {
 			a.turn, a.unthought = len(a.messages), false
 		}
-		a.messages = append(a.messages, anthropicMessage{role: role})
+		a.messages = append(a.messages, message{role: role})
 	}
 	last := &a.messages[len(a.messages)-1]
 	last.blocks = append(last.blocks, blocks...)
 	a.prefix.add(string(role), blocks...)
 }
 
-func anthropicSystem(p wire.Prompt) []anthropicBlock {
-	blocks := anthropicText(p.Addition)
+func systemOf(p wire.Prompt) []block {
+	blocks := textBlocks(p.Addition)
 	for message := range p.System.Elements() {
 		m, _ := chat.ParseMessage(message.With("role", `"user"`)) // it was checked with the request
 		m.Content = slices.DeleteFunc(m.Content, func(b engine.Block) bool { return b.Type != engine.BlockText })
-		blocks = append(blocks, anthropicContent(m)...)
+		blocks = append(blocks, contentOf(m)...)
 	}
 	return blocks
 }
 
-// anthropicTools passes on a tool that is no function, for Anthropic to judge. Calls in
+// toolsOf passes on a tool that is no function, for Anthropic to judge. Calls in
 // a history need their tools declared, so a request with none gets a bare one for each.
-func anthropicTools(p wire.Prompt) (tools []anthropicBlock) {
+func toolsOf(p wire.Prompt) (tools []block) {
 	for tool := range p.Tools.Elements() {
 		function := tool.Get("function")
-		block := anthropicBlock{tool.With("cache_control", ""), cmp.Or(anthropicMarker(tool), anthropicMarker(function))}
+		b := block{tool.With("cache_control", ""), cmp.Or(markerOf(tool), markerOf(function))}
 		if function.IsObject() {
-			block.json = anthropicTool(function)
+			b.json = toolOf(function)
 		}
-		tools = append(tools, block)
+		tools = append(tools, b)
 	}
 	if len(tools) > 0 {
 		return tools
@@ -138,27 +141,27 @@ func anthropicTools(p wire.Prompt) (tools []anthropicBlock) {
 	declared := map[string]bool{}
 	for _, e := range p.Messages {
 		for _, call := range e.ToolCalls() {
-			if name := anthropicName(call.Name); !declared[name] {
+			if name := plainName(call.Name); !declared[name] {
 				declared[name] = true
-				tools = append(tools, anthropicBlock{json: anthropicTool(chatObject("name", engine.JSONString(name)))})
+				tools = append(tools, block{json: toolOf(engine.ObjectOf("name", engine.JSONString(name)))})
 			}
 		}
 	}
 	return tools
 }
 
-func anthropicTool(function engine.JSON) engine.JSON {
+func toolOf(function engine.JSON) engine.JSON {
 	schema := function.Get("parameters")
 	if !schema.IsObject() {
 		schema = ""
 	}
-	return chatObject(
-		"name", cmp.Or(function.Get("name"), `""`), "description", anthropicValue(function.Get("description")),
+	return engine.ObjectOf(
+		"name", cmp.Or(function.Get("name"), `""`), "description", unlessNull(function.Get("description")),
 		"input_schema", schema.With("type", `"object"`))
 }
 
-// anthropicName makes the name of a tool that was called into one that the API takes.
-func anthropicName(name string) string {
+// plainName makes the name of a tool that was called into one that the API takes.
+func plainName(name string) string {
 	const maxLength = 64
 	name = strings.Map(func(r rune) rune {
 		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
@@ -169,7 +172,7 @@ func anthropicName(name string) string {
 	return cmp.Or(name[:min(len(name), maxLength)], "unnamed_tool")
 }
 
-func (b anthropicBlock) kind() string {
+func (b block) kind() string {
 	for name, value := range b.json.Members() {
 		if name == "type" {
 			kind, _ := value.Text()
@@ -179,18 +182,18 @@ func (b anthropicBlock) kind() string {
 	return ""
 }
 
-func anthropicArray(blocks []anthropicBlock) engine.JSON {
+func blockArray(blocks []block) engine.JSON {
 	elements := make([]engine.JSON, len(blocks))
 	for i, b := range blocks {
 		if elements[i] = b.json; b.marker != "" {
 			elements[i] = b.json.With("cache_control", b.marker)
 		}
 	}
-	return chatArray(elements)
+	return wire.ArrayOrAbsent(elements)
 }
 
-// anthropicValue treats null as absent.
-func anthropicValue(j engine.JSON) engine.JSON {
+// unlessNull treats null as absent.
+func unlessNull(j engine.JSON) engine.JSON {
 	if j == "null" {
 		return ""
 	}

@@ -1,4 +1,4 @@
-package render
+package anthropic
 
 import (
 	"crypto/sha256"
@@ -13,33 +13,33 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// anthropicPrefix is a running hash of a prompt, without its cache markers. Newer models
+// prefixHash is a running hash of a prompt, without its cache markers. Newer models
 // refuse thinking once anything before it has changed, so it is stored with the hash of
 // its prompt and sent only after the same prompt.
-type anthropicPrefix struct{ hash hash.Hash }
+type prefixHash struct{ hash hash.Hash }
 
-func newAnthropicPrefix() anthropicPrefix { return anthropicPrefix{sha256.New()} }
+func newPrefixHash() prefixHash { return prefixHash{sha256.New()} }
 
-func (p anthropicPrefix) add(place string, blocks ...anthropicBlock) {
+func (p prefixHash) add(place string, blocks ...block) {
 	for _, b := range blocks {
 		fmt.Fprint(p.hash, place, string(b.json))
 	}
 }
 
-func (p anthropicPrefix) String() string { return fmt.Sprintf("%x", p.hash.Sum(nil)[:12]) }
+func (p prefixHash) String() string { return fmt.Sprintf("%x", p.hash.Sum(nil)[:12]) }
 
 // Keep returns the reply to a body from the named renderer, as it is to be stored.
 func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
-	if renderer != Anthropic.Name {
+	if renderer != Renderer.Name {
 		return reply
 	}
 	if thinking, _ := chat.SignedThinking(reply); len(thinking) == 0 {
 		return reply
 	}
-	prefix, request := newAnthropicPrefix(), engine.JSON(body)
+	prefix, request := newPrefixHash(), engine.JSON(body)
 	add := func(place string, blocks engine.JSON) {
-		for block := range blocks.Elements() {
-			prefix.add(place, anthropicBlock{json: block.With("cache_control", "")})
+		for b := range blocks.Elements() {
+			prefix.add(place, block{json: b.With("cache_control", "")})
 		}
 	}
 	add("tools", request.Get("tools"))
@@ -52,7 +52,7 @@ func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
 }
 
 // reply returns an assistant's blocks, with its thinking where the model put it.
-func (a *anthropicPrompt) reply(m engine.Message) (blocks []anthropicBlock) {
+func (a *prompt) reply(m engine.Message) (blocks []block) {
 	text, calls := m.Text(), a.ids.calls(m)
 	textAt, callAt := 0, 0
 	advance := func(textEnd, callEnd int) {
@@ -60,12 +60,12 @@ func (a *anthropicPrompt) reply(m engine.Message) (blocks []anthropicBlock) {
 		for textEnd < len(text) && !utf8.RuneStart(text[textEnd]) {
 			textEnd++
 		}
-		blocks = append(append(blocks, anthropicText(text[textAt:textEnd])...), calls[callAt:callEnd]...)
+		blocks = append(append(blocks, textBlocks(text[textAt:textEnd])...), calls[callAt:callEnd]...)
 		textAt, callAt = textEnd, callEnd
 	}
 	for _, thinking := range a.validThinking(m) {
-		advance(anthropicInt(thinking.Get("text_offset")), anthropicInt(thinking.Get("call_offset")))
-		blocks = append(blocks, anthropicThinking(thinking))
+		advance(count(thinking.Get("text_offset")), count(thinking.Get("call_offset")))
+		blocks = append(blocks, thinkingBlock(thinking))
 	}
 	advance(len(text), len(calls))
 
@@ -75,41 +75,41 @@ func (a *anthropicPrompt) reply(m engine.Message) (blocks []anthropicBlock) {
 		a.unthought = a.unthought || foreign || len(a.messages) == a.turn+1
 	}
 	for _, b := range m.Content {
-		markLast(blocks, anthropicMarker(b.Extra.Get("openai")))
+		markLast(blocks, markerOf(b.Extra.Get("openai")))
 	}
-	markLast(blocks, anthropicMarker(m.Extra.Get("openai")))
+	markLast(blocks, markerOf(m.Extra.Get("openai")))
 	return blocks
 }
 
 // validThinking returns all of m's thinking or none. What a client sent has no hash, and
 // is trusted for as long as the prompt is the client's own.
-func (a *anthropicPrompt) validThinking(m engine.Message) []engine.JSON {
+func (a *prompt) validThinking(m engine.Message) []engine.JSON {
 	blocks, prefix := chat.SignedThinking(m)
-	unsigned := slices.ContainsFunc(blocks, func(j engine.JSON) bool { return anthropicThinking(j).json == "" })
+	unsigned := slices.ContainsFunc(blocks, func(j engine.JSON) bool { return thinkingBlock(j).json == "" })
 	if len(blocks) == 0 || unsigned || prefix == "" && a.edited || prefix != "" && prefix != a.prefix.String() {
 		return nil
 	}
 	return blocks
 }
 
-// anthropicThinking returns the zero block unless j is signed.
-func anthropicThinking(j engine.JSON) (b anthropicBlock) {
+// thinkingBlock returns the zero block unless j is signed.
+func thinkingBlock(j engine.JSON) (b block) {
 	text, _ := j.Get("thinking").Text()
 	signature, _ := j.Get("signature").Text()
 	data, _ := j.Get("data").Text()
 	switch kind := j.Get("type"); {
 	case kind == `"thinking"` && signature != "":
-		b.json = chatObject("type", kind, "thinking", engine.JSONString(text), "signature", engine.JSONString(signature))
+		b.json = engine.ObjectOf("type", kind, "thinking", engine.JSONString(text), "signature", engine.JSONString(signature))
 	case kind == `"redacted_thinking"` && data != "":
-		b.json = chatObject("type", kind, "data", engine.JSONString(data))
+		b.json = engine.ObjectOf("type", kind, "data", engine.JSONString(data))
 	}
 	return b
 }
 
-func (b anthropicBlock) isThinking() bool { return strings.HasSuffix(b.kind(), "thinking") }
+func (b block) isThinking() bool { return strings.HasSuffix(b.kind(), "thinking") }
 
-// anthropicInt reads a count, and gives 0 for anything else.
-func anthropicInt(j engine.JSON) int {
+// count reads a count, and gives 0 for anything else.
+func count(j engine.JSON) int {
 	n, _ := strconv.ParseFloat(string(j), 64)
 	return int(min(max(n, 0), 1<<30))
 }

@@ -1,4 +1,4 @@
-package render
+package anthropic
 
 import (
 	"cmp"
@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// anthropicOutputCap is for a prompt that names none. Every model allows it.
-	anthropicOutputCap = 4096
-	minThinkingBudget  = 1024
+	// defaultOutputCap is for a prompt that names none. Every model allows it.
+	defaultOutputCap  = 4096
+	minThinkingBudget = 1024
 )
 
 // budgetedModels are the models from before adaptive thinking, which take only a budget.
 var budgetedModels = regexp.MustCompile(`claude-(3|(opus|sonnet|haiku)-4(-[015]\b|-\d{8}|"))`)
 
-// anthropicEfforts has what each reasoning_effort becomes, for either kind of model.
-var anthropicEfforts = map[engine.JSON]struct{ effort, budget engine.JSON }{
+// efforts has what each reasoning_effort becomes, for either kind of model.
+var efforts = map[engine.JSON]struct{ effort, budget engine.JSON }{
 	`"minimal"`: {`"low"`, "1024"},
 	`"low"`:     {`"low"`, "2048"},
 	`"medium"`:  {`"medium"`, "4096"},
@@ -32,12 +32,12 @@ var anthropicEfforts = map[engine.JSON]struct{ effort, budget engine.JSON }{
 
 // fields returns the names and values of all but the content. The API refuses a field
 // that it does not know, so what is not named here is dropped.
-func (a *anthropicPrompt) fields(p wire.Prompt) []engine.JSON {
-	get := func(name string) engine.JSON { return anthropicValue(p.Fields.Get(name)) }
-	asked := max(anthropicInt(get("max_tokens")), anthropicInt(get("max_completion_tokens")))
-	outputCap := cmp.Or(p.MaxOutput, asked, anthropicOutputCap)
+func (a *prompt) fields(p wire.Prompt) []engine.JSON {
+	get := func(name string) engine.JSON { return unlessNull(p.Fields.Get(name)) }
+	asked := max(count(get("max_tokens")), count(get("max_completion_tokens")))
+	outputCap := cmp.Or(p.MaxOutput, asked, defaultOutputCap)
 	choice := a.toolChoice(p)
-	thinking, output := anthropicReasoning(p.Fields)
+	thinking, output := reasoningFields(p.Fields)
 	if thinking.Get("type") == `"enabled"` {
 		forced := choice.Get("type") == `"any"` || choice.Get("type") == `"tool"`
 		if thinking = fitBudget(thinking, outputCap); forced || a.unthought {
@@ -45,40 +45,40 @@ func (a *anthropicPrompt) fields(p wire.Prompt) []engine.JSON {
 		}
 	}
 	if schema := get("response_format").Get("json_schema").Get("schema"); schema.IsObject() && output.Get("format") == "" {
-		output = output.With("format", chatObject("type", `"json_schema"`, "schema", schema))
+		output = output.With("format", engine.ObjectOf("type", `"json_schema"`, "schema", schema))
 	}
-	user := cmp.Or(anthropicValue(get("metadata").Get("user_id")), get("safety_identifier"), get("user"))
+	user := cmp.Or(unlessNull(get("metadata").Get("user_id")), get("safety_identifier"), get("user"))
 	fields := []engine.JSON{
 		"model", get("model"), "max_tokens", engine.JSON(strconv.Itoa(outputCap)), "stream", get("stream"),
 		"thinking", thinking, "output_config", output, "tool_choice", choice,
-		"stop_sequences", anthropicStops(cmp.Or(get("stop_sequences"), get("stop"))), "metadata", engine.JSON("").With("user_id", user),
+		"stop_sequences", stopSequences(cmp.Or(get("stop_sequences"), get("stop"))), "metadata", engine.JSON("").With("user_id", user),
 		"container", get("container"), "inference_geo", get("inference_geo"), "speed", get("speed"),
 	}
 	if tier := get("service_tier"); tier == `"auto"` || tier == `"standard_only"` {
 		fields = append(fields, "service_tier", tier)
 	}
 	if thinking == "" || thinking.Get("type") == `"disabled"` {
-		fields = append(fields, anthropicSampling(get("temperature"), get("top_p"), get("top_k"))...)
+		fields = append(fields, samplingFields(get("temperature"), get("top_p"), get("top_k"))...)
 	}
 	return fields
 }
 
-// anthropicReasoning maps reasoning_effort, where the API's own fields leave room.
-func anthropicReasoning(fields engine.JSON) (thinking, output engine.JSON) {
-	thinking, output = anthropicValue(fields.Get("thinking")), anthropicValue(fields.Get("output_config"))
-	level, known := anthropicEfforts[fields.Get("reasoning_effort")]
+// reasoningFields maps reasoning_effort, where the API's own fields leave room.
+func reasoningFields(fields engine.JSON) (thinking, output engine.JSON) {
+	thinking, output = unlessNull(fields.Get("thinking")), unlessNull(fields.Get("output_config"))
+	level, known := efforts[fields.Get("reasoning_effort")]
 	switch {
 	case !known:
 		return thinking, output
 	case budgetedModels.MatchString(string(fields.Get("model"))):
-		return cmp.Or(thinking, chatObject("type", `"enabled"`, "budget_tokens", level.budget)), output
+		return cmp.Or(thinking, engine.ObjectOf("type", `"enabled"`, "budget_tokens", level.budget)), output
 	}
 	return cmp.Or(thinking, `{"type":"adaptive"}`), output.With("effort", cmp.Or(output.Get("effort"), level.effort))
 }
 
 // fitBudget keeps the budget under the cap, and gives up thinking if none would be.
 func fitBudget(thinking engine.JSON, outputCap int) engine.JSON {
-	budget := anthropicInt(thinking.Get("budget_tokens"))
+	budget := count(thinking.Get("budget_tokens"))
 	if budget >= outputCap {
 		budget = outputCap / 2
 	}
@@ -88,8 +88,8 @@ func fitBudget(thinking engine.JSON, outputCap int) engine.JSON {
 	return thinking.With("budget_tokens", engine.JSON(strconv.Itoa(budget)))
 }
 
-// anthropicSampling keeps the temperature in range. Models refuse top_p beside it.
-func anthropicSampling(temperature, topP, topK engine.JSON) []engine.JSON {
+// samplingFields keeps the temperature in range. Models refuse top_p beside it.
+func samplingFields(temperature, topP, topK engine.JSON) []engine.JSON {
 	if temperature == "" {
 		return []engine.JSON{"top_p", topP, "top_k", topK}
 	}
@@ -99,15 +99,15 @@ func anthropicSampling(temperature, topP, topK engine.JSON) []engine.JSON {
 	return []engine.JSON{"temperature", temperature, "top_k", topK}
 }
 
-func anthropicStops(stop engine.JSON) engine.JSON {
+func stopSequences(stop engine.JSON) engine.JSON {
 	stops := slices.AppendSeq([]engine.JSON{stop}, stop.Elements())
-	return chatArray(slices.DeleteFunc(stops, func(j engine.JSON) bool {
+	return wire.ArrayOrAbsent(slices.DeleteFunc(stops, func(j engine.JSON) bool {
 		text, _ := j.Text()
 		return strings.TrimSpace(text) == ""
 	}))
 }
 
-func (a *anthropicPrompt) toolChoice(p wire.Prompt) engine.JSON {
+func (a *prompt) toolChoice(p wire.Prompt) engine.JSON {
 	choice := p.Fields.Get("tool_choice")
 	switch name := choice.Get("function").Get("name"); {
 	case len(a.tools) == 0:
@@ -117,7 +117,7 @@ func (a *anthropicPrompt) toolChoice(p wire.Prompt) engine.JSON {
 	case choice == `"required"`:
 		choice = `{"type":"any"}`
 	case name != "":
-		choice = chatObject("type", `"tool"`, "name", name)
+		choice = engine.ObjectOf("type", `"tool"`, "name", name)
 	case !slices.Contains([]engine.JSON{`"auto"`, `"any"`, `"tool"`}, choice.Get("type")):
 		choice = ""
 	}

@@ -1,16 +1,14 @@
-package render
+package chat
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // A profile is what one provider demands of a chat request. It rewrites the body of
-// [chat.Renderer], and keeps of each message only what it names here, so the fields that
+// [Renderer], and keeps of each message only what it names here, so the fields that
 // one provider put in a history never reach another.
 type profile struct {
 	// renames gives the provider's name for a request field, or "" for one that it refuses.
@@ -70,7 +68,7 @@ var (
 	}
 )
 
-// body puts the messages last, as [chat.Renderer] does.
+// body puts the messages last, as [Renderer] does.
 func (p profile) body(prompt wire.Prompt) []byte {
 	if !p.native {
 		prompt.Messages = slices.Clone(prompt.Messages)
@@ -81,7 +79,7 @@ func (p profile) body(prompt wire.Prompt) []byte {
 		}
 	}
 	var fields, messages engine.JSON
-	for name, value := range engine.JSON(chat.Render(prompt)).Members() {
+	for name, value := range engine.JSON(Render(prompt)).Members() {
 		renamed, differs := p.renames[name]
 		switch {
 		case name == "messages":
@@ -94,7 +92,7 @@ func (p profile) body(prompt wire.Prompt) []byte {
 		}
 	}
 
-	var read []chatMessage
+	var read []profileMessage
 	for message := range messages.Elements() {
 		read = append(read, p.read(message))
 	}
@@ -108,19 +106,19 @@ func (p profile) body(prompt wire.Prompt) []byte {
 	if last := len(written) - 1; prompt.Prefill && p.prefill != "" {
 		written[last] = written[last].With(p.prefill, "true")
 	}
-	return []byte(fields.With("messages", chatArray(written)))
+	return []byte(fields.With("messages", wire.ArrayOrAbsent(written)))
 }
 
 // These fill the places where a provider needs a message, and the conversation has none.
 const (
-	chatOpening  = "[The conversation begins.]"
-	chatNoAnswer = "[The turn ended here, with no reply to these results.]"
+	openingText  = "[The conversation begins.]"
+	noAnswerText = "[The turn ended here, with no reply to these results.]"
 )
 
 // arrange puts the roles in an order that the provider takes. What it makes of a message
 // depends only on those before it. A summary is a user message by now, so it opens the
 // conversation, and shares its turn with a user message that follows.
-func (p profile) arrange(messages []chatMessage) (arranged []chatMessage) {
+func (p profile) arrange(messages []profileMessage) (arranged []profileMessage) {
 	last := ""
 	for _, m := range messages {
 		switch {
@@ -128,39 +126,11 @@ func (p profile) arrange(messages []chatMessage) (arranged []chatMessage) {
 			arranged[len(arranged)-1].join(m)
 			continue
 		case m.role == "assistant" && p.alternates && (last == "" || last == "system"):
-			arranged = append(arranged, chatMessage{role: "user", parts: []chatPart{{text: chatOpening}}})
+			arranged = append(arranged, profileMessage{role: "user", parts: []profilePart{{text: openingText}}})
 		case m.role == "user" && last == "tool" && p.closesRounds:
-			arranged = append(arranged, chatMessage{role: "assistant", parts: []chatPart{{text: chatNoAnswer}}})
+			arranged = append(arranged, profileMessage{role: "assistant", parts: []profilePart{{text: noAnswerText}}})
 		}
 		arranged, last = append(arranged, m), m.role
 	}
 	return arranged
-}
-
-// chatObject takes names and values in turn, and leaves out the values that are absent.
-func chatObject(members ...engine.JSON) engine.JSON {
-	var out strings.Builder
-	separator := `{"`
-	for member := range slices.Chunk(members, 2) {
-		if member[1] != "" {
-			out.WriteString(separator + string(member[0]) + `":`)
-			out.WriteString(string(member[1]))
-			separator = `,"`
-		}
-	}
-	out.WriteByte('}')
-	return engine.JSON(out.String())
-}
-
-// chatArray is absent if it has no elements.
-func chatArray(elements []engine.JSON) engine.JSON {
-	if len(elements) == 0 {
-		return ""
-	}
-	var out []byte
-	for _, element := range elements {
-		out = append(append(out, ','), element...)
-	}
-	out[0] = '['
-	return engine.JSON(append(out, ']'))
 }

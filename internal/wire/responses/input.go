@@ -1,4 +1,4 @@
-package render
+package responses
 
 import (
 	"cmp"
@@ -8,17 +8,17 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// responsesItems builds the input of a request from chat messages.
-type responsesItems struct {
+// inputItems builds the input of a request from chat messages.
+type inputItems struct {
 	list []string
 	// custom holds the ids of the calls to custom tools, whose results have a type of their own.
 	custom map[engine.JSON]bool
 }
 
-// responsesInput returns the items for messages, which follow those that the thread holds.
+// input returns the items for messages, which follow those that the thread holds.
 // A result that answers the thread's last reply keeps its id, which the provider chose.
-func responsesInput(held, messages []*engine.Entry) engine.JSON {
-	items := responsesItems{custom: map[engine.JSON]bool{}}
+func input(held, messages []*engine.Entry) engine.JSON {
+	items := inputItems{custom: map[engine.JSON]bool{}}
 	if len(held) > 0 {
 		items.addReply(chat.FormatMessage(held[len(held)-1].Message))
 		items.list = nil
@@ -34,22 +34,22 @@ func responsesInput(held, messages []*engine.Entry) engine.JSON {
 		case `"tool"`:
 			items.addResult(m)
 		case `"system"`, `"developer"`:
-			items.add(copyMembers(`{"type":"message"}`, m, "role"), "content", responsesContent(m.Get("content")))
+			items.add(copyMembers(`{"type":"message"}`, m, "role"), "content", contentOf(m.Get("content")))
 		default:
-			items.add(`{"type":"message","role":"user"}`, "content", responsesContent(m.Get("content")))
+			items.add(`{"type":"message","role":"user"}`, "content", contentOf(m.Get("content")))
 		}
 	}
 	return engine.JSON("[" + strings.Join(items.list, ",") + "]")
 }
 
 // add takes an item's long member apart, so that it is copied once.
-func (items *responsesItems) add(item engine.JSON, name string, value engine.JSON) {
+func (items *inputItems) add(item engine.JSON, name string, value engine.JSON) {
 	items.list = append(items.list, string(item.With(name, value)))
 }
 
 // addReply leaves reasoning out: the API takes only its own, and only from a thread.
-func (items *responsesItems) addReply(m engine.JSON) {
-	text := cmp.Or(responsesWords(m.Get("content")), responsesWords(m.Get("refusal")))
+func (items *inputItems) addReply(m engine.JSON) {
+	text := cmp.Or(textOf(m.Get("content")), textOf(m.Get("refusal")))
 	if text != "" || m.Get("tool_calls") == "" {
 		items.add(`{"type":"message","role":"assistant"}`, "content", engine.JSONString(text))
 	}
@@ -59,24 +59,24 @@ func (items *responsesItems) addReply(m engine.JSON) {
 		if items.custom[id] = tool.Get("type") == `"custom"`; items.custom[id] {
 			kind, name, value = "custom_tool_call", "input", cmp.Or(tool.Get("input"), `""`)
 		}
-		items.add(copyMembers(responsesCall(kind, id), tool, "name"), name, value)
+		items.add(copyMembers(callItem(kind, id), tool, "name"), name, value)
 	}
 }
 
-func (items *responsesItems) addResult(m engine.JSON) {
+func (items *inputItems) addResult(m engine.JSON) {
 	id, kind := m.Get("tool_call_id"), "function_call_output"
 	if items.custom[id] {
 		kind = "custom_tool_call_output"
 	}
-	items.add(responsesCall(kind, id), "output", engine.JSONString(responsesWords(m.Get("content"))))
+	items.add(callItem(kind, id), "output", engine.JSONString(textOf(m.Get("content"))))
 }
 
-func responsesCall(kind string, id engine.JSON) engine.JSON {
+func callItem(kind string, id engine.JSON) engine.JSON {
 	return engine.JSON("").With("type", engine.JSONString(kind)).With("call_id", id)
 }
 
-// responsesWords returns the text of a message that can hold nothing else.
-func responsesWords(content engine.JSON) string {
+// textOf returns the text of a message that can hold nothing else.
+func textOf(content engine.JSON) string {
 	if text, ok := content.Text(); ok {
 		return text
 	}
@@ -89,11 +89,11 @@ func responsesWords(content engine.JSON) string {
 	return strings.Join(texts, "\n")
 }
 
-func responsesContent(content engine.JSON) engine.JSON {
-	return cmp.Or(responsesList(content, responsesPart), content)
+func contentOf(content engine.JSON) engine.JSON {
+	return cmp.Or(convertEach(content, partOf), content)
 }
 
-func responsesPart(part engine.JSON) engine.JSON {
+func partOf(part engine.JSON) engine.JSON {
 	switch part.Get("type") {
 	case `"text"`:
 		return copyMembers(`{"type":"input_text"}`, part, "text")

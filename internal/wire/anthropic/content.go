@@ -1,0 +1,121 @@
+package anthropic
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+const unshownText = "[An attachment of a kind that this model cannot read was left out here.]"
+
+var imageTypes = []string{"image/jpeg", "image/png", "image/gif", "image/webp"}
+
+// textBlocks returns no block for blank text, which the API refuses.
+func textBlocks(text string) []block {
+	if strings.TrimSpace(text) == "" {
+		return nil
+	}
+	return []block{{json: engine.ObjectOf("type", `"text"`, "text", engine.JSONString(text))}}
+}
+
+// contentOf returns what a user or a tool said.
+func contentOf(m engine.Message) (blocks []block) {
+	for _, b := range m.Content {
+		part := b.Extra.Get("openai")
+		switch {
+		case b.Type == engine.BlockText:
+			blocks = append(blocks, textBlocks(b.Text)...)
+		case b.Type == engine.BlockImage:
+			blocks = append(blocks, imageBlock(b))
+		case b.Type == "openai:file":
+			blocks = append(blocks, documentBlock(part.Get("file")))
+		case strings.HasPrefix(string(b.Type), "openai:"):
+			blocks = append(blocks, textBlocks(unshownText)...)
+		}
+		markLast(blocks, markerOf(part))
+	}
+	markLast(blocks, markerOf(m.Extra.Get("openai")))
+	return blocks
+}
+
+func imageBlock(b engine.Block) block {
+	mediaType := strings.Replace(strings.ToLower(b.MIMEType), "/jpg", "/jpeg", 1)
+	var source engine.JSON
+	switch {
+	case strings.HasPrefix(b.URL, "https://") || strings.HasPrefix(b.URL, "http://"):
+		source = engine.ObjectOf("type", `"url"`, "url", engine.JSONString(b.URL))
+	case b.Data != "" && slices.Contains(imageTypes, mediaType):
+		source = inlineSource(mediaType, b.Data)
+	default:
+		return textBlocks(unshownText)[0]
+	}
+	return block{json: engine.ObjectOf("type", `"image"`, "source", source)}
+}
+
+func documentBlock(file engine.JSON) block {
+	url, _ := file.Get("file_data").Text()
+	data, isPDF := strings.CutPrefix(url, "data:application/pdf;base64,")
+	if !isPDF || data == "" {
+		return textBlocks(unshownText)[0]
+	}
+	return block{json: engine.ObjectOf("type", `"document"`, "source", inlineSource("application/pdf", data))}
+}
+
+func inlineSource(mediaType, data string) engine.JSON {
+	return engine.ObjectOf("type", `"base64"`, "media_type", engine.JSONString(mediaType), "data", engine.JSONString(data))
+}
+
+// toolResult moves any cache marker from the result's content to the result.
+func toolResult(id string, m engine.Message) (result block) {
+	content := contentOf(m)
+	for i := range content {
+		result.marker, content[i].marker = cmp.Or(content[i].marker, result.marker), ""
+	}
+	var isError engine.JSON
+	if m.IsError || m.Extra.Get("openai").Get("is_error") == "true" {
+		if isError = "true"; len(content) == 0 {
+			content = textBlocks(blankText)
+		}
+	}
+	result.json = engine.ObjectOf("type", `"tool_result"`, "tool_use_id", engine.JSONString(id), "content", blockArray(content), "is_error", isError)
+	return result
+}
+
+// callIDs makes call ids valid and unique. An id depends only on what came before
+// it, so a longer prompt keeps the ids of a shorter one.
+type callIDs struct {
+	used map[string]int
+	// round maps the latest message's ids to what they became, in order.
+	round map[string][]string
+}
+
+func (ids *callIDs) calls(m engine.Message) (blocks []block) {
+	ids.round = map[string][]string{}
+	for _, call := range m.ToolCalls() {
+		id := call.ID
+		for id != plainName(id) || ids.used[id] > 0 {
+			ids.used[call.ID]++
+			sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s", ids.used[call.ID], call.ID))
+			id = fmt.Sprintf("call_%x", sum[:6])
+		}
+		ids.used[id]++
+		ids.round[call.ID] = append(ids.round[call.ID], id)
+		if !call.Arguments.IsObject() {
+			call.Arguments = "{}"
+		}
+		blocks = append(blocks, block{json: engine.ObjectOf(
+			"type", `"tool_use"`, "id", engine.JSONString(id), "name", engine.JSONString(plainName(call.Name)), "input", call.Arguments)})
+	}
+	return blocks
+}
+
+func (ids *callIDs) answer(id string) string {
+	if renamed := ids.round[id]; len(renamed) > 0 {
+		ids.round[id], id = renamed[1:], renamed[0]
+	}
+	return id
+}
