@@ -37,17 +37,19 @@ func (p *Pipeline) adopt(ctx context.Context, req turn.Request) error {
 
 func (p *Pipeline) exists(ctx context.Context, name turn.Name) (bool, error) {
 	s := p.open(name.Subject())
-	defer s.close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	err := s.approach(ctx)
-	return s.state.Exists(), err
+	defer s.Close()
+	exists := false
+	err := s.Glance(ctx, func(state *projections.Session) error {
+		exists = state.Exists()
+		return nil
+	})
+	return exists, err
 }
 
 // completeChild tells the parent that a sub-agent has given its answer. The reply is durable, so a
 // failure here is not the request's: the child then ends at its time to live.
 func (p *Pipeline) completeChild(ctx context.Context, req turn.Request, childID string) {
 	parent := p.open(events.Subject(req.Name.Tenant, req.Parent))
-	defer parent.close()
-	p.report(parent, "end a sub-agent", parent.end(context.WithoutCancel(ctx), childID, engine.EndCompleted))
+	defer parent.Close()
+	parent.report("end a sub-agent", parent.end(context.WithoutCancel(ctx), childID, engine.EndCompleted))
 }

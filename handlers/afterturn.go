@@ -31,7 +31,7 @@ func (d *delivery) afterTurn(ctx context.Context, turn committedTurn) error {
 		_, err = d.maintain(ctx)
 	}
 	if err == nil && result.QueueCompaction {
-		d.p.report(d.session, "queue a compaction", d.queueOwnCompaction(ctx))
+		d.report("queue a compaction", d.queueOwnCompaction(ctx))
 	}
 	return err
 }

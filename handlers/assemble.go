@@ -8,6 +8,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
@@ -33,12 +34,15 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 	if err != nil {
 		return Assembly{}, err
 	}
-	var reading hold
-	err = v.refresh(ctx)
-	if v.read(func(state *projections.Session) { reading.sessionID = state.ID }); err != nil || reading.sessionID == "" {
+	var reading sessions.Guard
+	err = v.View(ctx, func(state *projections.Session) error {
+		reading.SessionID = state.ID
+		v.Memo.HostModel = cmp.Or(params.Model, v.Memo.HostModel)
+		return nil
+	})
+	if err != nil || reading.SessionID == "" {
 		return Assembly{Served: e.served()}, err
 	}
-	v.read(func(*projections.Session) { v.hostModel = cmp.Or(params.Model, v.hostModel) })
 	params.TokenBudget = cmp.Or(params.TokenBudget, p.cfg.Models.Describe(params.Model).PromptLimit(0))
 	var result engine.AssembleResult
 	err = p.withFallback(&e, func() (err error) {
@@ -65,7 +69,8 @@ func (rt *runtime) assemble(ctx context.Context, params engine.AssembleParams) (
 		params.Messages = slices.Clone(rt.context().Entries)
 		return legacy.Engine{}.Assemble(ctx, params)
 	}
-	if params.Call = rt.about(protocol.Assemble); !rt.engine.accepts(engine.ParamPrompt) {
+	params.Call = rt.about(protocol.Assemble)
+	if !rt.engine.accepts(engine.ParamPrompt) {
 		params.Prompt = ""
 	}
 	err = rt.call(ctx, protocol.Assemble, params, rt.context(), &result)

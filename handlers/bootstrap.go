@@ -5,22 +5,20 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 // An engine reads the transcript for itself instead of being sent more than
-// maxBacklog commits, or one that has failed maxFailures times.
-const (
-	maxBacklog  = 256
-	maxFailures = 3
-)
+// maxBacklog commits, or one that keeps failing.
+const maxBacklog = 256
 
 // bootstrap lets the engine read the transcript for itself if it has to, and returns
 // how many commits it then needs nothing of. At a first meeting the owed commits are
 // still sent, and what the engine can read ends before them: nothing comes twice.
 func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, progress projections.Progress) (through int, err error) {
 	owed, can := commits[progress.Through:], d.engine.Has(protocol.Bootstrap)
-	stuck := progress.Failures >= maxFailures || can && len(owed) > maxBacklog
+	stuck := progress.Failures >= turn.MaxFailures || can && len(owed) > maxBacklog
 	if progress.Met && !stuck {
 		return progress.Through, nil
 	}
@@ -30,7 +28,7 @@ func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, 
 		return through, nil
 	}
 	through = len(commits)
-	d.read(func(state *projections.Session) {
+	d.Read(func(state *projections.Session) {
 		if len(owed) > 0 && !stuck {
 			if first := owed[0].Nodes[0]; !can || first.Parent == nil || state.OnPath(first.Parent) {
 				through, d.fence = progress.Through, first.Position
@@ -41,7 +39,8 @@ func (d *delivery) bootstrap(ctx context.Context, commits []projections.Commit, 
 	if err := d.offer(ctx, protocol.Bootstrap, params, nil, &engine.BootstrapResult{}); err != nil {
 		return 0, err
 	}
-	if d.advance(through, true); can {
+	d.advance(through, true)
+	if can {
 		_, err = d.maintain(ctx)
 	}
 	d.setFence(unfenced)

@@ -12,6 +12,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -58,8 +59,8 @@ func (rt *runtime) about(method protocol.Method) engine.Call {
 
 // knownAs returns the id that the engine knows the session by.
 func (rt *runtime) knownAs() (id string) {
-	rt.read(func(state *projections.Session) {
-		if id = rt.hold.sessionID; state.ID == id {
+	rt.Read(func(state *projections.Session) {
+		if id = rt.guard.SessionID; state.ID == id {
 			id = turn.SessionIDFor(state, rt.engine.ID())
 		}
 	})
@@ -77,10 +78,10 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 	}
 	// The request's session id keys the worker's cache, which no successor id should confuse.
 	req := bus.Request{
-		Method: method, SessionID: rt.hold.sessionID, Params: params, Context: messages, Timeout: rt.timeout(method), Runtime: rt,
+		Method: method, SessionID: rt.guard.SessionID, Params: params, Context: messages, Timeout: rt.timeout(method), Runtime: rt,
 	}
-	if rt.hold.lease != nil {
-		req.Lease = rt.hold.lease.ctx
+	if rt.guard.Lease != nil {
+		req.Lease = rt.guard.Lease.Context
 	}
 	// A notice can be of a deleted session, whose key another has now. So it has no runtime.
 	if notice, is := params.(engine.JSON); is {
@@ -101,7 +102,7 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case rt.engine.stateless():
-		return unavailable(fmt.Errorf("%s: %w", method, err))
+		return sessions.Unavailable(fmt.Errorf("%s: %w", method, err))
 	case errors.Is(err, bus.ErrBus): // legacy's queue is this node's own, and may well work
 		return &engineFailure{reason: fmt.Sprintf("the engine %s could not be reached for %s: %v", rt.engine.ID(), method, err)}
 	}
@@ -124,7 +125,7 @@ func (rt *runtime) blame(ctx context.Context, method protocol.Method, cause erro
 	} else {
 		rt.p.cfg.Logger.Warn("an engine's call failed through no fault of its own", "engine", failed.Engine, "operation", method, "cause", failed.Cause)
 	}
-	rt.p.report(rt.session, "record an engine's failure", rt.record(ctx, hold{sessionID: rt.hold.sessionID}, failed))
+	rt.report("record an engine's failure", rt.Record(ctx, sessions.Guard{SessionID: rt.guard.SessionID}, failed))
 	return failure
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -111,16 +112,19 @@ func (p *Pipeline) serve(ctx context.Context, req turn.Request, relay Relay, a *
 // starts routes it again, on the session as it is by that time.
 func (p *Pipeline) routeAhead(ctx context.Context, req turn.Request) (turn.Route, error) {
 	s := p.open(req.Name.Subject())
-	defer s.close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.approach(ctx); err != nil || len(s.floor) == 0 && p.obstacleIn(&s.state) == (obstacle{}) {
-		return turn.RouteTurn, err
-	}
-	if receipt, err := s.receipt(ctx, req.Key); err != nil || receipt != (projections.Receipt{}) {
-		return turn.RouteTurn, err
-	}
-	return req.Route(&s.state, p.env.Now()), nil
+	defer s.Close()
+	route := turn.RouteTurn
+	err := s.Glance(ctx, func(state *projections.Session) error {
+		if !s.IsBusy() {
+			return nil
+		}
+		receipt, err := s.Receipt(ctx, req.Key)
+		if err == nil && receipt == (projections.Receipt{}) {
+			route = req.Route(state, p.Now())
+		}
+		return err
+	})
+	return route, err
 }
 
 func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *Answer) (turn.Route, error) {
@@ -131,7 +135,7 @@ func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *
 	a.Served = e.served()
 	// A step that keeps losing the race for its first write claims before it assembles.
 	const optimisticAttempts = 2
-	for attempt := range maxConflicts {
+	for attempt := range sessions.MaxConflicts {
 		run := &stepRun{visit: v, engine: &e, req: req, relay: relay, answer: a, claimFirst: attempt >= optimisticAttempts}
 		switch err = run.run(ctx); {
 		case errors.Is(err, errOvertaken):
@@ -148,24 +152,15 @@ func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *
 
 // replay fills in the answer to a request from the frame with that version.
 func (s *session) replay(ctx context.Context, version uint64, req turn.Request, a *Answer) error {
-	if err := s.shard().catchUp(ctx, s.subject); err != nil {
+	frame, err := s.Frame(ctx, version)
+	if err != nil {
 		return err
 	}
-	records, err := s.shard().Views.Records(s.subject, version-1, 0)
-	if err != nil {
-		return unavailable(err)
-	}
-	var frame events.Frame
-	if len(records) > 0 {
-		if frame, err = records[0].Decode(); err != nil {
-			return unavailable(err)
-		}
-	}
-	if frame.Version != version || !a.take(since(frame.Events, req.Key)) {
+	if !a.take(since(frame.Events, req.Key)) {
 		return turn.Refuse(turn.CodeDeleted, "Idempotency-Key", "the session has been deleted, and the stored reply with it")
 	}
 	a.Replayed = true
-	s.read(func(state *projections.Session) {
+	s.Read(func(state *projections.Session) {
 		if prompt := state.TurnPrompt(version); prompt != nil && prompt.Turn == a.TurnID {
 			plan := prompt.Plan
 			a.Served, a.Trimmed, a.ImagesDropped = Served{plan.Engine, plan.Degraded}, plan.Trimmed, plan.ImagesDropped

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -18,8 +19,8 @@ func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.
 	exists := false
 	// unlessStored makes a decision only for a command that has not been answered.
 	unlessStored := func(decide func(*projections.Session) []events.Event) error {
-		return v.settle(ctx, func(state *projections.Session) ([]events.Event, error) {
-			receipt, err := v.receipt(ctx, req.Key)
+		return v.Write(ctx, sessions.Settled, func(state *projections.Session) ([]events.Event, error) {
+			receipt, err := v.Receipt(ctx, req.Key)
 			if err != nil {
 				return nil, err
 			}
@@ -33,7 +34,7 @@ func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.
 
 	outcome := "Started a new conversation. The log keeps the earlier one."
 	if !command.Reset {
-		err := unlessStored(func(state *projections.Session) []events.Event { return turn.Abandon(state, v.p.env, owed.Owed) })
+		err := unlessStored(func(state *projections.Session) []events.Event { return turn.Abandon(state, v.p.Env, owed.Owed) })
 		if outcome = "There is nothing to compact yet."; err == nil && stored == 0 && exists {
 			outcome, err = v.compactCommand(ctx, Compaction{Focus: command.Focus, Model: req.Chat.Model}, a)
 		}
@@ -42,7 +43,7 @@ func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.
 		}
 	}
 	err := unlessStored(func(state *projections.Session) []events.Event {
-		return command.Answer(state, v.p.env, outcome, owed.Owed)
+		return command.Answer(state, v.p.Env, outcome, owed.Owed)
 	})
 	switch {
 	case err != nil:

@@ -6,6 +6,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -22,16 +23,16 @@ func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engi
 	}
 	defer v.leave()
 	e := p.owedEngine(ctx, t.Name.Tenant)
-	err = v.settle(ctx, func(state *projections.Session) ([]events.Event, error) {
-		receipt, err := v.receipt(ctx, t.Key)
+	err = v.Write(ctx, sessions.Settled, func(state *projections.Session) ([]events.Event, error) {
+		receipt, err := v.Receipt(ctx, t.Key)
 		if err != nil {
 			return nil, err
 		}
-		batch, err := t.Commit(state, p.env, receipt, e.Owed)
+		batch, err := t.Commit(state, p.Env, receipt, e.Owed)
 		if status = engine.Duplicate; len(batch) > 0 {
 			status = engine.Committed
 			if !e.stateless() { // its calls need a claim, which costs nothing here
-				batch = append(batch, p.env.Event(&events.Claimed{Holder: p.env.Holder}))
+				batch = append(batch, p.Event(&events.Claimed{Holder: p.Holder}))
 			}
 		}
 		return batch, err

@@ -10,8 +10,15 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
+)
+
+// The purposes of a lease.
+const (
+	purposeCompact  = "compact"
+	purposeMaintain = "maintain"
 )
 
 // Compaction asks for a compaction now. All its fields are optional.
@@ -41,7 +48,7 @@ func (v *visit) compactNow(ctx context.Context, c Compaction, mayYield bool) (en
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(l.ctx, func() { cancel(engine.ErrLeaseEnded) })()
+	defer context.AfterFunc(l.Context, func() { cancel(engine.ErrLeaseEnded) })()
 	result, err := v.compactUnder(ctx, l, &e, c, engine.CompactParams{CompactionTarget: engine.TargetThreshold, Force: true}, mayYield)
 	return result, e.served(), err
 }
@@ -55,7 +62,7 @@ func (p *Pipeline) QueueCompaction(ctx context.Context, name turn.Name, c Compac
 // queueOwnCompaction is for an engine that has asked for one. One at a time is enough.
 func (rt *runtime) queueOwnCompaction(ctx context.Context) (err error) {
 	queued := false
-	rt.read(func(state *projections.Session) {
+	rt.Read(func(state *projections.Session) {
 		queued = slices.ContainsFunc(state.Leases, func(l projections.Lease) bool { return l.Purpose == purposeCompact })
 	})
 	if !queued {
@@ -75,34 +82,34 @@ func (p *Pipeline) queueCompaction(ctx context.Context, name turn.Name, c Compac
 		return "", Served{}, err
 	}
 	served := e.served()
-	p.background.Go(func() {
+	p.Background(func() {
 		defer v.leave()
-		if v.wait(l.ctx) != nil {
-			l.release()
+		if v.wait(l.Context) != nil {
+			l.Release()
 			return
 		}
 		params := engine.CompactParams{CompactionTarget: engine.TargetBudget, Force: operation == engine.OperationManualCompact}
-		_, err := v.compactUnder(l.ctx, l, &e, c, params, true)
-		p.report(v.session, "compact a session", err)
+		_, err := v.compactUnder(l.Context, l, &e, c, params, true)
+		v.report("compact a session", err)
 	})
-	return l.id, served, nil
+	return l.ID, served, nil
 }
 
-func (v *visit) acceptCompaction(ctx context.Context, operation engine.Operation, model string) (e serving, l *lease, err error) {
+func (v *visit) acceptCompaction(ctx context.Context, operation engine.Operation, model string) (e serving, l *sessions.Lease, err error) {
 	if err = v.find(ctx); err == nil {
 		e, err = v.resolve(ctx, operation, model, false)
 	}
 	if err == nil {
-		l, err = v.lease(ctx, e.ID(), purposeCompact)
+		l, err = v.Lease(ctx, e.ID(), purposeCompact, v.p.settings().LeaseTerm)
 	}
 	return e, l, err
 }
 
-// compactUnder compacts, and sees to the lease's release. The caller has the floor,
+// compactUnder compacts, and sees to the lease's release. The caller holds the turn lock,
 // which it loses if mayYield is set and the engine needs no order.
-func (v *visit) compactUnder(ctx context.Context, l *lease, e *serving, c Compaction, params engine.CompactParams, mayYield bool) (result engine.CompactResult, err error) {
+func (v *visit) compactUnder(ctx context.Context, l *sessions.Lease, e *serving, c Compaction, params engine.CompactParams, mayYield bool) (result engine.CompactResult, err error) {
 	var maintained <-chan struct{}
-	defer func() { l.releaseAfter(maintained) }()
+	defer func() { l.ReleaseAfter(maintained) }()
 	err = v.p.withFallback(e, func() (err error) {
 		if err := v.catchUp(ctx, *e); err != nil {
 			return err
@@ -110,7 +117,7 @@ func (v *visit) compactUnder(ctx context.Context, l *lease, e *serving, c Compac
 		if mayYield && e.stateless() {
 			v.yield()
 		}
-		rt := v.lend(*e, l.hold())
+		rt := v.lend(*e, l.Guard())
 		rt.model = cmp.Or(c.Model, rt.model)
 		params.TokenBudget, params.CustomInstructions = cmp.Or(c.TokenBudget, rt.historyBudget()), c.Focus
 		params.CurrentTokenCount = engine.TotalTokens(rt.context().Entries)
@@ -126,7 +133,8 @@ func (v *visit) compactUnder(ctx context.Context, l *lease, e *serving, c Compac
 // compact has the engine compact, or the built-in summariser, records the outcome,
 // and offers maintenance. Maintained is as in [delivery.maintain].
 func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, maintained <-chan struct{}, err error) {
-	if params.Call = rt.about(protocol.Compact); byHost || !rt.p.cfg.Models.Describe(rt.model).Can(engine.CanCompact) {
+	params.Call = rt.about(protocol.Compact)
+	if byHost || !rt.p.cfg.Models.Describe(rt.model).Can(engine.CanCompact) {
 		result, err = rt.summarise(ctx, params)
 	} else {
 		err = rt.call(ctx, protocol.Compact, params, nil, &result)
@@ -135,11 +143,11 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 		return result, nil, err
 	}
 	if err = rt.checkSuccessor(result); err == nil {
-		err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) ([]events.Event, error) {
-			batch, err := turn.RecordCompaction(state, rt.p.env, rt.engine.ID(), result)
+		err = rt.Write(ctx, rt.guard, func(state *projections.Session) ([]events.Event, error) {
+			batch, err := turn.RecordCompaction(state, rt.p.Env, rt.engine.ID(), result)
 			if errors.Is(err, turn.ErrStale) {
 				result = engine.CompactResult{Reason: err.Error()}
-				return turn.RecordCompaction(state, rt.p.env, rt.engine.ID(), result)
+				return turn.RecordCompaction(state, rt.p.Env, rt.engine.ID(), result)
 			}
 			return batch, err
 		})
@@ -148,32 +156,29 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 		err = rt.blame(ctx, protocol.Compact, err)
 	}
 	// An engine that was asked under a lease may have left the work for its maintenance.
-	if err == nil && (result.Compacted || result.OK && rt.hold.lease != nil && rt.engine.maintainsInBackground()) {
+	if err == nil && (result.Compacted || result.OK && rt.guard.Lease != nil && rt.engine.maintainsInBackground()) {
 		var failed error
 		maintained, failed = (&delivery{runtime: rt}).maintain(ctx)
-		rt.p.report(rt.session, "maintain a session", failed)
+		rt.report("maintain a session", failed)
 	}
 	return result, maintained, err
 }
 
 // checkSuccessor refuses an id that another session has.
 func (rt *runtime) checkSuccessor(result engine.CompactResult) error {
-	if result.Result == nil || result.Result.SessionID == "" || result.Result.SessionID == rt.hold.sessionID {
+	if result.Result == nil || result.Result.SessionID == "" || result.Result.SessionID == rt.guard.SessionID {
 		return nil
 	}
-	for _, sh := range rt.p.cfg.Shards {
-		if taken, err := sh.Views.Knows(result.Result.SessionID); err != nil {
-			return unavailable(err)
-		} else if taken {
-			return fmt.Errorf("%w: result.sessionId is another session's", turn.ErrInvalidResult)
-		}
+	taken, err := rt.p.Knows(result.Result.SessionID)
+	if taken {
+		return fmt.Errorf("%w: result.sessionId is another session's", turn.ErrInvalidResult)
 	}
-	return nil
+	return err
 }
 
 // historyBudget is the room that history would have in a prompt like the last one.
 func (rt *runtime) historyBudget() (budget int) {
-	rt.read(func(state *projections.Session) {
+	rt.Read(func(state *projections.Session) {
 		budget = turn.ScaleOf(state, rt.model).ToHost(rt.p.cfg.Models.Describe(rt.model).PromptLimit(0))
 		if last := state.TurnPrompt(state.Version); last != nil {
 			budget = max(budget/4, budget-last.Plan.Tokens.System-last.Plan.Tokens.Tools)

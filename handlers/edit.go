@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -12,7 +13,7 @@ import (
 func (p *Pipeline) Reset(ctx context.Context, name turn.Name) error {
 	owed := p.owedEngine(ctx, name.Tenant).Owed
 	return p.edit(ctx, name, func(state *projections.Session) ([]events.Event, error) {
-		return turn.Reset(state, p.env, owed), nil
+		return turn.Reset(state, p.Env, owed), nil
 	})
 }
 
@@ -25,7 +26,7 @@ func (p *Pipeline) Pin(ctx context.Context, name turn.Name, entryID string, pinn
 		case node.Pinned == pinned:
 			return nil, nil
 		}
-		return []events.Event{p.env.Event(&events.Pinned{Entry: entryID, Pinned: pinned})}, nil
+		return []events.Event{p.Event(&events.Pinned{Entry: entryID, Pinned: pinned})}, nil
 	})
 }
 
@@ -36,20 +37,15 @@ func (p *Pipeline) UndoCompaction(ctx context.Context, name turn.Name) error {
 		if summary == nil {
 			return nil, turn.Refuse(turn.CodeConflict, "key", "the session has no summary in force, so there is no compaction to undo")
 		}
-		return []events.Event{p.env.Event(&events.CompactionUndone{Summary: summary.ID})}, nil
+		return []events.Event{p.Event(&events.CompactionUndone{Summary: summary.ID})}, nil
 	})
 }
 
 // edit changes a session that exists, between its turns.
-func (p *Pipeline) edit(ctx context.Context, name turn.Name, decide decision) error {
-	v, err := p.enter(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer v.leave()
-	return v.settle(ctx, func(state *projections.Session) ([]events.Event, error) {
+func (p *Pipeline) edit(ctx context.Context, name turn.Name, decide sessions.Decision) error {
+	return p.change(ctx, name, func(state *projections.Session) ([]events.Event, error) {
 		if !state.Exists() {
-			return nil, notFound(v.name)
+			return nil, sessions.NotFound(name)
 		}
 		return decide(state)
 	})

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 // Served names the engine that served a request.
@@ -65,15 +66,14 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, model s
 	}
 	choice, err := v.p.cfg.Engines.Resolve(ctx, v.name.Tenant, began)
 	if q := choice.Quarantined; q != nil {
-		v.mu.Lock()
-		v.notes = append(v.notes, v.p.env.Event(&events.EngineFailed{Engine: q.Engine, Operation: q.Operation, Cause: q.Cause, Quarantined: true}))
-		v.mu.Unlock()
+		failed := v.p.Event(&events.EngineFailed{Engine: q.Engine, Operation: q.Operation, Cause: q.Cause, Quarantined: true})
+		v.Read(func(*projections.Session) { v.Notes = append(v.Notes, failed) })
 	}
 	if err != nil {
-		return serving{}, unavailable(err)
+		return serving{}, sessions.Unavailable(err)
 	}
 	e := serving{Choice: choice}
-	model = cmp.Or(model, v.lend(e, hold{}).model)
+	model = cmp.Or(model, v.lend(e, sessions.Guard{}).model)
 	m := v.p.cfg.Models.Describe(model)
 	if err := checkRequirements(e.Info(), operation, m); err != nil {
 		return e, err
@@ -86,16 +86,14 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, model s
 }
 
 // turnEngine returns the engine of the open turn's latest prompt, if that is wanted.
-func (s *session) turnEngine(ctx context.Context, wanted bool) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.approach(ctx); err != nil {
-		return "", err
-	}
-	if last := s.state.TurnPrompt(s.state.Version); wanted && last != nil && last.Turn == s.state.Turn.ID {
-		return last.Plan.Engine, nil
-	}
-	return "", nil
+func (s *session) turnEngine(ctx context.Context, wanted bool) (id string, err error) {
+	err = s.Glance(ctx, func(state *projections.Session) error {
+		if last := state.TurnPrompt(state.Version); wanted && last != nil && last.Turn == state.Turn.ID {
+			id = last.Plan.Engine
+		}
+		return nil
+	})
+	return id, err
 }
 
 // owedEngine is [visit.resolve] for an operation that makes no call itself, and so
@@ -138,23 +136,8 @@ func (p *Pipeline) withFallback(e *serving, do func() error) error {
 	}
 	choice, err := p.cfg.Engines.StandIn(e.Choice, failure.reason, !failure.sound)
 	if err != nil {
-		return unavailable(err)
+		return sessions.Unavailable(err)
 	}
 	*e = serving{Choice: choice}
 	return do()
-}
-
-// DrainEngine returns once no gateway holds a lease for the engine, or ctx ends. Then
-// the work of those that are left is cancelled.
-func (p *Pipeline) DrainEngine(ctx context.Context, id string) {
-	var draining sync.WaitGroup
-	draining.Go(func() { p.cfg.Peers.Tell(ctx, askDrain, question{ID: id}) })
-	p.drainHere(ctx, id)
-	draining.Wait()
-}
-
-func (p *Pipeline) drainHere(ctx context.Context, id string) {
-	ofEngine := func(l *lease) bool { return l.engine == id }
-	p.leases.await(ctx, ofEngine)
-	p.leases.cancel(context.WithoutCancel(ctx), ofEngine)
 }

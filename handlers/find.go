@@ -3,10 +3,8 @@ package handlers
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"slices"
 
-	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -27,7 +25,7 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request) (turn.Request, er
 	// The reply that the request goes on from may be newer than the projections. So may be the
 	// step that has overtaken a request which was found before.
 	if err == nil && (head == nil && len(clues.Tips) > 0 || req.Found != nil) {
-		if err = p.catchUp(ctx); err == nil {
+		if err = p.CatchUp(ctx); err == nil {
 			head, err = p.byTips(clues)
 		}
 	}
@@ -39,32 +37,17 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request) (turn.Request, er
 	}
 	req.Found = &turn.Found{Scope: scope}
 	if head == nil {
-		req.Name.Key = req.NewKey(cmp.Or(scope, autoPrefix), p.env.NewID())
+		req.Name.Key = req.NewKey(cmp.Or(scope, autoPrefix), p.NewID())
 	} else {
 		req.Name.Key, req.Found.Tips = head.Key, head.Tips
 	}
 	return req, nil
 }
 
-func (p *Pipeline) catchUp(ctx context.Context) error {
-	for _, sh := range p.cfg.Shards {
-		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // marked returns the sessions that have had a mark, or only those that have it as a tip now.
-func (p *Pipeline) marked(mark string, asTip bool) (heads []projections.Head, _ error) {
-	for _, sh := range p.cfg.Shards {
-		some, err := sh.Views.Marked(mark)
-		if err != nil {
-			return nil, unavailable(err)
-		}
-		heads = append(heads, some...)
-	}
-	return slices.DeleteFunc(heads, func(h projections.Head) bool { return asTip && !slices.Contains(h.Tips, mark) }), nil
+func (p *Pipeline) marked(mark string, asTip bool) ([]projections.Head, error) {
+	heads, err := p.Marked(mark)
+	return slices.DeleteFunc(heads, func(h projections.Head) bool { return asTip && !slices.Contains(h.Tips, mark) }), err
 }
 
 // byTips chooses at random among sessions that are the same so far, so that their clients
@@ -79,7 +62,7 @@ func (p *Pipeline) byTips(clues turn.Clues) (*projections.Head, error) {
 			heads = slices.DeleteFunc(heads, func(h projections.Head) bool { return h.Step.ID != "" })
 		}
 		if len(heads) > 0 {
-			return &heads[rand.N(len(heads))], nil //nolint:gosec // the choice is no secret
+			return &heads[p.Pick(len(heads))], nil
 		}
 	}
 	return nil, nil
@@ -128,15 +111,13 @@ func (p *Pipeline) byLikeness(ctx context.Context, req turn.Request, clues turn.
 // likeness brings head up to date with the session that it has judged.
 func (p *Pipeline) likeness(ctx context.Context, req turn.Request, head *projections.Head) (likeness turn.Likeness, _ error) {
 	s := p.open(head.Subject)
-	defer s.close()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch err := s.approach(ctx); {
-	case projections.IsStopped(err):
+	defer s.Close()
+	err := s.Glance(ctx, func(state *projections.Session) error {
+		*head, likeness = state.Head, req.Likeness(state)
+		return nil
+	})
+	if projections.IsStopped(err) {
 		return likeness, nil
-	case err != nil:
-		return likeness, err
 	}
-	*head = s.state.Head
-	return req.Likeness(&s.state), nil
+	return likeness, err
 }

@@ -5,19 +5,12 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/projections"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 )
 
-// After maxRuns of background maintenance a lease is released, and the next run
+// After maxPasses of background maintenance a lease is released, and the next pass
 // takes another, so that a busy session does not keep one for ever.
-const maxRuns = 64
-
-// maintenance is background maintenance that is running. The session's mu guards it.
-type maintenance struct {
-	// rerun stands for all the requests that have arrived during this run.
-	rerun bool
-	done  chan struct{}
-}
+const maxPasses = 64
 
 func (e serving) maintainsInBackground() bool {
 	return e.Info().TurnMaintenanceMode == engine.Background
@@ -32,76 +25,54 @@ func (d *delivery) maintain(ctx context.Context) (done <-chan struct{}, err erro
 	if !d.engine.maintainsInBackground() {
 		return nil, d.offer(ctx, protocol.Maintain, engine.MaintainParams{Call: d.about(protocol.Maintain)}, nil, &engine.MaintainResult{})
 	}
-	return d.startMaintenance(ctx, d.engine, d.hold.lease)
+	return d.startMaintenance(ctx, d.engine, d.guard.Lease)
 }
 
 // startMaintenance runs under the given lease, which the caller must keep until done,
 // or else under one of its own.
-func (s *session) startMaintenance(ctx context.Context, e serving, lent *lease) (done <-chan struct{}, err error) {
-	if s.mergeElsewhere(ctx, e.ID()) {
+func (s *session) startMaintenance(ctx context.Context, e serving, lent *sessions.Lease) (done <-chan struct{}, err error) {
+	run, isNew := s.BeginRun(ctx, e.ID())
+	switch {
+	case run == nil:
 		return nil, nil
+	case !isNew:
+		return run.Done, nil
 	}
-	m := &maintenance{done: make(chan struct{})}
-	s.mu.Lock()
-	if other := s.maintaining[e.ID()]; other != nil {
-		defer s.mu.Unlock()
-		other.rerun = true
-		return other.done, nil
-	}
-	if s.maintaining == nil {
-		s.maintaining = map[string]*maintenance{}
-	}
-	s.maintaining[e.ID()] = m
-	s.mu.Unlock()
 	l := lent
 	if lent == nil {
-		if l, err = s.lease(ctx, e.ID(), purposeMaintain); err != nil {
-			s.read(func(*projections.Session) { delete(s.maintaining, e.ID()) })
-			close(m.done)
+		if l, err = s.Lease(ctx, e.ID(), purposeMaintain, s.p.settings().LeaseTerm); err != nil {
+			s.EndPass(e.ID(), false)
+			close(run.Done)
 			return nil, err
 		}
-		l.releaseAfter(m.done)
+		defer l.ReleaseAfter(run.Done)
 	}
-	s.p.open(s.subject)
-	s.p.background.Go(func() {
-		defer s.close()
-		defer close(m.done)
-		s.p.report(s, "maintain a session", s.runMaintenance(e, l, m))
+	kept := s.p.open(s.Subject)
+	s.p.Background(func() {
+		defer kept.Close()
+		defer close(run.Done)
+		kept.report("maintain a session", kept.runMaintenance(e, l))
 	})
-	return m.done, nil
+	return run.Done, nil
 }
 
-// requestRerun returns nil if the engine's maintenance is not running here.
-func (s *session) requestRerun(engineID string) (m *maintenance) {
-	s.read(func(*projections.Session) {
-		if m = s.maintaining[engineID]; m != nil {
-			m.rerun = true
+func (s *session) runMaintenance(e serving, l *sessions.Lease) error {
+	for pass := 1; ; pass++ {
+		if pass > 1 { // the turn that asked for it may have been another gateway's
+			s.report("maintain a session", s.Refresh(l.Context))
 		}
-	})
-	return m
-}
-
-func (s *session) runMaintenance(e serving, l *lease, m *maintenance) error {
-	for run := 1; ; run++ {
-		if run > 1 { // the turn that asked for it may have been another gateway's
-			s.p.report(s, "maintain a session", s.refresh(l.ctx))
-		}
-		rt := s.lend(e, l.hold())
+		rt := s.lend(e, l.Guard())
 		rt.background = true
-		err := rt.call(l.ctx, protocol.Maintain, engine.MaintainParams{Call: rt.about(protocol.Maintain)}, nil, &engine.MaintainResult{})
-		rerun := false
-		s.read(func(*projections.Session) {
-			if rerun, m.rerun = m.rerun && err == nil, false; !rerun || run == maxRuns {
-				delete(s.maintaining, e.ID())
-			}
-		})
+		err := rt.call(l.Context, protocol.Maintain, engine.MaintainParams{Call: rt.about(protocol.Maintain)}, nil, &engine.MaintainResult{})
+		ended := l.Context.Err() != nil
+		asked := s.EndPass(e.ID(), err == nil && !ended && pass < maxPasses)
 		switch {
-		case l.ctx.Err() != nil:
-			return nil //nolint:nilerr // whoever ended the lease knows why
-		case !rerun:
+		case ended:
+			return nil // whoever ended the lease knows why
+		case err != nil || !asked:
 			return err
-		case run == maxRuns:
-			_, err = s.startMaintenance(s.p.ctx, e, nil)
+		case pass == maxPasses:
+			_, err = s.startMaintenance(s.p.Context(), e, nil)
 			return err
 		}
 	}
@@ -112,7 +83,7 @@ func (s *session) runMaintenance(e serving, l *lease, m *maintenance) error {
 func (v *visit) awaitMaintenance(ctx context.Context, e serving) {
 	if claim, owed := v.owesAsHolder(e); owed && e.Has(protocol.Maintain) && !e.maintainsInBackground() {
 		if err := v.deliver(ctx, e, claim, ""); ctx.Err() == nil {
-			v.p.report(v.session, "make the calls that a session owes", err)
+			v.report("make the calls that a session owes", err)
 		}
 	}
 }

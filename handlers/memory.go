@@ -11,6 +11,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -27,7 +28,8 @@ const (
 func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (result engine.MemoryResult, err error) {
 	defer rt.serving(&err)()
 	held, nothing := false, engine.MemoryResult{Hits: []engine.MemoryHit{}}
-	if rt.read(func(state *projections.Session) { held = rt.hold.validIn(state) }); !held {
+	rt.Read(func(state *projections.Session) { held = rt.guard.Holds(state, rt.p.Now()) })
+	if !held {
 		return nothing, engine.ErrLeaseEnded
 	}
 	plugin := rt.p.cfg.Engines.Memory(ctx)
@@ -44,7 +46,7 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 	switch {
 	case err == nil:
 	case ctx.Err() != nil || errors.Is(err, bus.ErrBus):
-		return nothing, unavailable(err)
+		return nothing, sessions.Unavailable(err)
 	default:
 		rt.p.cfg.Engines.Quarantine(plugin, rt.tenant, string(protocol.Search), err)
 		return nothing, nil

@@ -1,11 +1,13 @@
 package handlers
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -20,11 +22,19 @@ func newMetrics(p *Pipeline) *metrics {
 		return prometheus.GaugeOpts{Namespace: "pipeline", Name: name, Help: help}
 	}
 	with.NewGaugeFunc(opts("leases", "Leases that this gateway holds."), func() float64 {
-		return float64(len(p.leases.matching(func(*lease) bool { return true })))
+		return float64(p.Leases())
 	})
 	return &metrics{
 		compactions: with.NewCounter(prometheus.CounterOpts(opts("compactions_total", "Summaries that this gateway has recorded."))),
 		backlogAge:  with.NewGaugeVec(opts("backlog_age_seconds", "How long an engine has been owed calls for a session, at most."), []string{"shard"}),
+	}
+}
+
+func (m *metrics) count(frame events.Frame) {
+	for _, e := range frame.Events {
+		if _, is := e.Data.(*events.Compacted); is {
+			m.compactions.Inc()
+		}
 	}
 }
 
@@ -38,24 +48,31 @@ type backlog struct {
 	oldest     time.Duration
 }
 
-func (b *backlog) see(p *Pipeline, head *projections.Head) {
-	for id := range head.Owed {
-		if _, ready := p.cfg.Engines.Ready(id); ready {
-			continue
+func (c *chores) See(shard int, heads []projections.Head, endsRound bool) {
+	b := &c.backlogs[shard]
+	for i := range heads {
+		for id := range heads[i].Owed {
+			if !c.p.isReady(id) {
+				b.see(&heads[i], c.p.Now())
+			}
 		}
-		since, watched := b.last[head.Subject]
-		if !watched {
-			since = head.Updated
-		}
-		if b.oldest = max(b.oldest, time.Since(since)); watched || len(b.this) < maxBacklogWatched && len(b.last) < maxBacklogWatched {
-			b.this[head.Subject] = since
-		}
+	}
+	if endsRound {
+		c.p.metrics.backlogAge.WithLabelValues(strconv.Itoa(shard)).Set(b.oldest.Seconds())
+		*b = backlog{last: b.this}
 	}
 }
 
-// endRound returns the age of the oldest backlog that the round has seen.
-func (b *backlog) endRound() time.Duration {
-	oldest := b.oldest
-	*b = backlog{last: b.this, this: map[string]time.Time{}}
-	return oldest
+func (b *backlog) see(head *projections.Head, now time.Time) {
+	since, watched := b.last[head.Subject]
+	if !watched {
+		since = head.Updated
+	}
+	b.oldest = max(b.oldest, now.Sub(since))
+	if b.this == nil {
+		b.this = map[string]time.Time{}
+	}
+	if watched || max(len(b.this), len(b.last)) < maxBacklogWatched {
+		b.this[head.Subject] = since
+	}
 }

@@ -15,15 +15,10 @@ const hostAuthor = "host"
 // Mirror adds what a session lacks of a host's transcript, in one write, and returns how
 // many entries that was.
 func (p *Pipeline) Mirror(ctx context.Context, m turn.Mirror) (added int, _ error) {
-	v, err := p.enter(ctx, m.Name)
-	if err != nil {
-		return 0, err
-	}
-	defer v.leave()
 	e := p.owedEngine(ctx, m.Name.Tenant)
-	err = v.settle(ctx, func(state *projections.Session) (batch []events.Event, err error) {
-		if batch, added, err = m.Apply(state, p.env, e.Owed); added > 0 && !e.stateless() { // as in CommitTurn
-			batch = append(batch, p.env.Event(&events.Claimed{Holder: p.env.Holder}))
+	err := p.change(ctx, m.Name, func(state *projections.Session) (batch []events.Event, err error) {
+		if batch, added, err = m.Apply(state, p.Env, e.Owed); added > 0 && !e.stateless() { // as in CommitTurn
+			batch = append(batch, p.Event(&events.Claimed{Holder: p.Holder}))
 		}
 		return batch, err
 	})
@@ -35,7 +30,7 @@ func (p *Pipeline) RecordSummary(ctx context.Context, name turn.Name, written en
 	err := p.edit(ctx, name, func(state *projections.Session) (batch []events.Event, err error) {
 		current := written
 		current.FirstKeptEntryID = turn.CurrentID(state, written.FirstKeptEntryID)
-		if batch, result, err = turn.RecordWritten(state, p.env, hostAuthor, current); err != nil {
+		if batch, result, err = turn.RecordWritten(state, p.Env, hostAuthor, current); err != nil {
 			return nil, turn.Refuse(turn.CodeInvalid, "written", "%v", err)
 		}
 		return batch, nil

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -31,13 +31,8 @@ func (p *Pipeline) complete(ctx context.Context, sessionID string, m turn.Model,
 	return reply, err
 }
 
-func backOff(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-time.After(wait + rand.N(min(wait/2, maxJitter)+1)): //nolint:gosec // jitter is no secret
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func (p *Pipeline) backOff(ctx context.Context, wait time.Duration) error {
+	return p.Sleep(ctx, wait+time.Duration(p.Pick(int(min(wait/2, maxJitter))+1)))
 }
 
 // watchedCall is a call whose client may be sent a stream.
@@ -66,13 +61,13 @@ func watch(req *wire.Request, body []byte, a *Answer, relay Relay) *watchedCall 
 }
 
 // callAside drives a call that is no step of a turn, and logs each attempt. Prepare takes its body.
-func (s *session) callAside(ctx context.Context, h hold, m turn.Model, aside *turn.Aside, prepare func([]byte) *watchedCall) (wire.Reply, error) {
+func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model, aside *turn.Aside, prepare func([]byte) *watchedCall) (wire.Reply, error) {
 	if m.Unserved != nil {
 		return wire.Reply{}, m.Unserved
 	}
 	for {
 		var body []byte
-		err := s.writeUnder(ctx, h, func(state *projections.Session) (batch []events.Event, err error) {
+		err := s.Write(ctx, h, func(state *projections.Session) (batch []events.Event, err error) {
 			body, batch, err = aside.Plan(state)
 			return batch, err
 		})
@@ -80,9 +75,9 @@ func (s *session) callAside(ctx context.Context, h hold, m turn.Model, aside *tu
 			return wire.Reply{}, err
 		}
 		call := prepare(body)
-		reply, err := s.p.complete(ctx, h.sessionID, m, call.Call)
+		reply, err := s.p.complete(ctx, h.SessionID, m, call.Call)
 		if err == nil {
-			return reply, s.record(ctx, h, aside.Replied(reply))
+			return reply, s.Record(ctx, h, aside.Replied(reply))
 		}
 		failure, failed := errors.AsType[*wire.Failure](err)
 		if !failed {
@@ -90,10 +85,10 @@ func (s *session) callAside(ctx context.Context, h hold, m turn.Model, aside *tu
 		}
 		logged, wait, again := aside.Failed(failure, call.relayed)
 		s.p.cfg.Models.Learn(call.Model, aside.Report.Lesson)
-		if err := s.record(ctx, h, logged); err != nil || !again {
+		if err := s.Record(ctx, h, logged); err != nil || !again {
 			return reply, cmp.Or(err, error(failure))
 		}
-		if err := backOff(ctx, wait); err != nil {
+		if err := s.p.backOff(ctx, wait); err != nil {
 			return reply, err
 		}
 	}
@@ -101,7 +96,7 @@ func (s *session) callAside(ctx context.Context, h hold, m turn.Model, aside *tu
 
 // callModel is [session.callAside] for the summariser and the engine, whose replies no client gets.
 func (rt *runtime) callModel(ctx context.Context, name string, m turn.Model, aside *turn.Aside) (wire.Reply, error) {
-	return rt.callAside(ctx, rt.hold, m, aside, func(body []byte) *watchedCall {
+	return rt.callAside(ctx, rt.guard, m, aside, func(body []byte) *watchedCall {
 		return &watchedCall{Call: wire.Call{Model: name, Body: body}}
 	})
 }
@@ -136,7 +131,7 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 		return engine.Completion{}, err
 	}
 	m := rt.p.cfg.Models.Describe(req.Model)
-	aside, err := turn.NewEngineCall(rt.p.env, rt.engine.ID(), m.Limits, req)
+	aside, err := turn.NewEngineCall(rt.p.Env, rt.engine.ID(), m.Limits, req)
 	if err != nil {
 		return engine.Completion{}, err
 	}

@@ -1,6 +1,6 @@
-// Package handlers runs turns. It is the shell around the pure turn machine: it
-// queues a session's requests, appends what the machine decides to the log, and
-// makes the calls that it asks for, with a file for each lifecycle point.
+// Package handlers is the host of a session. It is the shell around the pure turn machine: it
+// writes what the machine decides to a journal, and makes the calls that it asks for, with a file
+// for each lifecycle point. Live turns, what-if and tests all run it, on JetStream or in memory.
 //
 // It is the gateway's own. Its arguments are internal types, so other programs
 // reach it over HTTP, and engines over the bus.
@@ -10,23 +10,20 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/oklog/ulid/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/peers"
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/legacy"
 )
-
-// ErrUnavailable marks a failure of the log or the bus. The request can be sent again.
-var ErrUnavailable = errors.New("the gateway cannot serve this now")
 
 // Models are the models that a host can call.
 type Models interface {
@@ -36,125 +33,106 @@ type Models interface {
 	Learn(name string, lesson turn.Lesson)
 }
 
+// Engines are the plugins that a host can call. [registry.Registry] describes the methods.
+type Engines interface {
+	Selected(engine.Slot) string
+	Resolve(ctx context.Context, tenant, began string) (registry.Choice, error)
+	Ready(id string) (registry.Choice, bool)
+	StandIn(failed registry.Choice, reason string, broken bool) (registry.Choice, error)
+	Quarantine(c *bus.Client, tenant, operation string, cause error) *registry.Quarantine
+	Quarantined(id string) *registry.Quarantine
+	Disabled(id string) bool
+	Memory(context.Context) *bus.Client
+}
+
 // Config holds a pipeline's parts.
 type Config struct {
-	// Holder names this process in claims and leases. It is never reused.
-	Holder string
-	Shards []Shard
-	Peers  *peers.Peers
+	World   sessions.World
+	Journal sessions.Journal
+	Models  Models
+	Engines Engines
+	Logger  *slog.Logger
+	Settings
+	// The rest are optional.
+	Peers sessions.Peers
 	// DrainTimeout is how long another gateway's uninstall waits for the leases of this one.
 	DrainTimeout time.Duration
-	Models       Models
-	Engines      *registry.Registry
-	Settings     Settings
-	Metrics      prometheus.Registerer
-	Logger       *slog.Logger
-	// Tracer is nil unless traces are wanted.
-	Tracer trace.Tracer
+	// Summarise runs the built-in summariser.
+	Summarise func(legacy.Summariser, context.Context, legacy.Job) (legacy.Summary, error)
+	Metrics   prometheus.Registerer
+	Tracer    trace.Tracer
 }
 
-// Pipeline serves every session. It is safe for concurrent use.
+// Settings are the operator's choices.
+type Settings struct {
+	// MaxWaiting bounds the requests that wait for one session.
+	MaxWaiting int
+	// CacheBytes bounds the memory of the sessions that no request is using.
+	CacheBytes int
+	// CallTimeout bounds most lifecycle calls. MaintainTimeout bounds bootstrap and
+	// foreground maintenance, and CompactTimeout the summariser and background work.
+	CallTimeout, MaintainTimeout, CompactTimeout time.Duration
+	// LeaseTerm is how long a lease lasts unless its holder renews it.
+	LeaseTerm time.Duration
+	// TurnIdleTimeout is how long a tool loop waits for its results.
+	TurnIdleTimeout time.Duration
+	// Retention, if set, is how long an idle session is kept.
+	Retention time.Duration
+	// IdleFlush is how long a session's notes wait for a frame to ride on.
+	IdleFlush time.Duration
+}
+
+// Pipeline serves every session, and reads them as its store does. It is safe for concurrent use.
 type Pipeline struct {
-	cfg      Config
-	env      turn.Env
-	current  atomic.Pointer[Settings]
-	sessions *cache
-	leases   leases
-	metrics  *metrics
-	// These keep a full disk from filling the operator's log too.
-	writeErrors, workErrors repeats
-
-	// ctx bounds the work that outlives its request, and background counts it.
-	ctx        context.Context
-	stop       context.CancelFunc
-	background sync.WaitGroup
+	*sessions.Store
+	cfg     Config
+	current atomic.Pointer[Settings]
+	metrics *metrics
 }
 
-// Start returns a pipeline that is following the log, and finishing the work that
-// an earlier process left.
-func Start(ctx context.Context, cfg Config) (*Pipeline, error) {
-	ends := make([]uint64, len(cfg.Shards))
-	for i, sh := range cfg.Shards {
-		var err error
-		if ends[i], err = sh.Log.End(ctx); err != nil {
-			return nil, err
-		}
+// New returns a pipeline that works only on request, until [Pipeline.Sweep].
+func New(ctx context.Context, cfg Config) *Pipeline {
+	if cfg.Summarise == nil {
+		cfg.Summarise = legacy.Summariser.Summarise
 	}
-	p := &Pipeline{
-		cfg:      cfg,
-		env:      turn.Env{Holder: cfg.Holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
-		sessions: newCache(cfg.Settings.CacheBytes),
-	}
+	p := &Pipeline{cfg: cfg}
+	p.Store = sessions.New(ctx, sessions.Config{
+		World: cfg.World, Journal: cfg.Journal, Peers: cfg.Peers, Writing: p.observeWrite,
+		CacheBytes: cfg.CacheBytes, DrainTimeout: cfg.DrainTimeout, Logger: cfg.Logger,
+	})
 	p.metrics = newMetrics(p)
 	p.Reconfigure(cfg.Settings)
-	p.ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	for i, sh := range cfg.Shards {
-		p.background.Go(func() { p.project(sh) })
-		p.background.Go(func() { p.flush(sh) })
-		p.background.Go(func() {
-			if sh.Views.Await(p.ctx, ends[i]) == nil {
-				p.background.Go(func() { p.expire(sh) })
-				p.sweep(sh)
-			}
-		})
-	}
-	p.answerPeers()
-	return p, nil
+	return p
 }
 
-// Ready returns why a turn could not be served at once, or nil: the log takes writes,
-// and the projections get to its end before ctx does.
-func (p *Pipeline) Ready(ctx context.Context) error {
-	for _, sh := range p.cfg.Shards {
-		if err := sh.Log.Writable(ctx); err != nil {
-			return err
-		}
-		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
-			return err
-		}
-	}
-	return nil
+// Reconfigure changes the settings for the work that starts from now on. CacheBytes
+// stays as it was.
+func (p *Pipeline) Reconfigure(s Settings) { p.current.Store(&s) }
+
+func (p *Pipeline) settings() *Settings { return p.current.Load() }
+
+// session is a session with its host.
+type session struct {
+	*sessions.Session
+	p *Pipeline
 }
 
-// Close waits for the leases that are held until ctx ends, and then cancels all
-// background work. Requests must have ended. What is left owed is in the log, for
-// the next process.
-func (p *Pipeline) Close(ctx context.Context) {
-	p.leases.await(ctx, func(*lease) bool { return true })
-	p.stop()
-	p.background.Wait()
-}
-
-// every calls do at each interval until the pipeline closes.
-func (p *Pipeline) every(interval time.Duration, what string, do func() error) {
-	var errs repeats
-	for ticks := time.Tick(interval); ; {
-		if err := do(); errs.isNews(err) && p.ctx.Err() == nil {
-			p.cfg.Logger.Error("could not "+what, "error", err)
-		}
-		select {
-		case <-ticks:
-		case <-p.ctx.Done():
-			return
-		}
-	}
-}
+// open returns the subject's session, which the caller must close.
+func (p *Pipeline) open(subject string) *session { return &session{p.Open(subject), p} }
 
 // report logs why background work has failed. An engine's failure has been logged already.
-func (p *Pipeline) report(s *session, what string, err error) {
-	if _, engines := errors.AsType[*engineFailure](err); !engines && p.ctx.Err() == nil && p.workErrors.isNews(err) {
-		p.cfg.Logger.Warn("could not "+what+" yet", "subject", s.subject, "error", err)
+func (s *session) report(what string, err error) {
+	if !isEngineFailure(err) {
+		s.Report(what, err)
 	}
 }
 
-// repeats lets an error be logged once, however long it lasts.
-type repeats struct{ last atomic.Value }
+func isEngineFailure(err error) bool {
+	_, is := errors.AsType[*engineFailure](err)
+	return is
+}
 
-// isNews takes each outcome, and is true of an error that differs from the one before.
-func (r *repeats) isNews(err error) bool {
-	if err == nil {
-		r.last.Store("")
-		return false
-	}
-	return r.last.Swap(err.Error()) != err.Error()
+func isRefusal(err error) bool {
+	_, is := errors.AsType[*turn.Refusal](err)
+	return is
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -23,7 +24,7 @@ var errReadOnly = errors.New("this call may only read: the host calls compact an
 type runtime struct {
 	*session
 	engine      serving
-	hold        hold
+	guard       sessions.Guard
 	tenant, key string
 	// model is the model that the session is talking to, if that is known.
 	model string
@@ -33,7 +34,7 @@ type runtime struct {
 	notice     string
 
 	// fence is how many of the transcript's entries can be read, and base is the
-	// default base of a rewrite. The session's mu guards both.
+	// default base of a rewrite. The session's state lock guards both.
 	fence int
 	base  string
 
@@ -50,11 +51,11 @@ type runtime struct {
 
 var _ engine.Runtime = (*runtime)(nil)
 
-// lend returns a runtime for the session as it is. The caller does not hold mu.
-func (s *session) lend(e serving, h hold) *runtime {
-	rt := &runtime{session: s, engine: e, hold: h, fence: unfenced}
-	s.read(func(state *projections.Session) {
-		rt.tenant, rt.key, rt.model = state.Tenant, state.Key, s.hostModel
+// lend returns a runtime for the session as it is. It is not for a look or a decision.
+func (s *session) lend(e serving, h sessions.Guard) *runtime {
+	rt := &runtime{session: s, engine: e, guard: h, fence: unfenced}
+	s.Read(func(state *projections.Session) {
+		rt.tenant, rt.key, rt.model = state.Tenant, state.Key, s.Memo.HostModel
 		if prompt := state.TurnPrompt(state.Version); prompt != nil {
 			rt.model = prompt.Plan.Model
 		}
@@ -63,19 +64,19 @@ func (s *session) lend(e serving, h hold) *runtime {
 }
 
 func (rt *runtime) setFence(entries int) {
-	rt.read(func(*projections.Session) { rt.fence = entries })
+	rt.Read(func(*projections.Session) { rt.fence = entries })
 }
 
 func (rt *runtime) beginCall() {
 	rt.troubled.Store(false)
-	rt.read(func(state *projections.Session) { rt.base = turn.Cursor(state, len(state.Path)) })
+	rt.Read(func(state *projections.Session) { rt.base = turn.Cursor(state, len(state.Path)) })
 }
 
 // serving marks a request as waiting for someone else, until its result is called.
 func (rt *runtime) serving(err *error) (done func()) {
 	rt.busy.Add(1)
 	return func() {
-		for _, notTheEngines := range []error{engine.ErrModelFailed, engine.ErrLeaseEnded, ErrUnavailable, context.Canceled, context.DeadlineExceeded} {
+		for _, notTheEngines := range []error{engine.ErrModelFailed, engine.ErrLeaseEnded, sessions.ErrUnavailable, context.Canceled, context.DeadlineExceeded} {
 			if errors.Is(*err, notTheEngines) {
 				rt.troubled.Store(true)
 			}
@@ -87,7 +88,7 @@ func (rt *runtime) serving(err *error) (done func()) {
 // context returns what engines assemble from. A worker that served the turn
 // before has all of it but the latest commit.
 func (rt *runtime) context() (c *bus.Context) {
-	rt.read(func(state *projections.Session) {
+	rt.Read(func(state *projections.Session) {
 		c = &bus.Context{ID: state.ContextID, Entries: state.Context}
 		if n := len(state.Commits); n > 0 {
 			c.Fresh = len(state.Commits[n-1].Nodes)
@@ -99,8 +100,8 @@ func (rt *runtime) context() (c *bus.Context) {
 // ReadTranscript implements [engine.Runtime].
 func (rt *runtime) ReadTranscript(_ context.Context, req engine.ReadRequest) (page engine.Page, err error) {
 	defer rt.serving(&err)()
-	rt.read(func(state *projections.Session) {
-		if err = engine.ErrLeaseEnded; rt.hold.validIn(state) {
+	rt.Read(func(state *projections.Session) {
+		if err = engine.ErrLeaseEnded; rt.guard.Holds(state, rt.p.Now()) {
 			page, err = turn.ReadPage(state, rt.fence, req), nil
 		}
 	})
@@ -109,19 +110,19 @@ func (rt *runtime) ReadTranscript(_ context.Context, req engine.ReadRequest) (pa
 
 // RewriteTranscriptEntries implements [engine.Runtime].
 func (rt *runtime) RewriteTranscriptEntries(ctx context.Context, req engine.RewriteRequest) (result engine.MaintainResult, err error) {
-	if rt.hold.readOnly() {
+	if rt.guard.ReadOnly() {
 		return result, errReadOnly
 	}
 	defer rt.serving(&err)()
 	var rewrites int
-	err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
+	err = rt.Write(ctx, rt.guard, func(state *projections.Session) (batch []events.Event, err error) {
 		rewrites = len(state.Rewrites)
-		batch, result, err = turn.Rewrite(state, rt.p.env, rt.engine.ID(), engine.RewriteRequest{
+		batch, result, err = turn.Rewrite(state, rt.p.Env, rt.engine.ID(), engine.RewriteRequest{
 			Replacements: req.Replacements, Base: cmp.Or(req.Base, rt.base),
 		})
 		return batch, err
 	})
-	rt.read(func(state *projections.Session) {
+	rt.Read(func(state *projections.Session) {
 		if err == nil && len(state.Rewrites) == rewrites+1 { // its own rewrite is no news to the engine
 			rt.base = turn.Cursor(state, len(state.Path))
 		}

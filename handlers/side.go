@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -13,18 +14,18 @@ import (
 // its writes claim nothing, so it waits for no turn and no turn waits for it.
 func (p *Pipeline) sideCall(ctx context.Context, req turn.Request, relay Relay, a *Answer) error {
 	s := p.open(req.Name.Subject())
-	defer s.close()
-	var reading hold
-	s.read(func(state *projections.Session) { reading.sessionID = state.ID })
+	defer s.Close()
+	var reading sessions.Guard
+	s.Read(func(state *projections.Session) { reading.SessionID = state.ID })
 	m := p.cfg.Models.Describe(req.Chat.Model)
-	aside := turn.NewSideCall(p.env, req, m.Limits)
+	aside := turn.NewSideCall(p.Env, req, m.Limits)
 	defer spend(&a.Timing.Model)()
 	reply, err := s.callAside(ctx, reading, m, aside, func(body []byte) *watchedCall {
 		a.Report = aside.Report
 		return watch(req.Chat, body, a, relay)
 	})
 	if errors.Is(err, engine.ErrLeaseEnded) {
-		return errDeleted
+		return sessions.ErrDeleted
 	}
 	a.Reply = reply
 	return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -32,7 +33,7 @@ type stepRun struct {
 	model turn.Model
 	// basis is what the step was planned on, and claim is set by its first write.
 	basis basis
-	claim hold
+	claim sessions.Guard
 	// written holds the step's latest frame, and reply is the model's.
 	written []events.Event
 	reply   wire.Reply
@@ -55,8 +56,15 @@ func basisOf(state *projections.Session) basis {
 }
 
 func (r *stepRun) run(ctx context.Context) error {
-	defer r.running.Store("")
+	defer r.SetRunning("")
 	next, err := r.start(ctx)
+	if err != nil {
+		return err
+	}
+	return r.drive(ctx, next)
+}
+
+func (r *stepRun) drive(ctx context.Context, next turn.Action) (err error) {
 	for err == nil {
 		var in input
 		switch action := next.(type) {
@@ -83,21 +91,21 @@ func (r *stepRun) run(ctx context.Context) error {
 func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 	defer spend(&r.answer.Timing.Log)()
 	var out turn.Output
-	err := r.writeIdle(ctx, func(state *projections.Session) ([]events.Event, error) {
-		receipt, err := r.receipt(ctx, r.req.Key)
+	err := r.Write(ctx, sessions.Idle, func(state *projections.Session) ([]events.Event, error) {
+		receipt, err := r.Receipt(ctx, r.req.Key)
 		if err != nil {
 			return nil, err
 		}
 		r.model = r.p.cfg.Models.Describe(r.req.Chat.Model)
 		limits := r.model.Limits
-		if r.likely.model == r.req.Chat.Model {
-			limits.LikelyBytes = r.likely.bytes
+		if r.Memo.LikelyModel == r.req.Chat.Model {
+			limits.LikelyBytes = r.Memo.LikelyBytes
 		}
 		e := r.engine.forStep()
-		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(*r.engine)
-		r.step = turn.NewStep(r.p.env, r.req, limits, e)
+		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(state, *r.engine)
+		r.step = turn.NewStep(r.p.Env, r.req, limits, e)
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
-		r.running.Store(r.step.Report.StepID)
+		r.SetRunning(r.step.Report.StepID)
 		return out.Events, nil
 	})
 	return r.applied(out, err)
@@ -110,12 +118,12 @@ func (r *stepRun) advance(ctx context.Context, in input) (turn.Action, error) {
 	var out turn.Output
 	var contextID string
 	// The end of a step is recorded even if its client has gone.
-	err := r.write(context.WithoutCancel(ctx), func(state *projections.Session) ([]events.Event, error) {
-		switch claimed := r.claim.claimed; {
+	err := r.Write(context.WithoutCancel(ctx), sessions.Guard{}, func(state *projections.Session) ([]events.Event, error) {
+		switch claimed := r.claim.Claimed; {
 		case !claimed && basisOf(state) != r.basis:
 			return nil, errOvertaken
 		case claimed && state.Step.ID != r.step.Report.StepID:
-			return nil, unavailable(errors.New("another gateway took this session over before the reply was durable"))
+			return nil, sessions.Unavailable(errors.New("another gateway took this session over before the reply was durable"))
 		case out.Next == nil:
 			out, contextID = in(state), state.ContextID
 		case state.ContextID != contextID && isCallModel(out.Next):
@@ -137,16 +145,18 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 		return nil, err
 	}
 	report := r.step.Report
-	if len(out.Events) > 0 && !r.claim.claimed {
-		r.claim = claimOn(report.SessionID, r.basis.epoch+1)
+	if len(out.Events) > 0 && !r.claim.Claimed {
+		r.claim = sessions.Claim(report.SessionID, r.basis.epoch+1)
 	}
-	if _, replay := out.Next.(turn.Replay); replay || r.claim.claimed {
+	if _, replay := out.Next.(turn.Replay); replay || r.claim.Claimed {
 		r.answer.Report = report
 	}
 	r.written = out.Events
 	r.p.cfg.Models.Learn(r.req.Chat.Model, report.Lesson)
 	if report.LikelyBytes > 0 {
-		r.likely = likelyBytes{r.req.Chat.Model, report.LikelyBytes}
+		r.Read(func(*projections.Session) {
+			r.Memo.LikelyModel, r.Memo.LikelyBytes = r.req.Chat.Model, report.LikelyBytes
+		})
 	}
 	return out.Next, nil
 }
@@ -157,7 +167,7 @@ func (r *stepRun) finish(ctx context.Context, failure error) error {
 		r.answer.take(r.written)
 		return nil
 	}
-	if _, refused := errors.AsType[*turn.Refusal](failure); refused && !r.claim.claimed {
+	if isRefusal(failure) && !r.claim.Claimed {
 		return cmp.Or(r.checkBasis(ctx), failure)
 	}
 	return failure
@@ -172,16 +182,13 @@ func (r *stepRun) reroute(ctx context.Context, to turn.Route) error {
 }
 
 // checkBasis is for a decision that wrote nothing, and so may have been made on a state that is out of date.
-func (r *stepRun) checkBasis(ctx context.Context) (err error) {
-	if err := r.refresh(ctx); err != nil {
-		return err
-	}
-	r.read(func(state *projections.Session) {
+func (r *stepRun) checkBasis(ctx context.Context) error {
+	return r.View(ctx, func(state *projections.Session) error {
 		if basisOf(state) != r.basis {
-			err = errOvertaken
+			return errOvertaken
 		}
+		return nil
 	})
-	return err
 }
 
 func (r *stepRun) fail(err error) input {
@@ -189,14 +196,15 @@ func (r *stepRun) fail(err error) input {
 }
 
 // withEngine is [Pipeline.withFallback], and tells the machine and the client of the engine that served.
-func (r *stepRun) withEngine(h hold, do func(*runtime) error) error {
+func (r *stepRun) withEngine(h sessions.Guard, do func(*runtime) error) error {
 	served := r.engine.ID()
 	err := r.p.withFallback(r.engine, func() error {
 		rt := r.lend(*r.engine, h)
 		rt.model = r.req.Chat.Model
 		return do(rt)
 	})
-	if r.answer.Served = r.engine.served(); r.engine.ID() != served {
+	r.answer.Served = r.engine.served()
+	if r.engine.ID() != served {
 		r.step.Use(r.engine.forStep())
 	}
 	return err
@@ -206,7 +214,7 @@ func (r *stepRun) assemble(ctx context.Context, action turn.Assemble) input {
 	defer spend(&r.answer.Timing.Assemble)()
 	var result engine.AssembleResult
 	var took time.Duration
-	err := r.withEngine(hold{sessionID: r.step.Report.SessionID}, func(rt *runtime) (err error) {
+	err := r.withEngine(sessions.Guard{SessionID: r.step.Report.SessionID}, func(rt *runtime) (err error) {
 		if claim, owed := r.owesAsHolder(rt.engine); owed {
 			if err := r.deliver(ctx, rt.engine, claim, rt.model); err != nil {
 				return err
@@ -254,7 +262,7 @@ func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 func (r *stepRun) resume(ctx context.Context, action turn.Resume) input {
 	if action.After > 0 {
 		defer spend(&r.answer.Timing.Model)()
-		if err := backOff(ctx, action.After); err != nil {
+		if err := r.p.backOff(ctx, action.After); err != nil {
 			return r.fail(err)
 		}
 	}

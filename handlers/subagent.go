@@ -3,23 +3,14 @@ package handlers
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
-)
-
-const (
-	// maxChildren bounds a session's sub-agents that have not ended, and maxDepth
-	// the sessions above one.
-	maxChildren = 256
-	maxDepth    = 16
-	// startTimeout is how long a child may stay prepared before it is rolled back.
-	startTimeout = time.Hour
 )
 
 // Spawn describes a sub-agent.
@@ -46,7 +37,7 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 	if err != nil {
 		return projections.Child{}, err
 	}
-	reading := hold{sessionID: prepared.Origin.SessionID}
+	reading := sessions.Guard{SessionID: prepared.Origin.SessionID}
 	err = p.withFallback(&e, func() error {
 		if !e.Has(protocol.PrepareSubagentSpawn) || spawn.Light && spawn.Mode == engine.Isolated {
 			return nil
@@ -56,7 +47,7 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 		}
 		rt := v.lend(e, reading)
 		params := engine.SubagentSpawnParams{Call: rt.about(protocol.PrepareSubagentSpawn), ContextMode: spawn.Mode, TTLMillis: spawn.TTL.Milliseconds()}
-		v.read(func(state *projections.Session) { params.Subagent = turn.DescribeChild(state, *prepared) })
+		v.Read(func(state *projections.Session) { params.Subagent = turn.DescribeChild(state, *prepared) })
 		var result engine.SubagentPreparation
 		err := rt.call(ctx, protocol.PrepareSubagentSpawn, params, nil, &result)
 		if err == nil {
@@ -66,7 +57,7 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 	})
 	if err == nil {
 		// Once the engine has prepared, its token has to be kept for a rollback.
-		err = v.record(context.WithoutCancel(ctx), reading, prepared)
+		err = v.Record(context.WithoutCancel(ctx), reading, prepared)
 	}
 	if err != nil {
 		return projections.Child{}, err
@@ -81,35 +72,17 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 	if e, err = v.resolve(ctx, engine.OperationSubagentSpawn, "", false); err != nil {
 		return nil, e, err
 	}
-	if head, err := v.p.head(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {
-		return nil, e, childKeyTaken(head.Key)
+	if head, err := v.p.Find(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {
+		return nil, e, turn.ChildKeyTaken(head.Key)
 	}
-	prepared = &events.SubagentPrepared{ChildID: v.p.env.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed, Opening: spawn.Opening}
+	prepared = &events.SubagentPrepared{ChildID: v.p.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed, Opening: spawn.Opening}
 	if spawn.TTL > 0 {
-		prepared.Expires = expiry(spawn.TTL)
+		prepared.Expires = v.p.Expiry(spawn.TTL)
 	}
-	v.read(func(state *projections.Session) {
-		prepared.Origin = events.Origin{Key: state.Key, SessionID: state.ID, Depth: 1}
-		if state.Origin != nil {
-			prepared.Origin.Depth += state.Origin.Depth
-		}
-		if spawn.Mode == engine.Fork {
-			prepared.Origin.Frame, prepared.Origin.Length = state.Version, len(state.Path)
-		}
-		switch {
-		case slices.ContainsFunc(state.Children, func(c projections.Child) bool { return c.ChildKey == spawn.ChildKey }):
-			err = childKeyTaken(spawn.ChildKey)
-		case len(state.Children) >= maxChildren:
-			err = turn.Refuse(turn.CodeConflict, "", "the session already has the limit of %d sub-agents that have not ended", maxChildren)
-		case prepared.Origin.Depth > maxDepth:
-			err = turn.Refuse(turn.CodeConflict, "", "sub-agents may be nested at most %d deep", maxDepth)
-		}
+	v.Read(func(state *projections.Session) {
+		prepared.Origin, err = turn.OriginOf(state, spawn.ChildKey, spawn.Mode)
 	})
 	return prepared, e, err
-}
-
-func childKeyTaken(key string) error {
-	return turn.Refuse(turn.CodeConflict, "childSessionKey", "another session has the key %q", key)
 }
 
 // StartSubagent creates a prepared child's session. If its key has been taken
@@ -124,13 +97,13 @@ func (p *Pipeline) StartSubagent(ctx context.Context, parent turn.Name, id strin
 		}
 		ctx := context.WithoutCancel(ctx)
 		err := v.createChild(ctx, child)
-		if _, refused := errors.AsType[*turn.Refusal](err); refused {
+		if isRefusal(err) {
 			return errors.Join(err, v.end(ctx, id, ""))
 		}
 		if err != nil {
 			return err
 		}
-		return v.record(ctx, hold{sessionID: child.Origin.SessionID}, &events.SubagentStarted{ChildID: id})
+		return v.Record(ctx, sessions.Guard{SessionID: child.Origin.SessionID}, &events.SubagentStarted{ChildID: id})
 	})
 }
 
@@ -168,7 +141,7 @@ func (p *Pipeline) changeChild(ctx context.Context, parent turn.Name, id string,
 
 func (s *session) child(id string) (child projections.Child, err error) {
 	err = turn.Refuse(turn.CodeNotFound, "id", "the session has no sub-agent with the id %q", id)
-	s.read(func(state *projections.Session) {
+	s.Read(func(state *projections.Session) {
 		if found := state.Subagent(id); found != nil {
 			child, err = *found, nil
 		}
@@ -178,26 +151,15 @@ func (s *session) child(id string) (child projections.Child, err error) {
 
 // end ends a child, if nobody else has.
 func (s *session) end(ctx context.Context, id string, reason engine.EndReason) error {
-	return s.write(ctx, func(state *projections.Session) ([]events.Event, error) {
+	return s.Write(ctx, sessions.Guard{}, func(state *projections.Session) ([]events.Event, error) {
 		if child := state.Subagent(id); child != nil && !child.Ended {
-			return s.p.endChild(state, *child, reason), nil
+			return turn.EndChild(state, s.p.Env, *child, s.p.childExists(state.Tenant, *child), reason), nil
 		}
 		return nil, nil
 	})
 }
 
-// endChild allows for a start that was cut off between creating the child and saying so.
-func (p *Pipeline) endChild(parent *projections.Session, child projections.Child, reason engine.EndReason) (batch []events.Event) {
-	subject := events.Subject(parent.Tenant, child.ChildKey)
-	if head, _ := p.shard(subject).Views.Head(subject); !child.Started && head.ID == child.ChildID {
-		child.Started, batch = true, []events.Event{p.env.Event(&events.SubagentStarted{ChildID: child.ChildID})}
-		if reason == "" {
-			reason = engine.EndReleased
-		}
-	}
-	return append(batch, turn.EndChild(parent, p.env, child, reason)...)
-}
-
-func expired(child projections.Child) bool {
-	return !child.Expires.IsZero() && time.Now().After(child.Expires) || !child.Started && time.Since(child.Prepared) > startTimeout
+func (p *Pipeline) childExists(tenant string, child projections.Child) bool {
+	head, _ := p.Head(events.Subject(tenant, child.ChildKey))
+	return head.ID == child.ChildID
 }

@@ -24,7 +24,7 @@ const unnamedModel = "default"
 // DelegateCompaction implements [engine.Runtime]. A call that arrives twice, or
 // that a second worker takes over, gets the summary that it has already made.
 func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.CompactParams) (result engine.CompactResult, err error) {
-	if rt.hold.readOnly() {
+	if rt.guard.ReadOnly() {
 		return result, errReadOnly
 	}
 	defer rt.serving(&err)()
@@ -34,8 +34,8 @@ func (rt *runtime) DelegateCompaction(ctx context.Context, params engine.Compact
 		return rt.delegated, nil
 	}
 	if params.Written != nil {
-		err = rt.writeUnder(ctx, rt.hold, func(state *projections.Session) (batch []events.Event, err error) {
-			batch, result, err = turn.RecordWritten(state, rt.p.env, rt.engine.ID(), *params.Written)
+		err = rt.Write(ctx, rt.guard, func(state *projections.Session) (batch []events.Event, err error) {
+			batch, result, err = turn.RecordWritten(state, rt.p.Env, rt.engine.ID(), *params.Written)
 			return batch, err
 		})
 	} else if result, err = rt.summarise(ctx, params); err == nil && !result.OK {
@@ -54,11 +54,11 @@ func (rt *runtime) summarise(ctx context.Context, params engine.CompactParams) (
 		if result, err = rt.summariseOnce(ctx, params); !errors.Is(err, turn.ErrStale) {
 			return result, err
 		}
-		if !rt.hold.claimed {
+		if !rt.guard.Claimed {
 			break
 		}
 	}
-	return engine.CompactResult{OK: !rt.hold.claimed, Reason: err.Error()}, nil
+	return engine.CompactResult{OK: !rt.guard.Claimed, Reason: err.Error()}, nil
 }
 
 // summariseOnce tries the summary models in turn. They share the deadline, so that one
@@ -88,7 +88,7 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 	}
 	summariser := legacy.Summariser{Ask: func(ctx context.Context, q legacy.Question) (string, error) { return rt.ask(ctx, model, q) }}
 	var basis turn.Basis
-	rt.read(func(state *projections.Session) {
+	rt.Read(func(state *projections.Session) {
 		job, basis = turn.SummaryJob(state, job)
 		summariser.Window = turn.ScaleOf(state, model).ForOtherText().ToHost(rt.p.cfg.Models.Describe(model).InputWindow())
 	})
@@ -96,13 +96,13 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", share.Round(10*time.Millisecond))
 	bounded, cancel := context.WithTimeoutCause(ctx, share, timeout)
 	defer cancel()
-	summary, err := summariser.Summarise(bounded, job)
+	summary, err := rt.p.cfg.Summarise(summariser, bounded, job)
 	var described *engine.Compaction
 	if err == nil {
 		// What was summarised before a cancellation is kept, so that a retry gets further.
-		err = rt.writeUnder(context.WithoutCancel(ctx), rt.hold, func(state *projections.Session) (_ []events.Event, err error) {
+		err = rt.Write(context.WithoutCancel(ctx), rt.guard, func(state *projections.Session) (_ []events.Event, err error) {
 			var event events.Event
-			event, described, err = basis.Record(state, rt.p.env, rt.engine.ID(), summary)
+			event, described, err = basis.Record(state, rt.p.Env, rt.engine.ID(), summary)
 			return []events.Event{event}, err
 		})
 	}
@@ -141,7 +141,7 @@ func (rt *runtime) summaryModels() (models []string) {
 // ask makes one call to the summary model.
 func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (string, error) {
 	m := rt.p.cfg.Models.Describe(model)
-	reply, err := rt.callModel(ctx, model, m, turn.NewSummaryCall(rt.p.env, rt.engine.ID(), model, m.Limits, q))
+	reply, err := rt.callModel(ctx, model, m, turn.NewSummaryCall(rt.p.Env, rt.engine.ID(), model, m.Limits, q))
 	switch failure, failed := errors.AsType[*wire.Failure](err); {
 	case failed && (failure.Kind == wire.KindOverflow || failure.Kind == wire.KindTooLarge || failure.Cause == wire.CauseCeiling):
 		return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)

@@ -16,9 +16,9 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/store"
 )
 
 // Spans leave the gateway, so they hold no message, no key, and no error's text,
@@ -59,7 +59,7 @@ func errorType(err error) string {
 		return "no_worker"
 	case errors.Is(err, bus.ErrOverdue), errors.Is(err, context.DeadlineExceeded):
 		return "timeout"
-	case errors.Is(err, store.ErrConflict):
+	case errors.Is(err, sessions.ErrConflict):
 		return "conflict"
 	}
 	return semconv.ErrorTypeOther.Value.AsString()
@@ -73,7 +73,7 @@ func label(name string) string {
 
 // startCall starts the span of a lifecycle call. The bus carries it to the plugin.
 func (rt *runtime) startCall(ctx context.Context, plugin string, method protocol.Method) (context.Context, trace.Span) {
-	return rt.p.startSpan(ctx, string(method)+" "+plugin, pluginKey.String(plugin), semconv.GenAIConversationID(rt.hold.sessionID))
+	return rt.p.startSpan(ctx, string(method)+" "+plugin, pluginKey.String(plugin), semconv.GenAIConversationID(rt.guard.SessionID))
 }
 
 // providerNames say which API is spoken, whoever serves it.
@@ -109,12 +109,16 @@ func describeReply(reply wire.Reply) (attrs []attribute.KeyValue) {
 	return attrs
 }
 
-// append writes a record to the log. It has a span only within a trace, so that
-// bookkeeping starts none. The caller holds mu.
-func (s *session) append(ctx context.Context, record events.Record) (seq uint64, err error) {
+// observeWrite gives a write a span only within a trace, so that bookkeeping starts none.
+func (p *Pipeline) observeWrite(ctx context.Context, frame events.Frame) (done func(error)) {
+	var span trace.Span = noop.Span{}
 	if trace.SpanContextFromContext(ctx).IsSampled() {
-		_, span := s.p.startSpan(ctx, "append log")
-		defer func() { endSpan(span, err) }()
+		_, span = p.startSpan(ctx, "append log")
 	}
-	return s.shard().Log.Append(ctx, record, s.state.Seq)
+	return func(err error) {
+		endSpan(span, err)
+		if err == nil {
+			p.metrics.count(frame)
+		}
+	}
 }

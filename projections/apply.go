@@ -163,6 +163,9 @@ func (db *DB) advance(seq uint64) {
 // Flush writes all that has been applied to the file, with its checkpoint in the
 // same transaction. After an error the tail is kept, and Flush can be called again.
 func (db *DB) Flush() error {
+	if db.inMemory() {
+		return nil
+	}
 	db.flushMu.Lock()
 	defer db.flushMu.Unlock()
 	if err := db.writeFlushing(); err != nil { // left by a flush that failed

@@ -64,7 +64,7 @@ type DB struct {
 
 	// fileMu is read-locked while file is in use, since a rebuild replaces it.
 	fileMu sync.RWMutex
-	file   *bolt.DB
+	file   *bolt.DB // nil if db is in memory
 }
 
 // Open opens the projections of the log named source, whose last sequence is end.
@@ -93,6 +93,11 @@ func Open(dir, source string, end uint64) (*DB, error) {
 		}
 	}
 	return db, nil
+}
+
+// InMemory returns projections with no file, whose tail is never flushed.
+func InMemory() *DB {
+	return &DB{flushing: newBatch(), open: newBatch(), advanced: make(chan struct{})}
 }
 
 func openFile(path, source string, end uint64) (*DB, error) {
@@ -136,6 +141,8 @@ func (db *DB) prepare(tx *bolt.Tx, end uint64) error {
 
 // Close flushes the tail and closes the file.
 func (db *DB) Close() error { return errors.Join(db.Flush(), db.file.Close()) }
+
+func (db *DB) inMemory() bool { return db.path == "" }
 
 // Applied returns the sequence of the last record applied.
 func (db *DB) Applied() uint64 {

@@ -7,8 +7,8 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
-// Bequest returns what a fork made now would begin with.
-func (s *Session) Bequest() events.Inheritance {
+// Inheritance returns what a fork made now would begin with.
+func (s *Session) Inheritance() events.Inheritance {
 	bequest := events.Inheritance{Entries: Entries(s.Path)}
 	if summary, covers := s.Summary(); summary != nil {
 		bequest.Summary, bequest.Covers = summary.Entry, covers

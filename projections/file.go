@@ -106,6 +106,9 @@ func (db *DB) guard(use func() error) (err error) {
 }
 
 func (db *DB) view(read func(*bolt.Tx) error) error {
+	if db.inMemory() {
+		return nil
+	}
 	return db.guard(func() error { return db.file.View(read) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	bolt "go.etcd.io/bbolt"
@@ -85,72 +86,92 @@ func (db *DB) Records(subject string, after uint64, maxBytes int) (records []eve
 	return records, err
 }
 
-// List returns up to limit sessions that were created after the one with id after,
-// oldest first.
-func (db *DB) List(after string, limit int) (heads []Head, err error) {
-	err = db.scan(orderBucket, after, limit, func(tx *bolt.Tx, _, subject []byte) error {
-		head, err := storedHead(tx, subject)
-		heads = append(heads, head)
-		return err
-	})
-	return heads, err
+// index orders some of the sessions. Key returns a session's key in its bucket, or "" if that lacks it.
+type index struct {
+	bucket []byte
+	key    func(*Head) string
+	// keyIsSubject is false if the bucket has the subject as its value.
+	keyIsSubject bool
+}
+
+var (
+	byAge     = index{orderBucket, func(h *Head) string { return h.ID }, false}
+	bySubject = index{headsBucket, func(h *Head) string { return h.Subject }, true}
+	byTenant  = index{tenantsBucket, func(h *Head) string {
+		if !h.Exists() {
+			return ""
+		}
+		return tenantPrefix(h.Tenant) + h.ID
+	}, false}
+	unsettled = index{unsettledBucket, func(h *Head) string {
+		if !h.Unsettled() {
+			return ""
+		}
+		return h.Subject
+	}, true}
+)
+
+// List returns up to limit sessions that were created after the one with id after, oldest first.
+func (db *DB) List(after string, limit int) ([]Head, error) {
+	return db.scan(byAge, "", after+"\x00", limit)
 }
 
 // ListTenant is [DB.List] for one tenant's sessions.
-func (db *DB) ListTenant(tenant, after string, limit int) (heads []Head, err error) {
-	prefix := tenantPrefix(tenant)
-	err = db.scan(tenantsBucket, prefix+after, limit, func(tx *bolt.Tx, key, subject []byte) error {
-		if !bytes.HasPrefix(key, []byte(prefix)) {
-			return nil
-		}
-		head, err := storedHead(tx, subject)
-		heads = append(heads, head)
-		return err
-	})
-	return heads, err
+func (db *DB) ListTenant(tenant, after string, limit int) ([]Head, error) {
+	return db.scan(byTenant, tenantPrefix(tenant), after+"\x00", limit)
 }
 
 func tenantPrefix(tenant string) string { return events.HashStrings(tenant) }
 
 // Knows reports whether a session has that id.
-func (db *DB) Knows(id string) (known bool, err error) {
-	if err := db.Flush(); err != nil {
-		return false, err
-	}
-	err = db.view(func(tx *bolt.Tx) error {
-		known = get(tx, orderBucket, []byte(id)) != nil
-		return nil
-	})
-	return known, err
+func (db *DB) Knows(id string) (bool, error) {
+	heads, err := db.scan(byAge, id, "", 1)
+	return len(heads) > 0 && heads[0].ID == id, err
 }
 
 // Unsettled returns up to limit sessions that have work outstanding, in the order
 // of their subjects, from the one after the subject after.
-func (db *DB) Unsettled(after string, limit int) (heads []Head, err error) {
-	err = db.scan(unsettledBucket, after, limit, func(tx *bolt.Tx, subject, _ []byte) error {
-		head, err := storedHead(tx, subject)
-		heads = append(heads, head)
-		return err
+func (db *DB) Unsettled(after string, limit int) ([]Head, error) {
+	return db.scan(unsettled, "", after+"\x00", limit)
+}
+
+// scan returns the sessions whose keys have a prefix, from the one that goes on with from. It
+// flushes first, which is simpler than merging the tail, and off any turn's path.
+func (db *DB) scan(x index, prefix, from string, limit int) (heads []Head, err error) {
+	if db.inMemory() {
+		return db.scanTail(x, prefix, from, limit), nil
+	}
+	if err := db.Flush(); err != nil {
+		return nil, err
+	}
+	err = db.view(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket(x.bucket).Cursor()
+		for key, value := cursor.Seek([]byte(prefix + from)); key != nil && len(heads) < limit && bytes.HasPrefix(key, []byte(prefix)); key, value = cursor.Next() {
+			subject, _ := unseal(key, value)
+			if x.keyIsSubject {
+				subject = key
+			}
+			head, err := storedHead(tx, subject)
+			if err != nil {
+				return err
+			}
+			heads = append(heads, head)
+		}
+		return nil
 	})
 	return heads, err
 }
 
-// scan flushes first, which is simpler than merging the tail, and off any turn's path.
-func (db *DB) scan(bucket []byte, after string, limit int, visit func(tx *bolt.Tx, key, value []byte) error) error {
-	if err := db.Flush(); err != nil {
-		return err
-	}
-	return db.view(func(tx *bolt.Tx) error {
-		cursor := tx.Bucket(bucket).Cursor()
-		for key, value := cursor.Seek([]byte(after + "\x00")); key != nil && limit > 0; key, value = cursor.Next() {
-			value, _ = unseal(key, value)
-			if err := visit(tx, key, value); err != nil {
-				return err
-			}
-			limit--
+func (db *DB) scanTail(x index, prefix, from string, limit int) (heads []Head) {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	for _, c := range db.open.sessions {
+		if key := x.key(&c.head); key != "" && strings.HasPrefix(key, prefix) && key >= prefix+from {
+			heads = append(heads, c.head)
 		}
-		return nil
-	})
+	}
+	slices.SortFunc(heads, func(a, b Head) int { return strings.Compare(x.key(&a), x.key(&b)) })
+	return heads[:min(limit, len(heads))]
 }
 
 // tail returns the subject's unflushed changes, newest first. The caller holds mu.

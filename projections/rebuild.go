@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -195,11 +194,7 @@ func rewind(tx *bolt.Tx, end uint64) error {
 // transaction is open while visit runs.
 func (db *DB) EachHead(visit func(Head) error) error {
 	for after := ""; ; {
-		var heads []Head
-		err := db.scan(headsBucket, after, headsPerPage, func(_ *bolt.Tx, _, text []byte) error {
-			heads = append(heads, Head{})
-			return json.Unmarshal(text, &heads[len(heads)-1])
-		})
+		heads, err := db.scan(bySubject, "", after+"\x00", headsPerPage)
 		for i := 0; err == nil && i < len(heads); i++ {
 			after, err = heads[i].Subject, visit(heads[i])
 		}

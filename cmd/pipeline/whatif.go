@@ -64,7 +64,7 @@ func addWhatIf(cmd *cobra.Command, f *replayFlags) {
 }
 
 func (w *whatIf) run(cmd *cobra.Command, path string) error {
-	options := whatif.Options{Limits: w.limits}
+	options := whatif.Options{Window: w.limits.Window, Adjust: w.adjust(cmd.Flags())}
 	file, err := openInput(cmd, path)
 	if err != nil {
 		return err
@@ -88,6 +88,22 @@ func (w *whatIf) run(cmd *cobra.Command, path string) error {
 		options.Engine = client
 		return w.report(cmd.Context(), cmd.OutOrStdout(), recording, options)
 	})
+}
+
+// adjust returns what puts the limits that were given in the place of recorded ones.
+func (w *whatIf) adjust(flags *pflag.FlagSet) func(*turn.Limits) {
+	return func(l *turn.Limits) {
+		for name, set := range map[string]func(){
+			"compact-threshold":  func() { l.Threshold = w.limits.Threshold },
+			"reserve-tokens":     func() { l.Reserve = w.limits.Reserve },
+			"keep-recent-tokens": func() { l.KeepRecent = w.limits.KeepRecent },
+			"max-prompt-bytes":   func() { l.MaxBytes = w.limits.MaxBytes },
+		} {
+			if flags.Changed(name) {
+				set()
+			}
+		}
+	}
 }
 
 // whatIfReport has the rows that were made before any failure.

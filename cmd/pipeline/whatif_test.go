@@ -17,7 +17,6 @@ import (
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/testmodel"
-	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
@@ -111,8 +110,7 @@ func TestRealDataTauBenchRerunsWithNoDifference(t *testing.T) {
 		for _, e := range s.Events("prompt.planned") {
 			hashes[e.Get("id").Str] = e.Get("data.hash").Str
 		}
-		options := whatif.Options{Engine: bus.Direct(legacy.Engine{}), Limits: turn.DefaultLimits}
-		options.Limits.Window = 0
+		options := whatif.Options{Engine: bus.Direct(legacy.Engine{})}
 		totals, err := recording.Rerun(t.Context(), options, func(row whatif.Row) error {
 			require.Equal(t, hashes[row.Prompt], row.Hash, "%s: %s", s.Key, row)
 			return nil

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
-	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
 // maxReported bounds the steps that a failure lists. The later ones mostly follow from the first.
@@ -84,8 +84,7 @@ func (cfg ReplayConfig) rerun(ctx context.Context, path string, e engine.Engine)
 	if err != nil {
 		return nil, err
 	}
-	options := whatif.Options{Engine: bus.Direct(e), Limits: turn.DefaultLimits}
-	options.Limits.Window = cfg.ContextWindow
+	options := whatif.Options{Engine: bus.Direct(e), Window: cfg.ContextWindow}
 	_, err = recording.Rerun(ctx, options, func(row whatif.Row) error {
 		rows = append(rows, row)
 		return nil
@@ -107,6 +106,10 @@ func none(rows []whatif.Row, problem string, bad func(whatif.Row) bool) error {
 	return fmt.Errorf("%d of %d prompts %s:\n%s", len(found), len(rows), problem, strings.Join(found[:min(len(found), maxReported)], ""))
 }
 
+// countedID matches the id of an entry that the rerun has made. It counts the host's events, which
+// change from release to release.
+var countedID = regexp.MustCompile(`\b[0-9A-Z]{10}0{10}[0-9A-Z]{6}\b`)
+
 // matchGolden keeps each prompt's hash with its row, since excerpts do not show every change.
 func matchGolden(path string, rows []whatif.Row) error {
 	var got []string
@@ -127,7 +130,7 @@ func matchGolden(path string, rows []whatif.Row) error {
 	want := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(text), "\r\n", "\n")), "\n\n")
 	want, got = append(want, end), append(got, end)
 	for i := range min(len(want), len(got)) {
-		if want[i] != got[i] {
+		if countedID.ReplaceAllString(want[i], "") != countedID.ReplaceAllString(got[i], "") {
 			return fmt.Errorf("%s has\n%s\nand the engine now gives\n%s\nDelete the file to accept that", path, want[i], got[i])
 		}
 	}

@@ -14,7 +14,6 @@ import (
 
 const (
 	maxFindings = 1000
-	foldBytes   = 4 << 20
 
 	rebuildRemedy = "Run `pipeline rebuild` against this gateway."
 )
@@ -168,7 +167,8 @@ func (v *verification) checkSession(head projections.Head) error {
 	err := head.Err()
 	if head.Exists() {
 		if v.Sessions++; err == nil {
-			_, err = v.fold(head, head.Version)
+			load := func(subject string) (*projections.DB, error) { return v.views(subject), nil }
+			_, err = projections.Loader(load).Fold(head, head.Version, nil)
 		}
 	}
 	if projections.IsStopped(err) {
@@ -180,54 +180,6 @@ func (v *verification) checkSession(head projections.Head) error {
 
 func (v *verification) views(subject string) *projections.DB {
 	return v.fresh[store.ShardOf(subject, len(v.fresh))]
-}
-
-// fold returns the whole session as it was after the frame with that version.
-func (v *verification) fold(head projections.Head, version uint64) (*projections.Session, error) {
-	s := &projections.Session{}
-	err := v.inherit(s, head)
-	for err == nil && s.Version < version {
-		var records []events.Record
-		if records, err = v.views(head.Subject).Records(head.Subject, s.Version, foldBytes); err == nil && len(records) == 0 {
-			err = fmt.Errorf("%w: frame %d of %q is missing", projections.ErrDamaged, s.Version+1, head.Key)
-		}
-		for i := 0; err == nil && i < len(records) && s.Version < version; i++ {
-			err = s.Apply(records[i])
-		}
-	}
-	return s, err
-}
-
-// inherit gives a fork what it began with. If that is nowhere, its fold says so.
-func (v *verification) inherit(s *projections.Session, head projections.Head) error {
-	if head.Origin == nil || head.Origin.Frame == 0 {
-		return nil
-	}
-	if head.Detached == 0 {
-		subject := events.Subject(head.Tenant, head.Origin.Key)
-		parent, err := v.views(subject).Head(subject)
-		// A parent is less deep than its child, which bounds the recursion.
-		if err != nil || parent.ID != head.Origin.SessionID || parent.Origin != nil && parent.Origin.Depth >= head.Origin.Depth {
-			return err
-		}
-		then, err := v.fold(parent, head.Origin.Frame)
-		if err != nil {
-			return fmt.Errorf("in its parent %q: %w", parent.Key, err)
-		}
-		s.Inherit(then.Bequest())
-		return nil
-	}
-	records, err := v.views(head.Subject).Records(head.Subject, head.Detached-1, 0)
-	if err != nil || len(records) == 0 {
-		return err
-	}
-	frame, err := records[0].Decode()
-	for _, e := range frame.Events {
-		if detached, ok := e.Data.(*events.Detached); ok {
-			s.Inherit(detached.Inheritance)
-		}
-	}
-	return err
 }
 
 // checkViews compares the projections that serve with fresh ones, which end at end.

@@ -27,7 +27,7 @@ var importRules = []importRule{
 	{why: "an engine's author compiles no gateway", from: `enginebus|engine/(tokens|transcript)|legacy`, banned: `events|store|projections|handlers|internal/(bus|wire|turn|registry|sessions|backend).*`, except: `internal/bus/protocol`},
 	{why: "plugins show what any author can write", from: `plugins/.*`, banned: `internal/.*|handlers|store|projections`},
 	{why: "the machine does no I/O and has no chance", from: `internal/turn`, banned: transport + `|os|io|log/slog|sync|math/rand.*|crypto/rand|go.etcd.io/.*|internal/(bus|sessions).*`},
-	{why: "the host runs in memory too", from: `handlers`, banned: transport + `|go.etcd.io/.*`, except: `store`},
+	{why: "the host runs in memory too", from: `handlers`, banned: transport + `|go.etcd.io/.*`},
 	{why: "the core knows no API's JSON", from: `events|projections|handlers|internal/(turn|sessions|wire)`, banned: anyAPI},
 	{why: "an API's package only translates", from: `internal/wire(/.*)?`, banned: `github.com/nats-io/.*|store|projections|handlers|internal/(turn|sessions|backend|gateway|node)`},
 	{why: "only the node embeds a server", from: `.*`, banned: `github.com/nats-io/nats-server/.*`, except: `internal/node|` + forTests},

@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/archive"
-	"github.com/turnpipe/turnpipe/internal/peers"
+	"github.com/turnpipe/turnpipe/internal/sessions"
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 )
 
 const (
@@ -24,11 +24,7 @@ func (g *Gateway) answerPeers() {
 }
 
 func (g *Gateway) deployment() archive.Deployment {
-	d := archive.Deployment{Control: g.Control, Disk: g.Disk}
-	for _, sh := range g.Shards {
-		d.Shards = append(d.Shards, archive.Shard(sh))
-	}
-	return d
+	return archive.Deployment{Shards: g.Shards, Control: g.Control, Disk: g.Disk}
 }
 
 func adminError(err error) error {
@@ -40,7 +36,7 @@ func adminError(err error) error {
 	case errors.Is(err, archive.ErrRefused):
 		return refuse(http.StatusConflict, "conflict", "", "%v", err)
 	}
-	return fmt.Errorf("%w: %w", handlers.ErrUnavailable, err)
+	return fmt.Errorf("%w: %w", sessions.ErrUnavailable, err)
 }
 
 // lateWriter sends no header before there is something to say, so that a failure until

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/archive"
-	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -77,7 +77,8 @@ func (g *Gateway) status(ctx context.Context) Status {
 		asking.Go(func() {
 			applied, err := g.applied(), error(nil)
 			if i > 0 {
-				applied, err = peers.Ask[[]uint64](ctx, g.Peers, peer.Holder, askApplied, struct{}{})
+				applied = nil
+				err = g.Peers.Ask(ctx, peer.Holder, askApplied, struct{}{}, &applied)
 			}
 			node := NodeStatus{Name: peer.Name, Started: peer.Started, Error: errorText(err)}
 			_ = json.Unmarshal([]byte(peer.Status.Get("quarantines")), &node.Quarantines) // one that is starting has none

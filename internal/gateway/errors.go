@@ -7,8 +7,8 @@ import (
 	"net/http"
 
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/backend"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -85,7 +85,7 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 		return &apiError{status: http.StatusServiceUnavailable, code: "needs_upgrade", message: err.Error()}
 	case r.Context().Err() != nil:
 		return &apiError{status: statusClientGone, code: "cancelled", message: "the request was cancelled"}
-	case errors.Is(err, handlers.ErrUnavailable):
+	case errors.Is(err, sessions.ErrUnavailable):
 		return &apiError{status: http.StatusServiceUnavailable, code: "unavailable", message: err.Error()}
 	}
 	g.Logger.Error("a request failed", "route", r.Pattern, "error", err)

@@ -19,8 +19,8 @@ import (
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/backend"
-	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 	"github.com/turnpipe/turnpipe/store"
 )
 
@@ -38,7 +38,7 @@ type Config struct {
 	Pipeline *handlers.Pipeline
 	Models   *backend.Router
 	Engines  *registry.Registry
-	Shards   []handlers.Shard
+	Shards   []archive.Shard
 	Control  *store.Control
 	Peers    *peers.Peers
 	// Disk is this node's own copy of the log, if it has one.

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 )
 
 const watchRoute = "/api/v1/events"
@@ -18,7 +18,7 @@ func (g *Gateway) watch(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		changes, ended := make(chan handlers.Change), make(chan error, 1)
+		changes, ended := make(chan sessions.Change), make(chan error, 1)
 		go func() { ended <- follow(changes) }()
 		quiet := time.Tick(keepAlive)
 		for err = stream.write([]byte(comment)); err == nil; {
@@ -39,7 +39,7 @@ func (g *Gateway) watch(w http.ResponseWriter, r *http.Request) error {
 	}))
 }
 
-func sendChange(stream *eventStream, change handlers.Change) error {
+func sendChange(stream *eventStream, change sessions.Change) error {
 	for _, e := range eventsOf(change.Frame) {
 		e.Session = change.Key
 		text, err := marshal(e)

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/archive"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // the projections. It shows an end that was cut off without a trace. It is never synced,
 // since one that lags or is missing only shows less.
 type mark struct {
-	handlers.Shard
+	archive.Shard
 	path string
 	seq  uint64
 	// stale is where the projections were at the start, which may be past the stream's end
@@ -32,7 +32,7 @@ type mark struct {
 
 // watchEnd refuses a stream that is short of its mark, unless the projections can say whose
 // frames are missing. It then keeps the mark until the node stops.
-func (n *Node) watchEnd(ctx context.Context, sh handlers.Shard) error {
+func (n *Node) watchEnd(ctx context.Context, sh archive.Shard) error {
 	state, err := sh.Log.State(ctx)
 	if err != nil {
 		return err

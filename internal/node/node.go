@@ -20,10 +20,12 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/gateway"
-	"github.com/turnpipe/turnpipe/internal/peers"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions"
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 	"github.com/turnpipe/turnpipe/store"
 )
 
@@ -44,7 +46,7 @@ type Node struct {
 	peers    *peers.Peers
 	control  *store.Control
 	metrics  *prometheus.Registry
-	shards   []handlers.Shard
+	shards   []archive.Shard
 	pipeline *handlers.Pipeline
 	commands *commands
 	// gateway is nil until the node can serve, and starting says why.
@@ -161,22 +163,36 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 		return nil, err
 	}
 	n.peers.Describe(n.describe)
-	err = n.persist(ctx, func(ctx context.Context) (err error) {
-		n.pipeline, err = handlers.Start(ctx, handlers.Config{
-			Holder: holder, Shards: n.shards, Peers: n.peers, Engines: n.Engines, Models: n.Models,
-			Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
-		})
-		return err
+	n.pipeline = handlers.New(ctx, handlers.Config{
+		World: sessions.RealWorld(holder), Journal: n.follow(ctx), Peers: n.peers, Engines: n.Engines, Models: n.Models,
+		Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 	})
-	if err != nil {
-		return nil, err
-	}
 	n.onStop(infallibly(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), n.cfg.ShutdownTimeout)
 		defer cancel()
 		n.pipeline.Close(ctx)
 	}))
+	if err := n.persist(ctx, n.pipeline.Sweep); err != nil {
+		return nil, err
+	}
 	return n.newGateway(metrics), nil
+}
+
+// follow keeps the shards' projections up to date until the node stops.
+func (n *Node) follow(ctx context.Context) (journal sessions.Journal) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var followers sync.WaitGroup
+	for _, sh := range n.shards {
+		rebuild := func(ctx context.Context) error { return sh.Rebuild(ctx, func(uint64) {}) }
+		follower := sessions.Follower{Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Logger: n.logger}
+		followers.Go(func() { follower.Run(ctx) })
+		journal = append(journal, sessions.Shard{Log: sh.Log, Views: sh.Views})
+	}
+	n.onStop(infallibly(func() {
+		stop()
+		followers.Wait()
+	}))
+	return journal
 }
 
 // describe gives this node's status to its peers.

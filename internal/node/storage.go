@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -96,7 +96,7 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 }
 
 func (n *Node) openShard(ctx context.Context, js jetstream.JetStream, cfg store.Config) error {
-	var sh handlers.Shard
+	var sh archive.Shard
 	var end uint64
 	err := n.persist(ctx, func(ctx context.Context) (err error) {
 		if sh.Log, err = store.Open(ctx, js, cfg); err == nil {

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/turnpipe/turnpipe/internal/peers"
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 )
 
 // What a gateway tells the others of, waiting up to tellTimeout for them.

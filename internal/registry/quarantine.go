@@ -89,6 +89,8 @@ func (r *Registry) quarantineOf(id string, client *bus.Client) *Quarantine {
 	case !held:
 	case registrationOf(client) > q.registration:
 		r.lift(id, "it has registered anew")
+	case client != nil && client.Registration() < q.registration:
+		r.lift(id, "the built-in plugin has its id back")
 	case cooldown > 0 && time.Since(q.Since) > cooldown:
 		r.lift(id, "its cool-down has passed")
 	default:

@@ -21,7 +21,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/internal/peers"
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/store"
 )

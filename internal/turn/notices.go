@@ -59,15 +59,3 @@ func (env Env) childNotices(s *projections.Session, child projections.Child, rea
 	}
 	return []events.Notice{env.notice(child.Engine, methodRollback, engine.SubagentRollbackParams{Call: call, Subagent: about, Rollback: child.Rollback})}
 }
-
-// EndChild ends a child that has started, and rolls back one that has not.
-func EndChild(s *projections.Session, env Env, child projections.Child, reason engine.EndReason) []events.Event {
-	if !child.Started {
-		reason = ""
-	}
-	batch := []events.Event{env.Event(&events.SubagentEnded{ChildID: child.ChildID, Reason: reason})}
-	for _, notice := range env.childNotices(s, child, reason) {
-		batch = append(batch, env.Event(&events.NoticeOwed{Notice: notice}))
-	}
-	return batch
-}

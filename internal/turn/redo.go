@@ -11,26 +11,30 @@ import (
 // Recorded is all of a logged step's request that its entries do not hold.
 type Recorded struct {
 	// Chat has no messages.
-	Chat   *wire.Request
-	extras extras
+	Chat *wire.Request
+	// NeverCompact is for a step that no prompt was made for at the time.
+	NeverCompact bool
+	extras       extras
 }
 
 // RecordedAt takes a session that has just planned a turn's prompt.
 func RecordedAt(s *projections.Session, plan *events.Planned, chat *wire.Request) Recorded {
-	return Recorded{chat, recordedExtras(s, plan)}
+	return Recorded{Chat: chat, extras: recordedExtras(s, plan)}
 }
 
 // RedoStep returns the step that s has admitted and that has no prompt yet, for a
 // rerun of a log. It begins with [Step.Resume].
 func RedoStep(s *projections.Session, env Env, r Recorded, limits Limits, e Engine) *Step {
+	limits.Threshold.Off = limits.Threshold.Off || r.NeverCompact
 	st := NewStep(env, Request{Chat: r.Chat}, limits, e)
 	st.Report, st.extras = Report{SessionID: s.ID, TurnID: s.Turn.ID, StepID: s.Step.ID}, r.extras
+	st.redone = true
 	st.measureRequest(s)
 	return st
 }
 
 // WindowOf works back from the budget of a step's first prompt to the window, which
-// logs do not hold. A few neighbouring windows give the same budget, so it takes l's
+// format 1 does not hold. A few neighbouring windows give the same budget, so it takes l's
 // if that is one of them, and otherwise the roundest.
 func (l Limits) WindowOf(s *projections.Session, plan *events.Planned, maxOutput int) int {
 	const maxWindow = 1 << 30

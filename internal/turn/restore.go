@@ -112,7 +112,7 @@ func Fork(s, parent *projections.Session, length int, env Env, name Name) ([]eve
 	if parent.Origin != nil {
 		origin.Depth = parent.Origin.Depth
 	}
-	bequest := parent.Bequest()
+	bequest := parent.Inheritance()
 	for _, entry := range bequest.Entries[length:] {
 		delete(bequest.Originals, entry.ID)
 	}

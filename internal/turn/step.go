@@ -92,6 +92,8 @@ type Step struct {
 	// historyTokens is the size of the engine's latest result before that compaction.
 	historyTokens int
 	recovery      recovery
+	// redone says that a log has the step's outcome, so the step writes none.
+	redone bool
 }
 
 // Report describes a step to its client.
@@ -257,6 +259,12 @@ func (st *Step) Compacted(result engine.CompactResult) Output {
 
 // Replied takes the model's reply. One with tool calls leaves the turn open.
 func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
+	if st.recovery.refusedBytes {
+		st.Report.LikelyBytes = max(st.limits.MaxBytes, st.recovery.sentBytes) // only now is it known to be low enough
+	}
+	if st.redone {
+		return Output{Next: Finish{}}
+	}
 	message, prefilled := st.extras.joinPrefill(reply.Message)
 	entries := st.env.entries(message)
 	w := newWriter(st.env, s)
@@ -275,15 +283,12 @@ func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 		committed.Entries = nil // the reply's own event adds it
 		w.add(committed)
 	}
-	if st.recovery.refusedBytes {
-		st.Report.LikelyBytes = max(st.limits.MaxBytes, st.recovery.sentBytes) // only now is it known to be low enough
-	}
 	return Output{Events: w.events, Next: Finish{}}
 }
 
 // Fail ends the step without a reply.
 func (st *Step) Fail(s *projections.Session, err error) Output {
-	if s.Step.ID != st.Report.StepID {
+	if s.Step.ID != st.Report.StepID || st.redone {
 		return refuse(err)
 	}
 	return Output{Events: FailStep(s, st.env, err.Error()), Next: Finish{err}}

@@ -1,25 +1,27 @@
 package whatif
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
-	"github.com/oklog/ulid/v2"
-
-	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
+
+// unnamedModel is what a gateway asks for when nothing names a model.
+const unnamedModel = "default"
 
 // admissionCommits are those that a request makes before it is admitted.
 var admissionCommits = []events.CommitReason{events.CommitAbandoned, events.CommitAborted, events.CommitHistory}
 
 // follower does to the host's session what clients did to the recorded one.
 type follower struct {
-	*host
+	*models
 	visit func(Row) error
 	// recorded is the log's session, as far as it has been followed, and renamed
 	// holds its rewrites.
@@ -36,7 +38,8 @@ type follower struct {
 
 func (f *follower) run(ctx context.Context) error {
 	err := f.recording.walk(func(m replay.Moment) error {
-		f.recorded, f.now = m.Session, m.Time()
+		f.recorded = m.Session
+		f.locked(func() { f.now = m.Time() })
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
@@ -59,11 +62,11 @@ func (f *follower) locate(event string, err error) error {
 func (f *follower) follow(ctx context.Context, m replay.Moment) error {
 	switch d := m.Data.(type) {
 	case *events.Created:
-		// The id is new, so an engine that remembers the recorded session does not confuse the two.
-		f.s.Inherit(m.Session.Bequest())
-		return f.write(events.Event{ID: ulid.Make().String(), Data: d})
+		return f.create(ctx, d, m.Session.Inheritance())
 	case *events.Admitted:
-		return f.write(m.Event)
+		admitted := *d
+		admitted.Holder = holder
+		return f.write(ctx, events.Event{ID: m.ID, Data: &admitted})
 	case *events.Planned:
 		return f.attempt(m, d)
 	case *events.ModelFailed:
@@ -79,41 +82,44 @@ func (f *follower) follow(ctx context.Context, m replay.Moment) error {
 		if err := f.endStep(ctx, nil); err != nil {
 			return err
 		}
-		return f.write(m.Event)
+		return f.write(ctx, m.Event)
 	case *events.Committed:
 		return f.commit(ctx, *d)
 	case *events.LeaseAccepted:
 		if focus, requested := f.recording.requested[m.ID]; requested {
 			f.note("a user asked for a compaction")
-			return f.compactAside(ctx, engine.CompactParams{CompactionTarget: engine.TargetThreshold, Force: true, CustomInstructions: focus})
+			return f.finish(func() error {
+				_, _, err := f.host.Compact(ctx, f.name, handlers.Compaction{Focus: focus})
+				return err
+			})
 		}
 	case *events.Rewritten:
 		f.renamed.add(d)
 	default:
-		return f.edit(m.Data)
+		return f.edit(ctx, m.Data)
 	}
 	return nil
 }
 
 // edit follows the changes to the context that no engine had a say in.
-func (f *follower) edit(data events.Data) error {
+func (f *follower) edit(ctx context.Context, data events.Data) error {
 	switch d := data.(type) {
 	case *events.Branched:
-		return f.record(&events.Branched{Leaf: f.counterpart(d.Leaf), Length: d.Length, Reason: d.Reason})
+		return f.record(ctx, &events.Branched{Leaf: f.counterpart(d.Leaf), Length: d.Length, Reason: d.Reason})
 	case *events.ViewChanged:
-		return f.record(f.counterpartView(*d))
+		return f.record(ctx, f.counterpartView(*d))
 	case *events.Pinned:
-		return f.record(&events.Pinned{Entry: f.counterpart(d.Entry), Pinned: d.Pinned})
+		return f.record(ctx, &events.Pinned{Entry: f.counterpart(d.Entry), Pinned: d.Pinned})
 	case *events.CompactionUndone:
-		if summary, _ := f.s.Summary(); summary != nil {
+		if summary, _ := f.state.Summary(); summary != nil {
 			f.note("a user undid the latest compaction")
-			return f.record(&events.CompactionUndone{Summary: summary.ID})
+			return f.record(ctx, &events.CompactionUndone{Summary: summary.ID})
 		}
 	case *events.Compacted:
 		if d.Engine == turn.ImportEngine || d.ByClient {
 			imported := *d
 			imported.Through = f.counterpart(d.Through)
-			return f.record(&imported)
+			return f.record(ctx, &imported)
 		}
 	}
 	return nil
@@ -145,15 +151,20 @@ func (f *follower) counterpartView(d events.ViewChanged) *events.ViewChanged {
 }
 
 func (f *follower) commit(ctx context.Context, c events.Committed) (err error) {
-	c.Owes = f.engine.Info().ID
+	c.Owes = f.options.Engine.Info().ID
 	if c.Reason == events.CommitHost || c.Reason == events.CommitImport {
 		if c.Entries, err = f.stepThrough(ctx, c); err != nil {
 			return err
 		}
 	}
 	// The engine hears of these once the request that caused them has been admitted.
-	if err := f.record(&c); err != nil || slices.Contains(admissionCommits, c.Reason) {
+	if err := f.record(ctx, &c); err != nil || slices.Contains(admissionCommits, c.Reason) {
 		return err
 	}
-	return f.catchUp(ctx)
+	return f.finish(func() error { return f.host.Deliver(ctx, f.name) })
+}
+
+// finish runs an operation, and then all the work that it has started.
+func (f *follower) finish(operation func() error) error {
+	return cmp.Or(f.do(operation), f.finishWork())
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -15,85 +16,135 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/legacy"
+	"github.com/turnpipe/turnpipe/projections"
 )
-
-// unnamedModel is what a gateway asks for when nothing names a model.
-const unnamedModel = "default"
 
 // maxPlaceholderTokens is half of the longest summary that is ever asked for.
 const maxPlaceholderTokens = 2000
 
 var errNoAnswer = errors.New("no recorded answer fits")
 
-// request is a call that is no step of a turn. Its body depends on where it goes.
-type request struct {
-	model string
-	body  func(turn.Limits) []byte
+// upstreamAllowed marks the context of a summary that the log has been found to lack.
+type upstreamAllowed struct{}
+
+// models answers the host's calls from the log.
+type models struct {
+	*bench
+	recording *Recording
+	options   Options
+
+	// step is the one that is being rerun, or the last. Model and limits are its request's.
+	step   *recordedStep
+	model  string
+	limits turn.Limits
+	// learnedWindow is what a refusal has shown of a window that was given.
+	learnedWindow int
+	// asked counts the uses of the recorded answers to each request.
+	asked map[string]int
 }
 
-// asker answers a request. The error is the provider's, or [errNoAnswer].
-type asker func(context.Context, request) (engine.Completion, error)
-
-func (h *host) summaryModel() string { return cmp.Or(h.recording.summaryModel, h.model, unnamedModel) }
-
-// askLog gives the answers to one request in the order they came, and then the last again.
-func (h *host) askLog(_ context.Context, r request) (engine.Completion, error) {
-	limits := h.limits
-	limits.Target = h.recording.targets[r.model]
-	hash := events.Hash(r.body(limits))
-	answers := h.recording.answers[hash]
-	if len(answers) == 0 {
-		return engine.Completion{}, errNoAnswer
+// adjusted returns recorded limits with those that were given.
+func (m *models) adjusted(l turn.Limits) turn.Limits {
+	if m.options.Adjust != nil {
+		m.options.Adjust(&l)
 	}
-	a := answers[min(h.asked[hash], len(answers)-1)]
-	switch h.asked[hash]++; {
+	if m.options.Window > 0 {
+		l.Window = cmp.Or(m.learnedWindow, m.options.Window)
+	}
+	return l
+}
+
+func (m *models) Describe(name string) turn.Model {
+	limits := m.limits
+	if other, recorded := m.recording.limits[name]; recorded && name != m.model {
+		other.Window = cmp.Or(other.Window, limits.Window)
+		limits = other
+	}
+	can := []engine.Capability{
+		engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete, engine.CanProjectThread,
+	}
+	return turn.Model{Limits: m.adjusted(limits), Listed: true, Capabilities: can}
+}
+
+func (m *models) Learn(name string, lesson turn.Lesson) {
+	if name == m.model && lesson.Window > 0 {
+		m.limits.Window, m.learnedWindow = lesson.Window, lesson.Window
+	}
+}
+
+func (m *models) Complete(ctx context.Context, _ turn.Target, call wire.Call) (wire.Reply, error) {
+	hash := events.Hash(call.Body)
+	var plan *events.Planned
+	m.session.Read(func(state *projections.Session) {
+		for _, p := range slices.Backward(state.Prompts) {
+			if plan = p.Plan; plan.Hash == hash {
+				return
+			}
+		}
+	})
+	if plan.Purpose == "" {
+		return wire.Reply{}, m.outcomeOf(plan, len(call.Body))
+	}
+	if answers := m.recording.answers[hash]; len(answers) > 0 {
+		return m.recorded(hash, answers)
+	}
+	if plan.Purpose == events.PurposeSummary && ctx.Value(upstreamAllowed{}) == nil {
+		return wire.Reply{}, errNoAnswer
+	}
+	return m.unrecorded(ctx, plan)
+}
+
+// recorded gives the answers to one request in the order they came, and then the last again.
+func (m *models) recorded(hash string, answers []*answer) (wire.Reply, error) {
+	var a *answer
+	m.locked(func() {
+		a = answers[min(m.asked[hash], len(answers)-1)]
+		m.asked[hash]++
+	})
+	switch {
 	case a.failure != nil:
-		return engine.Completion{}, errorOf(a.failure)
+		return wire.Reply{}, turn.FailureOf(a.failure)
 	case a.useless != "":
-		return engine.Completion{}, errors.New(a.useless)
+		return wire.Reply{}, &wire.Failure{Message: a.useless}
 	}
-	return engine.Completion{Text: a.text, StopReason: "stop", Usage: engine.Usage{InputTokens: a.usage.Input, OutputTokens: a.usage.Output}}, nil
+	return replyOf(a.text, a.usage), nil
 }
 
-// askAnywhere goes to the upstream, if there is one, for what the log cannot answer.
-func (h *host) askAnywhere(ctx context.Context, r request) (engine.Completion, error) {
-	if answer, err := h.askLog(ctx, r); !errors.Is(err, errNoAnswer) || h.upstream == nil {
-		return answer, err
-	}
-	h.totals.ModelCalls++
-	h.note("no recorded answer fits, so %s was asked", h.upstream.Name())
-	reply, err := h.upstream.Complete(ctx, backend.Request{Body: r.body(turn.Limits{})})
-	if err != nil {
-		h.note("the upstream failed: %v", err)
-		return engine.Completion{}, err
-	}
-	message, _, err := chat.SplitResponse(reply.Completion)
-	usage := engine.Usage{InputTokens: reply.PromptTokens, OutputTokens: reply.CompletionTokens}
-	return engine.Completion{Text: message.Text(), StopReason: reply.FinishReason, Usage: usage}, err
+func replyOf(text string, usage events.Usage) wire.Reply {
+	return wire.Reply{Message: engine.NewMessage(engine.RoleAssistant, text), FinishReason: "stop", Usage: usage}
 }
 
-// complete serves a model call of the engine's own.
-func (h *host) complete(ctx context.Context, req engine.CompleteRequest) (engine.Completion, error) {
-	req.Model = cmp.Or(req.Model, h.summaryModel())
-	aside, err := turn.NewEngineCall(h.env, h.engine.Info().ID, turn.Limits{}, req)
+// unrecorded asks the upstream if there is one, which speaks chat whatever the recorded backend did.
+func (m *models) unrecorded(ctx context.Context, plan *events.Planned) (reply wire.Reply, err error) {
+	var body []byte
+	var request *wire.Request
+	m.session.Read(func(state *projections.Session) {
+		var prompt wire.Prompt
+		if prompt, err = turn.PromptOf(state, plan); err == nil {
+			prompt.MaxOutput = 0
+			body = chat.Render(prompt)
+			request, err = requestOf(state, plan)
+		}
+	})
 	if err != nil {
-		return engine.Completion{}, err
+		return reply, err
 	}
-	body, _, _ := aside.Plan(h.s)
-	answer, err := h.askAnywhere(ctx, request{req.Model, func(l turn.Limits) []byte {
-		aside, _ := turn.NewEngineCall(h.env, h.engine.Info().ID, l, req) // it has been checked
-		body, _, _ := aside.Plan(h.s)
-		return body
-	}})
-	if errors.Is(err, errNoAnswer) {
-		h.totals.Placeholders++
-		h.note("no recorded answer fits the engine's model call, so it got a placeholder")
-		answer, err = engine.Completion{Text: placeholder(body, cmp.Or(req.MaxTokens/2, maxPlaceholderTokens)), StopReason: "stop"}, nil
+	upstream := m.options.Model
+	if upstream == nil {
+		m.locked(func() { m.totals.Placeholders++ })
+		m.note("no recorded answer fits the engine's model call, so it got a placeholder")
+		return replyOf(placeholder(body, cmp.Or(request.MaxOutput/2, maxPlaceholderTokens)), events.Usage{}), nil
 	}
-	if answer.Model = req.Model; err != nil {
-		err = fmt.Errorf("%w: %w", engine.ErrModelFailed, err)
+	m.locked(func() { m.totals.ModelCalls++ })
+	m.note("no recorded answer fits, so %s was asked", upstream.Name())
+	completed, err := upstream.Complete(ctx, backend.Request{Body: body})
+	if err != nil {
+		m.note("the upstream failed: %v", err)
+		return reply, err
 	}
-	return answer, err
+	reply.Message, _, err = chat.SplitResponse(completed.Completion)
+	reply.FinishReason, reply.Usage = completed.FinishReason, events.Usage{Input: completed.PromptTokens, Output: completed.CompletionTokens}
+	return reply, err
 }
 
 // placeholder has about a quarter of its request's tokens, and no more than most. It
@@ -106,53 +157,72 @@ func placeholder(request []byte, most int) string {
 
 // summarise runs the built-in summariser on the recorded answers. If one is lacking it
 // takes a recorded summary of the same entries, or asks the upstream, or keeps a placeholder.
-func (h *host) summarise(ctx context.Context, params engine.CompactParams) (engine.CompactResult, error) {
-	job, basis := turn.SummaryJob(h.s, legacy.Job{
-		Budget: cmp.Or(max(0, params.TokenBudget), h.historyBudget()), KeepRecent: h.limits.KeepRecent,
-		Force: params.Force, Focus: params.CustomInstructions,
-	})
-	summary, madeUp, err := h.runSummariser(ctx, job, h.askLog)
-	if madeUp && err == nil {
-		switch recorded, fits := h.recording.summaries[h.origins.of(job.Entries[summary.Covers-1].ID)]; {
-		case fits:
-			summary.Text = recorded
-			h.note("a recorded summary of the same entries is used")
-		case h.upstream != nil:
-			summary, _, err = h.runSummariser(ctx, job, h.askAnywhere)
-		default:
-			h.totals.Placeholders++
-			h.note("no recorded summary fits, so a placeholder of %d tokens stands in", tokens.Text(summary.Text))
-		}
-	}
-	if err != nil {
-		return engine.CompactResult{OK: errors.Is(err, legacy.ErrNothingToDo), Reason: err.Error()}, context.Cause(ctx)
-	}
-	event, described, err := basis.Record(h.s, h.env, h.engine.Info().ID, summary)
-	if err != nil {
-		return engine.CompactResult{}, err
-	}
-	return engine.CompactResult{OK: true, Compacted: true, Result: described}, h.write(event)
-}
-
-func (h *host) runSummariser(ctx context.Context, job legacy.Job, ask asker) (summary legacy.Summary, madeUp bool, err error) {
-	model := h.summaryModel()
-	summariser := legacy.Summariser{Window: turn.ScaleOf(h.s, model).ForOtherText().ToHost(h.limits.Window)}
-	summariser.Ask = func(ctx context.Context, q legacy.Question) (string, error) {
-		answer, err := ask(ctx, request{model, func(l turn.Limits) []byte {
-			body, _, _ := turn.NewSummaryCall(h.env, h.engine.Info().ID, model, l, q).Plan(h.s)
-			return body
-		}})
-		switch failure, failed := errors.AsType[*wire.Failure](err); {
-		case errors.Is(err, errNoAnswer):
+func (m *models) summarise(summariser legacy.Summariser, ctx context.Context, job legacy.Job) (legacy.Summary, error) { //nolint:revive // as a method expression has it
+	madeUp, trial := false, summariser
+	trial.Ask = func(ctx context.Context, q legacy.Question) (string, error) {
+		text, err := summariser.Ask(ctx, q)
+		if errors.Is(err, errNoAnswer) {
 			madeUp = true
 			return placeholder([]byte(q.Text()), job.Budget/8), nil
-		case failed && (failure.Kind == wire.KindOverflow || failure.Kind == wire.KindTooLarge):
-			return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
-		case answer.StopReason == "length" || answer.StopReason == "content_filter":
-			return "", fmt.Errorf("the summary model's reply was cut off (%s)", answer.StopReason)
 		}
-		return answer.Text, err
+		return text, err
 	}
-	summary, err = summariser.Summarise(ctx, job)
-	return summary, madeUp, err
+	summary, err := trial.Summarise(ctx, job)
+	if !madeUp || err != nil {
+		return summary, err
+	}
+	switch recorded, fits := m.recording.summaries[m.origins.of(job.Entries[summary.Covers-1].ID)]; {
+	case fits:
+		summary.Text = recorded
+		m.note("a recorded summary of the same entries is used")
+	case m.options.Model != nil:
+		return summariser.Summarise(context.WithValue(ctx, upstreamAllowed{}, true), job)
+	default:
+		m.locked(func() { m.totals.Placeholders++ })
+		m.note("no recorded summary fits, so a placeholder of %d tokens stands in", tokens.Text(summary.Text))
+	}
+	return summary, nil
 }
+
+// outcomeOf returns nil for a turn's prompt that the model is taken to answer. A failure that
+// size had no part in comes again in its turn, and a refusal for size comes for a prompt that is
+// no smaller. Another window stands for another model, of which the log knows nothing.
+func (m *models) outcomeOf(plan *events.Planned, bytes int) error {
+	step := m.step
+	step.rerun = plan
+	for i, a := range step.attempts {
+		if a.failure == nil || a.repeated {
+			continue
+		}
+		failure := turn.FailureOf(a.failure)
+		if aboutSize(failure) || a.plan.Hash != plan.Hash && i == len(step.attempts)-1 {
+			break
+		}
+		step.attempts[i].repeated = true
+		return failure
+	}
+	for i, a := range slices.Backward(step.attempts) {
+		if a.failure == nil || m.options.Window > 0 && a.plan.Budget != plan.Budget || continues(a.plan) != continues(plan) {
+			continue
+		}
+		switch refusal := turn.FailureOf(a.failure); {
+		case refusal.Kind == wire.KindForgotten:
+			m.note("the provider has forgotten the thread, as it had in the log")
+		case refusal.Kind == wire.KindTooLarge && bytes >= a.bytes,
+			refusal.Kind == wire.KindOverflow && plan.Tokens.Total() >= a.plan.Tokens.Total() && plan.MaxOutput == a.plan.MaxOutput:
+			m.note("the model refuses a prompt of %d tokens, as it refused one of %d in the log", plan.Tokens.Total(), a.plan.Tokens.Total())
+		default:
+			continue
+		}
+		step.attempts[i].repeated = true
+		return turn.FailureOf(a.failure)
+	}
+	return nil
+}
+
+func aboutSize(f *wire.Failure) bool {
+	return f.Kind == wire.KindForgotten || f.Kind == wire.KindTooLarge || f.Kind == wire.KindOverflow
+}
+
+// continues reports whether a prompt rests on a thread, whose refusal says nothing of one that does not.
+func continues(plan *events.Planned) bool { return plan.Thread != nil && plan.Thread.Previous != "" }

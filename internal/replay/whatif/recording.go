@@ -26,13 +26,13 @@ type Recording struct {
 
 	file  []byte
 	until string
-	// firstWindow returns the window of the first turn prompt, or the default.
-	firstWindow func(turn.Limits) int
+	// firstLimits returns those of the first turn prompt, given what to assume.
+	firstLimits func(assumed turn.Limits) turn.Limits
 	hasPrompts  bool
 	// summaryModel is set if summaries were not written by the turn's model.
 	summaryModel string
-	// targets says how each model was spoken to.
-	targets map[string]turn.Target
+	// limits holds each model's first. Format 1 gives no window.
+	limits map[string]turn.Limits
 	// answers holds the outcomes of summary and engine calls by their request's hash,
 	// in order, and summaries each summary by the last entry that it covers.
 	answers   map[string][]*answer
@@ -60,9 +60,9 @@ func Load(file io.Reader, until string) (*Recording, error) {
 		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", maxFileBytes)
 	}
 	x := indexer{calls: map[string]*answer{}, renamed: origins{}, Recording: &Recording{
-		Engine: engine.LegacyID, file: text, until: until, firstWindow: func(turn.Limits) int { return turn.DefaultLimits.Window },
+		Engine: engine.LegacyID, file: text, until: until, firstLimits: func(assumed turn.Limits) turn.Limits { return assumed },
 		answers: map[string][]*answer{}, summaries: map[string]string{}, requested: map[string]string{},
-		targets: map[string]turn.Target{},
+		limits: map[string]turn.Limits{},
 	}}
 	return x.Recording, x.walk(x.add)
 }
@@ -133,7 +133,15 @@ func (x *indexer) plan(m replay.Moment, plan *events.Planned) error {
 	if plan.Purpose == events.PurposeSide {
 		return nil
 	}
-	if x.targets[plan.Model] = targetOf(m.Session, plan); plan.Purpose != "" {
+	if _, known := x.limits[plan.Model]; !known {
+		limits, logged := turn.LimitsOf(m.Session, plan)
+		if !logged {
+			limits = turn.DefaultLimits
+			limits.Window, limits.Target = 0, targetOf(m.Session, plan)
+		}
+		x.limits[plan.Model] = limits
+	}
+	if plan.Purpose != "" {
 		a := &answer{useless: "the recorded call was never answered"}
 		x.calls[m.ID], x.answers[plan.Hash] = a, append(x.answers[plan.Hash], a)
 		if plan.Purpose == events.PurposeSummary {
@@ -149,8 +157,22 @@ func (x *indexer) plan(m replay.Moment, plan *events.Planned) error {
 	}
 	chat, err := requestOf(m.Session, plan)
 	x.hasPrompts = true
-	x.firstWindow = func(l turn.Limits) int { return l.WindowOf(&projections.Session{}, plan, chat.MaxOutput) }
+	limits, logged := turn.LimitsOf(m.Session, plan)
+	x.firstLimits = func(assumed turn.Limits) turn.Limits {
+		if logged {
+			return limits
+		}
+		assumed.Window = assumed.WindowOf(&projections.Session{}, plan, chat.MaxOutput)
+		return assumed
+	}
 	return err
+}
+
+// defaults are the limits of a log that holds none: one of format 1, or with no prompt.
+func (r *Recording) defaults() turn.Limits {
+	l := turn.DefaultLimits
+	l.Summary.Model = r.summaryModel
+	return l
 }
 
 // requestOf rebuilds all of a client's request but its conversation.

@@ -11,7 +11,6 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/turn"
-	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
@@ -22,12 +21,16 @@ type recordedStep struct {
 	// id and prompt are those of the last attempt.
 	id     string
 	prompt prompt
+	// rerun is the plan of the rerun's last prompt.
+	rerun *events.Planned
 }
 
 type attempt struct {
 	plan    *events.Planned
 	bytes   int
 	failure *events.ModelFailed
+	// repeated says that the rerun has had the failure.
+	repeated bool
 }
 
 func (f *follower) attempt(m replay.Moment, plan *events.Planned) error {
@@ -39,9 +42,12 @@ func (f *follower) attempt(m replay.Moment, plan *events.Planned) error {
 		if err != nil {
 			return err
 		}
-		f.pending, f.limits.Target = &recordedStep{request: turn.RecordedAt(m.Session, plan, chat)}, targetOf(m.Session, plan)
-		if !f.windowIsGiven {
-			f.limits.Window = f.limits.WindowOf(m.Session, plan, chat.MaxOutput)
+		f.pending = &recordedStep{request: turn.RecordedAt(m.Session, plan, chat)}
+		f.model = chat.Model
+		if logged, isLogged := turn.LimitsOf(m.Session, plan); isLogged {
+			f.limits = logged
+		} else {
+			f.limits.Target, f.limits.Window = targetOf(m.Session, plan), f.adjusted(f.limits).WindowOf(m.Session, plan, chat.MaxOutput)
 		}
 	}
 	if plan.Degraded != "" {
@@ -55,27 +61,27 @@ func (f *follower) attempt(m replay.Moment, plan *events.Planned) error {
 // endStep reruns the pending step, and gives it the recorded reply if there was one.
 func (f *follower) endStep(ctx context.Context, reply *events.Replied) error {
 	step := f.pending
-	if f.pending = nil; step == nil {
+	f.pending = nil
+	if step == nil {
 		return nil
 	}
 	recorded := step.attempts[len(step.attempts)-1].plan.Tokens
-	f.model = step.request.Chat.Model
-	plan, err := f.redo(ctx, step, f.limits, reply != nil)
-	if f.fixedTokens = recorded.System + recorded.Tools; err != nil || reply == nil {
+	plan, err := f.redo(ctx, step, reply != nil)
+	if err != nil || reply == nil {
 		return err
 	}
 	// The model is taken to count the new prompt as it counted the old.
 	scaled := *reply
 	scaled.Usage.Input = int(int64(reply.Usage.Input) * int64(plan.Tokens.Total()) / int64(max(1, recorded.Total())))
-	return f.record(&scaled)
+	if scaled.Thread == "" { // format 1 has it only in the response
+		turn.NoteThread(&scaled, plan, chat.ReplyOf(reply.Entry.Message, reply.Response))
+	}
+	return f.record(ctx, &scaled)
 }
 
 // stepThrough makes a step of each reply in a turn that was committed whole, and
 // returns the entries after the last.
 func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []engine.Entry, err error) {
-	// Such turns caused no compaction, and one now would change the recorded prompts after them.
-	limits := f.limits
-	limits.Threshold.Off = limits.Threshold.Off || f.recording.hasPrompts
 	model := cmp.Or(f.model, unnamedModel)
 	chat := chat.API.Compose(model, "", 0, nil)
 	start := 0
@@ -83,75 +89,52 @@ func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []
 		if e.Role != engine.RoleAssistant || i == start || c.Idle {
 			continue
 		}
+		// Such turns caused no compaction, and one now would change the recorded prompts after them.
 		stood, _ := transcript.Repair(f.recorded.Context[:len(f.recorded.Context)-len(c.Entries)+i], tokens.Message)
-		step := &recordedStep{request: turn.Recorded{Chat: chat}, prompt: prompt{parts: partsOf(stood, f.renamed)}}
+		step := &recordedStep{request: turn.Recorded{Chat: chat, NeverCompact: f.recording.hasPrompts}, prompt: prompt{parts: partsOf(stood, f.renamed)}}
 		step.prompt.parts = slices.Insert(step.prompt.parts, 0, requestPart(model, "", tokens.Text(string(chat.Fields))))
-		if err = f.record(&events.Admitted{Entries: c.Entries[start:i], Heartbeat: c.Heartbeat}); err == nil {
-			_, err = f.redo(ctx, step, limits, true)
+		if err = f.record(ctx, &events.Admitted{Holder: holder, Entries: c.Entries[start:i], Heartbeat: c.Heartbeat}); err == nil {
+			_, err = f.redo(ctx, step, true)
 		}
 		if err == nil {
-			err = f.record(&events.Replied{Entry: e})
+			err = f.record(ctx, &events.Replied{Entry: e})
 		}
-		if start = i + 1; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		start = i + 1
 	}
 	return c.Entries[start:], nil
 }
 
 // redo takes the admitted step as far as its model call, and reports its row. Answered
 // says that the recorded step got a reply.
-func (f *follower) redo(ctx context.Context, step *recordedStep, limits turn.Limits, answered bool) (*events.Planned, error) {
-	plan, refusal, err := f.prepare(ctx, step.request, limits, func(plan *events.Planned, bytes int) *wire.Failure {
-		return f.refusalOf(step, plan, bytes)
+func (f *follower) redo(ctx context.Context, step *recordedStep, answered bool) (*events.Planned, error) {
+	var refusal error
+	f.step = step
+	err := f.do(func() error {
+		refusal = f.host.Redo(ctx, f.name, step.request)
+		return context.Cause(ctx)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if f.row.Step++; f.turnID != f.s.Turn.ID {
-		f.row.Turn, f.row.Step, f.turnID = f.row.Turn+1, 1, f.s.Turn.ID
+	plan := step.rerun
+	f.row.Step++
+	if f.turnID != f.state.Turn.ID {
+		f.row.Turn, f.row.Step, f.turnID = f.row.Turn+1, 1, f.state.Turn.ID
 	}
 	f.row = Row{Turn: f.row.Turn, Step: f.row.Step, Prompt: step.id, Recorded: step.prompt.after(f.before), Notes: f.notes}
 	f.before, f.notes = step.prompt, nil
 	if refusal != nil && (answered || plan == nil) {
 		// The rerun goes on with the recorded reply, which needs a prompt to answer.
 		f.row.Refused, plan = refusal.Error(), &events.Planned{}
-		err = f.record(plan)
+		err = f.record(ctx, plan)
 	} else {
-		rerun := promptOf(f.s, plan, f.origins)
+		rerun := promptOf(f.state, plan, f.origins)
 		f.row.Rerun, f.row.Budget, f.row.Hash = rerun.after(f.after), plan.Budget, plan.Hash
 		f.row.Differences, f.after = compare(step.prompt, rerun), rerun
 	}
 	f.totals.add(f.row)
 	return plan, cmp.Or(err, f.visit(f.row))
-}
-
-// refusalOf returns the model's recorded refusal of a prompt no larger than this one.
-// Another window stands for another model, of which the log knows nothing.
-func (f *follower) refusalOf(step *recordedStep, plan *events.Planned, bytes int) *wire.Failure {
-	for _, a := range slices.Backward(step.attempts) {
-		if a.failure == nil || f.windowIsGiven && a.plan.Budget != plan.Budget || continues(a.plan) != continues(plan) {
-			continue
-		}
-		switch refusal := errorOf(a.failure); {
-		case refusal.Kind == wire.KindForgotten:
-			f.note("the provider has forgotten the thread, as it had in the log")
-			return refusal
-		case refusal.Kind == wire.KindTooLarge && bytes >= a.bytes,
-			refusal.Kind == wire.KindOverflow && plan.Tokens.Total() >= a.plan.Tokens.Total() && plan.MaxOutput == a.plan.MaxOutput:
-			f.note("the model refuses a prompt of %d tokens, as it refused one of %d in the log", plan.Tokens.Total(), a.plan.Tokens.Total())
-			return refusal
-		}
-	}
-	return nil
-}
-
-// continues reports whether a prompt rests on a thread, whose refusal says nothing of one that does not.
-func continues(plan *events.Planned) bool { return plan.Thread != nil && plan.Thread.Previous != "" }
-
-func errorOf(failure *events.ModelFailed) *wire.Failure {
-	return &wire.Failure{
-		Kind: wire.Kind(failure.Kind), Status: failure.Status, Message: failure.Message,
-		Limit: failure.Window, PromptTokens: failure.PromptTokens,
-	}
 }

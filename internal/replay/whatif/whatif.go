@@ -2,12 +2,11 @@
 // with the one that was recorded.
 //
 // What clients, users and the turn's model did is taken from the log. What the engine
-// and the host decided is decided again, by the turn machine over a session in memory.
+// and the host decided is decided again, by the gateway's own host on a journal in memory.
 // So the two transcripts keep the same entries, under the same ids.
 package whatif
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -21,8 +20,9 @@ import (
 // Options say what to rerun a log with.
 type Options struct {
 	Engine *bus.Client
-	// Limits without a window give each prompt the one that it was recorded with.
-	Limits turn.Limits
+	// Each prompt has the limits that it was recorded with, but for a Window that is set, and what Adjust changes.
+	Window int
+	Adjust func(*turn.Limits)
 	// Model, if set, answers the summary and engine calls that the log has no answer to.
 	Model *backend.Client
 }
@@ -92,10 +92,10 @@ func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error)
 	if err := canServe(o.Engine); err != nil {
 		return Totals{}, fmt.Errorf("the engine %s cannot serve turns: %w", o.Engine.Info().ID, err)
 	}
-	f := &follower{host: newHost(r, o), visit: visit, renamed: origins{}}
-	f.limits.Window = cmp.Or(o.Limits.Window, r.firstWindow(o.Limits))
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	f := &follower{models: &models{bench: &bench{}, recording: r, options: o, asked: map[string]int{}}, visit: visit, renamed: origins{}}
+	f.limits = r.firstLimits(f.adjusted(r.defaults()))
+	f.start(ctx, o, f.models)
+	defer f.stop()
 	err := f.run(ctx)
 	f.totals.Notes = f.notes
 	return f.totals, err

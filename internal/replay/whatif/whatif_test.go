@@ -2,10 +2,13 @@ package whatif_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,11 +62,13 @@ type outcome struct {
 	text string
 }
 
-func try(t *testing.T, log []byte, until string, e engine.Engine, window int, model *backend.Client) (o outcome, err error) {
+func try(t *testing.T, log []byte, until string, e engine.Engine, window int, model *backend.Client) (outcome, error) {
+	return tryWith(t, log, until, whatif.Options{Engine: bus.Direct(e), Window: window, Model: model})
+}
+
+func tryWith(t *testing.T, log []byte, until string, options whatif.Options) (o outcome, err error) {
 	recording, err := whatif.Load(bytes.NewReader(log), until)
 	require.NoError(t, err)
-	options := whatif.Options{Engine: bus.Direct(e), Limits: turn.DefaultLimits, Model: model}
-	options.Limits.Window = window
 	o.Totals, err = recording.Rerun(t.Context(), options, func(row whatif.Row) error {
 		o.rows, o.text = append(o.rows, row), o.text+row.String()
 		return nil
@@ -216,7 +221,58 @@ func TestARecordedSummaryOfTheSameEntriesIsUsed(t *testing.T) {
 	s.Say("and then?")
 	o := rerun(t, export(s), legacy.Engine{}, 0)
 	requireSame(t, s, o)
+	assert.NotContains(t, o.text, "a recorded summary", "the log has the guidance, so the very request is made again")
+
+	o, err := tryWith(t, export(s), "", whatif.Options{Engine: bus.Direct(legacy.Engine{}), Adjust: func(l *turn.Limits) { l.Summary.Guidance = "" }})
+	require.NoError(t, err)
+	requireSame(t, s, o)
 	assert.Contains(t, o.text, "a recorded summary of the same entries is used")
+}
+
+func TestALogWithEveryKindOfProviderFailureRerunsTheSame(t *testing.T) {
+	t.Parallel()
+	refusal := func(status int, text string) testmodel.Response {
+		return testmodel.Response{Status: status, Body: fmt.Sprintf(`{"error":{"message":%q}}`, text)}
+	}
+	g, s := start(t, 20_000, tn.Options{Flags: []string{"--keep-recent-tokens=600", "--reserve-tokens=900"}})
+	s = s.With("max_tokens", 4000)
+	picture := tn.Object{"role": "user", "content": []tn.Object{{"type": "image_url", "image_url": tn.Object{"url": "https://example.com/a.png"}}}}
+	signed := testmodel.Response{Message: []byte(`{"role":"assistant","content":"ok","thinking_blocks":[{"type":"thinking","thinking":"hm","signature":"s"}]}`)}
+	limited := refusal(429, "Rate limit reached. Try again in 10ms")
+	for i, script := range [][]testmodel.Response{
+		{signed},
+		{limited, limited},
+		{refusal(529, "Overloaded")},
+		{refusal(429, "Your quota is gone")},
+		{refusal(401, "Incorrect API key")},
+		{{Text: "half of it", Cut: true}},
+		{refusal(400, "Invalid `signature` in `thinking` block")},
+		{refusal(400, "Could not process image")},
+		{refusal(400, "max_tokens: 4000 > 3000, the most this model writes")},
+		{refusal(413, "Tokens per minute: limit 6000, requested 7000")},
+		{refusal(413, "Request Entity Too Large")},
+		{refusal(400, "This model's maximum context length is 3000 tokens. However, your messages resulted in 3500 tokens."), limited},
+	} {
+		converse(s, 1)
+		var next atomic.Int32
+		g.Model.SetRespond(func(c *testmodel.Call) testmodel.Response {
+			if at := int(next.Add(1)) - 1; at < len(script) {
+				return script[at]
+			}
+			return respond(c)
+		})
+		s.Chat(picture, tn.User(fmt.Sprint("question ", i)))
+	}
+	converse(s, 2)
+	met := map[string]bool{}
+	for _, e := range s.Events("model.failed") {
+		met[cmp.Or(e.Get("data.cause").Str, e.Get("data.kind").Str)] = true
+	}
+	assert.ElementsMatch(t, strings.Fields("rate_limit overloaded quota refused cut signature image output_cap request_ceiling too_large overflow"),
+		slices.Collect(maps.Keys(met)))
+	o := rerun(t, export(s), legacy.Engine{}, 0)
+	requireSame(t, s, o)
+	assert.Zero(t, o.Different+o.Refused, o.text)
 }
 
 func TestAForkBeginsWithItsInheritance(t *testing.T) {

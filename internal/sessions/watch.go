@@ -1,4 +1,4 @@
-package handlers
+package sessions
 
 import (
 	"context"
@@ -17,21 +17,21 @@ type Change struct {
 
 // Watch returns what follows all of a tenant's sessions from now on. That sends each
 // frame until ctx ends, and passes over those of sessions that are gone or damaged by then.
-func (p *Pipeline) Watch(ctx context.Context, tenant string) (follow func(chan<- Change) error, err error) {
-	ends := make([]uint64, len(p.cfg.Shards))
-	for i, sh := range p.cfg.Shards {
+func (j Journal) Watch(ctx context.Context, tenant string) (follow func(chan<- Change) error, err error) {
+	ends := make([]uint64, len(j))
+	for i, sh := range j {
 		if ends[i], err = sh.Log.SubjectEnd(ctx, events.AllSubjects); err != nil {
-			return nil, unavailable(err)
+			return nil, Unavailable(err)
 		}
 	}
 	return func(changes chan<- Change) error {
 		followers, ctx := errgroup.WithContext(ctx)
-		for i, sh := range p.cfg.Shards {
+		for i, sh := range j {
 			followers.Go(func() error {
 				return sh.Log.Follow(ctx, ends[i], func(r events.Record) error { return sh.pass(ctx, r, tenant, changes) })
 			})
 		}
-		return unavailable(followers.Wait())
+		return Unavailable(followers.Wait())
 	}, nil
 }
 

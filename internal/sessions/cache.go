@@ -1,4 +1,4 @@
-package handlers
+package sessions
 
 import (
 	"math"
@@ -13,20 +13,20 @@ type cache struct {
 	maxBytes int
 
 	mu    sync.Mutex
-	inUse map[string]*session
-	idle  *simplelru.LRU[string, *session]
+	inUse map[string]*Session
+	idle  *simplelru.LRU[string, *Session]
 	bytes int
 }
 
 func newCache(maxBytes int) *cache {
-	c := &cache{maxBytes: maxBytes, inUse: map[string]*session{}}
-	c.idle, _ = simplelru.NewLRU(math.MaxInt, func(_ string, s *session) { c.bytes -= s.idleBytes })
+	c := &cache{maxBytes: maxBytes, inUse: map[string]*Session{}}
+	c.idle, _ = simplelru.NewLRU(math.MaxInt, func(_ string, s *Session) { c.bytes -= s.idleBytes })
 	return c
 }
 
 // get returns the subject's session, or the one that create makes. It stays in
 // memory until it is put back.
-func (c *cache) get(subject string, create func() *session) *session {
+func (c *cache) get(subject string, create func() *Session) *Session {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.inUse[subject]
@@ -40,16 +40,16 @@ func (c *cache) get(subject string, create func() *session) *session {
 	return s
 }
 
-func (c *cache) put(s *session) {
+func (c *cache) put(s *Session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.users--; s.users > 0 {
 		return
 	}
-	delete(c.inUse, s.subject)
+	delete(c.inUse, s.Subject)
 	// With no users left, nobody else can be reading the state.
 	if s.idleBytes = s.state.Bytes; s.state.Exists() {
-		c.idle.Add(s.subject, s)
+		c.idle.Add(s.Subject, s)
 		c.bytes += s.idleBytes
 	}
 	for c.bytes > c.maxBytes {

@@ -25,18 +25,28 @@ type reply struct {
 
 func questionSubject(holder, kind string) string { return "pipeline.peers.ask." + holder + "." + kind }
 
-// Handle answers the questions of a kind, which is one subject token. Gateways of
-// different releases meet in a rolling upgrade, so a kind's JSON may only gain fields.
-func Handle[Q, A any](p *Peers, kind string, answer func(Q) (A, error)) {
+// Answering takes the answerer for each kind of question.
+type Answering interface {
+	Answer(kind string, answerer Answerer)
+}
+
+// Answer implements [Answering].
+func (p *Peers) Answer(kind string, answerer Answerer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.answers[kind] = func(text []byte) (any, error) {
+	p.answers[kind] = answerer
+}
+
+// Handle answers the questions of a kind, which is one subject token. Gateways of
+// different releases meet in a rolling upgrade, so a kind's JSON may only gain fields.
+func Handle[Q, A any](p Answering, kind string, answer func(Q) (A, error)) {
+	p.Answer(kind, func(text []byte) (any, error) {
 		var question Q
 		if err := json.Unmarshal(text, &question); err != nil {
 			return nil, err
 		}
 		return answer(question)
-	}
+	})
 }
 
 func (p *Peers) answer(msg *nats.Msg) {
@@ -63,13 +73,13 @@ func (p *Peers) answer(msg *nats.Msg) {
 }
 
 // Ask puts a question to another gateway, and waits until ctx ends.
-func Ask[A any](ctx context.Context, p *Peers, holder, kind string, question any) (answer A, err error) {
+func (p *Peers) Ask(ctx context.Context, holder, kind string, question, answer any) error {
 	text, err := json.Marshal(question)
 	if err != nil {
-		return answer, err
+		return err
 	}
 	if p.cfg.Alone || strings.ContainsAny(holder, ".*> \t\r\n") || holder == "" {
-		return answer, ErrGone
+		return ErrGone
 	}
 	msg, err := p.conn.RequestWithContext(ctx, questionSubject(holder, kind), text)
 	if errors.Is(err, nats.ErrNoResponders) {
@@ -81,12 +91,11 @@ func Ask[A any](ctx context.Context, p *Peers, holder, kind string, question any
 	}
 	switch {
 	case err != nil:
-		return answer, err
+		return err
 	case r.Error != "":
-		return answer, errors.New(r.Error)
+		return errors.New(r.Error)
 	}
-	err = json.Unmarshal(r.Answer, &answer)
-	return answer, err
+	return json.Unmarshal(r.Answer, answer)
 }
 
 // Tell puts a question to every other gateway, for its effect, and waits until they
@@ -94,7 +103,7 @@ func Ask[A any](ctx context.Context, p *Peers, holder, kind string, question any
 func (p *Peers) Tell(ctx context.Context, kind string, question any) {
 	var asking sync.WaitGroup
 	for _, other := range p.Others() {
-		asking.Go(func() { _, _ = Ask[json.RawMessage](ctx, p, other.Holder, kind, question) })
+		asking.Go(func() { _ = p.Ask(ctx, other.Holder, kind, question, new(json.RawMessage)) })
 	}
 	asking.Wait()
 }

@@ -37,8 +37,8 @@ func (p *Pipeline) Restore(ctx context.Context, name turn.Name, file *logfile.Re
 		return r, turn.Refuse(turn.CodeInvalid, "body", "%v", err)
 	}
 	r.Messages, r.Compactions = exported.Source.Length, exported.Source.Compactions
-	err := p.create(ctx, name, func(state *projections.Session) ([]events.Event, error) {
-		batch, err := exported.Restore(state, p.env, name)
+	err := p.change(ctx, name, func(state *projections.Session) ([]events.Event, error) {
+		batch, err := exported.Restore(state, p.Env, name)
 		r.Added = len(batch) > 0
 		return batch, err
 	})
@@ -59,15 +59,39 @@ func readExport(file *logfile.Reader, into *turn.Copy) error {
 	}
 }
 
-// create is for a decision that writes only to a session that does not exist.
-func (p *Pipeline) create(ctx context.Context, name turn.Name, decide decision) error {
-	v, err := p.enter(ctx, name)
-	if err != nil {
+// Fork makes a new session with the transcript that another had right after an event,
+// or has now if at is empty. At can also be an entry, for the end of its turn.
+func (p *Pipeline) Fork(ctx context.Context, parent turn.Name, at, key string) error {
+	found, later := at == "", 0
+	then, err := p.Rewind(ctx, parent, func(then *projections.Session, e events.Event) bool {
+		if at == "" {
+			return false
+		}
+		if entry := then.Node(at); then.OnPath(entry) {
+			found, later = true, turn.LaterTurns(then, entry, e)
+		}
+		found = found || e.ID == at
+		return found
+	})
+	switch {
+	case err != nil:
 		return err
+	case !found:
+		return turn.Refuse(turn.CodeNotFound, "at", "the session has no event or entry with the id %q", at)
 	}
-	defer v.leave()
-	if err := v.refresh(ctx); err != nil {
-		return err
-	}
-	return v.write(ctx, decide)
+	name := turn.Name{Tenant: parent.Tenant, Key: key}
+	return p.change(ctx, name, func(state *projections.Session) ([]events.Event, error) {
+		return turn.Fork(state, then, len(then.Path)-later, p.Env, name)
+	})
+}
+
+// Import adds what a session lacks of another tool's transcript. It is one write, so
+// all of it is there or none.
+func (p *Pipeline) Import(ctx context.Context, name turn.Name, t turn.Transcript) (merged turn.Merged, _ error) {
+	owed := p.owedEngine(ctx, name.Tenant).Owed
+	err := p.change(ctx, name, func(state *projections.Session) (batch []events.Event, err error) {
+		batch, merged, err = t.Merge(state, p.Env, name, owed)
+		return batch, err
+	})
+	return merged, err
 }

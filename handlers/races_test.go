@@ -1,0 +1,184 @@
+package handlers_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/sessions"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+func TestAStepThatLosesItsFirstWriteIsPlannedAgain(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, b := c.start(), c.start()
+		a.once(beforeAppend, func() error {
+			b.say(t, "s", "second")
+			return nil
+		})
+		a.say(t, "s", "first")
+		assert.Equal(t, []string{"second", "re second, of 1, #1", "first", "re first, of 3, #2"}, b.transcript(t, "s"))
+	})
+}
+
+func TestARetryElsewhereWaitsForTheStepAndGetsItsReply(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, b := c.start(), c.start()
+		retried, waiting := make(chan *handlers.Answer, 1), make(chan struct{})
+		b.once(afterAsk, func() error {
+			close(waiting)
+			return nil
+		})
+		a.once(inModel, func() error {
+			go func() {
+				answer, err := b.ask("s", "q")
+				assert.NoError(t, err)
+				retried <- answer
+			}()
+			<-waiting
+			return nil
+		})
+		first, second := a.say(t, "s", "q"), <-retried
+		assert.True(t, second.Replayed)
+		assert.Equal(t, first.Reply.Message.Text(), second.Reply.Message.Text())
+		assert.Equal(t, []string{"q", "re q, of 1, #1"}, b.transcript(t, "s"))
+	})
+}
+
+func TestAReplyWhoseAcknowledgementIsLostIsStoredOnce(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a := c.start()
+		a.once(inModel, func() error {
+			a.once(afterAppend, func() error { return errLost })
+			return nil
+		})
+		_, err := a.ask("s", "q")
+		require.ErrorIs(t, err, sessions.ErrUnavailable)
+		assert.True(t, a.say(t, "s", "q").Replayed)
+		assert.Equal(t, []string{"q", "re q, of 1, #1"}, a.transcript(t, "s"))
+	})
+}
+
+func TestAHostThatWasTakenForDeadCannotAddItsReply(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, b := c.start(), c.start()
+		a.once(inModel, func() error {
+			a.dead.Store(true)
+			b.say(t, "s", "q")
+			a.dead.Store(false)
+			return nil
+		})
+		_, err := a.ask("s", "q")
+		require.ErrorContains(t, err, "another gateway took this session over")
+		assert.Equal(t, []string{"q", "re q, of 1, #1"}, a.transcript(t, "s"))
+	})
+}
+
+func TestOfTwoCommitsUnderOneKeyTheLoserIsADuplicate(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, b := c.start(), c.start()
+		a.once(beforeAppend, func() error {
+			status, err := b.commit("s", "q")
+			assert.Equal(t, engine.Committed, status)
+			return err
+		})
+		status, err := a.commit("s", "q")
+		require.NoError(t, err)
+		assert.Equal(t, engine.Duplicate, status)
+		assert.Equal(t, []string{"q", "noted"}, a.transcript(t, "s"))
+	})
+}
+
+func TestADeletionEndsTheMaintenanceThatIsRunning(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		running := make(chan context.Context)
+		c.engine = newDiary(func(ctx context.Context, method, _ string) error {
+			if method == "maintain" {
+				running <- ctx
+				<-ctx.Done()
+			}
+			return nil
+		})
+		a := c.start()
+		a.say(t, "s", "q")
+		maintenance := <-running
+		require.Equal(t, 1, a.Leases())
+		require.NoError(t, a.Delete(t.Context(), named("s")))
+		require.Error(t, maintenance.Err())
+		assert.Zero(t, a.Leases())
+	})
+}
+
+func TestLegacyAnswersForABrokenEngineWhichIsOwedItsTurns(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		var mended atomic.Bool
+		d := newDiary(func(context.Context, string, string) error {
+			if mended.Load() {
+				return nil
+			}
+			return errors.New("broken")
+		})
+		c.engine = d
+		a, b := c.start(), c.start()
+		a.say(t, "s", "one")
+		second := a.say(t, "s", "two")
+		assert.Equal(t, engine.LegacyID, second.Engine)
+		assert.Contains(t, second.Degraded, "quarantined")
+		mended.Store(true)
+		assert.Equal(t, "diary", b.say(t, "s", "three").Engine)
+		require.NoError(t, b.Deliver(t.Context(), named("s")))
+		assert.Equal(t, []string{"one", "two", "three"}, d.of("s"))
+	})
+}
+
+func TestAForkLoadsOnAnotherHostBeforeAndAfterItsParentGoes(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a := c.start()
+		a.say(t, "parent", "q")
+		child, err := a.PrepareSubagent(t.Context(), named("parent"), handlers.Spawn{ChildKey: "fork", Mode: engine.Fork})
+		require.NoError(t, err)
+		_, err = a.StartSubagent(t.Context(), named("parent"), child.ChildID)
+		require.NoError(t, err)
+		a.say(t, "parent", "later")
+		assert.Equal(t, []string{"q", "re q, of 1, #1"}, c.start().transcript(t, "fork"))
+		require.NoError(t, a.Delete(t.Context(), named("parent")))
+		assert.Equal(t, []string{"q", "re q, of 1, #1"}, c.start().transcript(t, "fork"))
+	})
+}
+
+func TestSessionsAreListedInOrderAndByTenant(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a := c.start()
+		for _, key := range []string{"x", "gone", "y", "z"} {
+			a.say(t, key, "q")
+		}
+		require.NoError(t, a.Fork(t.Context(), named("x"), "", "copy"))
+		require.NoError(t, a.Delete(t.Context(), named("gone")))
+		list := func(tenant, after string, limit int) (keys []string, last projections.Head) {
+			heads, err := a.Sessions(t.Context(), tenant, after, limit)
+			require.NoError(t, err)
+			for _, last = range heads {
+				keys = append(keys, last.Key)
+			}
+			return keys, last
+		}
+		first, last := list("", "", 2)
+		rest, _ := list("", last.ID, 9)
+		others, _ := list("other", "", 9)
+		assert.Equal(t, [][]string{{"x", "y"}, {"z", "copy"}, nil}, [][]string{first, rest, others})
+		for id, want := range map[string]bool{last.ID: true, last.ID[:20]: false} {
+			known, err := a.Knows(id)
+			require.NoError(t, err)
+			assert.Equal(t, want, known)
+		}
+		_, err := a.Find(t.Context(), turn.Name{Tenant: "other", Key: "x"})
+		assert.ErrorContains(t, err, "no session has the key")
+	})
+}

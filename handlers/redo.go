@@ -1,0 +1,44 @@
+package handlers
+
+import (
+	"context"
+
+	"github.com/turnpipe/turnpipe/internal/sessions"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// Redo takes the step that the session has admitted as far as a model's reply or a refusal, for a
+// rerun of a log. The step is left running, for the log's own outcome.
+func (p *Pipeline) Redo(ctx context.Context, name turn.Name, recorded turn.Recorded) error {
+	v, err := p.enter(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	e, err := v.resolve(ctx, "", recorded.Chat.Model, false)
+	if err != nil {
+		return err
+	}
+	run := &stepRun{visit: v, engine: &e, req: turn.Request{Chat: recorded.Chat}, answer: &Answer{}}
+	return run.drive(ctx, run.rejoin(recorded))
+}
+
+// Deliver makes the calls that engines are owed for events that were written to the session directly.
+func (p *Pipeline) Deliver(ctx context.Context, name turn.Name) error {
+	v, err := p.enter(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	return v.deliverPending(ctx)
+}
+
+func (r *stepRun) rejoin(recorded turn.Recorded) turn.Action {
+	r.model = r.p.cfg.Models.Describe(recorded.Chat.Model)
+	r.Read(func(state *projections.Session) {
+		r.step = turn.RedoStep(state, r.p.Env, recorded, r.model.Limits, r.engine.forStep())
+		r.claim = sessions.Claim(state.ID, state.Epoch)
+	})
+	return turn.Resume{}
+}

@@ -1,0 +1,61 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus"
+)
+
+// Fixed serves one context engine and no memory, with no bus. Its methods are as [Registry]'s.
+type Fixed struct {
+	Engine *bus.Client
+	// Legacy, if set, stands in for an engine that has failed.
+	Legacy *bus.Client
+
+	mu         sync.Mutex
+	quarantine *Quarantine
+}
+
+func (f *Fixed) Selected(engine.Slot) string      { return f.Engine.Info().ID }
+func (*Fixed) Disabled(string) bool               { return false }
+func (*Fixed) Memory(context.Context) *bus.Client { return nil }
+
+func (f *Fixed) Resolve(_ context.Context, tenant, _ string) (Choice, error) {
+	choice := Choice{Client: f.Engine, Owed: f.Engine.Info().ID}
+	if q := f.Quarantined(choice.Owed); q != nil {
+		return f.StandIn(choice, q.Reason(tenant), true)
+	}
+	return choice, nil
+}
+
+func (f *Fixed) Ready(id string) (Choice, bool) {
+	return Choice{Client: f.Engine, Owed: id}, id == f.Engine.Info().ID && f.Quarantined(id) == nil
+}
+
+func (f *Fixed) StandIn(failed Choice, reason string, _ bool) (Choice, error) {
+	if f.Legacy == nil {
+		return failed, errors.New(reason)
+	}
+	return Choice{Client: f.Legacy, Owed: failed.Owed, Degraded: reason}, nil
+}
+
+func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Quarantine {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.quarantine == nil {
+		f.quarantine = &Quarantine{Engine: c.Info().ID, Operation: operation, Cause: Brief(cause)}
+	}
+	return f.quarantine
+}
+
+func (f *Fixed) Quarantined(id string) *Quarantine {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if id != f.Engine.Info().ID {
+		return nil
+	}
+	return f.quarantine
+}

@@ -1,0 +1,176 @@
+package whatif
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/sessions"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+const (
+	// maxNotes bounds those of one row.
+	maxNotes = 16
+	holder   = "rerun"
+)
+
+// The deadlines are generous, since a rerun is no test of speed.
+var settings = handlers.Settings{
+	MaxWaiting: 16, CallTimeout: time.Minute, MaintainTimeout: 10 * time.Minute, CompactTimeout: 10 * time.Minute, LeaseTerm: 24 * time.Hour,
+}
+
+// bench is the world of the gateway's own host, which serves one session from memory. Its clock
+// is the log's, its ids are counted, and its background work waits its turn, so a rerun repeats exactly.
+type bench struct {
+	sessions.Log
+	host    *handlers.Pipeline
+	engines *registry.Fixed
+	name    turn.Name
+	session *sessions.Session
+	// state may be read between the host's operations, when nothing else runs.
+	state *projections.Session
+
+	// mu guards what follows, since an engine may make requests side by side.
+	mu      sync.Mutex
+	now     time.Time
+	ids     uint64
+	waiting []func()
+	// origins and replaced hold the rerun's rewrites, backwards and forwards.
+	origins  origins
+	replaced map[string]string
+	notes    []string
+	totals   Totals
+	// failure is the engine's first.
+	failure error
+}
+
+func (b *bench) start(ctx context.Context, o Options, m *models) {
+	journal := sessions.InMemory()
+	b.Log, journal[0].Log = journal[0].Log, b
+	b.engines, b.origins, b.replaced = &registry.Fixed{Engine: o.Engine}, origins{}, map[string]string{}
+	b.host = handlers.New(ctx, handlers.Config{
+		World: sessions.World{
+			Env:  turn.Env{Holder: holder, Now: b.time, NewID: b.newID},
+			Pick: func(int) int { return 0 }, Sleep: func(context.Context, time.Duration) error { return nil },
+			Go: func(work func()) { b.locked(func() { b.waiting = append(b.waiting, work) }) },
+		},
+		Journal: journal, Models: m, Engines: b.engines, Summarise: m.summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
+	})
+}
+
+func (b *bench) stop() {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	var closing sync.WaitGroup
+	closing.Go(func() { b.host.Close(ended) })
+	<-b.host.Context().Done()
+	_ = b.finishWork() // it only has to return
+	closing.Wait()
+}
+
+func (b *bench) locked(do func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	do()
+}
+
+func (b *bench) time() (now time.Time) {
+	b.locked(func() { now = b.now })
+	return now
+}
+
+func (b *bench) newID() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ids++
+	id := ulid.MustNew(ulid.Timestamp(b.now), nil)
+	binary.BigEndian.PutUint64(id[8:], b.ids)
+	return id.String()
+}
+
+// finishWork does the host's background work, in order, and returns the engine's failure if it has had one.
+func (b *bench) finishWork() error {
+	for {
+		var waiting []func()
+		b.locked(func() { waiting, b.waiting = b.waiting, nil })
+		if len(waiting) == 0 {
+			return b.failure
+		}
+		for _, work := range waiting {
+			work()
+		}
+	}
+}
+
+// do runs one of the host's operations, after all earlier work.
+func (b *bench) do(operation func() error) error {
+	if err := b.finishWork(); err != nil {
+		return err
+	}
+	err := operation()
+	return cmp.Or(b.failure, err)
+}
+
+func (b *bench) note(format string, args ...any) {
+	note := fmt.Sprintf(format, args...)
+	b.locked(func() {
+		if len(b.notes) < maxNotes && !slices.Contains(b.notes, note) {
+			b.notes = append(b.notes, note)
+		}
+	})
+}
+
+// create gives the session a new id, so an engine that remembers the recorded one does not confuse the two.
+func (b *bench) create(ctx context.Context, created *events.Created, inheritance events.Inheritance) error {
+	b.name = turn.Name{Tenant: created.Tenant, Key: created.Key}
+	b.session = b.host.Open(b.name.Subject())
+	return b.session.Write(ctx, sessions.Guard{}, func(state *projections.Session) ([]events.Event, error) {
+		b.state = state
+		state.Inherit(inheritance)
+		return []events.Event{{ID: ulid.Make().String(), Data: created}}, nil
+	})
+}
+
+func (b *bench) write(ctx context.Context, e events.Event) error {
+	return b.session.Write(ctx, sessions.Guard{}, func(*projections.Session) ([]events.Event, error) { return []events.Event{e}, nil })
+}
+
+func (b *bench) record(ctx context.Context, data events.Data) error {
+	return b.session.Record(ctx, sessions.Guard{}, data)
+}
+
+// Append implements [sessions.Log], and so sees what the host decides.
+func (b *bench) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
+	frame, err := r.Decode()
+	if err != nil {
+		return 0, err
+	}
+	for _, e := range frame.Events {
+		switch d := e.Data.(type) {
+		case *events.Rewritten:
+			b.origins.add(d)
+			for id, replacement := range d.Entries {
+				b.replaced[id] = replacement.ID
+			}
+		case *events.Compacted:
+			b.note("compacted from %d to %d tokens, through entry %s", d.TokensBefore, d.TokensAfter, b.origins.of(d.Through))
+		case *events.CompactionSkipped:
+			b.note("nothing was compacted: %s", cmp.Or(d.Reason, "the engine gave no reason"))
+		case *events.EngineFailed:
+			b.failure = cmp.Or(b.failure, fmt.Errorf("the engine %s failed in %s: %s", d.Engine, d.Operation, d.Cause))
+		}
+	}
+	return b.Log.Append(ctx, r, after)
+}

@@ -1,0 +1,132 @@
+package sessions
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/projections"
+	"github.com/turnpipe/turnpipe/store"
+)
+
+// syncTimeout bounds the wait for the projections to reach the log's end.
+const syncTimeout = 30 * time.Second
+
+// Log is one stream of records. [store.Log] is the one on JetStream, and describes the methods.
+type Log interface {
+	Append(ctx context.Context, r events.Record, after uint64) (uint64, error)
+	Replace(ctx context.Context, r events.Record, after uint64) (uint64, error)
+	SubjectEnd(ctx context.Context, subject string) (uint64, error)
+	Lost(ctx context.Context, subject string, seq uint64) (bool, error)
+	Follow(ctx context.Context, after uint64, apply func(events.Record) error) error
+	Writable(ctx context.Context) error
+}
+
+// Shard is a log with its projections, which may lag it.
+type Shard struct {
+	Log   Log
+	Views *projections.DB
+}
+
+// Journal holds every session, each in one of its shards.
+type Journal []Shard
+
+func (j Journal) shard(subject string) Shard { return j[store.ShardOf(subject, len(j))] }
+
+// Head returns a session's head as the projections have it now.
+func (j Journal) Head(subject string) (projections.Head, error) {
+	head, err := j.shard(subject).Views.Head(subject)
+	return head, Unavailable(err)
+}
+
+// CatchUp returns once the projections have every acknowledged write.
+func (j Journal) CatchUp(ctx context.Context) error {
+	for _, sh := range j {
+		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Ready returns why a turn could not be served at once, or nil: the log takes writes,
+// and the projections get to its end before ctx does.
+func (j Journal) Ready(ctx context.Context) error {
+	for _, sh := range j {
+		if err := sh.Log.Writable(ctx); err != nil {
+			return err
+		}
+	}
+	return j.CatchUp(ctx)
+}
+
+// Marked returns the sessions that have had a mark of [events.Marks].
+func (j Journal) Marked(mark string) ([]projections.Head, error) {
+	return j.gather(func(views *projections.DB) ([]projections.Head, error) { return views.Marked(mark) })
+}
+
+// Sessions returns up to limit of a tenant's sessions, oldest first, from the one
+// after the session with the id after.
+func (j Journal) Sessions(ctx context.Context, tenant, after string, limit int) ([]projections.Head, error) {
+	if err := j.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	heads, err := j.gather(func(views *projections.DB) ([]projections.Head, error) { return views.ListTenant(tenant, after, limit) })
+	slices.SortFunc(heads, func(a, b projections.Head) int { return strings.Compare(a.ID, b.ID) })
+	return heads[:min(limit, len(heads))], err
+}
+
+func (j Journal) gather(list func(*projections.DB) ([]projections.Head, error)) (heads []projections.Head, _ error) {
+	for _, sh := range j {
+		some, err := list(sh.Views)
+		if err != nil {
+			return nil, Unavailable(err)
+		}
+		heads = append(heads, some...)
+	}
+	return heads, nil
+}
+
+// Knows reports whether a session has that id.
+func (j Journal) Knows(id string) (bool, error) {
+	for _, sh := range j {
+		if known, err := sh.Views.Knows(id); known || err != nil {
+			return known, Unavailable(err)
+		}
+	}
+	return false, nil
+}
+
+// loader reads whole sessions, as of every acknowledged write.
+func (j Journal) loader(ctx context.Context) projections.Loader {
+	return func(subject string) (*projections.DB, error) {
+		sh := j.shard(subject)
+		return sh.Views, sh.catchUp(ctx, subject)
+	}
+}
+
+// catchUp returns once the projections have every acknowledged write to the subjects that match.
+func (sh Shard) catchUp(ctx context.Context, subjects string) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	end, err := sh.Log.SubjectEnd(ctx, subjects)
+	if err == nil {
+		err = sh.Views.Await(ctx, end)
+	}
+	return Unavailable(err)
+}
+
+// await returns once a session's head, as the projections have it, is as wanted.
+func (sh Shard) await(ctx context.Context, subject string, wanted func(*projections.Head) bool) error {
+	for {
+		applied := sh.Views.Applied()
+		if head, err := sh.Views.Head(subject); err != nil || wanted(&head) {
+			return Unavailable(err)
+		}
+		if err := sh.Views.Await(ctx, applied+1); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package sessions
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/logfile"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// AtPrompt returns a model call's plan, and a copy of the session as it was when that was made. A
+// plan says how it differs from the one before, so the log is folded again up to it.
+func (st *Store) AtPrompt(ctx context.Context, name turn.Name, id string) (then *projections.Session, plan *events.Planned, err error) {
+	then, err = st.Rewind(ctx, name, func(_ *projections.Session, e events.Event) bool {
+		if e.ID == id {
+			plan, _ = e.Data.(*events.Planned)
+		}
+		return e.ID == id
+	})
+	if err == nil && plan == nil {
+		err = turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %q", id)
+	}
+	return then, plan, err
+}
+
+// Prompt returns the request body of one model call, byte for byte.
+func (st *Store) Prompt(ctx context.Context, name turn.Name, id string) ([]byte, error) {
+	then, plan, err := st.AtPrompt(ctx, name, id)
+	if err != nil {
+		return nil, err
+	}
+	return turn.Reproduce(then, plan)
+}
+
+// Rewind folds a session again, until reached is true of an event or the log ends.
+func (st *Store) Rewind(ctx context.Context, name turn.Name, reached func(*projections.Session, events.Event) bool) (*projections.Session, error) {
+	head, err := st.wholeHead(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	then, err := st.loader(ctx).Fold(head, head.Version, func(then *projections.Session, e events.Event) bool {
+		return ctx.Err() != nil || reached(then, e)
+	})
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return then, readFailure(err)
+}
+
+// Inheritance returns what a fork of the session with that origin begins with.
+func (st *Store) Inheritance(ctx context.Context, tenant string, origin events.Origin) (events.Inheritance, error) {
+	inheritance, _, err := st.loader(ctx).FromParent(tenant, origin)
+	return inheritance, readFailure(err)
+}
+
+// Export writes a session's whole log to out. It writes nothing of a damaged one.
+func (st *Store) Export(ctx context.Context, name turn.Name, out io.Writer) error {
+	head, err := st.wholeHead(ctx, name)
+	if err != nil {
+		return err
+	}
+	header := logfile.Header{Key: head.Key, SessionID: head.ID}
+	if header.Inheritance, err = st.loader(ctx).Inheritance(head); err != nil {
+		return readFailure(err)
+	}
+	w, err := logfile.NewWriter(out, header)
+	if err != nil {
+		return err
+	}
+	for record, err := range st.shard(head.Subject).Views.Log(head, head.Version) {
+		if err != nil {
+			return readFailure(err)
+		}
+		if err := w.Write(record); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+// wholeHead returns the head of a session that exists and is not damaged.
+func (st *Store) wholeHead(ctx context.Context, name turn.Name) (head projections.Head, err error) {
+	err = st.View(ctx, name, func(state *projections.Session) error {
+		head = state.Head
+		return nil
+	})
+	if err == nil { // the session in memory can be ahead of the projections
+		err = Unavailable(st.shard(head.Subject).Views.Await(ctx, head.Seq))
+	}
+	return head, err
+}
+
+func readFailure(err error) error {
+	switch {
+	case errors.Is(err, projections.ErrDeleted):
+		return turn.Refuse(turn.CodeNotFound, "key", "%v", err)
+	case projections.IsStopped(err), errors.Is(err, ErrUnavailable):
+		return err
+	}
+	return Unavailable(err)
+}
