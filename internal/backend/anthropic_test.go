@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
@@ -111,12 +110,9 @@ func FuzzAnthropicStream(f *testing.F) {
 			return
 		}
 		require.True(t, json.Valid(tr.Completion))
-		var again fold
 		for _, chunk := range tr.all() {
 			require.True(t, json.Valid([]byte(chunk)) && !strings.ContainsAny(chunk, "\r\n"), chunk)
-			_, err := again.add(gjson.Parse(chunk))
-			require.NoError(t, err)
 		}
-		require.JSONEq(t, tr.message().Raw, gjson.GetBytes(again.completion(), "choices.0.message").Raw)
+		require.JSONEq(t, tr.message().Raw, mustPlay(t, sse(append(tr.all(), wire.DoneMarker)...)).message().Raw)
 	})
 }

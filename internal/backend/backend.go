@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // Backend is somewhere that models are served. It is safe for concurrent use.
@@ -16,7 +17,7 @@ type Backend interface {
 	Capabilities() []engine.Capability
 	// Complete calls a model and reads its whole answer. The error is ctx's, the
 	// relay's own, or an [*wire.Failure]. Chunks may have been relayed before it.
-	Complete(context.Context, Request) (*Reply, error)
+	Complete(context.Context, Request) (*chat.Reply, error)
 	// Probe reports whether it can be reached, and calls no model.
 	Probe(context.Context) error
 	// Close releases what is idle. Calls in flight are not affected.

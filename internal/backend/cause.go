@@ -98,3 +98,18 @@ func classifyOutput(e *wire.Failure, text string) {
 		e.Cause, e.Allowed = wire.CauseOutputCap, cmp.Or(max(firstNumber(exclusiveCap, text)-1, 0), firstNumber(capPatterns, text))
 	}
 }
+
+var forgottenThread = anyOf(
+	`previous ?response`,
+	`\b(response|item|history node|conversation)\b.{0,100}(not found|expired|does not exist|no longer)`,
+	`(unknown|no such|could not find) response`,
+	`no tool (call|output) found`,
+)
+
+// noticeForgotten reclassifies an error of the Responses API that blames the thread.
+func noticeForgotten(e *wire.Failure) {
+	text := normalise(e.Param + " " + e.Code + " " + e.Message)
+	if e.Kind == wire.KindRefused && e.Cause == "" && (forgottenThread.MatchString(text) || e.Type == "not_found_error") {
+		e.Kind = wire.KindForgotten
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // The patterns match an error's text after normalise, so they see lower case,
@@ -161,9 +162,9 @@ const minWindowTokens = 64
 
 func classifyOverflow(e *wire.Failure, text string, detail gjson.Result) {
 	output := firstNumber(outputPatterns, text)
-	e.Limit = cmp.Or(tokenCount(detail.Get("n_ctx")), firstNumber(limitPatterns, text))
+	e.Limit = cmp.Or(chat.TokenCount(detail.Get("n_ctx")), firstNumber(limitPatterns, text))
 	e.PromptTokens = cmp.Or(
-		tokenCount(detail.Get("n_prompt_tokens")),
+		chat.TokenCount(detail.Get("n_prompt_tokens")),
 		// By subtraction, because the parts list messages and tools apart.
 		max(firstNumber(totalPatterns, text)-output, 0),
 		firstNumber(promptPatterns, text),

@@ -1,9 +1,8 @@
-// Package backend is a client for an OpenAI-compatible chat API.
+// Package backend takes a rendered prompt to its model: over HTTP, or to a program.
 //
-// It works on JSON bytes, so fields it does not know pass through in both
-// directions. It absorbs the ways in which compatible servers differ: callers
-// get either a whole completion with a message in it, or an [*wire.Failure] classified
-// by meaning. It never retries; that policy belongs to the caller.
+// The packages under internal/wire read each API's replies. This one routes, carries the bytes,
+// and turns every error into a [*wire.Failure] classified by meaning. It never retries; that
+// policy belongs to the caller.
 package backend
 
 import (
@@ -105,7 +104,7 @@ func (c *Client) Capabilities() []engine.Capability {
 	can := []engine.Capability{
 		engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete,
 	}
-	if c.dialect.path == responsesPath {
+	if c.api == APIResponses {
 		can = append(can, engine.CanProjectThread)
 	}
 	return can

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const (
@@ -102,7 +103,7 @@ func TestRequestAndReplyAreUnchanged(t *testing.T) {
 	})
 	reply, err := c.Complete(t.Context(), Request{Body: []byte(sent)})
 	require.NoError(t, err)
-	assert.Equal(t, &Reply{Completion: []byte(okBody), FinishReason: "stop"}, reply)
+	assert.Equal(t, &chat.Reply{Completion: []byte(okBody), FinishReason: "stop"}, reply)
 	assert.Regexp(t, `^http://127\.0\.0\.1:\d+/v1$`, c.Name())
 }
 
@@ -116,7 +117,7 @@ func TestFailures(t *testing.T) {
 	}{
 		"no response":       {hangUp(""), 0, wire.KindUnreachable, 502, "cannot reach the upstream http://127.0.0.1"},
 		"silent from start": {stall(""), 20 * time.Millisecond, wire.KindUnreachable, 504, "sent nothing for 20ms"},
-		"silent mid-stream": {stall(sse(text("a"))), 300 * time.Millisecond, wire.KindCut, 504, "sent nothing"},
+		"silent mid-stream": {stall(sse(says("a"))), 300 * time.Millisecond, wire.KindCut, 504, "sent nothing"},
 		"cut body":          {hangUp(okBody[:20]), 0, wire.KindCut, 502, "ended early"},
 		"empty body":        {answer(200, ""), 0, wire.KindCut, 502, "neither"},
 		"web page":          {answer(200, "<html><p>Welcome</p></html>"), 0, wire.KindCut, 502, "Welcome"},
@@ -177,7 +178,7 @@ func TestRetryAfterIsKept(t *testing.T) {
 }
 
 func TestCallersErrorsComeBackAsTheyAre(t *testing.T) {
-	c := serve(t, Config{}, stall(sse(text("a"))))
+	c := serve(t, Config{}, stall(sse(says("a"))))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -190,13 +191,13 @@ func TestCallersErrorsComeBackAsTheyAre(t *testing.T) {
 }
 
 func TestDoneEndsAStreamLeftOpen(t *testing.T) {
-	_, err := serve(t, Config{}, stall(sse(text("a"), doneMarker))).Complete(t.Context(), Request{})
+	_, err := serve(t, Config{}, stall(sse(says("a"), wire.DoneMarker))).Complete(t.Context(), Request{})
 	require.NoError(t, err)
 }
 
 func TestStreamsReuseConnections(t *testing.T) {
 	var opened atomic.Int32
-	server := httptest.NewUnstartedServer(answer(200, sse(text(strings.Repeat("a", 9000)), stop, doneMarker)))
+	server := httptest.NewUnstartedServer(answer(200, sse(says(strings.Repeat("a", 9000)), stop, wire.DoneMarker)))
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			opened.Add(1)

@@ -16,6 +16,8 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/process"
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
+	"github.com/turnpipe/turnpipe/internal/wire/text"
 )
 
 // APICommand is a program's, which is no protocol of a [Client].
@@ -88,7 +90,7 @@ func (c *Command) Probe(context.Context) error {
 func (*Command) Close() {}
 
 // Complete takes the body of the renderer text/1.
-func (c *Command) Complete(caller context.Context, req Request) (*Reply, error) {
+func (c *Command) Complete(caller context.Context, req Request) (*chat.Reply, error) {
 	ctx, cancel := context.WithTimeout(caller, c.cfg.Timeout)
 	defer cancel()
 	select {
@@ -97,23 +99,23 @@ func (c *Command) Complete(caller context.Context, req Request) (*Reply, error) 
 	case <-ctx.Done():
 		return nil, c.timedOut(caller, fmt.Sprintf("had its limit of %d processes running (max-processes) for", c.cfg.MaxProcesses))
 	}
-	out := &outlet{relay: req.Relay, hideUsage: req.HideUsage}
-	reply := newTextReply(gjson.GetBytes(req.Body, "model").Str, c.cfg.MaxOutputBytes, out)
+	out := &chat.Outlet{Relay: req.Relay, HideUsage: req.HideUsage}
+	reply := text.NewReply(gjson.GetBytes(req.Body, "model").Str, c.cfg.MaxOutputBytes, out)
 	var stderr tail
 	err := c.run(ctx, gjson.GetBytes(req.Body, "prompt").Str, reply, &stderr)
 	switch {
-	case out.err != nil:
-		return nil, out.err
-	case errors.Is(err, errOutputCap):
-		return reply.finish("length")
+	case out.Err != nil:
+		return nil, out.Err
+	case errors.Is(err, text.ErrOutputCap):
+		return reply.Finish("length")
 	case err != nil && ctx.Err() != nil:
 		return nil, c.timedOut(caller, "did not finish within its timeout of")
 	case err != nil:
 		return nil, c.failure(fmt.Sprintf("failed (%v)", err), stderr)
-	case reply.isBlank():
+	case !reply.HasText:
 		return nil, c.failure("wrote no reply", stderr)
 	}
-	return reply.finish("stop")
+	return reply.Finish("stop")
 }
 
 func (c *Command) timedOut(caller context.Context, what string) error {
@@ -133,7 +135,7 @@ func (c *Command) failure(what string, stderr tail) *wire.Failure {
 	if said := strings.TrimSpace(c.secrets.redact(string(stderr))); said != "" {
 		message += ": " + said[max(0, len(said)-shownBytes):]
 	}
-	e := gatewayError(wire.KindRefused, "%s", excerpt(strings.ToValidUTF8(message, "\uFFFD"), maxMessageBytes))
+	e := wire.Failf(wire.KindRefused, "%s", excerpt(strings.ToValidUTF8(message, "\uFFFD"), maxMessageBytes))
 	e.Code = CodeCommandFailed
 	return e
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
+	"github.com/turnpipe/turnpipe/internal/wire/text"
 )
 
 func script(t *testing.T, text string) CommandConfig {
@@ -29,7 +31,7 @@ func prompted(text string) Request {
 	return Request{Body: []byte(`{"model":"m","prompt":` + quote(text) + `}`)}
 }
 
-func replyText(reply *Reply) string {
+func replyText(reply *chat.Reply) string {
 	return gjson.GetBytes(reply.Completion, "choices.0.message.content").Str
 }
 
@@ -48,7 +50,7 @@ func TestACommandsOutputIsNeverSplitInsideACharacter(t *testing.T) {
 	t.Parallel()
 	for maxBytes, want := range map[int]string{100: "a大\uFFFD😀\uFFFD", 7: "a大\uFFFD"} {
 		var streamed strings.Builder
-		reply := newTextReply("m", maxBytes, &outlet{relay: func(chunk []byte) error {
+		reply := text.NewReply("m", maxBytes, &chat.Outlet{Relay: func(chunk []byte) error {
 			streamed.WriteString(gjson.GetBytes(chunk, "choices.0.delta.content").Str)
 			return nil
 		}})
@@ -57,7 +59,7 @@ func TestACommandsOutputIsNeverSplitInsideACharacter(t *testing.T) {
 				break
 			}
 		}
-		whole, err := reply.finish("stop")
+		whole, err := reply.Finish("stop")
 		require.NoError(t, err)
 		assert.Equal(t, []string{want, want}, []string{streamed.String(), replyText(whole)})
 		assert.Len(t, whole.Held, 1)

@@ -3,16 +3,17 @@ package backend
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // Request is one call to the model.
@@ -27,56 +28,30 @@ type Request struct {
 	HideUsage bool
 }
 
-// Reply is a model's complete answer.
-type Reply struct {
-	// Completion is a chat.completion object: the upstream's body, or its
-	// stream folded into one. choices[0].message is always an object, and each
-	// of its tool calls has an id of its own and string arguments.
-	Completion []byte
-	// Held is what Relay has not been given: the first chunk with a finish
-	// reason and all after it. The caller sends these, then [DONE], once the
-	// reply is durable. It is nil without a Relay.
-	Held [][]byte
-	// FinishReason is the first choice's. It is "tool_calls" where the upstream
-	// said "stop" beside tool calls; Completion keeps the upstream's word.
-	FinishReason string
-	// The counts are 0 when unknown.
-	PromptTokens, CompletionTokens int
-}
-
 // Complete calls the model and reads its whole answer, whether that comes as
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Chunks
 // may have been relayed before it.
-func (c *Client) Complete(ctx context.Context, req Request) (*Reply, error) {
+func (c *Client) Complete(ctx context.Context, req Request) (*chat.Reply, error) {
 	resp, err := c.send(ctx, c.dialect.path, req.Body)
 	if err != nil {
 		return nil, c.publish(err, nil)
 	}
 	defer resp.Body.Close()
 
-	out := &outlet{relay: req.Relay, hideUsage: req.HideUsage}
-	completion, err := c.dialect.read(resp, out)
+	out := &chat.Outlet{Relay: req.Relay, HideUsage: req.HideUsage}
+	reply, err := c.dialect.read(resp, out)
 	switch {
-	case out.err != nil:
-		return nil, out.err
+	case out.Err != nil:
+		return nil, out.Err
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case err != nil:
 		return nil, c.publish(err, resp.Header)
 	}
-
-	root := gjson.ParseBytes(completion)
-	usage := root.Get("usage")
-	return &Reply{
-		Completion:       completion,
-		Held:             out.held,
-		FinishReason:     finishReason(root.Get("choices.0")),
-		PromptTokens:     tokenCount(usage.Get("prompt_tokens")),
-		CompletionTokens: tokenCount(usage.Get("completion_tokens")),
-	}, nil
+	return reply, nil
 }
 
-func (d dialect) read(resp *http.Response, out *outlet) ([]byte, error) {
+func (d dialect) read(resp *http.Response, out *chat.Outlet) (*chat.Reply, error) {
 	if resp.StatusCode/100 != 2 {
 		// If the body is cut, the status and what did arrive still explain it.
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
@@ -84,9 +59,18 @@ func (d dialect) read(resp *http.Response, out *outlet) ([]byte, error) {
 	}
 	r := bufio.NewReader(resp.Body)
 	if isStream(r, resp.Header.Get("Content-Type")) {
-		return d.readStream(r, out)
+		return d.readStream(func() (wire.Event, error) { return nextEvent(r) }, out)
 	}
-	return d.readWhole(r, out)
+	body, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	// Stray bytes, once stored, would make a provider refuse every later turn.
+	doc := strings.ToValidUTF8(string(body), "\uFFFD")
+	if !json.Valid([]byte(doc)) {
+		return nil, wire.Cutf("is neither complete JSON nor a stream: %s", plainText(doc))
+	}
+	return d.readWhole(doc, out)
 }
 
 // isStream trusts the first bytes over the content type, which servers get
@@ -118,11 +102,14 @@ func isStream(r *bufio.Reader, contentType string) bool {
 // publish makes err fit to show: free of secrets, bounded, and on one line.
 // Every *wire.Failure passes through it on its way out of the package.
 func (c *Client) publish(err error, header http.Header) error {
+	if reported, ok := errors.AsType[*wire.ReportedError](err); ok {
+		err = parseError(cmp.Or(reported.Status, http.StatusOK), []byte(reported.Body))
+	}
 	e, ok := errors.AsType[*wire.Failure](err)
 	if !ok {
 		return err
 	}
-	if c.dialect.path == responsesPath {
+	if c.api == APIResponses {
 		noticeForgotten(e)
 	}
 	takeWait(e, header, time.Now())
@@ -134,25 +121,4 @@ func (c *Client) publish(err error, header http.Header) error {
 		e.Message += " (no key was sent to the upstream: set PIPELINE_UPSTREAM_KEY, or key-env for a named backend)"
 	}
 	return e
-}
-
-// finishReason reads a whole choice's finish reason for what it means.
-func finishReason(choice gjson.Result) string {
-	reason := choice.Get("finish_reason").Str
-	switch {
-	case reason != "" && reason != "stop":
-		return reason
-	case choice.Get("message.tool_calls.0").Exists():
-		return "tool_calls"
-	}
-	return "stop"
-}
-
-// tokenCount treats a count that no model could have as unknown.
-func tokenCount(v gjson.Result) int {
-	const maxTokens = 1 << 30
-	if n := v.Int(); n > 0 && n <= maxTokens {
-		return int(n)
-	}
-	return 0
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -17,56 +18,6 @@ import (
 // maxMessageBytes bounds each text field of an Error: some servers quote the
 // whole request back.
 const maxMessageBytes = 2 << 10
-
-// gatewayError is a failure that we noticed, not one the upstream reported.
-func gatewayError(kind wire.Kind, format string, args ...any) *wire.Failure {
-	return &wire.Failure{Kind: kind, Status: http.StatusBadGateway, Message: fmt.Sprintf(format, args...)}
-}
-
-func cutError(format string, args ...any) *wire.Failure {
-	return gatewayError(wire.KindCut, "the upstream's reply "+format, args...)
-}
-
-// embeddedError finds an error in a body or chunk that came under 200. It goes
-// by structure alone, so a reply that quotes an error stays a reply.
-func embeddedError(root gjson.Result) (*wire.Failure, bool) {
-	if root.IsArray() {
-		root = root.Get("0")
-	}
-	failed := isSet(root.Get("error"))
-	choices := root.Get("choices")
-	if !choices.Exists() {
-		failed = failed || root.Get("message").Str != "" || isSet(root.Get("detail"))
-	}
-	if !choices.Get("0").Exists() {
-		failed = failed || root.Get("object").Str == "error" || root.Get("type").Str == "error" || isSet(root.Get("base_resp.status_code"))
-	}
-	if failed {
-		return parseError(http.StatusOK, []byte(root.Raw)), true
-	}
-	for _, choice := range choices.ForEach {
-		if isSet(choice.Get("error")) {
-			return parseError(http.StatusOK, []byte(choice.Raw)), true
-		}
-		if choice.Get("finish_reason").Str == "error" {
-			return gatewayError(wire.KindRefused, `the upstream's reply ended with the finish reason "error"`), true
-		}
-	}
-	return nil, false
-}
-
-// isSet tells an error from the null, false, 0, "" or {} that stands for none.
-func isSet(v gjson.Result) bool {
-	if v.Type != gjson.JSON {
-		return v.Type == gjson.True || v.Str != "" || v.Num != 0
-	}
-	for _, member := range v.ForEach {
-		if member.Type == gjson.JSON || isSet(member) {
-			return true
-		}
-	}
-	return false
-}
 
 // parseError reads an error body of any shape, of which it looks at no more
 // than maxErrorBytes.
@@ -142,4 +93,27 @@ func plainText(body string) string {
 		return body
 	}
 	return markup.ReplaceAllString(body[:min(len(body), maxErrorBytes)], " ")
+}
+
+// excerpt returns s as one line of valid UTF-8, of at most maxBytes.
+func excerpt(s string, maxBytes int) string {
+	const ellipsis = "…"
+	var line []byte
+	for word := range strings.FieldsSeq(strings.ToValidUTF8(s, "\uFFFD")) {
+		if len(line) > 0 {
+			line = append(line, ' ')
+		}
+		line = append(line, word[:min(len(word), maxBytes+1)]...)
+		if len(line) > maxBytes {
+			end := maxBytes - len(ellipsis)
+			if end < 0 {
+				return ""
+			}
+			for !utf8.RuneStart(line[end]) {
+				end--
+			}
+			return string(line[:end]) + ellipsis
+		}
+	}
+	return string(line)
 }

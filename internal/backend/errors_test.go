@@ -50,7 +50,7 @@ func TestRealDataProviderErrors(t *testing.T) {
 			if row.Kind == "context_window" && e.PromptTokens > 0 {
 				assert.Greater(t, e.PromptTokens, e.Limit)
 			}
-			for _, disguised := range []string{body, "[" + body + "]", sse(compact(body))} {
+			for _, disguised := range []string{body, "[" + body + "]", sse(wire.Compact(body))} {
 				under200 := failure(t, serve(t, Config{}, answer(200, disguised)))
 				assert.Equal(t, []any{want, e.Cause, e.Limit, e.PromptTokens}, []any{under200.Kind, under200.Cause, under200.Limit, under200.PromptTokens})
 			}

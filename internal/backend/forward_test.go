@@ -58,7 +58,7 @@ func TestForwardHidesTheKeyInErrorsOnly(t *testing.T) {
 	}{
 		{401, "bad " + testKey, "bad [redacted]"},
 		{200, sse(`{"error":"` + testKey + `"}`), sse(`{"error":"[redacted]"}`)},
-		{200, sse(text(testKey)), sse(text(testKey))},
+		{200, sse(says(testKey)), sse(says(testKey))},
 	} {
 		w, err := forward(t, serve(t, Config{Key: testKey}, answer(tc.status, tc.body)), chatPath)
 		require.NoError(t, err)

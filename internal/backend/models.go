@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // Models returns the entries of the API's list of models, each an object with an id.
@@ -22,7 +24,7 @@ func (c *Client) Models(ctx context.Context) (models []gjson.Result, err error) 
 	case resp.StatusCode/100 != 2:
 		err = parseError(resp.StatusCode, body[:min(len(body), maxErrorBytes)])
 	case !json.Valid(body) || !gjson.GetBytes(body, "data").IsArray():
-		err = cutError("is no list of models")
+		err = wire.Cutf("is no list of models")
 	default:
 		for _, model := range gjson.GetBytes(body, "data").ForEach {
 			if model.Get("id").Str != "" {

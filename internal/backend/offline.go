@@ -11,6 +11,10 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const (
@@ -41,15 +45,15 @@ func (offlineModel) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	completion := fmt.Sprintf(`{"id":"chatcmpl-%s","object":"chat.completion","created":%d,"model":%s,`+
 		`"choices":[{"index":0,"message":{"role":"assistant","content":%s},"finish_reason":"stop"}]}`,
-		rand.Text(), time.Now().Unix(), quote(cmp.Or(request.Get("model").Str, "offline")), quote(offlineReply(messages)))
+		rand.Text(), time.Now().Unix(), engine.JSONString(cmp.Or(request.Get("model").Str, "offline")), engine.JSONString(offlineReply(messages)))
 	if !request.Get("stream").Bool() {
 		return offlineResponse(http.StatusOK, "application/json", completion), nil
 	}
 	var stream strings.Builder
-	for _, chunk := range Chunks([]byte(completion), false) {
+	for _, chunk := range chat.Chunks([]byte(completion), false) {
 		fmt.Fprintf(&stream, "data: %s\n\n", chunk)
 	}
-	return offlineResponse(http.StatusOK, "text/event-stream", stream.String()+"data: "+doneMarker+"\n\n"), nil
+	return offlineResponse(http.StatusOK, "text/event-stream", stream.String()+"data: "+wire.DoneMarker+"\n\n"), nil
 }
 
 func offlineResponse(status int, contentType, body string) *http.Response {

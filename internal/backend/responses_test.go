@@ -93,9 +93,9 @@ func TestResponseFailuresRelayNothing(t *testing.T) {
 		sse(created, `{"type":"error","code":"server_error","message":"Oops."}`):                       wire.KindRefused,
 		sse(created, `{"type":"error","error":{"code":"previous_response_not_found","message":"No"}}`): wire.KindForgotten,
 		sse(created, `{"type":"response.completed"}`):                                                  wire.KindCut,
-		sse(created, doneMarker):               wire.KindCut,
-		`{"status":"in_progress","output":[]}`: wire.KindCut,
-		okBody:                                 wire.KindCut,
+		sse(created, wire.DoneMarker):                                                                  wire.KindCut,
+		`{"status":"in_progress","output":[]}`:                                                         wire.KindCut,
+		okBody:                                                                                         wire.KindCut,
 	} {
 		tr, err := playResponse(t, body)
 		var e *wire.Failure

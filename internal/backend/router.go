@@ -16,8 +16,6 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
-	_ "github.com/turnpipe/turnpipe/internal/wire/responses" // a target can name any renderer
-	_ "github.com/turnpipe/turnpipe/internal/wire/text"
 )
 
 // maxLearnedModels bounds the models whose real limits are remembered.
@@ -94,7 +92,7 @@ func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Cal
 	}
 	message, envelope, err := chat.SplitResponse(raw.Completion)
 	if err != nil {
-		return wire.Reply{}, cutError("cannot be read: %v", err)
+		return wire.Reply{}, wire.Cutf("cannot be read: %v", err)
 	}
 	reply := chat.ReplyOf(anthropic.Keep(target.Renderer, call.Body, message), envelope)
 	reply.FinishReason, reply.Held = raw.FinishReason, raw.Held

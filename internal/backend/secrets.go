@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"encoding/json"
 	"net/url"
 	"regexp"
 	"strings"
@@ -20,8 +21,8 @@ func newSecrets(values ...string) secrets {
 			continue
 		}
 		value = strings.ToValidUTF8(value, "\uFFFD")
-		quoted := quote(value)
-		inJSON := quoted[1 : len(quoted)-1]
+		quoted, _ := json.Marshal(value) // a string always marshals
+		inJSON := string(quoted[1 : len(quoted)-1])
 		for _, spelling := range []string{value, inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(value)} {
 			pattern := regexp.QuoteMeta(spelling)
 			if len(value) < minSecretBytes && wordOnly.MatchString(value) {

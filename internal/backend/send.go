@@ -43,7 +43,7 @@ func (c *Client) sendAs(ctx context.Context, path, contentType string, payload [
 	resp, err := c.roundTrip(body.call, path, contentType, payload)
 	if err != nil {
 		defer body.cancel(nil)
-		return nil, body.explain(gatewayError(wire.KindUnreachable, "cannot reach the upstream %s: %v", c.name, err))
+		return nil, body.explain(wire.Failf(wire.KindUnreachable, "cannot reach the upstream %s: %v", c.name, err))
 	}
 	body.source, resp.Body = resp.Body, body
 	// Such a reply is relayed and never held, and a batch of embeddings can pass the limit.
@@ -54,7 +54,7 @@ func (c *Client) sendAs(ctx context.Context, path, contentType string, payload [
 		if u, err := resp.Location(); err == nil {
 			target = publicURL(u)
 		}
-		return nil, gatewayError(wire.KindRefused, "the upstream %s redirects to %s, and redirects are not followed: correct --upstream, or the backend's url", c.name, target)
+		return nil, wire.Failf(wire.KindRefused, "the upstream %s redirects to %s, and redirects are not followed: correct --upstream, or the backend's url", c.name, target)
 	}
 	return resp, nil
 }
@@ -111,11 +111,11 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	b.readBytes += n
 	switch {
 	case b.readBytes > maxReplyBytes && !b.anySize:
-		n, b.err = 0, cutError("is larger than %d MiB", maxReplyBytes>>20)
+		n, b.err = 0, wire.Cutf("is larger than %d MiB", maxReplyBytes>>20)
 	case err == nil || errors.Is(err, io.EOF):
 		b.err = err
 	default:
-		b.err = b.explain(cutError("ended early: %v", err))
+		b.err = b.explain(wire.Cutf("ended early: %v", err))
 	}
 	return n, b.err
 }
@@ -133,7 +133,7 @@ func (b *watchedBody) explain(e *wire.Failure) error {
 		return err
 	}
 	if errors.Is(context.Cause(b.call), errSilent) {
-		e = gatewayError(e.Kind, "the upstream %s sent nothing for %s", b.client.name, b.timeout)
+		e = wire.Failf(e.Kind, "the upstream %s sent nothing for %s", b.client.name, b.timeout)
 		e.Status = http.StatusGatewayTimeout
 	}
 	return e

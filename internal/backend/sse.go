@@ -6,24 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
-
-const doneMarker = "[DONE]"
-
-// event is one server-sent event.
-type event struct {
-	name string
-	data string // on one line when isJSON
-	// isJSON says that data is valid JSON.
-	isJSON bool
-}
 
 // nextEvent returns the next event that has data, or the reader's error, which
 // is io.EOF at a clean end. It sets no limit of its own: the body is bounded.
 //
 // An event whose first line is complete is returned without waiting for the
 // blank line, which some servers leave out.
-func nextEvent(r *bufio.Reader) (event, error) {
+func nextEvent(r *bufio.Reader) (wire.Event, error) {
 	var name string
 	var data []byte
 	for {
@@ -46,10 +38,10 @@ func nextEvent(r *bufio.Reader) (event, error) {
 			// A comment, an id, a retry hint or a blank line.
 		case len(data) > 0:
 			data = append(append(data, '\n'), value...)
-		case string(value) == doneMarker:
-			return event{data: doneMarker}, nil
+		case string(value) == wire.DoneMarker:
+			return wire.Event{Data: wire.DoneMarker}, nil
 		case json.Valid(value):
-			return event{name: name, data: oneLine(value), isJSON: true}, nil
+			return wire.Event{Name: name, Data: oneLine(value), IsJSON: true}, nil
 		default:
 			data = value
 		}
@@ -59,13 +51,13 @@ func nextEvent(r *bufio.Reader) (event, error) {
 		}
 		switch {
 		case json.Valid(data):
-			return event{name: name, data: oneLine(data), isJSON: true}, nil
+			return wire.Event{Name: name, Data: oneLine(data), IsJSON: true}, nil
 		case len(data) > 0 && (err == nil || name == "error" && errors.Is(err, io.EOF)):
-			return event{name: name, data: string(data)}, nil
+			return wire.Event{Name: name, Data: string(data)}, nil
 		case err != nil:
 			// Half an event is dropped. Whether the reply is whole without it
 			// is for the caller to judge.
-			return event{}, err
+			return wire.Event{}, err
 		}
 		name = ""
 	}
@@ -75,7 +67,7 @@ func nextEvent(r *bufio.Reader) (event, error) {
 // would take for the end of the data.
 func oneLine(data []byte) string {
 	if bytes.ContainsAny(data, "\r\n") {
-		return compact(string(data))
+		return wire.Compact(string(data))
 	}
 	return string(data)
 }

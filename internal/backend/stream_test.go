@@ -12,8 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const (
@@ -23,12 +26,19 @@ const (
 
 func sse(events ...string) string { return "data: " + strings.Join(events, "\n\ndata: ") + "\n\n" }
 func delta(d string) string       { return `{"id":"c","choices":[{"index":0,"delta":` + d + `}]}` }
-func text(s string) string        { return delta(`{"content":"` + s + `"}`) }
+func says(s string) string        { return delta(`{"content":"` + s + `"}`) }
 func tool(call string) string     { return delta(`{"tool_calls":[` + call + `]}`) }
+
+func quote(s string) string { return string(engine.JSONString(s)) }
+
+func setRaw(doc, path, raw string) string {
+	out, _ := sjson.SetRaw(doc, path, raw)
+	return out
+}
 
 // transcript is a reply together with what the client was sent.
 type transcript struct {
-	*Reply
+	*chat.Reply
 	relayed []string
 }
 
@@ -75,12 +85,12 @@ func TestWellFormedStreamIsRelayedAndFolded(t *testing.T) {
 		`{"id":"c","created":5,"model":"m","object":"chat.completion.chunk","choices":[{"index":0,"x":1,"delta":{"role":"assistant","content":null}}]}`,
 		delta(`{"role":"assistant","reasoning_content":"th","channel":"a","reasoning_details":[{"n":1}],"audio":{"id":"u","data":"A"}}`),
 		delta(`{"reasoning_content":"ink","channel":"a","reasoning_details":[{"n":2}],"audio":{"id":"u","data":"B"}}`),
-		text(`\ud83d`), text(`\ude00`),
+		says(`\ud83d`), says(`\ude00`),
 		tool(`{"index":0,"id":"a","type":"function","function":{"name":"f","arguments":""},"extra":{"thought_signature":"s"}}`),
 		tool(`{"index":0,"function":{"arguments":"{}"}}`),
 		stop, usageOnly,
 	}
-	tr := mustPlay(t, sse(append(chunks, doneMarker)...))
+	tr := mustPlay(t, sse(append(chunks, wire.DoneMarker)...))
 	assert.Equal(t, chunks[:8], tr.relayed)
 	assert.Equal(t, chunks[8:], texts(tr.Held))
 	assert.JSONEq(t, `{"id":"c","created":5,"model":"m","object":"chat.completion","filter":[1],
@@ -102,26 +112,26 @@ func TestStreamEndings(t *testing.T) {
 		kind   wire.Kind
 		reason string
 	}{
-		"neither":                   {body: sse(text("a")), kind: wire.KindCut},
-		"half a finish":             {body: sse(text("a")) + "data: " + stop[:60], kind: wire.KindCut},
-		"nothing but done":          {body: sse(doneMarker), kind: wire.KindCut},
-		"garbage":                   {body: sse(text("a"), "{oops", stop, doneMarker), kind: wire.KindCut},
-		"finish only":               {body: sse(text("a"), stop), reason: "stop"},
+		"neither":                   {body: sse(says("a")), kind: wire.KindCut},
+		"half a finish":             {body: sse(says("a")) + "data: " + stop[:60], kind: wire.KindCut},
+		"nothing but done":          {body: sse(wire.DoneMarker), kind: wire.KindCut},
+		"garbage":                   {body: sse(says("a"), "{oops", stop, wire.DoneMarker), kind: wire.KindCut},
+		"finish only":               {body: sse(says("a"), stop), reason: "stop"},
 		"finish, then half a chunk": {body: sse(stop) + "data: " + usageOnly[:9], reason: "stop"},
-		"done only":                 {body: sse(text("a"), doneMarker), reason: "stop"},
-		"done only, whole call":     {body: sse(call(`{}`), doneMarker), reason: "tool_calls"},
-		"done only, half a call":    {body: sse(call(`{"a`), doneMarker), kind: wire.KindCut},
-		"done only, no arguments":   {body: sse(call(``), doneMarker), kind: wire.KindCut},
+		"done only":                 {body: sse(says("a"), wire.DoneMarker), reason: "stop"},
+		"done only, whole call":     {body: sse(call(`{}`), wire.DoneMarker), reason: "tool_calls"},
+		"done only, half a call":    {body: sse(call(`{"a`), wire.DoneMarker), kind: wire.KindCut},
+		"done only, no arguments":   {body: sse(call(``), wire.DoneMarker), kind: wire.KindCut},
 		"finish only, no arguments": {body: sse(call(``), stop), reason: "tool_calls"},
 		"finish only, half a call":  {body: sse(call(`{"a`), stop), kind: wire.KindCut},
-		"both, bad arguments":       {body: sse(call(`{"a`), stop, doneMarker), reason: "tool_calls"},
+		"both, bad arguments":       {body: sse(call(`{"a`), stop, wire.DoneMarker), reason: "tool_calls"},
 		"one choice of two":         {body: sse(`{"choices":[{"index":1,"delta":{}}]}`, stop), kind: wire.KindCut},
-		"error chunk":               {body: sse(text("a"), `{"error":{"code":"context_length_exceeded"}}`), kind: wire.KindOverflow},
+		"error chunk":               {body: sse(says("a"), `{"error":{"code":"context_length_exceeded"}}`), kind: wire.KindOverflow},
 		"error event":               {body: "event: error\ndata: no room\n\n", kind: wire.KindRefused},
-		"error field":               {body: "error: {\"message\":\"no\"}\n\n" + sse(doneMarker), kind: wire.KindRefused},
-		"unframed error":            {body: sse(text("a")) + `{"error":"no"}`, kind: wire.KindRefused},
-		"error finish":              {body: sse(`{"choices":[{"finish_reason":"error"}]}`, doneMarker), kind: wire.KindRefused},
-		"quoted error":              {body: sse(text(`{\"error\":\"prompt is too long\"}`), `{"error":null}`, stop), reason: "stop"},
+		"error field":               {body: "error: {\"message\":\"no\"}\n\n" + sse(wire.DoneMarker), kind: wire.KindRefused},
+		"unframed error":            {body: sse(says("a")) + `{"error":"no"}`, kind: wire.KindRefused},
+		"error finish":              {body: sse(`{"choices":[{"finish_reason":"error"}]}`, wire.DoneMarker), kind: wire.KindRefused},
+		"quoted error":              {body: sse(says(`{\"error\":\"prompt is too long\"}`), `{"error":null}`, stop), reason: "stop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tr, err := play(t, strings.NewReader(tc.body), false)
@@ -143,19 +153,19 @@ func TestStreamEndings(t *testing.T) {
 
 func TestFraming(t *testing.T) {
 	long := strings.Repeat("語", 700_000)
-	body := "\uFEFF: waiting\r\n\r\nevent: ping\r\ndata: 1\r\n\r\nid: 1\r\ndata:" + text(long) + "\r\n" +
+	body := "\uFEFF: waiting\r\n\r\nevent: ping\r\ndata: 1\r\n\r\nid: 1\r\ndata:" + says(long) + "\r\n" +
 		"data: {\"choices\":\r\ndata: [{\"delta\":{\"content\":\"!\"}}]}\r\n\r\ndata: " + stop + "\r\n\r\ndata: [DONE]"
 	tr, err := play(t, iotest.OneByteReader(strings.NewReader(body)), false)
 	require.NoError(t, err)
 	assert.Equal(t, long+"!", tr.message().Get("content").Str)
-	assert.Equal(t, []string{text(long), `{"choices":[{"delta":{"content":"!"}}]}`}, tr.relayed)
+	assert.Equal(t, []string{says(long), `{"choices":[{"delta":{"content":"!"}}]}`}, tr.relayed)
 }
 
 func TestHiddenUsage(t *testing.T) {
 	first := `{"id":"c","choices":[{"index":0,"delta":{"content":"a"}}],"usage":null}`
 	for _, body := range []string{
-		sse(first, stop, usageOnly, doneMarker),
-		sse(first, setRaw(stop, "usage", `{"prompt_tokens":7}`), doneMarker),
+		sse(first, stop, usageOnly, wire.DoneMarker),
+		sse(first, setRaw(stop, "usage", `{"prompt_tokens":7}`), wire.DoneMarker),
 		setRaw(okBody, "usage", `{"prompt_tokens":7}`),
 	} {
 		tr, err := play(t, strings.NewReader(body), true)
@@ -169,10 +179,10 @@ func TestHiddenUsage(t *testing.T) {
 func TestUnusualMessages(t *testing.T) {
 	for body, want := range map[string]string{
 		sse(stop): `""`,
-		sse(text("\xe8\xaa"), text("\x9e\xff"), stop):                     `"語\ufffd"`,
-		sse(delta(`{"content":[{"type":"thinking"}]}`), text("hi"), stop): `[{"type":"thinking"},{"type":"text","text":"hi"}]`,
+		sse(says("\xe8\xaa"), says("\x9e\xff"), stop):                     `"語\ufffd"`,
+		sse(delta(`{"content":[{"type":"thinking"}]}`), says("hi"), stop): `[{"type":"thinking"},{"type":"text","text":"hi"}]`,
 		sse(okBody):            `"hi"`,
-		sse(text("a"), okBody): `"a"`,
+		sse(says("a"), okBody): `"a"`,
 	} {
 		assert.JSONEq(t, want, mustPlay(t, body).message().Get("content").Raw)
 	}
@@ -180,11 +190,11 @@ func TestUnusualMessages(t *testing.T) {
 
 func TestPaddingIsNoToolCall(t *testing.T) {
 	padding := tool(`{"index":1,"id":"","type":"function","function":{"name":"","arguments":""}}`)
-	tr := mustPlay(t, sse(text("a"), padding, stop, doneMarker))
+	tr := mustPlay(t, sse(says("a"), padding, stop, wire.DoneMarker))
 	assert.JSONEq(t, `{"role":"assistant","content":"a"}`, tr.message().Raw)
 	assert.Equal(t, tool(""), tr.relayed[1])
 
-	tr = mustPlay(t, sse(tool(`{"index":0,"id":"a","function":{"name":"f","arguments":"{}"}}`), padding, stop, doneMarker))
+	tr = mustPlay(t, sse(tool(`{"index":0,"id":"a","function":{"name":"f","arguments":"{}"}}`), padding, stop, wire.DoneMarker))
 	assert.Equal(t, `["a"]`, tr.message().Get("tool_calls.#.id").Raw)
 }
 
@@ -200,11 +210,11 @@ func TestAnErrorBesideEmptyChoices(t *testing.T) {
 			assert.Equal(t, []any{wire.CauseRateLimit, "Rate limit exceeded"}, []any{e.Cause, e.Message})
 		}
 	}
-	mustPlay(t, sse(text("a"), stop, `{"choices":[],"base_resp":{"status_code":0,"status_msg":"success"}}`))
+	mustPlay(t, sse(says("a"), stop, `{"choices":[],"base_resp":{"status_code":0,"status_msg":"success"}}`))
 }
 
 func TestStreamToACallerThatWantsNone(t *testing.T) {
-	reply, err := serve(t, Config{}, answer(200, sse(text("a"), text("b"), stop))).Complete(t.Context(), Request{})
+	reply, err := serve(t, Config{}, answer(200, sse(says("a"), says("b"), stop))).Complete(t.Context(), Request{})
 	require.NoError(t, err)
 	assert.Equal(t, "ab", gjson.GetBytes(reply.Completion, "choices.0.message.content").Str)
 	assert.Nil(t, reply.Held)
@@ -212,8 +222,8 @@ func TestStreamToACallerThatWantsNone(t *testing.T) {
 
 func FuzzReply(f *testing.F) {
 	f.Add(okBody)
-	f.Add(sse(text("a"), stop, usageOnly, doneMarker))
-	f.Add(sse(tool(`{"function":{"name":"f","arguments":{"a":1}}}`), tool(`{"index":3,"id":"b"}`), doneMarker))
+	f.Add(sse(says("a"), stop, usageOnly, wire.DoneMarker))
+	f.Add(sse(tool(`{"function":{"name":"f","arguments":{"a":1}}}`), tool(`{"index":3,"id":"b"}`), wire.DoneMarker))
 	f.Add("event: error\r\ndata: {\"error\":\r\ndata: 1}\r\n\r\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		tr, err := play(t, strings.NewReader(body), len(body)%2 == 0)
@@ -225,14 +235,14 @@ func FuzzReply(f *testing.F) {
 		require.True(t, json.Valid(tr.Completion) && utf8.Valid(tr.Completion), "%s", tr.Completion)
 		require.True(t, tr.message().IsObject(), "%s", tr.Completion)
 		require.NotEmpty(t, tr.Held)
-		for _, chunk := range append(tr.all(), texts(Chunks(tr.Completion, true))...) {
+		for _, chunk := range append(tr.all(), texts(chat.Chunks(tr.Completion, true))...) {
 			require.True(t, json.Valid([]byte(chunk)) && !strings.ContainsAny(chunk, "\r\n"), chunk)
 		}
 	})
 }
 
 func BenchmarkStream(b *testing.B) {
-	body := strings.Repeat(sse(text("word ")), 10_000) + sse(stop, doneMarker)
+	body := strings.Repeat(sse(says("word ")), 10_000) + sse(stop, wire.DoneMarker)
 	c, err := New(Config{})
 	require.NoError(b, err)
 	b.SetBytes(int64(len(body)))

@@ -8,6 +8,9 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 func accumulate(t *testing.T, chunks []string) openai.ChatCompletion {
@@ -27,7 +30,7 @@ func requireCalls(t *testing.T, tr transcript, want ...string) {
 	t.Helper()
 	stored := tr.message().Get("tool_calls").Array()
 	require.Len(t, stored, len(want), "%s", tr.Completion)
-	for _, chunks := range [][]string{tr.all(), texts(Chunks(tr.Completion, false))} {
+	for _, chunks := range [][]string{tr.all(), texts(chat.Chunks(tr.Completion, false))} {
 		folded := accumulate(t, chunks).Choices[0].Message.ToolCalls
 		require.Len(t, folded, len(want))
 		seen := map[string]bool{"": true}
@@ -81,7 +84,7 @@ func TestToolCallsStaySeparate(t *testing.T) {
 				}
 				events = append(events, tool(call))
 			}
-			requireCalls(t, mustPlay(t, sse(append(events, stop, doneMarker)...)), tc.want...)
+			requireCalls(t, mustPlay(t, sse(append(events, stop, wire.DoneMarker)...)), tc.want...)
 		})
 	}
 }
@@ -89,7 +92,7 @@ func TestToolCallsStaySeparate(t *testing.T) {
 func TestObjectArgumentsAndMissingIDs(t *testing.T) {
 	const calls = `{"function":{"name":"f","arguments":{"a": 1}}},{"function":{"name":"f","arguments":{"a": 2}}}`
 	for _, body := range []string{
-		sse(tool(calls), doneMarker),
+		sse(tool(calls), wire.DoneMarker),
 		"{\"id\":\"c\",\n\"choices\":[{\"message\":{\"tool_calls\":[" + calls + "]}}]}",
 	} {
 		requireCalls(t, mustPlay(t, body), `f{"a":1}`, `f{"a":2}`)
@@ -100,13 +103,13 @@ func TestChunks(t *testing.T) {
 	completion := []byte(`{"id":"c","object":"chat.completion","model":"m","usage":{"prompt_tokens":3},"choices":[
 		{"index":0,"message":{"role":"assistant","content":"a\nb","opaque":[1]},"finish_reason":"length"},
 		{"index":1,"message":{"role":"assistant","refusal":"no"},"finish_reason":"stop"}]}`)
-	chunks := texts(Chunks(completion, true))
+	chunks := texts(chat.Chunks(completion, true))
 	folded := accumulate(t, chunks)
 	assert.Equal(t, "a\nb", folded.Choices[0].Message.Content)
 	assert.Equal(t, "length", folded.Choices[0].FinishReason)
 	assert.Equal(t, "no", folded.Choices[1].Message.Refusal)
 	assert.EqualValues(t, 3, folded.Usage.PromptTokens)
 	assert.Contains(t, chunks[0], `"opaque":[1]`)
-	assert.Equal(t, chunks[:len(chunks)-1], texts(Chunks(completion, false)))
-	assert.Nil(t, Chunks([]byte("{"), true))
+	assert.Equal(t, chunks[:len(chunks)-1], texts(chat.Chunks(completion, false)))
+	assert.Nil(t, chat.Chunks([]byte("{"), true))
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/handlers"
-	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
@@ -106,7 +105,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, req *wire.Reque
 	case stream.started || a.Reply.Held != nil:
 		err = stream.finish(a.Reply.Held)
 	default:
-		err = stream.finish(backend.Chunks(completionOf(a, req.Model), req.WantsUsage))
+		err = stream.finish(chat.Chunks(completionOf(a, req.Model), req.WantsUsage))
 	}
 	return g.endWith(stream, r, err)
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Kind says what a failure means, whatever status it came under.
 type Kind string
@@ -69,3 +72,24 @@ const (
 
 // Passing reports whether waiting can help.
 func (c Cause) Passing() bool { return c == CauseRateLimit || c == CauseOverloaded }
+
+// Failf returns a failure that the gateway noticed, not one that the upstream reported.
+func Failf(kind Kind, format string, args ...any) *Failure {
+	const badGateway = 502
+	return &Failure{Kind: kind, Status: badGateway, Message: fmt.Sprintf(format, args...)}
+}
+
+// Cutf returns a failure of [KindCut]. The format goes on from "the upstream's reply".
+func Cutf(format string, args ...any) *Failure {
+	return Failf(KindCut, "the upstream's reply "+format, args...)
+}
+
+// ReportedError is an error that came inside a reply. An API's package only finds it: the
+// backend says what it means, since providers' wordings do not follow their APIs.
+type ReportedError struct {
+	// Status is the one that the error stands for, or 0 if its API does not say.
+	Status int
+	Body   string
+}
+
+func (e *ReportedError) Error() string { return e.Body }

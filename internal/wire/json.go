@@ -1,6 +1,15 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/json"
+	"strconv"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// Number returns n as JSON.
+func Number[N int | int64](n N) engine.JSON { return engine.JSON(strconv.FormatInt(int64(n), 10)) }
 
 // Array returns the JSON array of elements.
 func Array[JSON ~string](elements []JSON) JSON {
@@ -51,4 +60,13 @@ func closingQuote(text []byte, i int) int {
 			return i
 		}
 	}
+}
+
+// Compact returns valid JSON on one line, and "" for anything else.
+func Compact(raw string) string {
+	var buf bytes.Buffer
+	if json.Compact(&buf, []byte(raw)) != nil {
+		return ""
+	}
+	return buf.String()
 }

@@ -17,6 +17,19 @@ type Call struct {
 	HideUsage bool
 }
 
+// Event is one server-sent event of an upstream's stream.
+type Event struct {
+	Name, Data string
+	// IsJSON says that Data is valid JSON, on one line.
+	IsJSON bool
+}
+
+// DoneMarker is the data with which OpenAI's streams end.
+const DoneMarker = "[DONE]"
+
+// Events returns a stream's next event that has data. Its error is io.EOF at a clean end.
+type Events func() (Event, error)
+
 // Chunk is a piece of a streamed reply.
 type Chunk struct {
 	// Data is one event for the client, in its API.

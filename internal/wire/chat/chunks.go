@@ -1,4 +1,4 @@
-package backend
+package chat
 
 import (
 	"cmp"
@@ -6,13 +6,15 @@ import (
 	"strconv"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // Chunks renders a completion as the chunks of a stream, without [DONE]: each
 // choice's message, then each choice's finish reason, then the usage if it is
 // wanted and known. It returns nil unless completion is a JSON object.
 func Chunks(completion []byte, withUsage bool) [][]byte {
-	root := gjson.Parse(compact(string(completion)))
+	root := gjson.Parse(wire.Compact(string(completion)))
 	if !root.IsObject() {
 		return nil
 	}

@@ -1,6 +1,10 @@
-package backend
+package chat
 
-import "github.com/tidwall/gjson"
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
 
 // stringifyArguments turns arguments sent as a JSON value into the string that
 // the API calls for.
@@ -9,7 +13,7 @@ func stringifyArguments(call string) string {
 	if arguments.Type == gjson.String || arguments.Type == gjson.Null {
 		return call
 	}
-	return setRaw(call, "function.arguments", quote(compact(arguments.Raw)))
+	return setRaw(call, "function.arguments", quote(wire.Compact(arguments.Raw)))
 }
 
 // nesting follows JSON text piece by piece to tell when its outermost bracket

@@ -1,4 +1,4 @@
-package backend
+package chat
 
 import (
 	"crypto/rand"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 const maxToolCalls = 4096
@@ -62,7 +64,7 @@ func (t *toolCalls) add(delta gjson.Result) (string, error) {
 // isPadding reports whether a delta says nothing of any call.
 func isPadding(delta gjson.Result) bool {
 	for key, value := range delta.ForEach {
-		if key.Str != "index" && key.Str != "type" && isSet(value) {
+		if key.Str != "index" && key.Str != "type" && IsSet(value) {
 			return false
 		}
 	}
@@ -112,7 +114,7 @@ func (t *toolCalls) continued(delta gjson.Result) *toolCall {
 // open registers a new call, and returns it with a type and an id of its own.
 func (t *toolCalls) open(first gjson.Result) (*toolCall, string, error) {
 	if len(t.list) == maxToolCalls {
-		return nil, "", cutError("has more than %d tool calls", maxToolCalls)
+		return nil, "", wire.Cutf("has more than %d tool calls", maxToolCalls)
 	}
 	if t.list == nil {
 		t.byID, t.byIndex = map[string]*toolCall{}, map[int64]*toolCall{}
@@ -151,7 +153,7 @@ func (t *toolCalls) render() string {
 	for i, call := range t.list {
 		calls[i] = call.render()
 	}
-	return jsonArray(calls)
+	return wire.Array(calls)
 }
 
 // dropRepeats removes from a later delta what a client would add a second time.

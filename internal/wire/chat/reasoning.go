@@ -1,4 +1,4 @@
-package backend
+package chat
 
 import "github.com/tidwall/gjson"
 
@@ -9,7 +9,8 @@ func joinReasoning(pieces []string) (blocks []string) {
 	var last gjson.Result
 	flush := func() {
 		if !open.empty() {
-			blocks, open = append(blocks, open.render()), object{}
+			blocks = append(blocks, open.render())
+			open = object{}
 		}
 	}
 	for _, raw := range pieces {
@@ -18,7 +19,8 @@ func joinReasoning(pieces []string) (blocks []string) {
 		if kind != last.Get("type").Str || piece.Get("index").Raw != last.Get("index").Raw || last.Get("signature").Str != "" {
 			flush()
 		}
-		if last = piece; kind != "reasoning.text" && kind != "reasoning.summary" {
+		last = piece
+		if kind != "reasoning.text" && kind != "reasoning.summary" {
 			blocks = append(blocks, raw)
 			continue
 		}

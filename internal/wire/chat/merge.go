@@ -1,9 +1,12 @@
-package backend
+package chat
 
 import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // maxMergeDepth bounds the descent into nested deltas. Anything deeper is
@@ -88,15 +91,11 @@ func isLabel(key string) bool {
 }
 
 func (o *object) render() string {
-	out := []byte{'{'}
-	for i, key := range o.keys {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(append(out, quote(key)...), ':')
-		out = append(out, o.fields[key].render()...)
+	var out engine.Object
+	for _, key := range o.keys {
+		out.Add(key, engine.JSON(o.fields[key].render()))
 	}
-	return string(append(out, '}'))
+	return string(out.Close())
 }
 
 func (f *field) isNull() bool { return f.raw == "" || f.raw == "null" }
@@ -114,7 +113,7 @@ func (f *field) render() string {
 	switch {
 	case len(f.items) > 0:
 		f.textToPart()
-		return jsonArray(f.items)
+		return wire.Array(f.items)
 	case len(f.text) > 0:
 		return `"` + string(f.text) + `"`
 	case !f.nested.empty():

@@ -1,4 +1,4 @@
-package backend
+package chat
 
 import (
 	"maps"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // maxChoices is the largest n that OpenAI's API takes.
@@ -26,21 +28,25 @@ type foldedChoice struct {
 	finishReason string
 }
 
-// add takes in one chunk and returns it as the client should get it: unchanged,
-// unless the client would then fold it into something else.
-func (f *fold) add(chunk gjson.Result) (string, error) {
+// relay takes in one chunk and passes it to out: unchanged, unless the client would
+// then fold it into something else.
+func (f *fold) relay(chunk gjson.Result, out *Outlet) error {
 	for key, value := range chunk.ForEach {
 		if key.Str != "choices" {
 			f.top.replace(key.Str, value)
 		}
 	}
-	return editEach(chunk.Raw, "choices", func(choice gjson.Result) (string, error) {
+	repaired, err := editEach(chunk.Raw, "choices", func(choice gjson.Result) (string, error) {
 		index := choice.Get("index").Int()
 		if index < 0 || index >= maxChoices {
-			return "", cutError("has a choice index outside 0 to %d", maxChoices-1)
+			return "", wire.Cutf("has a choice index outside 0 to %d", maxChoices-1)
 		}
 		return f.choice(int(index)).add(choice)
 	})
+	if err != nil {
+		return err
+	}
+	return out.send(repaired)
 }
 
 func (f *fold) choice(index int) *foldedChoice {
@@ -69,15 +75,15 @@ func (f *fold) finished() bool {
 
 func (f *fold) envelope() string { return chunkEnvelope(gjson.Parse(f.top.render())) }
 
-func (f *fold) completion() []byte {
+func (f *fold) completion() string {
 	var choices []string
 	for _, c := range f.sortedChoices() {
 		choices = append(choices, c.render())
 	}
 	f.top.set("object", `"chat.completion"`)
-	f.top.set("choices", jsonArray(choices))
+	f.top.set("choices", wire.Array(choices))
 	// Only now: a character may have been split between two chunks.
-	return []byte(strings.ToValidUTF8(f.top.render(), "\uFFFD"))
+	return strings.ToValidUTF8(f.top.render(), "\uFFFD")
 }
 
 func (c *foldedChoice) add(choice gjson.Result) (string, error) {

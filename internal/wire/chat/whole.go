@@ -1,0 +1,90 @@
+package chat
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
+
+// ReadWhole reads a completion that came as one valid JSON document. A client that
+// asked for a stream gets it as one.
+func ReadWhole(doc string, out *Outlet) (*Reply, error) {
+	root := gjson.Parse(doc)
+	if err := EmbeddedError(root); err != nil {
+		return nil, err
+	}
+	choices := root.Get("choices")
+	if !choices.IsArray() || !choices.Get("0.message").IsObject() {
+		return nil, wire.Cutf("has no choices[0].message: %s", doc)
+	}
+	if choices.Get("#").Int() > maxChoices {
+		return nil, wire.Cutf("has more than %d choices", maxChoices)
+	}
+	doc, err := editEach(doc, "choices", repairChoice)
+	if err != nil {
+		return nil, err
+	}
+	if out.Relay != nil {
+		for _, chunk := range Chunks([]byte(doc), true) {
+			if err := out.send(string(chunk)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return out.reply(doc), nil
+}
+
+func repairChoice(choice gjson.Result) (string, error) {
+	var calls toolCalls
+	return editEach(choice.Raw, "message.tool_calls", func(call gjson.Result) (string, error) {
+		_, repaired, err := calls.open(call)
+		if err != nil {
+			return "", err
+		}
+		if fn := call.Get("function"); fn.IsObject() && fn.Get("arguments").Type == gjson.Null {
+			return setRaw(repaired, "function.arguments", `"{}"`), nil
+		}
+		return stringifyArguments(repaired), nil
+	})
+}
+
+// EmbeddedError finds an error in a body or chunk that came under 200. It goes
+// by structure alone, so a reply that quotes an error stays a reply.
+func EmbeddedError(root gjson.Result) error {
+	if root.IsArray() {
+		root = root.Get("0")
+	}
+	failed := IsSet(root.Get("error"))
+	choices := root.Get("choices")
+	if !choices.Exists() {
+		failed = failed || root.Get("message").Str != "" || IsSet(root.Get("detail"))
+	}
+	if !choices.Get("0").Exists() {
+		failed = failed || root.Get("object").Str == "error" || root.Get("type").Str == "error" || IsSet(root.Get("base_resp.status_code"))
+	}
+	if failed {
+		return &wire.ReportedError{Body: root.Raw}
+	}
+	for _, choice := range choices.ForEach {
+		if IsSet(choice.Get("error")) {
+			return &wire.ReportedError{Body: choice.Raw}
+		}
+		if choice.Get("finish_reason").Str == "error" {
+			return wire.Failf(wire.KindRefused, `the upstream's reply ended with the finish reason "error"`)
+		}
+	}
+	return nil
+}
+
+// IsSet tells an error from the null, false, 0, "" or {} that stands for none.
+func IsSet(v gjson.Result) bool {
+	if v.Type != gjson.JSON {
+		return v.Type == gjson.True || v.Str != "" || v.Num != 0
+	}
+	for _, member := range v.ForEach {
+		if member.Type == gjson.JSON || IsSet(member) {
+			return true
+		}
+	}
+	return false
+}
