@@ -137,7 +137,8 @@ func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *
 	const optimisticAttempts = 2
 	for attempt := range sessions.MaxConflicts {
 		run := &stepRun{visit: v, engine: &e, req: req, relay: relay, answer: a, claimFirst: attempt >= optimisticAttempts}
-		switch err = run.run(ctx); {
+		err = run.run(ctx)
+		switch {
 		case errors.Is(err, errOvertaken):
 			continue
 		case run.route != turn.RouteTurn:

@@ -17,7 +17,8 @@ const hostAuthor = "host"
 func (p *Pipeline) Mirror(ctx context.Context, m turn.Mirror) (added int, _ error) {
 	e := p.owedEngine(ctx, m.Name.Tenant)
 	err := p.change(ctx, m.Name, func(state *projections.Session) (batch []events.Event, err error) {
-		if batch, added, err = m.Apply(state, p.Env, e.Owed); added > 0 && !e.stateless() { // as in CommitTurn
+		batch, added, err = m.Apply(state, p.Env, e.Owed)
+		if added > 0 && !e.stateless() { // as in CommitTurn
 			batch = append(batch, p.Event(&events.Claimed{Holder: p.Holder}))
 		}
 		return batch, err

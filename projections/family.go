@@ -9,19 +9,19 @@ import (
 
 // Inheritance returns what a fork made now would begin with.
 func (s *Session) Inheritance() events.Inheritance {
-	bequest := events.Inheritance{Entries: Entries(s.Path)}
+	inherited := events.Inheritance{Entries: Entries(s.Path)}
 	if summary, covers := s.Summary(); summary != nil {
-		bequest.Summary, bequest.Covers = summary.Entry, covers
+		inherited.Summary, inherited.Covers = summary.Entry, covers
 	}
 	for _, n := range s.Path {
 		if n.Rewritten {
-			if bequest.Originals == nil {
-				bequest.Originals = map[string][]byte{}
+			if inherited.Originals == nil {
+				inherited.Originals = map[string][]byte{}
 			}
-			bequest.Originals[n.ID] = n.Print[:]
+			inherited.Originals[n.ID] = n.Print[:]
 		}
 	}
-	return bequest
+	return inherited
 }
 
 // Inherit supplies what a fork begins with. Its own log does not have that when it

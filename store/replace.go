@@ -21,7 +21,7 @@ func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint6
 			return 0, err
 		}
 	}
-	doomed, err := l.bodyNames(ctx, r.Subject)
+	replaced, err := l.bodyNames(ctx, r.Subject)
 	if err != nil {
 		return 0, err
 	}
@@ -40,7 +40,7 @@ func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint6
 	if err != nil {
 		return 0, err
 	}
-	return seq, l.deleteBodies(ctx, doomed, bodyName(r))
+	return seq, l.deleteBodies(ctx, replaced, bodyName(r))
 }
 
 // publishOver also publishes after a corrupt last record. JetStream tells readers that

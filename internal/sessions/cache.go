@@ -31,7 +31,8 @@ func (c *cache) get(subject string, create func() *Session) *Session {
 	defer c.mu.Unlock()
 	s := c.inUse[subject]
 	if s == nil {
-		if s, _ = c.idle.Peek(subject); !c.idle.Remove(subject) {
+		s, _ = c.idle.Peek(subject)
+		if !c.idle.Remove(subject) {
 			s = create()
 		}
 		c.inUse[subject] = s
@@ -43,12 +44,14 @@ func (c *cache) get(subject string, create func() *Session) *Session {
 func (c *cache) put(s *Session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.users--; s.users > 0 {
+	s.users--
+	if s.users > 0 {
 		return
 	}
 	delete(c.inUse, s.Subject)
 	// With no users left, nobody else can be reading the state.
-	if s.idleBytes = s.state.Bytes; s.state.Exists() {
+	if s.state.Exists() {
+		s.idleBytes = s.state.Bytes
 		c.idle.Add(s.Subject, s)
 		c.bytes += s.idleBytes
 	}

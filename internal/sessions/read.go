@@ -30,7 +30,8 @@ func (j Journal) Frames(ctx context.Context, name turn.Name, after uint64, maxBy
 	if err != nil {
 		return nil, false, err
 	}
-	if after = max(after, head.Base); after >= head.Version {
+	after = max(after, head.Base)
+	if after >= head.Version {
 		return nil, false, head.Err()
 	}
 	records, err := j.shard(head.Subject).Views.Records(name.Subject(), after, maxBytes)

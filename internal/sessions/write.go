@@ -137,7 +137,9 @@ func (s *Session) writeIdle(ctx context.Context, decide Decision) error {
 			found = s.obstacle()
 			switch {
 			case found != outlasted && found != (obstacle{}):
-				s.endDelivering() // whoever waits must not be waited for
+				// The other host may in turn be waiting for this one to finish its deliveries.
+				// Saying that it has keeps the two from waiting for each other.
+				s.endDelivering()
 				return nil, nil
 			case found.step != "":
 				return turn.FailStep(state, s.store.Env, "the gateway that ran the step stopped before its reply was durable"), nil

@@ -112,15 +112,15 @@ func Fork(s, parent *projections.Session, length int, env Env, name Name) ([]eve
 	if parent.Origin != nil {
 		origin.Depth = parent.Origin.Depth
 	}
-	bequest := parent.Inheritance()
-	for _, entry := range bequest.Entries[length:] {
-		delete(bequest.Originals, entry.ID)
+	inherited := parent.Inheritance()
+	for _, entry := range inherited.Entries[length:] {
+		delete(inherited.Originals, entry.ID)
 	}
-	if bequest.Entries = bequest.Entries[:length]; bequest.Covers > length {
-		bequest.Summary, bequest.Covers = engine.Entry{}, 0
+	if inherited.Entries = inherited.Entries[:length]; inherited.Covers > length {
+		inherited.Summary, inherited.Covers = engine.Entry{}, 0
 	}
-	s.Inherit(bequest)
+	s.Inherit(inherited)
 	return []events.Event{
-		env.Event(&events.Created{Key: name.Key, Tenant: name.Tenant, Origin: origin}), env.Event(&events.Detached{Inheritance: bequest}),
+		env.Event(&events.Created{Key: name.Key, Tenant: name.Tenant, Origin: origin}), env.Event(&events.Detached{Inheritance: inherited}),
 	}, nil
 }

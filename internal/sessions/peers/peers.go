@@ -119,7 +119,8 @@ func (p *Peers) Leave() {
 	for _, sub := range p.subs {
 		_ = sub.Unsubscribe() // fails only if it is gone already
 	}
-	if p.beat(true); p.conn.IsConnected() {
+	p.beat(true)
+	if p.conn.IsConnected() {
 		_ = p.conn.FlushTimeout(beatEvery)
 	}
 }
