@@ -70,3 +70,9 @@ func Compact(raw string) string {
 	}
 	return buf.String()
 }
+
+// Count reads a number that cannot be negative, and gives 0 for anything else.
+func Count(j engine.JSON) int {
+	n, _ := strconv.ParseFloat(string(j), 64)
+	return int(min(max(n, 0), 1<<30))
+}

@@ -91,7 +91,10 @@ func (a *prompt) placeMarkers(automatic engine.JSON) {
 	for i, b := range slices.Backward(all) {
 		if !kept[i] {
 			b.marker = ""
-		} else if b.marker = cmp.Or(long, b.marker, shortMarker); b.marker == longMarker {
+			continue
+		}
+		b.marker = cmp.Or(long, b.marker, shortMarker)
+		if b.marker == longMarker {
 			long = longMarker
 		}
 	}

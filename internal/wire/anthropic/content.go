@@ -2,8 +2,6 @@ package anthropic
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -70,52 +68,30 @@ func inlineSource(mediaType, data string) engine.JSON {
 }
 
 // toolResult moves any cache marker from the result's content to the result.
-func toolResult(id string, m engine.Message) (result block) {
+func toolResult(m engine.Message) (result block) {
 	content := contentOf(m)
 	for i := range content {
-		result.marker, content[i].marker = cmp.Or(content[i].marker, result.marker), ""
+		result.marker = cmp.Or(content[i].marker, result.marker)
+		content[i].marker = ""
 	}
 	var isError engine.JSON
 	if m.IsError || m.Extra.Get("openai").Get("is_error") == "true" {
-		if isError = "true"; len(content) == 0 {
+		isError = "true"
+		if len(content) == 0 {
 			content = textBlocks(blankText)
 		}
 	}
-	result.json = engine.ObjectOf("type", `"tool_result"`, "tool_use_id", engine.JSONString(id), "content", blockArray(content), "is_error", isError)
+	result.json = engine.ObjectOf("type", `"tool_result"`, "tool_use_id", engine.JSONString(m.ToolCallID), "content", blockArray(content), "is_error", isError)
 	return result
 }
 
-// callIDs makes call ids valid and unique. An id depends only on what came before
-// it, so a longer prompt keeps the ids of a shorter one.
-type callIDs struct {
-	used map[string]int
-	// round maps the latest message's ids to what they became, in order.
-	round map[string][]string
-}
-
-func (ids *callIDs) calls(m engine.Message) (blocks []block) {
-	ids.round = map[string][]string{}
+func toolUses(m engine.Message) (blocks []block) {
 	for _, call := range m.ToolCalls() {
-		id := call.ID
-		for id != plainName(id) || ids.used[id] > 0 {
-			ids.used[call.ID]++
-			sum := sha256.Sum256(fmt.Appendf(nil, "%d:%s", ids.used[call.ID], call.ID))
-			id = fmt.Sprintf("call_%x", sum[:6])
-		}
-		ids.used[id]++
-		ids.round[call.ID] = append(ids.round[call.ID], id)
 		if !call.Arguments.IsObject() {
 			call.Arguments = "{}"
 		}
 		blocks = append(blocks, block{json: engine.ObjectOf(
-			"type", `"tool_use"`, "id", engine.JSONString(id), "name", engine.JSONString(plainName(call.Name)), "input", call.Arguments)})
+			"type", `"tool_use"`, "id", engine.JSONString(call.ID), "name", calledName(call), "input", call.Arguments)})
 	}
 	return blocks
-}
-
-func (ids *callIDs) answer(id string) string {
-	if renamed := ids.round[id]; len(renamed) > 0 {
-		ids.round[id], id = renamed[1:], renamed[0]
-	}
-	return id
 }

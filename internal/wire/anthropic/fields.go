@@ -34,13 +34,14 @@ var efforts = map[engine.JSON]struct{ effort, budget engine.JSON }{
 // that it does not know, so what is not named here is dropped.
 func (a *prompt) fields(p wire.Prompt) []engine.JSON {
 	get := func(name string) engine.JSON { return unlessNull(p.Fields.Get(name)) }
-	asked := max(count(get("max_tokens")), count(get("max_completion_tokens")))
+	asked := max(wire.Count(get("max_tokens")), wire.Count(get("max_completion_tokens")))
 	outputCap := cmp.Or(p.MaxOutput, asked, defaultOutputCap)
 	choice := a.toolChoice(p)
 	thinking, output := reasoningFields(p.Fields)
 	if thinking.Get("type") == `"enabled"` {
 		forced := choice.Get("type") == `"any"` || choice.Get("type") == `"tool"`
-		if thinking = fitBudget(thinking, outputCap); forced || a.unthought {
+		thinking = fitBudget(thinking, outputCap)
+		if forced || a.lacksThinking {
 			thinking = ""
 		}
 	}
@@ -49,9 +50,9 @@ func (a *prompt) fields(p wire.Prompt) []engine.JSON {
 	}
 	user := cmp.Or(unlessNull(get("metadata").Get("user_id")), get("safety_identifier"), get("user"))
 	fields := []engine.JSON{
-		"model", get("model"), "max_tokens", engine.JSON(strconv.Itoa(outputCap)), "stream", get("stream"),
+		"model", get("model"), "max_tokens", wire.Number(outputCap), "stream", get("stream"),
 		"thinking", thinking, "output_config", output, "tool_choice", choice,
-		"stop_sequences", stopSequences(cmp.Or(get("stop_sequences"), get("stop"))), "metadata", engine.JSON("").With("user_id", user),
+		"stop_sequences", stopSequences(cmp.Or(get("stop_sequences"), get("stop"))), "metadata", engine.ObjectOf("user_id", user),
 		"container", get("container"), "inference_geo", get("inference_geo"), "speed", get("speed"),
 	}
 	if tier := get("service_tier"); tier == `"auto"` || tier == `"standard_only"` {
@@ -78,14 +79,15 @@ func reasoningFields(fields engine.JSON) (thinking, output engine.JSON) {
 
 // fitBudget keeps the budget under the cap, and gives up thinking if none would be.
 func fitBudget(thinking engine.JSON, outputCap int) engine.JSON {
-	budget := count(thinking.Get("budget_tokens"))
+	budget := wire.Count(thinking.Get("budget_tokens"))
 	if budget >= outputCap {
 		budget = outputCap / 2
 	}
-	if budget = max(budget, minThinkingBudget); budget >= outputCap {
+	budget = max(budget, minThinkingBudget)
+	if budget >= outputCap {
 		return ""
 	}
-	return thinking.With("budget_tokens", engine.JSON(strconv.Itoa(budget)))
+	return thinking.With("budget_tokens", wire.Number(budget))
 }
 
 // samplingFields keeps the temperature in range. Models refuse top_p beside it.

@@ -37,19 +37,19 @@ type prompt struct {
 	tools, system []block
 	messages      []message
 	prefix        prefixHash
-	ids           callIDs
+	ids           *wire.CallIDs
 	// edited says that the client did not write all that has been added so far.
 	edited bool
 	// turn is the index of the last user message that holds no tool result.
 	turn int
-	// unthought says that the tool loop after it lacks the thinking that a budget calls for.
-	unthought bool
+	// lacksThinking says that the tool loop after it lacks the thinking that a budget calls for.
+	lacksThinking bool
 }
 
 func render(p wire.Prompt) []byte {
 	a := prompt{
 		tools: toolsOf(p), system: systemOf(p),
-		prefix: newPrefixHash(), ids: callIDs{used: map[string]int{}}, edited: p.Addition != "",
+		prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNameLength), edited: p.Addition != "",
 	}
 	a.prefix.add("tools", a.tools...)
 	a.prefix.add("system", a.system...)
@@ -81,11 +81,10 @@ func (a *prompt) addMessage(m engine.Message) {
 		}
 		a.add(m.Role, a.reply(m)...)
 	case engine.RoleToolResult:
-		a.add(engine.RoleUser, toolResult(a.ids.answer(m.ToolCallID), m))
+		a.add(engine.RoleUser, toolResult(a.ids.Rename(m)))
 	case engine.RoleCompactionSummary:
-		text, _ := chat.FormatMessage(m).Get("content").Text()
 		a.edited = true
-		a.add(engine.RoleUser, textBlocks(text)...)
+		a.add(engine.RoleUser, textBlocks(wire.FramedSummary(m.Summary))...)
 	case wire.RoleSystem:
 		a.addMessage(wire.AsUser(m))
 	case engine.RoleUser:
@@ -105,7 +104,8 @@ func (a *prompt) add(role engine.Role, blocks ...block) {
 	}
 	if len(a.messages) == 0 || a.messages[len(a.messages)-1].role != role {
 		if role == engine.RoleUser && blocks[0].kind() != "tool_result" {
-			a.turn, a.unthought = len(a.messages), false
+			a.turn = len(a.messages)
+			a.lacksThinking = false
 		}
 		a.messages = append(a.messages, message{role: role})
 	}
@@ -138,12 +138,12 @@ func toolsOf(p wire.Prompt) (tools []block) {
 	if len(tools) > 0 {
 		return tools
 	}
-	declared := map[string]bool{}
+	declared := map[engine.JSON]bool{}
 	for _, e := range p.Messages {
 		for _, call := range e.ToolCalls() {
-			if name := plainName(call.Name); !declared[name] {
+			if name := calledName(call); !declared[name] {
 				declared[name] = true
-				tools = append(tools, block{json: toolOf(engine.ObjectOf("name", engine.JSONString(name)))})
+				tools = append(tools, block{json: toolOf(engine.ObjectOf("name", name))})
 			}
 		}
 	}
@@ -160,16 +160,12 @@ func toolOf(function engine.JSON) engine.JSON {
 		"input_schema", schema.With("type", `"object"`))
 }
 
-// plainName makes the name of a tool that was called into one that the API takes.
-func plainName(name string) string {
-	const maxLength = 64
-	name = strings.Map(func(r rune) rune {
-		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
-			return r
-		}
-		return '_'
-	}, name)
-	return cmp.Or(name[:min(len(name), maxLength)], "unnamed_tool")
+// maxNameLength bounds a tool's name and a call's id.
+const maxNameLength = 64
+
+// calledName makes the name of a tool that was called into one that the API takes.
+func calledName(call engine.Block) engine.JSON {
+	return engine.JSONString(cmp.Or(wire.PlainName(call.Name, maxNameLength), "unnamed_tool"))
 }
 
 func (b block) kind() string {
@@ -185,7 +181,8 @@ func (b block) kind() string {
 func blockArray(blocks []block) engine.JSON {
 	elements := make([]engine.JSON, len(blocks))
 	for i, b := range blocks {
-		if elements[i] = b.json; b.marker != "" {
+		elements[i] = b.json
+		if b.marker != "" {
 			elements[i] = b.json.With("cache_control", b.marker)
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"hash"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
@@ -53,10 +53,11 @@ func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
 
 // reply returns an assistant's blocks, with its thinking where the model put it.
 func (a *prompt) reply(m engine.Message) (blocks []block) {
-	text, calls := m.Text(), a.ids.calls(m)
+	text, calls := m.Text(), toolUses(a.ids.Rename(m))
 	textAt, callAt := 0, 0
 	advance := func(textEnd, callEnd int) {
-		textEnd, callEnd = min(max(textEnd, textAt), len(text)), min(max(callEnd, callAt), len(calls))
+		textEnd = min(max(textEnd, textAt), len(text))
+		callEnd = min(max(callEnd, callAt), len(calls))
 		for textEnd < len(text) && !utf8.RuneStart(text[textEnd]) {
 			textEnd++
 		}
@@ -64,7 +65,7 @@ func (a *prompt) reply(m engine.Message) (blocks []block) {
 		textAt, callAt = textEnd, callEnd
 	}
 	for _, thinking := range a.validThinking(m) {
-		advance(count(thinking.Get("text_offset")), count(thinking.Get("call_offset")))
+		advance(wire.Count(thinking.Get("text_offset")), wire.Count(thinking.Get("call_offset")))
 		blocks = append(blocks, thinkingBlock(thinking))
 	}
 	advance(len(text), len(calls))
@@ -72,7 +73,7 @@ func (a *prompt) reply(m engine.Message) (blocks []block) {
 	// A model thinks at the start of a tool loop, and need not at its own later steps.
 	if len(blocks) > 0 && !blocks[0].isThinking() {
 		foreign := slices.ContainsFunc(m.ToolCalls(), func(call engine.Block) bool { return !strings.HasPrefix(call.ID, "toolu_") })
-		a.unthought = a.unthought || foreign || len(a.messages) == a.turn+1
+		a.lacksThinking = a.lacksThinking || foreign || len(a.messages) == a.turn+1
 	}
 	for _, b := range m.Content {
 		markLast(blocks, markerOf(b.Extra.Get("openai")))
@@ -107,9 +108,3 @@ func thinkingBlock(j engine.JSON) (b block) {
 }
 
 func (b block) isThinking() bool { return strings.HasSuffix(b.kind(), "thinking") }
-
-// count reads a count, and gives 0 for anything else.
-func count(j engine.JSON) int {
-	n, _ := strconv.ParseFloat(string(j), 64)
-	return int(min(max(n, 0), 1<<30))
-}

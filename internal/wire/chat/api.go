@@ -19,7 +19,7 @@ func (a api) Compose(model, system string, maxOutput int, temperature *float64) 
 		r.System = "[" + SystemMessage(system) + "]"
 	}
 	if maxOutput > 0 {
-		r.Fields = r.Fields.With("max_tokens", engine.JSON(strconv.Itoa(maxOutput)))
+		r.Fields = r.Fields.With("max_tokens", wire.Number(maxOutput))
 	}
 	if temperature != nil {
 		r.Fields = r.Fields.With("temperature", engine.JSON(strconv.FormatFloat(*temperature, 'g', -1, 64)))

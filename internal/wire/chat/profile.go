@@ -130,7 +130,8 @@ func (p profile) arrange(messages []profileMessage) (arranged []profileMessage) 
 		case m.role == "user" && last == "tool" && p.closesRounds:
 			arranged = append(arranged, profileMessage{role: "assistant", parts: []profilePart{{text: noAnswerText}}})
 		}
-		arranged, last = append(arranged, m), m.role
+		arranged = append(arranged, m)
+		last = m.role
 	}
 	return arranged
 }

@@ -14,10 +14,7 @@ import (
 // unsignedCall is the signature that Gemini takes for a call that it did not make.
 const unsignedCall = `"skip_thought_signature_validator"`
 
-var (
-	shortIDPattern = regexp.MustCompile(`^"[a-zA-Z0-9]{9}"$`)
-	notPlain       = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
-)
+var shortIDPattern = regexp.MustCompile(`^"[a-zA-Z0-9]{9}"$`)
 
 // profileCall is a tool call. Its fields are JSON strings, but for custom, which is the
 // body of a call to a custom tool and takes the place of name and arguments.
@@ -31,7 +28,8 @@ func (p profile) readCall(call engine.JSON) profileCall {
 	}
 	if function == "" {
 		custom := call.Get("custom")
-		c.name, c.arguments = custom.Get("name"), engine.JSONString(string(cmp.Or(custom.With("name", ""), "{}")))
+		c.name = custom.Get("name")
+		c.arguments = engine.JSONString(string(cmp.Or(custom.With("name", ""), "{}")))
 		if p.native {
 			c.custom = custom
 		}
@@ -39,8 +37,7 @@ func (p profile) readCall(call engine.JSON) profileCall {
 	if p.plainNames {
 		const maxLength = 64
 		name, _ := c.name.Text()
-		name = notPlain.ReplaceAllLiteralString(name, "_")
-		c.name = engine.JSONString(name[:min(len(name), maxLength)])
+		c.name = engine.JSONString(wire.PlainName(name, maxLength))
 	}
 	return c
 }
@@ -68,12 +65,14 @@ func (p profile) linkCalls(messages []profileMessage) {
 		m := &messages[i]
 		for j := range m.calls {
 			call := &m.calls[j]
-			if calls[call.id] = call; p.shortIDs {
+			calls[call.id] = call
+			if p.shortIDs {
 				call.id = shortID(call.id, taken)
 			}
 		}
 		if call := calls[m.callID]; call != nil {
-			if m.callID = call.id; p.namesResults {
+			m.callID = call.id
+			if p.namesResults {
 				m.name = call.name
 			}
 		}
@@ -118,8 +117,5 @@ func thoughtSignature(field engine.JSON) engine.JSON {
 }
 
 func signatureField(signature engine.JSON) engine.JSON {
-	if signature == "" {
-		return ""
-	}
 	return engine.ObjectOf("google", engine.ObjectOf("thought_signature", signature))
 }

@@ -88,8 +88,10 @@ func (p profile) readContent(role string, content engine.JSON) (parts []profileP
 
 // join adds the next message. Only that one can have calls, since results follow calls.
 func (m *profileMessage) join(next profileMessage) {
-	m.parts, m.calls = append(m.parts, next.parts...), next.calls
-	m.reasoning, m.signature = cmp.Or(next.reasoning, m.reasoning), cmp.Or(next.signature, m.signature)
+	m.parts = append(m.parts, next.parts...)
+	m.calls = next.calls
+	m.reasoning = cmp.Or(next.reasoning, m.reasoning)
+	m.signature = cmp.Or(next.signature, m.signature)
 }
 
 func (p profile) write(m profileMessage) engine.JSON {

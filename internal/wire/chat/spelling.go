@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // Prompts tidy away what a provider's reply has and its requests need not: null and empty
@@ -20,7 +21,7 @@ func keepSpelling(m engine.Message, j engine.JSON) engine.Message {
 			break
 		}
 	}
-	if first := slices.IndexFunc(m.Content, isToolCall); first >= 0 {
+	if first := slices.IndexFunc(m.Content, wire.IsToolCall); first >= 0 {
 		if j.Get("content") == "" {
 			spelling.Add("noContent", "true")
 		}

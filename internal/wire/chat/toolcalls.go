@@ -41,7 +41,8 @@ func (t *toolCalls) add(delta gjson.Result) (string, error) {
 			return "", nil
 		}
 		var err error
-		if call, raw, err = t.open(delta); err != nil {
+		call, raw, err = t.open(delta)
+		if err != nil {
 			return "", err
 		}
 	} else {

@@ -5,12 +5,13 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // inputItems builds the input of a request from chat messages.
 type inputItems struct {
-	list []string
+	list []engine.JSON
 	// custom holds the ids of the calls to custom tools, whose results have a type of their own.
 	custom map[engine.JSON]bool
 }
@@ -39,12 +40,12 @@ func input(held, messages []*engine.Entry) engine.JSON {
 			items.add(`{"type":"message","role":"user"}`, "content", contentOf(m.Get("content")))
 		}
 	}
-	return engine.JSON("[" + strings.Join(items.list, ",") + "]")
+	return wire.Array(items.list)
 }
 
 // add takes an item's long member apart, so that it is copied once.
 func (items *inputItems) add(item engine.JSON, name string, value engine.JSON) {
-	items.list = append(items.list, string(item.With(name, value)))
+	items.list = append(items.list, item.With(name, value))
 }
 
 // addReply leaves reasoning out: the API takes only its own, and only from a thread.
@@ -56,7 +57,8 @@ func (items *inputItems) addReply(m engine.JSON) {
 	for call := range m.Get("tool_calls").Elements() {
 		id, tool := call.Get("id"), unnest(call)
 		kind, name, value := "function_call", "arguments", tool.Get("arguments")
-		if items.custom[id] = tool.Get("type") == `"custom"`; items.custom[id] {
+		items.custom[id] = tool.Get("type") == `"custom"`
+		if items.custom[id] {
 			kind, name, value = "custom_tool_call", "input", cmp.Or(tool.Get("input"), `""`)
 		}
 		items.add(copyMembers(callItem(kind, id), tool, "name"), name, value)
@@ -72,7 +74,7 @@ func (items *inputItems) addResult(m engine.JSON) {
 }
 
 func callItem(kind string, id engine.JSON) engine.JSON {
-	return engine.JSON("").With("type", engine.JSONString(kind)).With("call_id", id)
+	return engine.ObjectOf("type", engine.JSONString(kind), "call_id", id)
 }
 
 // textOf returns the text of a message that can hold nothing else.

@@ -41,14 +41,10 @@ func render(p wire.Prompt) []byte {
 }
 
 func outputCap(p wire.Prompt) engine.JSON {
-	const least, most = 16, 1 << 30 // the API refuses less
-	var asked float64
-	for _, name := range []string{"max_completion_tokens", "max_tokens"} {
-		limit, _ := strconv.ParseFloat(string(p.Fields.Get(name)), 64)
-		asked = max(asked, min(limit, most))
-	}
-	if limit := cmp.Or(p.MaxOutput, int(asked)); limit > 0 {
-		return engine.JSON(strconv.Itoa(max(least, limit)))
+	const least = 16 // the API refuses less
+	asked := max(wire.Count(p.Fields.Get("max_completion_tokens")), wire.Count(p.Fields.Get("max_tokens")))
+	if limit := cmp.Or(p.MaxOutput, asked); limit > 0 {
+		return wire.Number(max(least, limit))
 	}
 	return ""
 }
@@ -89,7 +85,8 @@ func toolOf(tool engine.JSON) engine.JSON {
 
 func instructions(p wire.Prompt) engine.JSON {
 	texts := append([]string{p.Addition}, chat.API.SystemTexts(p.System)...)
-	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) == 0 {
+	texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+	if len(texts) == 0 {
 		return ""
 	}
 	return engine.JSONString(strings.Join(texts, "\n\n"))
@@ -119,8 +116,8 @@ func copyMembers(to, from engine.JSON, names ...string) engine.JSON {
 func convertEach(list engine.JSON, convert func(engine.JSON) engine.JSON) engine.JSON {
 	var converted []engine.JSON
 	for element := range list.Elements() {
-		if element = convert(element); element != "" {
-			converted = append(converted, element)
+		if result := convert(element); result != "" {
+			converted = append(converted, result)
 		}
 	}
 	return wire.ArrayOrAbsent(converted)

@@ -39,8 +39,7 @@ func render(p wire.Prompt) []byte {
 	for _, e := range p.Messages {
 		switch e.Role {
 		case engine.RoleCompactionSummary:
-			framed, _ := chat.FormatMessage(e.Message).Get("content").Text()
-			say("user", framed)
+			say("user", wire.FramedSummary(e.Summary))
 		case wire.RoleSystem:
 			say("system", e.Text())
 		case engine.RoleToolResult:
