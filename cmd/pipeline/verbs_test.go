@@ -26,6 +26,7 @@ func TestVerbs(t *testing.T) {
 	assert.Regexp(t, `^.*sent 1 message.*\n.*sent 3 messages.*\n.*sent 5 messages.*"third".*\n$`, replies)
 	assert.Equal(t, "chat.completion", gjson.Get(ok("", "chat", "--json", "two", "words"), "object").Str)
 	assert.Equal(t, "two words", p.Session("default").Texts()[0])
+	assert.False(t, p.Session("default").Events("step.admitted")[0].Get("data.arrival").Exists(), "chat says that its messages are new")
 
 	assert.Regexp(t, `^KEY .*\n\.\./a b\\x1b\[31m +idle +6 +3 +0 .*\ndefault .*\n$`, ok("", "sessions", "list"))
 	assert.Equal(t, key, gjson.Get(ok("", "sessions", "list", "--json"), "data.0.key").Str)

@@ -302,3 +302,16 @@ func TestAStoppedRegenerateJoinsTheTranscript(t *testing.T) {
 	r.send(tn.User("thanks"))
 	assert.Len(t, c.Texts(), 8)
 }
+
+func TestACallThatWasTakenForATurnIsListedAsASideCallOnceThatShows(t *testing.T) {
+	g := startEchoing(t, "--sync=periodic")
+	c := onAuto(g, "X-Session-Id", "1")
+	c.as("You write titles.").say("A title for u1")
+	c.withTools("read").say("u1", "u2")
+	const summary = "The user asked for u1 and u2, and got both."
+	scriptTurns(g, testmodel.Response{Text: summary})
+	c.say("Summarise")
+	g.Model.SetRespond(echoing)
+	c.send(tn.User("So far: "+summary), tn.User("u3"))
+	assert.Equal(t, "[side turn turn side turn]", fmt.Sprint(column(c.List(c.Path("/prompts")), "purpose")))
+}
