@@ -94,7 +94,7 @@ func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Cal
 	if err != nil {
 		return wire.Reply{}, wire.Cutf("cannot be read: %v", err)
 	}
-	reply := chat.ReplyOf(anthropic.Keep(target.Renderer, call.Body, message), envelope)
+	reply := chat.ReplyOf(raw.Layout.Arrange(anthropic.Keep(target.Renderer, call.Body, message)), envelope)
 	reply.FinishReason, reply.Held = raw.FinishReason, raw.Held
 	reply.Usage = events.Usage{Input: raw.PromptTokens, Output: raw.CompletionTokens}
 	return reply, nil

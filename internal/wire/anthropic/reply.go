@@ -79,6 +79,7 @@ func (r *reply) openBlock(index int64, start gjson.Result) {
 		return
 	}
 	r.OpenCall(r.calls, start.Get("id").Str, start.Get("name").Str, "function", "arguments", "")
+	r.Out.Layout.Add(engine.BlockToolCall, wire.WholeBlock)
 	r.calls++
 }
 
@@ -90,6 +91,7 @@ func (r *reply) extendBlock(delta gjson.Result) {
 	switch b.kind {
 	case "text":
 		r.textBytes += len(text)
+		r.Out.Layout.Add(engine.BlockText, len(text))
 		r.Say("content", text)
 	case "thinking":
 		b.body.WriteString(thinking)
@@ -97,6 +99,8 @@ func (r *reply) extendBlock(delta gjson.Result) {
 	case "tool_use":
 		b.body.WriteString(input)
 		r.ExtendCall(r.calls-1, input)
+	default:
+		b.body.WriteString(input)
 	}
 }
 
@@ -111,6 +115,12 @@ func (r *reply) closeBlock() {
 		r.keepThinking(engine.ObjectOf("type", `"thinking"`, "thinking", engine.JSONString(b.body.String()), "signature", engine.JSONString(b.signature)))
 	case b.kind == "redacted_thinking":
 		r.keepThinking(engine.ObjectOf("type", `"redacted_thinking"`, "data", engine.JSONString(b.start.Get("data").Str)))
+	case b.kind != "text" && b.kind != "tool_use":
+		unknown, _ := engine.ParseJSON([]byte(b.start.Raw)) // absent if the event had no block
+		if input, err := engine.ParseJSON([]byte(b.body.String())); err == nil {
+			unknown = unknown.With("input", input)
+		}
+		r.Out.Layout.AddUnknown(unknown)
 	}
 }
 
@@ -123,6 +133,7 @@ func (r *reply) keepThinking(thinking engine.JSON) {
 	if r.calls > 0 {
 		thinking = thinking.With("call_offset", wire.Number(r.calls))
 	}
+	r.Out.Layout.Add(engine.BlockThinking, wire.WholeBlock)
 	r.thinking = append(r.thinking, thinking)
 }
 

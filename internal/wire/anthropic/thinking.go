@@ -53,7 +53,7 @@ func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
 
 // reply returns an assistant's blocks, with its thinking where the model put it.
 func (a *prompt) reply(m engine.Message) (blocks []block) {
-	text, calls := m.Text(), toolUses(a.ids.Rename(m))
+	text, calls := wire.Joined(m).Text(), toolUses(a.ids.Rename(m))
 	textAt, callAt := 0, 0
 	advance := func(textEnd, callEnd int) {
 		textEnd = min(max(textEnd, textAt), len(text))

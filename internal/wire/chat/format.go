@@ -37,6 +37,7 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 		dst = append(append(append(dst, `{"role":"`...), m.Role...), `","content":`...)
 		return append(engine.AppendJSONString(dst, m.Content[0].Text), '}')
 	}
+	m = new(wire.Joined(*m))
 	out := engine.Object(append(dst, '{'))
 	name := m.Name
 	switch m.Role {

@@ -1,6 +1,10 @@
 package chat
 
-import "github.com/tidwall/gjson"
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
 
 // Reply is a model's complete answer.
 type Reply struct {
@@ -15,6 +19,8 @@ type Reply struct {
 	// FinishReason is the first choice's. It is "tool_calls" where the upstream
 	// said "stop" beside tool calls; Completion keeps the upstream's word.
 	FinishReason string
+	// Layout is empty for a reply that came as chat, whose blocks have one order.
+	Layout wire.Layout
 	// The counts are 0 when unknown.
 	PromptTokens, CompletionTokens int
 }
@@ -25,8 +31,10 @@ type Outlet struct {
 	Relay     func(chunk []byte) error
 	HideUsage bool
 	// Err is Relay's own error, which the caller is to get untouched.
-	Err  error
-	held [][]byte // bounded by the size of the reply
+	Err error
+	// Layout is for the reader to fill in.
+	Layout wire.Layout
+	held   [][]byte // bounded by the size of the reply
 }
 
 func (o *Outlet) send(chunk string) error {
@@ -64,6 +72,7 @@ func (o *Outlet) reply(completion string) *Reply {
 	return &Reply{
 		Completion:       []byte(completion),
 		Held:             o.held,
+		Layout:           o.Layout,
 		FinishReason:     finishReason(gjson.Get(completion, "choices.0")),
 		PromptTokens:     TokenCount(usage.Get("prompt_tokens")),
 		CompletionTokens: TokenCount(usage.Get("completion_tokens")),

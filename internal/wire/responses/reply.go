@@ -21,9 +21,11 @@ var chatFields = map[string]string{
 	"response.reasoning_text.delta": "reasoning_content", "reasoning_text": "reasoning_content",
 }
 
-// reply is a response that is being read. It sends nothing
-// until the model has said something, so an error before that can still be hidden.
-// The whole response then supplies whatever no event did.
+// blockKinds has the fields of a chat message that become blocks.
+var blockKinds = map[string]engine.BlockType{"content": engine.BlockText, "reasoning_content": engine.BlockThinking}
+
+// reply is a response that is being read. It sends nothing until the model has said something,
+// so an error before that can still be hidden. The whole response then supplies whatever no event did.
 type reply struct {
 	chat.Recaster
 	texts  paragraphs
@@ -163,19 +165,29 @@ func (r *reply) finish(response gjson.Result, announced string) (*chat.Reply, er
 	return r.End(true)
 }
 
-// complete sends what the output has and no event carried.
+// complete sends what the output has and no event carried, and notes its order.
 func (r *reply) complete(output gjson.Result) {
 	whole := paragraphs{}
+	add := func(field, source, text string) {
+		added := whole.add(field, source, text)
+		if kind, isBlock := blockKinds[field]; isBlock {
+			r.Out.Layout.Add(kind, len(added))
+		}
+	}
 	var calls []gjson.Result
 	for at, item := range output.Array() {
-		if isCall(item) {
+		if kind := item.Get("type").Str; isCall(item) {
 			calls = append(calls, item)
+			r.Out.Layout.Add(engine.BlockToolCall, wire.WholeBlock)
+		} else if kind != "message" && kind != "reasoning" {
+			unknown, _ := engine.ParseJSON([]byte(item.Raw)) // the response is valid JSON
+			r.Out.Layout.AddUnknown(unknown)
 		}
 		for i, part := range item.Get("summary").Array() {
-			whole.add("reasoning_content", fmt.Sprint(at, i), part.Get("text").Str)
+			add("reasoning_content", fmt.Sprint(at, i), part.Get("text").Str)
 		}
 		for _, part := range item.Get("content").Array() {
-			whole.add(chatFields[part.Get("type").Str], fmt.Sprint(at, 0), cmp.Or(part.Get("text").Str, part.Get("refusal").Str))
+			add(chatFields[part.Get("type").Str], fmt.Sprint(at, 0), cmp.Or(part.Get("text").Str, part.Get("refusal").Str))
 		}
 	}
 	for _, field := range []string{"reasoning_content", "content", "refusal"} {

@@ -48,7 +48,7 @@ func render(p wire.Prompt) []byte {
 			say("user", contentOf(e.Message))
 		case engine.RoleAssistant:
 			calls := e.ToolCalls()
-			if said := contentOf(e.Message); said != "" || len(calls) == 0 {
+			if said := contentOf(wire.Joined(e.Message)); said != "" || len(calls) == 0 {
 				say("assistant", said)
 			}
 			for _, call := range calls {
