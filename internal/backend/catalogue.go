@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
@@ -40,11 +38,10 @@ func (r *Router) Models(ctx context.Context) ([]engine.JSON, error) {
 	}
 	for prefix, limits := range open {
 		for _, model := range lists[limits.Target.Backend] {
-			name := model.Get("id").Str
+			name, _ := model.Get("id").Text()
 			for _, id := range []string{name, prefix + name} {
 				if l, err := s.route(id); err == nil && l.Target.Backend == limits.Target.Backend && cmp.Or(l.Target.Name, id) == name {
-					original, _ := engine.ParseJSON([]byte(model.Raw))
-					found[id] = modelObject(id, l.Target, original)
+					found[id] = modelObject(id, l.Target, model)
 				}
 			}
 		}
@@ -86,7 +83,7 @@ func (r *Router) Model(ctx context.Context, id string) (engine.JSON, error) {
 }
 
 // listBackends asks the routes' backends at once. The error is one of theirs.
-func (r *Router) listBackends(ctx context.Context, routes map[string]turn.Limits) (lists map[string][]gjson.Result, failure error) {
+func (r *Router) listBackends(ctx context.Context, routes map[string]turn.Limits) (lists map[string][]engine.JSON, failure error) {
 	if len(r.Named) > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, listTimeout)
@@ -100,13 +97,14 @@ func (r *Router) listBackends(ctx context.Context, routes map[string]turn.Limits
 	}
 	var mu sync.Mutex
 	var asking sync.WaitGroup
-	lists = map[string][]gjson.Result{}
+	lists = map[string][]engine.JSON{}
 	for name, client := range clients {
 		asking.Go(func() {
 			models, err := client.Models(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			if lists[name] = models; err != nil {
+			lists[name] = models
+			if err != nil {
 				failure = err
 				r.logger.Warn("could not list a backend's models", "backend", cmp.Or(name, "upstream"), "error", err)
 			}

@@ -32,7 +32,7 @@ type Request struct {
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Chunks
 // may have been relayed before it.
 func (c *Client) Complete(ctx context.Context, req Request) (*chat.Reply, error) {
-	resp, err := c.send(ctx, c.dialect.path, req.Body)
+	resp, err := c.send(ctx, c.dialect.path, "application/json", req.Body)
 	if err != nil {
 		return nil, c.publish(err, nil)
 	}

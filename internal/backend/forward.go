@@ -3,17 +3,12 @@ package backend
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/turnpipe/turnpipe/engine"
 )
 
 // forwardLineBytes is how much of a line is held back at most while its end is
@@ -43,36 +38,6 @@ func (c *Client) HasInferenceRoutes() bool {
 	return !offline && c.api != APIAnthropic
 }
 
-// plainModelName matches the names that stay below models/ however a server or its proxy
-// decodes a path: they have no dot segment, escape, backslash, parameter or query.
-var plainModelName = regexp.MustCompile(`^[\w@][\w@.:+-]*(/[\w@][\w@.:+-]*)*$`)
-
-// Model returns what the upstream has at models/{name}. That is nothing if it lacks the
-// model or the route, or if the name is not safe in a path. The error is ctx's, or an [*wire.Failure].
-func (c *Client) Model(ctx context.Context, name string) (engine.JSON, error) {
-	if !plainModelName.MatchString(name) {
-		return "", nil
-	}
-	resp, err := c.send(ctx, modelsPath+"/"+url.PathEscape(name), nil)
-	if err != nil {
-		return "", c.publish(err, nil)
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
-	switch {
-	case err != nil:
-		return "", c.publish(err, resp.Header)
-	case resp.StatusCode == http.StatusNotFound, resp.StatusCode == http.StatusMethodNotAllowed:
-		return "", nil
-	case resp.StatusCode/100 != 2:
-		return "", c.publish(parseError(resp.StatusCode, body), resp.Header)
-	}
-	if model, _ := engine.ParseJSON(body); model.Get("id") != "" {
-		return model, nil
-	}
-	return "", nil
-}
-
 // Forward passes a request through to path, "chat/completions", "models" or one of
 // [InferenceRoutes], and the response back to w: its status, its safe headers, and its
 // body as it arrives, with the key hidden in errors. Of r it uses only the context.
@@ -86,7 +51,7 @@ func (c *Client) Forward(w http.ResponseWriter, r *http.Request, path, contentTy
 	if path != chatPath && path != modelsPath && !isInferenceRoute(path) {
 		return fmt.Errorf("cannot forward %q: it is no inference route", path)
 	}
-	resp, err := c.sendAs(r.Context(), path, contentType, body)
+	resp, err := c.send(r.Context(), path, contentType, body)
 	if err != nil {
 		return c.publish(err, nil)
 	}

@@ -24,14 +24,9 @@ const (
 
 var errSilent = errors.New("upstream is silent")
 
-// send makes one request, whose payload is JSON. Its errors, and those of reading the
-// response's body, are ctx's error or an *wire.Failure.
-func (c *Client) send(ctx context.Context, path string, payload []byte) (*http.Response, error) {
-	return c.sendAs(ctx, path, "application/json", payload)
-}
-
-// sendAs is like [Client.send], for a payload of any type.
-func (c *Client) sendAs(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
+// send makes one request. Its errors, and those of reading the response's body, are ctx's
+// error or a *wire.Failure.
+func (c *Client) send(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

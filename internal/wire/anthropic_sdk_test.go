@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/anthropics/anthropic-sdk-go"
 	"github.com/anthropics/anthropic-sdk-go/option"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/internal/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/testnode"
-	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
 )
 
 // throughAnthropicTypes returns what the SDK's types keep of body.
