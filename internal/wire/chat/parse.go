@@ -172,7 +172,8 @@ func parseToolCall(call engine.JSON) (engine.Block, *wire.FieldError) {
 		text = string(function.Get("arguments"))
 	}
 	block.Arguments = parseArguments(text)
-	if function = function.Without("name", "arguments"); text != string(block.Arguments) {
+	function = function.Without("name", "arguments")
+	if text != string(block.Arguments) {
 		function = function.With("arguments", engine.JSONString(text))
 	}
 	block.Extra = wrap(call.Without("id", "type", "index").With("function", function))

@@ -29,7 +29,8 @@ func ParseRequest(body engine.JSON, maxMessages int) (*wire.Request, *wire.Field
 		case "messages":
 			messages = value
 		case "tools":
-			if r.Tools = value; !value.IsArray() && value != "null" {
+			r.Tools = value
+			if !value.IsArray() && value != "null" {
 				return nil, &wire.FieldError{Param: name, Problem: "must be an array"}
 			}
 		default:
@@ -67,7 +68,8 @@ func readFields(r *wire.Request) *wire.FieldError {
 	if !isEmpty(stream) && stream != "true" && stream != "false" {
 		return &wire.FieldError{Param: "stream", Problem: "must be true or false"}
 	}
-	if r.Stream = stream == "true"; r.Stream {
+	r.Stream = stream == "true"
+	if r.Stream {
 		options := r.Fields.Get("stream_options")
 		r.WantsUsage = options.Get("include_usage") == "true"
 		r.Fields = r.Fields.With("stream_options", options.With("include_usage", "true"))
