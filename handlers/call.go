@@ -70,6 +70,9 @@ func (rt *runtime) knownAs() (id string) {
 // call makes one lifecycle call, with rt as its runtime. The error is an
 // [*engineFailure] unless the caller has gone or the engine is legacy.
 func (rt *runtime) call(ctx context.Context, method protocol.Method, params any, messages *bus.Context, result any) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
 		return &engineFailure{reason: q.Reason(rt.tenant)}
 	}

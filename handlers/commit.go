@@ -46,16 +46,9 @@ func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engi
 type committedTurn = engine.CommitTurnParams
 
 func describeCommit(sessionID string, c projections.Commit) committedTurn {
-	anchor := func(n *projections.Node) engine.Anchor {
-		a := engine.Anchor{EntryID: n.ID, Position: n.Position}
-		if n.Parent != nil {
-			a.ParentID = n.Parent.ID
-		}
-		return a
-	}
 	return committedTurn{
 		AdvancementKey: turn.AdvancementKey(sessionID, c),
-		Admission:      anchor(c.Nodes[0]), Terminal: anchor(c.Nodes[len(c.Nodes)-1]),
+		Admission:      c.Nodes[0].Anchor(), Terminal: c.Nodes[len(c.Nodes)-1].Anchor(),
 		Messages: projections.Entries(c.Nodes), IsHeartbeat: c.Heartbeat,
 	}
 }

@@ -82,7 +82,7 @@ func (p *Pipeline) queueCompaction(ctx context.Context, name turn.Name, c Compac
 		return "", Served{}, err
 	}
 	served := e.served()
-	p.Background(func() {
+	p.Background(p.Later, func() {
 		defer v.leave()
 		if v.wait(l.Context) != nil {
 			l.Release()

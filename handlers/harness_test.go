@@ -122,12 +122,29 @@ type host struct {
 	answerers map[string]peers.Answerer
 }
 
-func (c *cluster) start() *host {
+func (c *cluster) start() *host { return c.startWith(c.journal[0].Views) }
+
+// startLagging returns a host whose projections stand still while lag is locked.
+func (c *cluster) startLagging(t *testing.T) (_ *host, lag *sync.Mutex) {
+	views, lag := projections.InMemory(), &sync.Mutex{}
+	var following sync.WaitGroup
+	t.Cleanup(following.Wait)
+	following.Go(func() {
+		_ = c.journal[0].Log.Follow(t.Context(), 0, func(r events.Record) error {
+			lag.Lock()
+			defer lag.Unlock()
+			return views.Apply(r)
+		})
+	})
+	return c.startWith(views), lag
+}
+
+func (c *cluster) startWith(views *projections.DB) *host {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h := &host{cluster: c, log: c.journal[0].Log, answerers: map[string]peers.Answerer{}}
 	h.Pipeline = handlers.New(context.Background(), handlers.Config{
-		World: c.world(fmt.Sprint("host", len(c.hosts))), Journal: sessions.Journal{{Log: hostLog{h.log, h}, Views: c.journal[0].Views}},
+		World: c.world(fmt.Sprint("host", len(c.hosts))), Journal: sessions.Journal{{Log: hostLog{h.log, h}, Views: views}},
 		Peers: hostPeers{h}, Models: hostModels{h}, Logger: quiet,
 		Engines: &registry.Fixed{Engine: bus.Direct(c.engine), Legacy: bus.Direct(legacy.Engine{})},
 		Settings: handlers.Settings{

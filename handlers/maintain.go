@@ -48,7 +48,7 @@ func (s *session) startMaintenance(ctx context.Context, e serving, lent *session
 		defer l.ReleaseAfter(run.Done)
 	}
 	kept := s.p.open(s.Subject)
-	s.p.Background(func() {
+	s.p.Background(s.p.Go, func() {
 		defer kept.Close()
 		defer close(run.Done)
 		kept.report("maintain a session", kept.runMaintenance(e, l))

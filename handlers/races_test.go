@@ -3,8 +3,10 @@ package handlers_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -133,7 +135,7 @@ func TestLegacyAnswersForABrokenEngineWhichIsOwedItsTurns(t *testing.T) {
 		assert.Contains(t, second.Degraded, "quarantined")
 		mended.Store(true)
 		assert.Equal(t, "diary", b.say(t, "s", "three").Engine)
-		require.NoError(t, b.Deliver(t.Context(), named("s")))
+		require.NoError(t, b.Deliver(t.Context(), named("s"), ""))
 		assert.Equal(t, []string{"one", "two", "three"}, d.of("s"))
 	})
 }
@@ -180,5 +182,79 @@ func TestSessionsAreListedInOrderAndByTenant(t *testing.T) {
 		}
 		_, err := a.Find(t.Context(), turn.Name{Tenant: "other", Key: "x"})
 		assert.ErrorContains(t, err, "no session has the key")
+	})
+}
+
+func TestAnAnswerThatWritesNothingIsCheckedAgainstTheLog(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, lag := c.startLagging(t)
+		b := c.start()
+		a.say(t, "s", "q")
+		require.NoError(t, a.Deliver(t.Context(), named("s"), ""))
+		first := func() (n projections.Node) {
+			require.NoError(t, b.View(t.Context(), named("s"), func(s *projections.Session) error {
+				n = *s.Path[0]
+				return nil
+			}))
+			return n
+		}
+		lag.Lock()
+		catchUp := sync.OnceFunc(lag.Unlock)
+		defer catchUp()
+		require.NoError(t, b.Pin(t.Context(), named("s"), first().ID, true))
+		a.once(beforeRead, func() error {
+			catchUp()
+			return nil
+		})
+		require.NoError(t, a.Pin(t.Context(), named("s"), first().ID, false))
+		assert.False(t, first().Pinned)
+	})
+}
+
+func TestAKeyIsLookedUpOnlyInProjectionsThatHaveCaughtUp(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, lag := c.startLagging(t)
+		lag.Lock()
+		_, err := a.commit("s", "q")
+		time.AfterFunc(50*time.Millisecond, lag.Unlock)
+		require.NoError(t, err)
+		status, err := a.commit("s", "q")
+		require.NoError(t, err)
+		assert.Equal(t, engine.Duplicate, status)
+	})
+}
+
+// rewriter changes the first entry in its maintenance, after before.
+type rewriter struct {
+	*diary
+	before  func()
+	outcome chan error
+}
+
+func (r rewriter) Maintain(ctx context.Context, p engine.MaintainParams) (result engine.MaintainResult, _ error) {
+	page, err := p.Runtime.ReadTranscript(ctx, engine.ReadRequest{})
+	if r.before(); err == nil {
+		result, err = p.Runtime.RewriteTranscriptEntries(ctx, engine.RewriteRequest{Replacements: []engine.Replacement{
+			{EntryID: page.Entries[0].ID, Message: engine.NewMessage(engine.RoleUser, "rewritten")},
+		}})
+	}
+	r.outcome <- err
+	return result, nil
+}
+
+func TestMaintenanceThatOutlastsItsLeaseCannotWrite(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		var late atomic.Int64
+		c.world = func(holder string) sessions.World {
+			world := sessions.RealWorld(holder)
+			world.Now = func() time.Time { return time.Now().Add(time.Duration(late.Load())) }
+			return world
+		}
+		outcome := make(chan error, 1)
+		c.engine = rewriter{newDiary(func(context.Context, string, string) error { return nil }), func() { late.Store(int64(time.Hour)) }, outcome}
+		a := c.start()
+		a.say(t, "s", "q")
+		require.ErrorIs(t, <-outcome, engine.ErrLeaseEnded)
+		assert.Equal(t, "q", a.transcript(t, "s")[0])
 	})
 }

@@ -24,14 +24,16 @@ func (p *Pipeline) Redo(ctx context.Context, name turn.Name, recorded turn.Recor
 	return run.drive(ctx, run.rejoin(recorded))
 }
 
-// Deliver makes the calls that engines are owed for events that were written to the session directly.
-func (p *Pipeline) Deliver(ctx context.Context, name turn.Name) error {
+// Deliver makes the calls that the engine is owed for events that were written to the session
+// directly. Model is the session's, if it has no prompt yet.
+func (p *Pipeline) Deliver(ctx context.Context, name turn.Name, model string) error {
 	v, err := p.enter(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer v.leave()
-	return v.deliverPending(ctx)
+	v.Read(func(*projections.Session) { v.Memo.HostModel = model })
+	return v.catchUp(ctx, p.owedEngine(ctx, name.Tenant))
 }
 
 func (r *stepRun) rejoin(recorded turn.Recorded) turn.Action {

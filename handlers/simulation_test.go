@@ -133,6 +133,7 @@ func (s *simulation) world(holder string) sessions.World {
 		after := time.Duration(1000 + started.Add(1)%1000)
 		time.AfterFunc(after, work)
 	}
+	world.Later = world.Go
 	return world
 }
 

@@ -65,7 +65,7 @@ func (v *visit) yield() {
 		return
 	}
 	s, ctx := v.p.open(v.Subject), trace.ContextWithSpan(v.p.Context(), v.span)
-	v.p.Background(func() {
+	v.p.Background(v.p.Go, func() {
 		defer s.Close()
 		defer s.UnlockTurn()
 		s.report("make the calls that a session owes", s.deliverPending(ctx))

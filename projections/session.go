@@ -87,6 +87,15 @@ type Node struct {
 	replacement *Node
 }
 
+// Anchor returns the entry's place, as engines are told it.
+func (n *Node) Anchor() engine.Anchor {
+	a := engine.Anchor{EntryID: n.ID, Position: n.Position}
+	if n.Parent != nil {
+		a.ParentID = n.Parent.ID
+	}
+	return a
+}
+
 // Current returns the entry as its latest rewrite has left it.
 func (n *Node) Current() *Node {
 	for n.replacement != nil {

@@ -61,7 +61,7 @@ func TestMisuseIsExplained(t *testing.T) {
 func TestVersionNamesTheFormats(t *testing.T) {
 	t.Parallel()
 	stdout, _, _ := run(t, "", "version", "--json")
-	assert.EqualValues(t, 1, gjson.Get(stdout, "logFormat").Int())
+	assert.EqualValues(t, 2, gjson.Get(stdout, "logFormat").Int())
 }
 
 func TestTheShellCompletesKeysAndIDs(t *testing.T) {

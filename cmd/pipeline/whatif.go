@@ -93,16 +93,13 @@ func (w *whatIf) run(cmd *cobra.Command, path string) error {
 // adjust returns what puts the limits that were given in the place of recorded ones.
 func (w *whatIf) adjust(flags *pflag.FlagSet) func(*turn.Limits) {
 	return func(l *turn.Limits) {
-		for name, set := range map[string]func(){
-			"compact-threshold":  func() { l.Threshold = w.limits.Threshold },
-			"reserve-tokens":     func() { l.Reserve = w.limits.Reserve },
-			"keep-recent-tokens": func() { l.KeepRecent = w.limits.KeepRecent },
-			"max-prompt-bytes":   func() { l.MaxBytes = w.limits.MaxBytes },
-		} {
-			if flags.Changed(name) {
-				set()
+		recorded := pflag.NewFlagSet("recorded", pflag.ContinueOnError)
+		node.LimitFlags(recorded, l)
+		recorded.VisitAll(func(flag *pflag.Flag) {
+			if given := flags.Lookup(flag.Name); given.Changed {
+				_ = flag.Value.Set(given.Value.String()) // the same flag has taken it once
 			}
-		}
+		})
 	}
 }
 

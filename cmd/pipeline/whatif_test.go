@@ -65,6 +65,12 @@ func TestWhatIf(t *testing.T) {
 		assert.Contains(t, stdout, "3 of 6 steps differ")
 	})
 
+	t.Run("puts any limit in the recorded one's place", func(t *testing.T) {
+		t.Parallel()
+		stdout, stderr, _ := whatIf(t, "--max-input-tokens=1500")
+		assert.Regexp(t, `[1-6] of 6 steps differ`, stdout, stderr)
+	})
+
 	t.Run("waits for an author's worker", func(t *testing.T) {
 		t.Parallel()
 		replay := start(t, program(t, "replay", path, "--engine=window"))

@@ -163,7 +163,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 		return nil, err
 	}
 	n.peers.Describe(n.describe)
-	n.pipeline = handlers.New(ctx, handlers.Config{
+	n.pipeline = handlers.New(context.WithoutCancel(ctx), handlers.Config{
 		World: sessions.RealWorld(holder), Journal: n.follow(ctx), Peers: n.peers, Engines: n.Engines, Models: n.Models,
 		Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 	})

@@ -86,7 +86,7 @@ func (l *Lease) ReleaseAfter(done <-chan struct{}) {
 		l.Release()
 		return
 	}
-	l.session.store.Background(func() {
+	l.session.store.Background(l.session.store.Go, func() {
 		woken := l.session.waits()
 		select {
 		case <-done:

@@ -38,8 +38,8 @@ type World struct {
 	Pick func(n int) int
 	// Sleep returns ctx's error if that ends first.
 	Sleep func(ctx context.Context, d time.Duration) error
-	// Go runs work beside its caller, or later. Work waits only for what was started before it.
-	Go func(work func())
+	// Go runs work beside its caller, or at once. Later is for work that may wait for its caller.
+	Go, Later func(work func())
 	// Waits, if set, is called before work waits for other work, and its result once it may go on.
 	// A simulation holds it back then, so that the two do not run side by side.
 	Waits func() (woken func())
@@ -49,9 +49,11 @@ type World struct {
 func RealWorld(holder string) World {
 	return World{
 		Env:  turn.Env{Holder: holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
-		Pick: rand.IntN, Sleep: sleep, Go: func(work func()) { go work() },
+		Pick: rand.IntN, Sleep: sleep, Go: spawn, Later: spawn,
 	}
 }
+
+func spawn(work func()) { go work() }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
@@ -93,7 +95,7 @@ type Store struct {
 	background sync.WaitGroup
 }
 
-// New returns a store that answers its peers.
+// New returns a store that answers its peers. Its background work ends with ctx at the latest.
 func New(ctx context.Context, cfg Config) *Store {
 	if cfg.Peers == nil {
 		cfg.Peers = alone(cfg.Holder)
@@ -102,7 +104,7 @@ func New(ctx context.Context, cfg Config) *Store {
 		cfg.Writing = func(context.Context, events.Frame) func(error) { return func(error) {} }
 	}
 	st := &Store{World: cfg.World, Journal: cfg.Journal, cfg: cfg, cache: newCache(cfg.CacheBytes)}
-	st.ctx, st.stop = context.WithCancel(context.WithoutCancel(ctx))
+	st.ctx, st.stop = context.WithCancel(ctx)
 	st.answerPeers()
 	return st
 }
@@ -118,10 +120,10 @@ func (st *Store) Close(ctx context.Context) {
 // Context ends when the store closes.
 func (st *Store) Context() context.Context { return st.ctx }
 
-// Background starts work that [Store.Close] waits for.
-func (st *Store) Background(work func()) {
+// Background starts work that [Store.Close] waits for, with the world's Go or Later.
+func (st *Store) Background(start func(func()), work func()) {
 	st.background.Add(1)
-	st.Go(func() {
+	start(func() {
 		defer st.background.Done()
 		work()
 	})

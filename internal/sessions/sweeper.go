@@ -71,7 +71,7 @@ func (st *Store) sweep(shard int, chores Chores) {
 			case <-st.ctx.Done():
 				return nil
 			}
-			st.Background(func() {
+			st.Background(st.Go, func() {
 				defer func() { <-inHand }()
 				st.tidy(head.Subject, chores)
 			})

@@ -100,15 +100,21 @@ func (a *admitter) commit(entries []engine.Entry, reason events.CommitReason) {
 }
 
 func (a *admitter) moveTo(branch []*projections.Node, sideCall *projections.Node) {
-	a.branch = &events.Branched{Length: len(branch), Reason: events.BranchDiverged}
-	if len(branch) > 0 {
-		a.branch.Leaf = branch[len(branch)-1].ID
-	}
+	a.branch = branchTo(branch)
 	if sideCall != nil {
 		a.branch.SideCall = sideCall.ID
 	}
 	a.changes = Abandon(a.s, a.env, a.engine.Selected)
 	a.change(a.branch)
+}
+
+// branchTo describes a move to a branch, given from its first entry.
+func branchTo(branch []*projections.Node) *events.Branched {
+	d := &events.Branched{Length: len(branch), Reason: events.BranchDiverged}
+	if len(branch) > 0 {
+		d.Leaf = branch[len(branch)-1].ID
+	}
+	return d
 }
 
 // leaveTurn accepts the open turn, with the new messages that come before the user's next.

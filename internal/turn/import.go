@@ -123,11 +123,7 @@ func (m *merge) moveTo(branch []*projections.Node, grows, related bool) error {
 		return Refuse(CodeConflict, "key", "the session has turns of its own after message %d, and the file would take their place: import into a new session", shared)
 	}
 	if m.Left = len(left); len(left) > 0 || shared < len(branch) {
-		branched := &events.Branched{Length: len(branch), Reason: events.BranchDiverged}
-		if len(branch) > 0 {
-			branched.Leaf = branch[len(branch)-1].ID
-		}
-		m.batch = append(m.batch, m.env.Event(branched))
+		m.batch = append(m.batch, m.env.Event(branchTo(branch)))
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -32,21 +33,22 @@ var settings = handlers.Settings{
 }
 
 // bench is the world of the gateway's own host, which serves one session from memory. Its clock
-// is the log's, its ids are counted, and its background work waits its turn, so a rerun repeats exactly.
+// is the log's, its ids are counted, and its background work is done at once or in order, so a rerun repeats exactly.
 type bench struct {
 	sessions.Log
+	*registry.Fixed
 	host    *handlers.Pipeline
-	engines *registry.Fixed
 	name    turn.Name
 	session *sessions.Session
 	// state may be read between the host's operations, when nothing else runs.
 	state *projections.Session
+	// waiting holds the compactions that the engine has queued.
+	waiting []func()
 
 	// mu guards what follows, since an engine may make requests side by side.
-	mu      sync.Mutex
-	now     time.Time
-	ids     uint64
-	waiting []func()
+	mu  sync.Mutex
+	now time.Time
+	ids uint64
 	// origins and replaced hold the rerun's rewrites, backwards and forwards.
 	origins  origins
 	replaced map[string]string
@@ -59,25 +61,27 @@ type bench struct {
 func (b *bench) start(ctx context.Context, o Options, m *models) {
 	journal := sessions.InMemory()
 	b.Log, journal[0].Log = journal[0].Log, b
-	b.engines, b.origins, b.replaced = &registry.Fixed{Engine: o.Engine}, origins{}, map[string]string{}
+	b.Fixed, b.origins, b.replaced = &registry.Fixed{Engine: o.Engine}, origins{}, map[string]string{}
 	b.host = handlers.New(ctx, handlers.Config{
 		World: sessions.World{
 			Env:  turn.Env{Holder: holder, Now: b.time, NewID: b.newID},
 			Pick: func(int) int { return 0 }, Sleep: func(context.Context, time.Duration) error { return nil },
-			Go: func(work func()) { b.locked(func() { b.waiting = append(b.waiting, work) }) },
+			Go: func(work func()) { work() }, Later: func(work func()) { b.waiting = append(b.waiting, work) },
 		},
-		Journal: journal, Models: m, Engines: b.engines, Summarise: m.summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
+		Journal: journal, Models: m, Engines: b, Summarise: m.summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
 	})
 }
 
+// stop is called once the host's context has ended, so the work that is left only returns.
 func (b *bench) stop() {
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	var closing sync.WaitGroup
-	closing.Go(func() { b.host.Close(ended) })
-	<-b.host.Context().Done()
-	_ = b.finishWork() // it only has to return
-	closing.Wait()
+	b.finishWork()
+	b.host.Close(b.host.Context())
+}
+
+// Memory implements [handlers.Engines].
+func (b *bench) Memory(context.Context) *bus.Client {
+	b.note("the engine searched memory, which is empty in a rerun")
+	return nil
 }
 
 func (b *bench) locked(do func()) {
@@ -100,27 +104,18 @@ func (b *bench) newID() string {
 	return id.String()
 }
 
-// finishWork does the host's background work, in order, and returns the engine's failure if it has had one.
-func (b *bench) finishWork() error {
-	for {
-		var waiting []func()
-		b.locked(func() { waiting, b.waiting = b.waiting, nil })
-		if len(waiting) == 0 {
-			return b.failure
-		}
-		for _, work := range waiting {
-			work()
-		}
+func (b *bench) finishWork() {
+	for len(b.waiting) > 0 {
+		work := b.waiting[0]
+		b.waiting = b.waiting[1:]
+		work()
 	}
 }
 
-// do runs one of the host's operations, after all earlier work.
-func (b *bench) do(operation func() error) error {
-	if err := b.finishWork(); err != nil {
-		return err
-	}
-	err := operation()
-	return cmp.Or(b.failure, err)
+// finish takes the outcome of one of the host's operations, and does the work that it has queued.
+func (b *bench) finish(err error) error {
+	b.finishWork()
+	return cmp.Or(context.Cause(b.host.Context()), b.failure, err)
 }
 
 func (b *bench) note(format string, args ...any) {

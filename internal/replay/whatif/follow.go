@@ -1,7 +1,6 @@
 package whatif
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -88,10 +87,8 @@ func (f *follower) follow(ctx context.Context, m replay.Moment) error {
 	case *events.LeaseAccepted:
 		if focus, requested := f.recording.requested[m.ID]; requested {
 			f.note("a user asked for a compaction")
-			return f.finish(func() error {
-				_, _, err := f.host.Compact(ctx, f.name, handlers.Compaction{Focus: focus})
-				return err
-			})
+			_, _, err := f.host.Compact(ctx, f.name, handlers.Compaction{Focus: focus})
+			return f.finish(err)
 		}
 	case *events.Rewritten:
 		f.renamed.add(d)
@@ -161,10 +158,5 @@ func (f *follower) commit(ctx context.Context, c events.Committed) (err error) {
 	if err := f.record(ctx, &c); err != nil || slices.Contains(admissionCommits, c.Reason) {
 		return err
 	}
-	return f.finish(func() error { return f.host.Deliver(ctx, f.name) })
-}
-
-// finish runs an operation, and then all the work that it has started.
-func (f *follower) finish(operation func() error) error {
-	return cmp.Or(f.do(operation), f.finishWork())
+	return f.finish(f.host.Deliver(ctx, f.name, f.model))
 }

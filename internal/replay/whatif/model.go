@@ -56,9 +56,13 @@ func (m *models) adjusted(l turn.Limits) turn.Limits {
 
 func (m *models) Describe(name string) turn.Model {
 	limits := m.limits
-	if other, recorded := m.recording.limits[name]; recorded && name != m.model {
-		other.Window = cmp.Or(other.Window, limits.Window)
+	switch other, recorded := m.recording.limits[name]; {
+	case name == m.model:
+	case recorded:
 		limits = other
+		limits.Window = cmp.Or(other.Window, m.limits.Window)
+	case name != "":
+		limits.Target = turn.Target{}
 	}
 	can := []engine.Capability{
 		engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete, engine.CanProjectThread,

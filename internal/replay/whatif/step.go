@@ -110,12 +110,12 @@ func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []
 // redo takes the admitted step as far as its model call, and reports its row. Answered
 // says that the recorded step got a reply.
 func (f *follower) redo(ctx context.Context, step *recordedStep, answered bool) (*events.Planned, error) {
-	var refusal error
 	f.step = step
-	err := f.do(func() error {
-		refusal = f.host.Redo(ctx, f.name, step.request)
-		return context.Cause(ctx)
-	})
+	if err := f.finish(f.host.Deliver(ctx, f.name, f.model)); err != nil {
+		return nil, err
+	}
+	refusal := f.host.Redo(ctx, f.name, step.request)
+	err := f.finish(nil)
 	if err != nil {
 		return nil, err
 	}

@@ -94,8 +94,10 @@ func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error)
 	}
 	f := &follower{models: &models{bench: &bench{}, recording: r, options: o, asked: map[string]int{}}, visit: visit, renamed: origins{}}
 	f.limits = r.firstLimits(f.adjusted(r.defaults()))
+	ctx, cancel := context.WithCancel(ctx)
 	f.start(ctx, o, f.models)
 	defer f.stop()
+	defer cancel()
 	err := f.run(ctx)
 	f.totals.Notes = f.notes
 	return f.totals, err

@@ -3,6 +3,7 @@ package whatif_test
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
@@ -338,4 +339,38 @@ func TestAClientThatChangesItsHistoryIsRerunTheSame(t *testing.T) {
 	s.Chat(append(history, tn.User("Count."), tn.Assistant("One,"))...).OK()
 	require.Contains(t, fmt.Sprint(s.Events("compaction.recorded")), `"engine":"legacy"`)
 	requireSame(t, s, rerun(t, export(s), legacy.Engine{}, 0))
+}
+
+// idler searches memory and then waits in its background maintenance, if it is given something to call.
+type idler struct {
+	busy
+	hang func()
+}
+
+func (*idler) Info() engine.Info {
+	return engine.Info{ID: "idler", Name: "Idler", TranscriptSemantics: engine.DurableTurns(), TurnMaintenanceMode: engine.Background}
+}
+
+func (i *idler) Maintain(ctx context.Context, p engine.MaintainParams) (engine.MaintainResult, error) {
+	_, err := p.Runtime.SearchMemory(ctx, engine.MemoryQuery{Query: "q"})
+	if i.hang != nil {
+		i.hang()
+		<-ctx.Done()
+	}
+	return engine.MaintainResult{}, err
+}
+
+func TestBackgroundWorkComesBeforeTheNextPromptAndEndsWithTheRerun(t *testing.T) {
+	t.Parallel()
+	_, s := start(t, 3000, tn.Options{})
+	s.Say("hello")
+	assert.Contains(t, rerun(t, export(s), &idler{}, 0).rows[0].Notes, "the engine searched memory, which is empty in a rerun")
+
+	recording, err := whatif.Load(bytes.NewReader(export(s)), "")
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	totals, err := recording.Rerun(ctx, whatif.Options{Engine: bus.Direct(&idler{hang: cancel})}, func(whatif.Row) error { return nil })
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Zero(t, totals.Steps)
 }
