@@ -17,7 +17,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/internal/testnats"
+	"github.com/turnpipe/turnpipe/internal/test/testnats"
 )
 
 // scripted is an engine, a memory plugin and a runtime whose every method is one function.

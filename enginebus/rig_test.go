@@ -15,7 +15,7 @@ import (
 	"github.com/turnpipe/turnpipe/enginebus"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
-	"github.com/turnpipe/turnpipe/internal/testnats"
+	"github.com/turnpipe/turnpipe/internal/test/testnats"
 )
 
 const (

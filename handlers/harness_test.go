@@ -22,7 +22,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
-	"github.com/turnpipe/turnpipe/internal/testnats"
+	"github.com/turnpipe/turnpipe/internal/test/testnats"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 

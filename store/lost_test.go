@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/testnats"
+	"github.com/turnpipe/turnpipe/internal/test/testnats"
 )
 
 func TestARecordIsLostOnlyOnceTheStreamHasPassedIt(t *testing.T) {

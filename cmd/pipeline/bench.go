@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/turnpipe/turnpipe/internal/bench"
+	"github.com/turnpipe/turnpipe/internal/tools/bench"
 )
 
 func benchCommand() *cobra.Command {

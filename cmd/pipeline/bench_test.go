@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/turnpipe/turnpipe/internal/bench"
+	"github.com/turnpipe/turnpipe/internal/tools/bench"
 )
 
 // The figures are the benchmark's to judge. Each part fails by itself if a turn did less than it should.

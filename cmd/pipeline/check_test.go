@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/turnpipe/turnpipe/internal/bareengine"
+	"github.com/turnpipe/turnpipe/internal/test/bareengine"
 )
 
 func TestCheckNamesEachFlawOfABareEngine(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 // crashAndDamage returns the data folder of a gateway that was killed, with its log

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 )
 
 func TestTheDemoCallsNoUpstreamAndAddsNothingTwice(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/eval"
+	"github.com/turnpipe/turnpipe/internal/tools/eval"
 )
 
 func evalCommand() *cobra.Command {

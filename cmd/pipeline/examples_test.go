@@ -16,7 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 // examplesDir lasts for the whole test run.

@@ -55,7 +55,7 @@ func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	p, dir := startServe(t), t.TempDir()
 	startWorker(t, "window", p.bus)
 	p.awaitOneWorker("window")
-	transcript, err := os.ReadFile("../../internal/importer/testdata/tree.jsonl")
+	transcript, err := os.ReadFile("../../internal/archive/importer/testdata/tree.jsonl")
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "transcript.jsonl"), transcript, 0o600))
 

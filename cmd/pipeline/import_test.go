@@ -11,7 +11,7 @@ import (
 func TestImportVerb(t *testing.T) {
 	t.Parallel()
 	p := startServe(t)
-	const file, hi = "../../internal/importer/testdata/linear.jsonl", `{"role":"user","content":"hi"}` + "\n"
+	const file, hi = "../../internal/archive/importer/testdata/linear.jsonl", `{"role":"user","content":"hi"}` + "\n"
 
 	stdout, stderr, code := run(t, "", "import", file, "--session", "a", "--server", p.URL)
 	assert.Regexp(t, `^openclaw-linear .*\nadded +4 +1 +2\nalready there +0 +0 +0\n$`, stdout)

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/turnpipe/turnpipe/internal/bareengine"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/bareengine"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 // install returns a plugin's bus URL.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 // asProgram makes the test binary run main, so the tests drive the real program in

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 )
 
 func TestLookingBack(t *testing.T) {

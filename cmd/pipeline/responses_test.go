@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/turnpipe/turnpipe/internal/testmodel"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 func readThenAnswer(c *testmodel.Call) testmodel.Response {

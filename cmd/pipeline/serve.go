@@ -18,8 +18,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/demo"
 	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/tools/demo"
 )
 
 func serveCommand() *cobra.Command {

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/turnpipe/turnpipe/internal/testmodel"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 func TestTheGreetingsCurlLineWorks(t *testing.T) {

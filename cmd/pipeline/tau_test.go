@@ -19,8 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnpipe/turnpipe/internal/replay"
-	"github.com/turnpipe/turnpipe/internal/testmodel"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 const tauWindow = 6000

@@ -16,7 +16,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
-	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 

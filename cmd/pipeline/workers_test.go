@@ -19,8 +19,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/enginebus"
-	"github.com/turnpipe/turnpipe/internal/testmodel"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 

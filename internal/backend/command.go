@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/process"
+	"github.com/turnpipe/turnpipe/internal/backend/process"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/internal/wire/text"

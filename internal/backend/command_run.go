@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/turnpipe/turnpipe/internal/process"
+	"github.com/turnpipe/turnpipe/internal/backend/process"
 )
 
 // commandGrace is how long a program gets between SIGTERM and SIGKILL, and how long a

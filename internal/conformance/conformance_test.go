@@ -16,7 +16,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/internal/bus"
-	"github.com/turnpipe/turnpipe/internal/testnats"
+	"github.com/turnpipe/turnpipe/internal/test/testnats"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/turnpipe/turnpipe/internal/importer"
+	"github.com/turnpipe/turnpipe/internal/archive/importer"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )

@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/turnpipe/turnpipe/internal/importer"
-	"github.com/turnpipe/turnpipe/internal/logfile"
-	"github.com/turnpipe/turnpipe/internal/textfile"
+	"github.com/turnpipe/turnpipe/internal/archive/importer"
+	"github.com/turnpipe/turnpipe/internal/archive/logfile"
+	"github.com/turnpipe/turnpipe/internal/archive/textfile"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 

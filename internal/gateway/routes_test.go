@@ -40,7 +40,7 @@ func (o documentedOperation) audience() audience {
 	return clients
 }
 
-// The test in internal/e2e holds the document's schemas against real traffic.
+// The test in internal/test/e2e holds the document's schemas against real traffic.
 func TestTheOpenAPIDocumentHasExactlyTheRoutes(t *testing.T) {
 	text, err := os.ReadFile("../../docs/openapi.yaml")
 	require.NoError(t, err)

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/turnpipe/turnpipe/internal/process"
+	"github.com/turnpipe/turnpipe/internal/backend/process"
 )
 
 const (

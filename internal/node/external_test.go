@@ -18,8 +18,8 @@ import (
 
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/node"
-	"github.com/turnpipe/turnpipe/internal/testnats"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/testnats"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 // externalNATS is a server that takes only TLS, on its monitoring port too.

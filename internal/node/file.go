@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/turnpipe/turnpipe/internal/textfile"
+	"github.com/turnpipe/turnpipe/internal/archive/textfile"
 )
 
 const maxFileBytes = 1 << 20

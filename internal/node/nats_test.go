@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 func TestTheBusNeedsTheTokenAndNeverReachesTheLog(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/logfile"
-	"github.com/turnpipe/turnpipe/internal/textfile"
+	"github.com/turnpipe/turnpipe/internal/archive/logfile"
+	"github.com/turnpipe/turnpipe/internal/archive/textfile"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	_ "github.com/turnpipe/turnpipe/internal/wire/anthropic" // a log can name any renderer
 	_ "github.com/turnpipe/turnpipe/internal/wire/responses" // a log can name any renderer

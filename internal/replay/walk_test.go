@@ -16,12 +16,12 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/logfile"
+	"github.com/turnpipe/turnpipe/internal/archive/logfile"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 func storedExport(t testing.TB) string {
-	text, err := os.ReadFile("../e2e/testdata/format-1/export.jsonl")
+	text, err := os.ReadFile("../test/e2e/testdata/format-1/export.jsonl")
 	require.NoError(t, err)
 	return string(text)
 }

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/logfile"
+	"github.com/turnpipe/turnpipe/internal/archive/logfile"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )

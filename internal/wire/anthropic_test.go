@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/internal/testmodel"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )

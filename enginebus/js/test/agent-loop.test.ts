@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { serve } from "../../../internal/testjs/gateway.ts";
+import { serve } from "../../../internal/test/testjs/gateway.ts";
 
 test("the example agent loop keeps its conversation", async (t) => {
   const gateway = await serve();

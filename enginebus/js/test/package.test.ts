@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync, cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { after, type TestContext, test } from "node:test";
-import { binary, newFolder, serve, start, until } from "../../../internal/testjs/gateway.ts";
+import { binary, newFolder, serve, start, until } from "../../../internal/test/testjs/gateway.ts";
 
 const project = newFolder();
 const npm = (cwd: string, ...args: string[]) => execFileSync("npm", [...args, "--silent"], { cwd, encoding: "utf8" }).trim();

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, type TestContext, test } from "node:test";
-import { serve as serveGateway, until } from "../../../internal/testjs/gateway.ts";
+import { serve as serveGateway, until } from "../../../internal/test/testjs/gateway.ts";
 import { durableTurns, type Engine, failedChecks, readAll, recent, serve, serveMemory, textOf, totalTokens } from "../src/index.ts";
 import { countMessage } from "../src/tokens.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
-import { serve } from "../../testjs/gateway.js";
+import { serve } from "../../test/testjs/gateway.js";
 import { launch, open, sees } from "./harness.js";
 
 const [admin, client] = ["admin-0123456789abcdef", "client-0123456789abcdef"];

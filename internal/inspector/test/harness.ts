@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import type { TestContext } from "node:test";
 import { type Browser, chromium, type Page } from "playwright-core";
-import type { Gateway } from "../../testjs/gateway.js";
+import type { Gateway } from "../../test/testjs/gateway.js";
 
 export function launch(): Promise<Browser> {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));

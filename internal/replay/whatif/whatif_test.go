@@ -19,8 +19,8 @@ import (
 	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
-	"github.com/turnpipe/turnpipe/internal/testmodel"
-	tn "github.com/turnpipe/turnpipe/internal/testnode"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/legacy"
 )

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { newFolder, until } from "../../testjs/gateway.ts";
+import { newFolder, until } from "../testjs/gateway.ts";
 import type { Call, Dialect } from "./model.ts";
 
 export const modelName = "scripted";

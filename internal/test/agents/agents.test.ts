@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { binary, type Gateway, serve, until } from "../../testjs/gateway.ts";
+import { binary, type Gateway, serve, until } from "../testjs/gateway.ts";
 import { type Agent, Home } from "./agent.ts";
 import { Model } from "./model.ts";
 import { Opencode } from "./opencode.ts";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
-import { until } from "../../testjs/gateway.ts";
+import { until } from "../testjs/gateway.ts";
 import { type Conversation, marksIn, marksOf, newMark, prose, type Step, type Turn } from "./script.ts";
 
 export interface Message {

@@ -1,7 +1,7 @@
 // Reads what the gateway stored, and puts transcripts and scripts in one form to compare them.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import type { Gateway } from "../../testjs/gateway.ts";
+import type { Gateway } from "../testjs/gateway.ts";
 import { textOf } from "./model.ts";
 import { type Conversation, marksIn } from "./script.ts";
 

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { type Gateway, serve, until } from "../../../internal/testjs/gateway.ts";
+import { type Gateway, serve, until } from "../../../internal/test/testjs/gateway.ts";
 import { startModel, summary } from "./model.ts";
 import { OpenClaw, providerKey } from "./openclaw.ts";
 

@@ -6,7 +6,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { zstdDecompressSync } from "node:zlib";
-import { newFolder, type Process, start, until } from "../../../internal/testjs/gateway.ts";
+import { newFolder, type Process, start, until } from "../../../internal/test/testjs/gateway.ts";
 
 const folder = process.env.OPENCLAW_PACKAGE ?? "";
 const entry = join(folder, "openclaw.mjs");

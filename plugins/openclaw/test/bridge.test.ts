@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { after, type TestContext, test } from "node:test";
-import { serve, until } from "../../../internal/testjs/gateway.ts";
+import { serve, until } from "../../../internal/test/testjs/gateway.ts";
 import type { Config } from "../src/bridge.ts";
 import { Engine } from "../src/engine.ts";
 import type { Message } from "../src/host.ts";

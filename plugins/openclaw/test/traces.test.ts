@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { serve } from "../../../internal/testjs/gateway.ts";
+import { serve } from "../../../internal/test/testjs/gateway.ts";
 import { Engine } from "../src/engine.ts";
 import type { Message } from "../src/host.ts";
 import { stampOf } from "../src/messages.ts";

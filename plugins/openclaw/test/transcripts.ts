@@ -1,5 +1,5 @@
 // Stands in for OpenClaw's store of transcripts. scripts/openclaw-e2e tests against the real one.
-import { newFolder } from "../../../internal/testjs/gateway.ts";
+import { newFolder } from "../../../internal/test/testjs/gateway.ts";
 import { Bridge, type Config } from "../src/bridge.ts";
 import type { Host, Message, RawEvent } from "../src/host.ts";
 

@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
+)
+
+func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
+	t.Parallel()
+	const key = "sk-0f9e8d7c6b5a49382716"
+	g := tn.Start(t, tn.Options{Model: testmodel.Config{Key: key}, Env: map[string]string{"PIPELINE_UPSTREAM_KEY": key}, Flags: []string{"--keep-recent-tokens=1"}})
+	var bus, answers, disk tn.Buffer
+	conn, err := nats.Connect(g.Node.BusURL())
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = conn.Subscribe(">", func(msg *nats.Msg) { fmt.Fprintln(&bus, msg.Subject, msg.Header, string(msg.Data)) })
+	require.NoError(t, err)
+	require.NoError(t, conn.Flush())
+
+	s := g.Session("a")
+	s.Commit("first", exchanges("old", 3, 100)...).OK()
+	failure := strings.ReplaceAll(`{"error":{"message":"bad KEY","type":"KEY","code":"KEY","param":"KEY"}}`, "KEY", key)
+	for _, echo := range []testmodel.Response{
+		{Status: http.StatusUnauthorized, Body: failure},
+		{Status: http.StatusBadGateway, Body: "<p>Bearer " + key + "</p>"},
+		{Status: http.StatusOK, Body: failure},
+		{Status: http.StatusOK, Body: "data: " + failure + "\n\n", Header: http.Header{"Content-Type": {"text/event-stream"}}},
+	} {
+		g.Model.SetRespond(func(*testmodel.Call) testmodel.Response { return echo })
+		for _, r := range []tn.Response{
+			s.Chat(tn.User("hi")), s.With("stream", true).Chat(tn.User("hi")),
+			g.Do(http.MethodPost, completionsPath, greeting()), s.Post("/compact", tn.Object{"model": "test"}),
+		} {
+			assert.Contains(t, r.Body, "[redacted]")
+			fmt.Fprintln(&answers, r.Header, r.Body)
+		}
+	}
+	g.Model.SetRespond(testmodel.Default)
+	s.Say("the last turn")
+	for _, path := range []string{s.Path(""), s.Path("/messages"), s.Path("/events"), s.Path("/prompts"), "/api/v1/plugins", "/metrics"} {
+		fmt.Fprintln(&answers, fetch(g, path).OK().Body)
+	}
+	g.Eventually("the bus has carried it all", func() bool { return strings.Contains(bus.String(), "the last turn") })
+	g.Stop()
+	require.NoError(t, filepath.WalkDir(g.Data, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		_, _ = disk.Write(data)
+		return err
+	}))
+
+	for place, text := range map[string]string{"bus": bus.String(), "answers": answers.String(), "disk": disk.String(), "log": g.Log(), "prompt": sentText(lastTurnCall(g))} {
+		assert.False(t, strings.Contains(text, key), "the key is in the %s", place)
+		assert.True(t, place == "log" || place == "prompt" || strings.Contains(text, "[redacted]"), "the error should be readable in the %s", place)
+	}
+}
