@@ -68,7 +68,7 @@ func (s *session) runMaintenance(e serving, l *sessions.Lease) error {
 		asked := s.EndPass(e.ID(), err == nil && !ended && pass < maxPasses)
 		switch {
 		case ended:
-			return nil // whoever ended the lease knows why
+			return nil //nolint:nilerr // whoever ended the lease knows why
 		case err != nil || !asked:
 			return err
 		case pass == maxPasses:

@@ -21,7 +21,12 @@ func (p *Pipeline) Redo(ctx context.Context, name turn.Name, recorded turn.Recor
 		return err
 	}
 	run := &stepRun{visit: v, engine: &e, req: turn.Request{Chat: recorded.Chat}, answer: &Answer{}}
-	return run.drive(ctx, run.rejoin(recorded))
+	run.model = p.cfg.Models.Describe(recorded.Chat.Model)
+	v.Read(func(state *projections.Session) {
+		run.step = turn.RedoStep(state, p.Env, recorded, run.model.Limits, e.forStep())
+		run.claim = sessions.Claim(state.ID, state.Epoch)
+	})
+	return run.drive(ctx, turn.Resume{})
 }
 
 // Deliver makes the calls that the engine is owed for events that were written to the session
@@ -34,13 +39,4 @@ func (p *Pipeline) Deliver(ctx context.Context, name turn.Name, model string) er
 	defer v.leave()
 	v.Read(func(*projections.Session) { v.Memo.HostModel = model })
 	return v.catchUp(ctx, p.owedEngine(ctx, name.Tenant))
-}
-
-func (r *stepRun) rejoin(recorded turn.Recorded) turn.Action {
-	r.model = r.p.cfg.Models.Describe(recorded.Chat.Model)
-	r.Read(func(state *projections.Session) {
-		r.step = turn.RedoStep(state, r.p.Env, recorded, r.model.Limits, r.engine.forStep())
-		r.claim = sessions.Claim(state.ID, state.Epoch)
-	})
-	return turn.Resume{}
 }

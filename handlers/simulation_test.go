@@ -200,7 +200,7 @@ func simulate(t *testing.T, seed int, faults *tally) (trace []string) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &simulation{cluster: newCluster(sessions.InMemory()), seed: seed, faults: faults}
 		engine := newDiary(s.inEngine)
-		s.cluster.engine, s.cluster.meet, s.cluster.world = engine, s.meet, s.world
+		s.engine, s.cluster.meet, s.cluster.world = engine, s.meet, s.world
 		defer s.close()
 		for range simHosts {
 			s.boot()

@@ -9,7 +9,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/bus"
 )
 
-// Fixed serves one context engine and no memory, with no bus. Its methods are as [Registry]'s.
+// Fixed serves one context engine and no memory, with no bus.
 type Fixed struct {
 	Engine *bus.Client
 	// Legacy, if set, stands in for an engine that has failed.
@@ -19,10 +19,16 @@ type Fixed struct {
 	quarantine *Quarantine
 }
 
-func (f *Fixed) Selected(engine.Slot) string      { return f.Engine.Info().ID }
-func (*Fixed) Disabled(string) bool               { return false }
+// Selected returns the engine's id.
+func (f *Fixed) Selected(engine.Slot) string { return f.Engine.Info().ID }
+
+// Disabled is never true.
+func (*Fixed) Disabled(string) bool { return false }
+
+// Memory returns nil.
 func (*Fixed) Memory(context.Context) *bus.Client { return nil }
 
+// Resolve picks the engine, unless it is quarantined.
 func (f *Fixed) Resolve(_ context.Context, tenant, _ string) (Choice, error) {
 	choice := Choice{Client: f.Engine, Owed: f.Engine.Info().ID}
 	if q := f.Quarantined(choice.Owed); q != nil {
@@ -31,10 +37,12 @@ func (f *Fixed) Resolve(_ context.Context, tenant, _ string) (Choice, error) {
 	return choice, nil
 }
 
+// Ready is true of the engine, unless it is quarantined.
 func (f *Fixed) Ready(id string) (Choice, bool) {
 	return Choice{Client: f.Engine, Owed: id}, id == f.Engine.Info().ID && f.Quarantined(id) == nil
 }
 
+// StandIn fails if there is no Legacy.
 func (f *Fixed) StandIn(failed Choice, reason string, _ bool) (Choice, error) {
 	if f.Legacy == nil {
 		return failed, errors.New(reason)
@@ -42,6 +50,7 @@ func (f *Fixed) StandIn(failed Choice, reason string, _ bool) (Choice, error) {
 	return Choice{Client: f.Legacy, Owed: failed.Owed, Degraded: reason}, nil
 }
 
+// Quarantine lasts for ever.
 func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Quarantine {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -51,6 +60,7 @@ func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Qua
 	return f.quarantine
 }
 
+// Quarantined returns the engine's quarantine, or nil.
 func (f *Fixed) Quarantined(id string) *Quarantine {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -113,10 +114,7 @@ func hasDistinctID(m engine.Message) bool {
 }
 
 func hasArgumentsOf(echo, call engine.Block) bool {
-	given := map[string]engine.JSON{}
-	for name, value := range echo.Arguments.Members() {
-		given[name] = value
-	}
+	given := maps.Collect(echo.Arguments.Members())
 	for name, value := range call.Arguments.Members() {
 		if given[name] != value {
 			return false

@@ -112,11 +112,11 @@ func saidIn(requests []gjson.Result, steps []int, step int) (said []string) {
 		}
 	}
 	reply := tn.Response{Body: requests[step].Get("reply").String()}
-	calls := ""
+	var calls strings.Builder
 	for line := range strings.Lines(reply.Body) {
-		calls += gjson.Get(strings.TrimPrefix(line, "data: "), "choices.0.delta.tool_calls.0.id").Str
+		calls.WriteString(gjson.Get(strings.TrimPrefix(line, "data: "), "choices.0.delta.tool_calls.0.id").Str)
 	}
-	return append(said, "assistant "+reply.Text()+calls)
+	return append(said, "assistant "+reply.Text()+calls.String())
 }
 
 func gistOf(m gjson.Result) string {

@@ -272,7 +272,8 @@ func TestGoingBackToABranchKeepsItsRewrites(t *testing.T) {
 	c.say("u1", "secret")
 	id := entryIDs(c.Session)[3]
 	e.on("afterTurn", func(ctx context.Context, call recorded, _ any) error {
-		call.Runtime.RewriteTranscriptEntries(ctx, replace(id, engine.NewMessage(engine.RoleAssistant, "[redacted]")))
+		_, err := call.Runtime.RewriteTranscriptEntries(ctx, replace(id, engine.NewMessage(engine.RoleAssistant, "[redacted]")))
+		assert.NoError(t, err)
 		return nil
 	})
 	c.say("u3")
