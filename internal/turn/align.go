@@ -52,6 +52,9 @@ func itemsOf(branch []*projections.Node) []*projections.Node {
 // conversations that repeat themselves cost no more than others.
 func (r Request) align(s *projections.Session) *alignment {
 	h := r.history
+	if h.past == 0 && len(h.messages) < 2 { // the usual turn, which should cost no pass over the session
+		return nil
+	}
 	best, continues := r.alignWith(s, seenBranch(s))
 	if continues {
 		return best
