@@ -28,7 +28,7 @@ func describeSession(data events.Data) string {
 	case *events.Restored:
 		return fmt.Sprintf("all above is from an export of %q", d.Key)
 	case *events.Branched:
-		return fmt.Sprintf("%s: the transcript now has %s", d.Reason, count(d.Length, "message"))
+		return fmt.Sprintf("%s: the transcript now has %s%s", d.Reason, count(d.Length, "message"), when(d.SideCall != "", ", without a turn that was a side call"))
 	case *events.CommandAnswered:
 		return excerpt(d.Command) + ": " + excerpt(d.Answer)
 	case *events.SetAside:

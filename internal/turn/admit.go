@@ -61,7 +61,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	a.view, a.length = p.diff(h, st.env, st.forms.asSent), len(p.branch)
 	a.admitted = &events.Admitted{
 		Holder: st.env.Holder, Key: st.req.Key, Digest: h.digest, Heartbeat: st.req.Heartbeat,
-		Arrival: p.arrival, Sent: st.req.sent(), Marks: st.req.admissionMarks(),
+		Arrival: p.arrival, Sent: h.sent, Marks: st.req.admissionMarks(),
 	}
 	switch {
 	case len(p.branch) != len(seen) || len(seen) > 0 && p.branch[len(seen)-1] != seen[len(seen)-1]:

@@ -61,6 +61,8 @@ type history struct {
 	instructions []wire.Instruction
 	// digest is as in [Digest], for a request with a key.
 	digest string
+	// sent identifies all that decides the reply, as the client sent it and before any routing.
+	sent string
 }
 
 // Read returns r with its messages identified. That takes a pass over them, which the
@@ -82,6 +84,7 @@ func (r Request) Read() Request {
 			h.past = i + 1
 		}
 	}
+	h.sent = h.identify(r.Chat)
 	r.history = h
 	return r
 }
@@ -133,10 +136,8 @@ func (h *history) chain(n int) string {
 	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:16])
 }
 
-// sent identifies all that decides a request's reply.
-func (r Request) sent() string {
-	h := r.history
-	parts := []string{h.chain(len(h.messages)), r.Chat.Model, string(r.Chat.System), string(r.Chat.Tools), string(r.Chat.Fields)}
+func (h *history) identify(req *wire.Request) string {
+	parts := []string{h.chain(len(h.messages)), req.Model, string(req.System), string(req.Tools), string(req.Fields)}
 	if h.prefill != nil {
 		parts = append(parts, h.prefill.Text())
 	}

@@ -45,7 +45,7 @@ func (m marker) mark(parts ...string) string {
 func (m marker) asked(n int) string { return m.mark("asked", m.chain(n)) }
 
 // retried stands for the request itself, for when it is sent again.
-func (m marker) retried(r Request) string { return m.mark("retried", r.sent(), r.Key) }
+func (m marker) retried(r Request) string { return m.mark("retried", m.sent, r.Key) }
 
 // reached stands for the first n messages with the reply after them.
 func (m marker) reached(n int, reply projections.Identity) string {

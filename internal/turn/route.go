@@ -57,7 +57,7 @@ func (r Request) Route(s *projections.Session, now time.Time) Route {
 func (r Request) repeatsLatest(s *projections.Session, now time.Time) bool {
 	latest, seen := s.Latest, seenBranch(s)
 	return r.Retry && r.Key == "" && latest.Reply != nil && holds(seen, latest.Reply) && latest.Reply.Position == len(seen)-1 &&
-		now.Sub(latest.Answered) < retryWindow && latest.Sent == r.sent()
+		now.Sub(latest.Answered) < retryWindow && latest.Sent == r.history.sent
 }
 
 // Opening is for [events.SubagentPrepared].

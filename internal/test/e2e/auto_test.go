@@ -222,3 +222,15 @@ func TestS6_S7_ASubagentThatNamesItsParentGetsTheHooks(t *testing.T) {
 	orphan.say("u1")
 	assert.Len(t, orphan.Texts(), 2)
 }
+
+func TestAutoFindsAnSDKsRetryForAModelThatItsBackendCallsOtherwise(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("models:\n  small: {name: vendor-8b}\n"), 0o600))
+	g := startEchoing(t, "--config", file)
+	first, retry := onAuto(g), onAuto(g, "X-Stainless-Retry-Count", "1")
+	first.Session, retry.Session = first.With("model", "small"), retry.With("model", "small")
+	first.say("u1")
+	assert.Equal(t, "true", retry.say("u1").Header.Get("Idempotent-Replayed"))
+	assert.Len(t, sessionKeys(g), 1)
+}
