@@ -58,6 +58,8 @@ type Record struct {
 	Data []byte
 	// Body holds the events of a frame that is too large to carry them.
 	Body []byte
+
+	decoded *Frame
 }
 
 // Encode returns the frame as a record of the subject.
@@ -82,8 +84,20 @@ func (f Frame) Encode(subject string) (Record, error) {
 	return Record{Subject: subject, Data: slices.Concat(text[:len(text)-1], []byte(`,"events":`), body, []byte("}"))}, nil
 }
 
+// Decoded returns a record that has been decoded once for all its readers. They share its
+// events, so none may change them.
+func (r Record) Decoded() Record {
+	if frame, err := r.Decode(); err == nil {
+		r.decoded = &frame
+	}
+	return r
+}
+
 // Decode returns the record's frame.
 func (r Record) Decode() (Frame, error) {
+	if r.decoded != nil {
+		return *r.decoded, nil
+	}
 	var wire struct {
 		wireFrame
 		Raw []rawEvent `json:"events"` // hides the frame's Events

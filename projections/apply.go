@@ -25,12 +25,16 @@ const (
 type batch struct {
 	sessions map[string]*change
 	// marked holds the subjects that have been given each mark.
-	marked         map[string][]string
+	marked map[string][]string
+	// expected holds each subject's record from [DB.Expect]. One that never comes goes with the batch.
+	expected       map[string]events.Record
 	seq            uint64
 	records, bytes int
 }
 
-func newBatch() *batch { return &batch{sessions: map[string]*change{}, marked: map[string][]string{}} }
+func newBatch() *batch {
+	return &batch{sessions: map[string]*change{}, marked: map[string][]string{}, expected: map[string]events.Record{}}
+}
 
 // change is what a batch does to one session.
 type change struct {
@@ -56,6 +60,14 @@ type Receipt struct {
 	Commit string `json:"commit,omitempty"`
 }
 
+// Expect takes a decoded record that this process is about to write. If the log then
+// gives the same bytes, [DB.Apply] need not decode them again.
+func (db *DB) Expect(r events.Record) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.open.expected[r.Subject] = r
+}
+
 // Apply adds the log's next record. An error of which [IsStopped] is true concerns
 // that record's session alone, and the record counts as applied. After any other
 // error it does not. A record that a rebuild has applied already is ignored.
@@ -67,7 +79,12 @@ func (db *DB) Apply(r events.Record) error {
 	}
 	db.mu.RLock()
 	full := db.open.records >= maxTailRecords || db.open.bytes >= maxTailBytes
+	folded := db.open.expected[r.Subject]
 	db.mu.RUnlock()
+	if folded.Subject == "" || !bytes.Equal(folded.Data, r.Data) || !bytes.Equal(folded.Body, r.Body) {
+		folded = r
+	}
+	folded.Seq = r.Seq
 	if full {
 		if err := db.Flush(); err != nil {
 			return err
@@ -79,7 +96,7 @@ func (db *DB) Apply(r events.Record) error {
 	}
 	next := change{receipts: map[string]Receipt{}}
 	var readErr error
-	damage := head.fold(r, func(frame events.Frame, e events.Event) error {
+	damage := head.fold(folded, func(frame events.Frame, e events.Event) error {
 		next.wiped, next.created = frame.IsTombstone(), !head.Exists() || next.created
 		next.trail = append(next.trail, trailOf(e)...)
 		key, update := receiptUpdate(&head, frame, e)

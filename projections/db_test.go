@@ -276,3 +276,18 @@ func TestAFrameThatIsTooNewIsNoDamageAndIsReadAfterTheUpgrade(t *testing.T) {
 		require.Equal(t, w.Head, must(db.Head(w.subject)))
 	}
 }
+
+func TestAnExpectedRecordStandsInOnlyForItsOwnBytes(t *testing.T) {
+	db, w := open(t, t.TempDir()), create(t, new(uint64), "key")
+	unwritten := w.records[0]
+	unwritten.Seq = 0
+	db.Expect(unwritten.Decoded())
+	apply(t, db, w.records...)
+	require.Equal(t, w.Head, must(db.Head(w.subject)))
+
+	db.Expect(w.next(w.turn("loser", "u1")).Decoded())
+	apply(t, db, w.write(w.turn("winner", "u1")))
+	require.Equal(t, w.Head, must(db.Head(w.subject)))
+	require.Zero(t, must(db.Receipt(w.subject, "loser")))
+	require.Equal(t, w.records, must(db.Records(w.subject, 0, 1<<20)))
+}

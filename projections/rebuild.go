@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -73,16 +76,13 @@ func (db *DB) Rebuild(fill func(fresh *DB) error) error {
 func whileFlushing(fill func(*DB) error) func(*DB) error {
 	const every = 100 * time.Millisecond
 	return func(db *DB) error {
-		filled := make(chan error, 1)
-		go func() { filled <- fill(db) }()
-		for ticks := time.Tick(every); ; {
-			select {
-			case err := <-filled:
-				return err
-			case <-ticks:
+		stop := work.Start(func(ctx context.Context) {
+			for range work.Every(ctx, every) {
 				_ = db.Flush() // the tail is kept, and the last flush reports the error
 			}
-		}
+		})
+		defer stop()
+		return fill(db)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -44,10 +45,7 @@ func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record
 	go func() {
 		for ctx.Err() == nil {
 			l.consume(ctx, position.Load(), feed)
-			select {
-			case <-time.After(idlePoll):
-			case <-ctx.Done():
-			}
+			_ = work.Sleep(ctx, idlePoll) // the loop sees why it ended
 		}
 	}()
 

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 // Between collections a server may allocate as much as it holds, as Go has it, but
@@ -20,12 +22,8 @@ func paceCollector(ctx context.Context) {
 	}
 	const goMinimumBytes = 4 << 20
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for ticks, last := time.Tick(500*time.Millisecond), 100; ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
-		}
+	last := 100
+	for work.Sleep(ctx, 500*time.Millisecond) == nil {
 		metrics.Read(live)
 		held := max(live[0].Value.Uint64(), goMinimumBytes)
 		garbage := max(min(held, maxGarbageBytes), minGarbageBytes, held/2)

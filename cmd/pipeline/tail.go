@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 // A tail that is cut off tries again this often, and this many times in a row.
@@ -71,10 +72,7 @@ func (t *tail) run(ctx context.Context) error {
 		case err == nil:
 			fmt.Fprintln(t.notices, "The gateway has gone. Trying again.")
 		}
-		select {
-		case <-time.After(tailRetry):
-		case <-ctx.Done():
-		}
+		_ = work.Sleep(ctx, tailRetry) // the next attempt sees why it ended
 	}
 }
 

@@ -128,7 +128,7 @@ func (c *Client) deliver(ctx context.Context, msg *protocol.Call, pending *pendi
 		}
 	case <-ctx.Done():
 		err = context.Cause(ctx)
-	case <-c.host.closed:
+	case <-c.host.open.Done():
 		return nil, fmt.Errorf("%w: the host is closed", ErrBus)
 	}
 	c.withdraw(msg.ID, ack.Sequence)

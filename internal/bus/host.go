@@ -16,6 +16,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
@@ -62,8 +63,9 @@ type Host struct {
 	js      jetstream.JetStream
 	stream  jetstream.Stream
 	inbound *nats.Subscription
-	// closed tells the waiting calls that no result will come.
-	closed    chan struct{}
+	// open ends at Close, which tells the waiting calls that no result will come.
+	open      context.Context
+	end       context.CancelFunc
 	closeOnce sync.Once
 
 	mu    sync.Mutex
@@ -90,7 +92,8 @@ func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{cfg: cfg, conn: conn, js: js, closed: make(chan struct{}), calls: map[string]*pendingCall{}}
+	h := &Host{cfg: cfg, conn: conn, js: js, calls: map[string]*pendingCall{}}
+	h.open, h.end = context.WithCancel(context.Background())
 	reconnects := conn.Stats().Reconnects
 	if h.stream, err = h.openStream(ctx); err != nil {
 		return nil, err
@@ -129,14 +132,9 @@ func (h *Host) openStream(ctx context.Context) (jetstream.Stream, error) {
 // keepQueues opens the queues again after each reconnect, since a server that has
 // restarted has lost them.
 func (h *Host) keepQueues(reconnects uint64) {
-	for ticks := time.Tick(protocol.ReconnectWait); ; {
-		select {
-		case <-ticks:
-			if now := h.conn.Stats().Reconnects; now != reconnects && h.conn.IsConnected() && h.reopen() == nil {
-				reconnects = now
-			}
-		case <-h.closed:
-			return
+	for range work.Every(h.open, protocol.ReconnectWait) {
+		if now := h.conn.Stats().Reconnects; now != reconnects && h.conn.IsConnected() && h.reopen() == nil {
+			reconnects = now
 		}
 	}
 }
@@ -221,7 +219,7 @@ func (h *Host) Close() (err error) {
 }
 
 func (h *Host) shutDown() error {
-	close(h.closed)
+	h.end()
 	h.roster.stop()
 	h.mu.Lock()
 	local := h.local

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -61,14 +62,9 @@ func startRoster(h *Host) (r *roster, err error) {
 		return nil, err
 	}
 	go func() {
-		for ticks := time.Tick(echoEvery); ; {
-			select {
-			case <-ticks:
-				if h.conn.IsConnected() {
-					_ = h.conn.Publish(protocol.WorkerSubject("@"+h.cfg.Name), nil)
-				}
-			case <-h.closed:
-				return
+		for work.Sleep(h.open, echoEvery) == nil {
+			if h.conn.IsConnected() {
+				_ = h.conn.Publish(protocol.WorkerSubject("@"+h.cfg.Name), nil)
 			}
 		}
 	}()

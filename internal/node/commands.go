@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/backend/process"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -105,10 +106,7 @@ func (c *commands) supervise(ctx context.Context, id string, command Command) {
 			pause = firstPause
 		}
 		logger.Error("a plugin's command is not running, and will be started again", "error", err, "after", pause)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		_ = work.Sleep(ctx, pause) // the loop sees why it ended
 	}
 }
 

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/archive"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -49,25 +49,16 @@ func (n *Node) watchEnd(ctx context.Context, sh archive.Shard) error {
 	}
 	m.reported = false
 	m.raise(state.Last)
-
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var watching sync.WaitGroup
-	watching.Go(func() { m.keep(ctx, n) })
-	n.onStop(infallibly(func() {
-		cancel()
-		watching.Wait()
-	}))
+	n.background(func(ctx context.Context) { m.keep(ctx, n) })
 	return nil
 }
 
 func (m *mark) keep(ctx context.Context, n *Node) {
-	for ticks := time.Tick(markEvery); ctx.Err() == nil; {
-		select {
-		case <-ticks:
+	for ctx.Err() == nil {
+		if work.Sleep(ctx, markEvery) == nil {
 			if err := m.check(ctx, n.cfg.Data); err != nil && ctx.Err() == nil {
 				n.logger.Warn("could not check the end of the log", "error", err)
 			}
-		case <-ctx.Done():
 		}
 		if applied := m.Views.Applied(); applied > m.seq && applied != m.stale {
 			m.raise(applied)

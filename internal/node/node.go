@@ -26,6 +26,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
+	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/store"
 )
 
@@ -93,6 +94,9 @@ func (n *Node) Stop() error {
 }
 
 func (n *Node) onStop(stop func() error) { n.stops = append(n.stops, stop) }
+
+// background runs do until the node stops.
+func (n *Node) background(do func(context.Context)) { n.onStop(infallibly(work.Start(do))) }
 
 func infallibly(stop func()) func() error {
 	return func() error {
@@ -164,7 +168,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	}
 	n.peers.Describe(n.describe)
 	n.pipeline = handlers.New(context.WithoutCancel(ctx), handlers.Config{
-		World: sessions.RealWorld(holder), Journal: n.follow(ctx), Peers: n.peers, Engines: n.Engines, Models: n.Models,
+		World: sessions.RealWorld(holder), Journal: n.follow(), Peers: n.peers, Engines: n.Engines, Models: n.Models,
 		Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 	})
 	n.onStop(infallibly(func() {
@@ -179,19 +183,12 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 }
 
 // follow keeps the shards' projections up to date until the node stops.
-func (n *Node) follow(ctx context.Context) (journal sessions.Journal) {
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var followers sync.WaitGroup
+func (n *Node) follow() (journal sessions.Journal) {
 	for _, sh := range n.shards {
 		rebuild := func(ctx context.Context) error { return sh.Rebuild(ctx, func(uint64) {}) }
-		follower := sessions.Follower{Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Logger: n.logger}
-		followers.Go(func() { follower.Run(ctx) })
+		n.background(sessions.Follower{Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Logger: n.logger}.Run)
 		journal = append(journal, sessions.Shard{Log: sh.Log, Views: sh.Views})
 	}
-	n.onStop(infallibly(func() {
-		stop()
-		followers.Wait()
-	}))
 	return journal
 }
 

@@ -9,13 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/plugins/notes"
 	"github.com/turnpipe/turnpipe/plugins/recall"
 )
@@ -55,7 +55,7 @@ func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Con
 	started.Store(true)
 	n.runCommands()
 	if !n.cfg.Cluster.alone() {
-		n.keepRefreshing()
+		n.background(n.keepRefreshing)
 	}
 	return nil
 }
@@ -114,24 +114,12 @@ func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.B
 	return remote, local, err
 }
 
-func (n *Node) keepRefreshing() {
-	ctx, stop := context.WithCancel(context.Background())
-	var refreshing sync.WaitGroup
-	refreshing.Go(func() {
-		for ticks := time.Tick(refreshEvery); ctx.Err() == nil; {
-			select {
-			case <-ticks:
-				attempt, cancel := context.WithTimeout(ctx, refreshEvery)
-				_ = n.Engines.Refresh(attempt) // readiness reports a log that cannot be read
-				cancel()
-			case <-ctx.Done():
-			}
-		}
-	})
-	n.onStop(infallibly(func() {
-		stop()
-		refreshing.Wait()
-	}))
+func (n *Node) keepRefreshing(ctx context.Context) {
+	for work.Sleep(ctx, refreshEvery) == nil {
+		attempt, cancel := context.WithTimeout(ctx, refreshEvery)
+		_ = n.Engines.Refresh(attempt) // readiness reports a log that cannot be read
+		cancel()
+	}
 }
 
 // commandURL has the command's credentials, if they are this node's to give.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -94,7 +95,7 @@ func (f Follower) settleEnd(ctx context.Context) error {
 // outlastRestore holds the projections at a note until no restore is under way. Half
 // a session would be served as whole, and the sweeper would end its steps.
 func (f Follower) outlastRestore(ctx context.Context, seq uint64) error {
-	for ticks := time.Tick(restorePoll); ; {
+	for range work.Every(ctx, restorePoll) {
 		note, err := f.Log.Note(ctx)
 		if err != nil {
 			return err
@@ -103,12 +104,8 @@ func (f Follower) outlastRestore(ctx context.Context, seq uint64) error {
 			f.Views.Skip(seq)
 			return nil
 		}
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
 	}
+	return ctx.Err()
 }
 
 // repair rebuilds the projections whenever their file turns out to be damaged.

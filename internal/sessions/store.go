@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 // ErrUnavailable marks a failure of the log or the bus. The request can be sent again.
@@ -49,19 +50,15 @@ type World struct {
 func RealWorld(holder string) World {
 	return World{
 		Env:  turn.Env{Holder: holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
-		Pick: rand.IntN, Sleep: sleep, Go: spawn, Later: spawn,
+		Pick: rand.IntN, Sleep: work.Sleep, Go: spawn, Later: spawn,
 	}
 }
 
-func spawn(work func()) { go work() }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func spawn(do func()) {
+	go func() {
+		work.GrowStack()
+		do()
+	}()
 }
 
 // Config holds a store's parts.
@@ -121,25 +118,20 @@ func (st *Store) Close(ctx context.Context) {
 func (st *Store) Context() context.Context { return st.ctx }
 
 // Background starts work that [Store.Close] waits for, with the world's Go or Later.
-func (st *Store) Background(start func(func()), work func()) {
+func (st *Store) Background(start func(func()), do func()) {
 	st.background.Add(1)
 	start(func() {
 		defer st.background.Done()
-		work()
+		do()
 	})
 }
 
 // every calls do at each interval until ctx ends.
 func every(ctx context.Context, logger *slog.Logger, interval time.Duration, what string, do func() error) {
 	var errs repeats
-	for ticks := time.Tick(interval); ; {
+	for range work.Every(ctx, interval) {
 		if err := do(); errs.isNews(err) && ctx.Err() == nil {
 			logger.Error("could not "+what, "error", err)
-		}
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
 		}
 	}
 }

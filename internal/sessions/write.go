@@ -111,9 +111,11 @@ func (s *Session) put(ctx context.Context, publish func(context.Context, events.
 	if err != nil {
 		return err
 	}
+	decoded := record.Decoded()
+	s.shard.Views.Expect(decoded)
 	done := s.store.cfg.Writing(ctx, frame)
 	// A client that goes away must not leave the write's fate unknown.
-	record.Seq, err = publish(context.WithoutCancel(ctx), record, after)
+	decoded.Seq, err = publish(context.WithoutCancel(ctx), record, after)
 	done(err)
 	s.Current = err == nil
 	if errors.Is(err, store.ErrConflict) {
@@ -126,7 +128,7 @@ func (s *Session) put(ctx context.Context, publish func(context.Context, events.
 		return Unavailable(err)
 	}
 	s.Notes = nil
-	return s.state.Apply(record)
+	return s.state.Apply(decoded)
 }
 
 func (s *Session) writeIdle(ctx context.Context, decide Decision) error {

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	jsonv1 "github.com/go-json-experiment/json/v1"
@@ -109,19 +110,20 @@ func (e *WireError) Unwrap() error { return namedErrors[e.Code] }
 
 // EncodeAnswer writes err, or the result if there is none.
 func EncodeAnswer(result any, err error) []byte {
-	var a Answer
+	var text []byte
 	if err == nil {
-		a.Result, err = json.Marshal(result)
+		text, err = json.Marshal(result)
 	}
-	if err != nil {
-		a = Answer{Error: &WireError{Message: err.Error()}}
-		for code, named := range namedErrors {
-			if errors.Is(err, named) {
-				a.Error.Code = code
-			}
+	if err == nil {
+		return slices.Concat([]byte(`{"result":`), text, []byte("}"))
+	}
+	failure := &WireError{Message: err.Error()}
+	for code, named := range namedErrors {
+		if errors.Is(err, named) {
+			failure.Code = code
 		}
 	}
-	text, _ := json.Marshal(a) // its parts are strings and checked JSON
+	text, _ = json.Marshal(Answer{Error: failure}) // it holds only strings
 	return text
 }
 

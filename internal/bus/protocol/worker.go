@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -149,6 +150,7 @@ func (w *Worker) Stop(drained <-chan struct{}) {
 // take acknowledges a call only after sending its result, so that another worker
 // gets the call if this one dies.
 func (w *Worker) take(msg jetstream.Msg) {
+	work.GrowStack()
 	var c Call
 	if err := jsonv1.Unmarshal(msg.Data(), &c); err != nil {
 		w.logger.Warn("dropped an unreadable call", "subject", msg.Subject(), "error", err)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -72,8 +73,7 @@ type Peers struct {
 	conn    *nats.Conn
 	started time.Time
 	subs    []*nats.Subscription
-	stop    context.CancelFunc
-	done    chan struct{}
+	stop    func()
 
 	mu       sync.Mutex
 	others   map[string]*presence
@@ -85,7 +85,7 @@ type Peers struct {
 // Join starts this gateway's heartbeats.
 func Join(conn *nats.Conn, cfg Config) (*Peers, error) {
 	p := &Peers{
-		cfg: cfg, conn: conn, started: time.Now(), done: make(chan struct{}),
+		cfg: cfg, conn: conn, started: time.Now(),
 		others: map[string]*presence{}, answers: map[string]Answerer{}, describe: func() engine.JSON { return "" },
 	}
 	for subject, handle := range map[string]nats.MsgHandler{
@@ -97,25 +97,20 @@ func Join(conn *nats.Conn, cfg Config) (*Peers, error) {
 		}
 		p.subs = append(p.subs, sub)
 	}
-	var ctx context.Context
-	ctx, p.stop = context.WithCancel(context.Background())
-	go func() {
-		defer close(p.done)
-		for ticks := time.Tick(beatEvery); ctx.Err() == nil && !cfg.Alone; {
-			p.beat(false)
-			select {
-			case <-ticks:
-			case <-ctx.Done():
-			}
+	p.stop = work.Start(func(ctx context.Context) {
+		if cfg.Alone {
+			return
 		}
-	}()
+		for range work.Every(ctx, beatEvery) {
+			p.beat(false)
+		}
+	})
 	return p, nil
 }
 
 // Leave tells the others, so that they need not wait for this gateway's silence.
 func (p *Peers) Leave() {
 	p.stop()
-	<-p.done
 	for _, sub := range p.subs {
 		_ = sub.Unsubscribe() // fails only if it is gone already
 	}

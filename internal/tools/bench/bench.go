@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Config describes a run.
@@ -126,11 +125,3 @@ func (r *run) inScratch(ctx context.Context, p part) (err error) {
 
 // sized scales a count, and never to nothing.
 func (r *run) sized(n int) int { return max(1, int(float64(n)*r.Size)) }
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}

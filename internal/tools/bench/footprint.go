@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 // Start is how long a process took to be ready, and what it held when it had been idle for 3 s.
@@ -22,7 +23,7 @@ func (r *run) timeStart(ctx context.Context) (g *child, start Start, err error) 
 		return nil, start, err
 	}
 	start.ReadyMs = millis(time.Since(g.started))
-	if err = pause(ctx, time.Duration(r.sized(3000))*time.Millisecond); err == nil {
+	if err = work.Sleep(ctx, time.Duration(r.sized(3000))*time.Millisecond); err == nil {
 		start.Usage, err = g.usage(ctx)
 	}
 	return g, start, err

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -131,7 +133,7 @@ func (r *run) soak(ctx context.Context) error {
 	group.Go(func() error {
 		defer over.Store(true)
 		for began := time.Now(); len(r.report.Soak) < samples; {
-			if err := pause(ctx, time.Duration(r.sized(60_000))*time.Millisecond); err != nil {
+			if err := work.Sleep(ctx, time.Duration(r.sized(60_000))*time.Millisecond); err != nil {
 				return err
 			}
 			usage, err := g.usage(ctx)
