@@ -55,10 +55,7 @@ func (l *Log) publishOver(ctx context.Context, r events.Record, after uint64, he
 		if readable != 0 {
 			return 0, ErrConflict
 		}
-		seq, err = l.publish(ctx, r, c.end, header)
-	}
-	if errors.Is(err, ErrConflict) {
-		return 0, ErrConflict
+		return l.publish(ctx, r, c.end, header)
 	}
 	return seq, err
 }

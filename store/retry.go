@@ -24,17 +24,18 @@ const (
 )
 
 // retry makes a request until it has an answer that will not change by waiting.
-func (c Config) retry(ctx context.Context, request func(context.Context) error) error {
+func retry[T any](ctx context.Context, c Config, request func(context.Context) (T, error)) (answer T, err error) {
 	for start, pause := time.Now(), firstPause; ; pause = min(2*pause, maxPause) {
 		if c.Available != nil {
 			if err := c.Available(); err != nil {
-				return err
+				return answer, err
 			}
 		}
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-		err := request(attempt)
-		if cancel(); !isTransient(err) || ctx.Err() != nil || time.Since(start) > retryFor {
-			return err
+		answer, err = request(attempt)
+		cancel()
+		if !isTransient(err) || ctx.Err() != nil || time.Since(start) > retryFor {
+			return answer, err
 		}
 		time.Sleep(pause)
 	}

@@ -30,11 +30,7 @@ func (l *Log) Scan(ctx context.Context, after, through uint64, visit func(events
 		}
 	}
 	for after < through {
-		var msg *jetstream.RawStreamMsg
-		err := l.cfg.retry(ctx, func(ctx context.Context) (err error) {
-			msg, err = l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(events.AllSubjects))
-			return err
-		})
+		msg, err := l.next(ctx, events.AllSubjects, after)
 		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Sequence > through {
 			return nil
 		}

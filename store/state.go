@@ -45,11 +45,7 @@ func (c *Control) State(ctx context.Context) (StreamState, error) {
 
 // stateOf takes a handle of its own, because asking through a shared one writes to it.
 func stateOf(ctx context.Context, js jetstream.JetStream, cfg Config, name string) (StreamState, error) {
-	var stream jetstream.Stream
-	err := cfg.retry(ctx, func(ctx context.Context) (err error) {
-		stream, err = js.Stream(ctx, name)
-		return err
-	})
+	stream, err := retry(ctx, cfg, func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, name) })
 	if err != nil {
 		return StreamState{Name: name}, fmt.Errorf("describe the stream %s: %w", name, err)
 	}

@@ -111,11 +111,7 @@ func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64
 	if err := l.cfg.room(len(r.Data) + len(r.Body)); err != nil {
 		return 0, err
 	}
-	seq, err := l.publish(ctx, r, after, nats.Header{})
-	if errors.Is(err, ErrConflict) {
-		return 0, ErrConflict
-	}
-	return seq, err
+	return l.publish(ctx, r, after, nats.Header{})
 }
 
 func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (uint64, error) {
@@ -126,17 +122,14 @@ func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header
 		}
 	}
 	msg := &nats.Msg{Subject: r.Subject, Header: header, Data: r.Data}
-	var seq uint64
 	unsure := false // whether an earlier attempt may have been stored
-	err := l.cfg.retry(ctx, func(ctx context.Context) error {
+	ack, err := retry(ctx, l.cfg, func(ctx context.Context) (*jetstream.PubAck, error) {
 		if err := l.cfg.room(0); err != nil {
-			return err
+			return nil, err
 		}
 		ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithRetryAttempts(0))
-		if unsure = unsure || errors.Is(err, context.DeadlineExceeded); err == nil {
-			seq = ack.Sequence
-		}
-		return err
+		unsure = unsure || errors.Is(err, context.DeadlineExceeded)
+		return ack, err
 	})
 	switch {
 	case hasCode(err, errCodeWrongSequence) && unsure:
@@ -146,16 +139,19 @@ func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header
 	case err != nil:
 		return 0, fmt.Errorf("append to the log: %w", err)
 	}
-	return seq, nil
+	return ack.Sequence, nil
+}
+
+// next returns the first record after that sequence among the subjects that match.
+func (l *Log) next(ctx context.Context, subjects string, after uint64) (*jetstream.RawStreamMsg, error) {
+	return retry(ctx, l.cfg, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subjects))
+	})
 }
 
 // find tells a lost race from a lost acknowledgement.
 func (l *Log) find(ctx context.Context, r events.Record, after uint64) (uint64, error) {
-	var next *jetstream.RawStreamMsg
-	err := l.cfg.retry(ctx, func(ctx context.Context) (err error) {
-		next, err = l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(r.Subject))
-		return err
-	})
+	next, err := l.next(ctx, r.Subject, after)
 	switch {
 	case err == nil && bytes.Equal(next.Data, r.Data):
 		return next.Sequence, nil
@@ -182,12 +178,7 @@ func (l *Log) Lost(ctx context.Context, subject string, seq uint64) (bool, error
 	const looks = 3
 	for look := range looks {
 		time.Sleep(time.Duration(look) * maxPause / 2)
-		var stream jetstream.Stream
-		err := l.cfg.retry(ctx, func(ctx context.Context) (err error) {
-			stream, err = l.js.Stream(ctx, l.name)
-			return err
-		})
-		if err != nil || stream.CachedInfo().State.LastSeq < seq {
+		if state, err := l.State(ctx); err != nil || state.Last < seq {
 			return false, err
 		}
 		if end, err := l.SubjectEnd(ctx, subject); err != nil || end >= seq {
@@ -198,10 +189,9 @@ func (l *Log) Lost(ctx context.Context, subject string, seq uint64) (bool, error
 }
 
 // lastOf returns an empty message if the subject has none.
-func lastOf(ctx context.Context, cfg Config, stream jetstream.Stream, subject string) (last *jetstream.RawStreamMsg, err error) {
-	err = cfg.retry(ctx, func(ctx context.Context) (err error) {
-		last, err = stream.GetLastMsgForSubject(ctx, subject)
-		return err
+func lastOf(ctx context.Context, cfg Config, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	last, err := retry(ctx, cfg, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return stream.GetLastMsgForSubject(ctx, subject)
 	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return &jetstream.RawStreamMsg{}, nil

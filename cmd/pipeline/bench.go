@@ -76,10 +76,7 @@ func runBench(cmd *cobra.Command, cfg bench.Config) (_ *bench.Report, err error)
 
 // serveInstantModel is for scripts/bench-peers.
 func serveInstantModel(cmd *cobra.Command, _ []string) error {
-	model, err := bench.StartModel()
-	if err != nil {
-		return err
-	}
+	model := bench.StartModel()
 	defer model.Close()
 	fmt.Fprintln(cmd.OutOrStdout(), "The model is listening on", model.URL)
 	<-cmd.Context().Done()

@@ -61,7 +61,7 @@ there instead, in sessions that it deletes afterwards.`,
 			if err != nil {
 				return err
 			}
-			defer stop()
+			defer func() { _ = stop() }() // its folder goes anyway
 		}
 		return c.evaluate(cmd, conversations, *budgets)
 	}

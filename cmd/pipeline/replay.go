@@ -24,23 +24,37 @@ type replayFlags struct {
 
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "replay FILE", Short: "Check an export and print its timeline, with no gateway or model", Args: takes(1),
+		Use: "replay FILE [-- COMMAND...]", Short: "Check an export and print its timeline, with no gateway or model",
 		Long: `Check an export and print its timeline, with no gateway or model.
 
 It checks the hash chain, folds every event, and rebuilds every prompt against its hash.
-At the first damage it says where that is, and exits with 1. FILE can be -.`,
+At the first damage it says where that is, and exits with 1. FILE can be -.
+
+With --engine, --context-window or another limit, it reruns the turns instead, and shows
+how each prompt would differ. An engine that is not built in runs on a scratch bus, as
+the command after --, or as a worker that you start with the URL that is printed.`,
 	}
 	var f replayFlags
 	cmd.Flags().StringVar(&f.until, "until", "", "stop after the `event` with this id")
 	cmd.Flags().StringVar(&f.prompt, "prompt", "", "print only the request body of the prompt with this `id`")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("prompt", "until")
+	w := newWhatIf(cmd, &f)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.ArgsLenAtDash() == 1 {
+			args, w.command = args[:1], args[1:]
+		}
+		if err := takes(1)(cmd, args); err != nil {
+			return err
+		}
 		file, err := openInput(cmd, args[0])
 		if err != nil {
 			return err
 		}
 		defer file.Close()
+		if w.isAsked() {
+			return w.run(cmd, file)
+		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		if f.prompt != "" {
 			err = replayPrompt(out, file, f.prompt)
@@ -49,7 +63,6 @@ At the first damage it says where that is, and exits with 1. FILE can be -.`,
 		}
 		return cmp.Or(out.Flush(), err)
 	}
-	addWhatIf(cmd, &f)
 	return cmd
 }
 

@@ -19,57 +19,39 @@ import (
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
-const whatIfHelp = `
-
-With --engine, --context-window or another limit, it reruns the turns instead, and shows
-how each prompt would differ. An engine that is not built in runs on a scratch bus, as
-the command after --, or as a worker that you start with the URL that is printed.`
-
 // whatIf is a replay through another engine, or with other limits.
 type whatIf struct {
 	*replayFlags
 	engine, upstream string
 	limits           turn.Limits
+	flags            *pflag.FlagSet
 	// command is the engine's process, if it is to be started.
 	command []string
 }
 
-// addWhatIf gives cmd the flags of a what-if, any of which makes it run one.
-func addWhatIf(cmd *cobra.Command, f *replayFlags) {
-	w := &whatIf{replayFlags: f, limits: turn.DefaultLimits}
-	w.limits.Window = 0
+// newWhatIf gives cmd the flags of a what-if.
+func newWhatIf(cmd *cobra.Command, f *replayFlags) *whatIf {
 	flags := pflag.NewFlagSet("what-if", pflag.ContinueOnError)
+	w := &whatIf{replayFlags: f, limits: turn.DefaultLimits, flags: flags}
+	w.limits.Window = 0
 	flags.StringVar(&w.engine, "engine", "", "rerun through the engine with this `id`, instead of the recorded one")
 	flags.StringVar(&w.upstream, "upstream", "", "`URL` of a model to ask where no recorded answer fits; key in PIPELINE_UPSTREAM_KEY")
 	node.LimitFlags(flags, &w.limits)
 	flags.Lookup("context-window").Usage = "rerun with a window of this many tokens, instead of the recorded one"
 	cmd.Flags().AddFlagSet(flags)
 	flags.VisitAll(func(flag *pflag.Flag) { cmd.MarkFlagsMutuallyExclusive("prompt", flag.Name) })
-
-	plain := cmd.RunE
-	cmd.Use, cmd.Long, cmd.Args = cmd.Use+" [-- COMMAND...]", cmd.Long+whatIfHelp, cobra.ArbitraryArgs
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if cmd.ArgsLenAtDash() == 1 {
-			args, w.command = args[:1], args[1:]
-		}
-		if err := takes(1)(cmd, args); err != nil {
-			return err
-		}
-		asked := len(w.command) > 0
-		if flags.VisitAll(func(flag *pflag.Flag) { asked = asked || flag.Changed }); !asked {
-			return plain(cmd, args)
-		}
-		return w.run(cmd, args[0])
-	}
+	return w
 }
 
-func (w *whatIf) run(cmd *cobra.Command, path string) error {
-	options := whatif.Options{Window: w.limits.Window, Adjust: w.adjust(cmd.Flags())}
-	file, err := openInput(cmd, path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
+// isAsked is true once any of its flags, or a command, is given.
+func (w *whatIf) isAsked() bool {
+	asked := len(w.command) > 0
+	w.flags.VisitAll(func(flag *pflag.Flag) { asked = asked || flag.Changed })
+	return asked
+}
+
+func (w *whatIf) run(cmd *cobra.Command, file io.Reader) error {
+	options := whatif.Options{Window: w.limits.Window, Adjust: w.adjust}
 	recording, err := whatif.Load(file, w.until)
 	if err != nil {
 		return err
@@ -90,17 +72,15 @@ func (w *whatIf) run(cmd *cobra.Command, path string) error {
 	})
 }
 
-// adjust returns what puts the limits that were given in the place of recorded ones.
-func (w *whatIf) adjust(flags *pflag.FlagSet) func(*turn.Limits) {
-	return func(l *turn.Limits) {
-		recorded := pflag.NewFlagSet("recorded", pflag.ContinueOnError)
-		node.LimitFlags(recorded, l)
-		recorded.VisitAll(func(flag *pflag.Flag) {
-			if given := flags.Lookup(flag.Name); given.Changed {
-				_ = flag.Value.Set(given.Value.String()) // the same flag has taken it once
-			}
-		})
-	}
+// adjust puts the limits that were given in the place of recorded ones.
+func (w *whatIf) adjust(l *turn.Limits) {
+	recorded := pflag.NewFlagSet("recorded", pflag.ContinueOnError)
+	node.LimitFlags(recorded, l)
+	recorded.VisitAll(func(flag *pflag.Flag) {
+		if given := w.flags.Lookup(flag.Name); given.Changed {
+			_ = flag.Value.Set(given.Value.String()) // the same flag has taken it once
+		}
+	})
 }
 
 // whatIfReport has the rows that were made before any failure.

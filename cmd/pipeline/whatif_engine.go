@@ -33,17 +33,17 @@ func (w *whatIf) withEngine(ctx context.Context, stderr io.Writer, use func(*bus
 	case builtin && len(w.command) == 0:
 		return use(bus.Direct(open()))
 	}
-	bus, err := node.StartScratchBus(ctx, w.engine, slog.New(slog.NewTextHandler(stderr, nil)))
+	n, _, err := node.StartScratch(ctx, slog.New(slog.DiscardHandler), nil)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, bus.Close()) }()
+	defer func() { err = errors.Join(err, n.Stop()) }()
 	if len(w.command) == 0 {
-		fmt.Fprintf(stderr, "The engine %s is not built in. Start its worker within %s, with\n  PIPELINE_BUS_URL=%s\n", w.engine, workerWait, bus.URL)
+		fmt.Fprintf(stderr, "The engine %s is not built in. Start its worker within %s, with\n  PIPELINE_BUS_URL=%s\n", w.engine, workerWait, n.WorkerURL(w.engine))
 	}
 	waiting, cancel := context.WithTimeoutCause(ctx, workerWait, fmt.Errorf("%s have passed", workerWait))
 	defer cancel()
-	client, err := bus.Await(waiting, w.command)
+	client, err := n.AwaitWorker(waiting, w.engine, w.command, slog.New(slog.NewTextHandler(stderr, nil)))
 	if err != nil {
 		return err
 	}

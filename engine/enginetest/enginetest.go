@@ -16,16 +16,14 @@
 package enginetest
 
 import (
-	"context"
+	"log/slog"
 	"testing"
-	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/conformance"
 )
-
-const disposeTimeout = 10 * time.Second
 
 // Run makes each check in a subtest, named for its rule, on a new engine from
 // factory. A check of a hook that the engine lacks is skipped. An engine that is an
@@ -47,20 +45,7 @@ func Run(t *testing.T, factory func(t *testing.T) engine.Engine) {
 }
 
 func dispose(t *testing.T, e engine.Engine) {
-	disposer, ok := e.(engine.Disposer)
-	if !ok {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), disposeTimeout)
-	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- disposer.Dispose(ctx) }()
-	select {
-	case err := <-done:
-		if err != nil {
-			t.Errorf("dispose failed: %v", err)
-		}
-	case <-ctx.Done():
-		t.Errorf("dispose did not return within %s", disposeTimeout)
+	if err := protocol.EnginePlugin(e, false).Dispose(slog.Default()); err != nil {
+		t.Errorf("dispose failed: %v", err)
 	}
 }

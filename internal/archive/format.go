@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -27,8 +26,6 @@ const (
 	kindControl = 'C' // the control log's last record
 	kindTrailer = 'T' // the SHA-256 of all before this field's length
 )
-
-var subjectPattern = regexp.MustCompile(`^pipeline\.log\.[0-9a-f]\.[0-9a-f]{32}$`)
 
 // Summary describes a backup.
 type Summary struct {
@@ -138,7 +135,7 @@ func scan(in io.Reader, visit func(place uint64, r events.Record) error) (summar
 		switch string(r.take(1)) {
 		case string(kindRecord):
 			record := events.Record{Subject: string(r.field()), Data: r.field(), Body: r.field()}
-			if summary.Records++; !subjectPattern.MatchString(record.Subject) {
+			if summary.Records++; !frameSubject.MatchString(record.Subject) {
 				r.fail("it is damaged before byte %d: record %d has no session's subject", r.offset, summary.Records)
 			}
 			if r.err == nil {

@@ -3,6 +3,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,12 +83,8 @@ type localPlugin struct {
 
 // NewHost sets up the work queue and listens for results.
 func NewHost(ctx context.Context, conn *nats.Conn, cfg HostConfig) (*Host, error) {
-	if cfg.MaxResultBytes == 0 {
-		cfg.MaxResultBytes = defaultMaxResultBytes
-	}
-	if cfg.Logger == nil {
-		cfg.Logger = slog.Default()
-	}
+	cfg.MaxResultBytes = cmp.Or(cfg.MaxResultBytes, defaultMaxResultBytes)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return nil, err

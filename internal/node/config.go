@@ -103,7 +103,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.BoolVar(&c.DeliverTwice, "deliver-twice", false, "make every call to an engine twice, to test it")
 
 	c.Routes.Limits = turn.DefaultLimits
-	modelSettings(s, &c.Routes.Limits)
+	LimitFlags(s, &c.Routes.Limits)
 	s.StringVar(&c.Routes.Summary.Model, "summary-model", "", "`model` for summaries (default: the turn's model)")
 	s.Var(names(&c.Routes.Summary.Fallbacks), "summary-fallbacks", "models to try in order when a summary fails, with commas between")
 	s.StringVar(&c.Routes.Summary.Guidance, "summary-guidance", "", "`text` to add to the summary prompt")
@@ -144,12 +144,13 @@ func (c *Config) settings() *pflag.FlagSet {
 	return s
 }
 
-// modelSettings adds the settings that the file can also give for each model.
-func modelSettings(s *pflag.FlagSet, l *turn.Limits) {
+// LimitFlags adds the settings that size prompts, which the file can also give for each model.
+// Their defaults are l's.
+func LimitFlags(s *pflag.FlagSet, l *turn.Limits) {
 	s.Var(count(&l.Window, l.Window, 256, maxCount), "context-window", "tokens, for models that the file does not list")
 	s.Var(count(&l.MaxInput, l.MaxInput, 0, maxCount), "max-input-tokens", "most tokens in a prompt, where that is less than the window")
 	s.Var(count(&l.MaxOutput, l.MaxOutput, 0, maxCount), "max-output-tokens", "most tokens to ask for in a reply")
-	s.Var((*threshold)(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")
+	s.Var(threshold(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")
 	s.Var(count(&l.Reserve, l.Reserve, 0, maxCount), "reserve-tokens", "tokens kept free for the reply, up to a quarter of the window")
 	s.Var(count(&l.KeepRecent, l.KeepRecent, 0, maxCount), "keep-recent-tokens", "most tokens that a compaction keeps word for word")
 	s.Var(count(&l.Pruning.Above, l.Pruning.Above, 0, maxCount), "prune-tool-results", "tokens above which an old tool result is an excerpt in the prompt, or 0 for never")

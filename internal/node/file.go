@@ -120,17 +120,11 @@ func likelyCause(text []byte) string {
 }
 
 func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func(string) string) error {
-	var backends, models, tokens *yaml.Node
+	sections := map[string]*yaml.Node{}
 	err := eachMember(root, "the file", foldKey, func(key, value *yaml.Node) error {
-		switch foldKey(key.Value) {
-		case "backends":
-			backends = value
-			return nil
-		case "models":
-			models = value
-			return nil
-		case "tokens":
-			tokens = value
+		switch name := foldKey(key.Value); name {
+		case "backends", "models", "tokens":
+			sections[name] = value
 			return nil
 		case "plugins":
 			return c.readCommands(value)
@@ -139,14 +133,14 @@ func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func
 		}
 		return applySetting(settings, key, value)
 	})
-	if err == nil && tokens != nil {
-		err = c.readTokens(tokens, getenv) // once token is known, which none may repeat
+	if err == nil && sections["tokens"] != nil {
+		err = c.readTokens(sections["tokens"], getenv) // once token is known, which none may repeat
 	}
-	if err == nil && backends != nil {
-		err = c.readBackends(backends, getenv)
+	if err == nil && sections["backends"] != nil {
+		err = c.readBackends(sections["backends"], getenv)
 	}
-	if err == nil && models != nil {
-		err = c.readModels(models) // last, since they inherit what they leave out
+	if err == nil && sections["models"] != nil {
+		err = c.readModels(sections["models"]) // last, since they inherit what they leave out
 	}
 	return err
 }

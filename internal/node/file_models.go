@@ -18,7 +18,7 @@ func (c *Config) readModels(models *yaml.Node) error {
 	return eachMember(models, "models", strings.Clone, func(model, members *yaml.Node) error {
 		var wanted modelRoute
 		limits, own := c.Routes.Limits, pflag.NewFlagSet(model.Value, pflag.ContinueOnError)
-		modelSettings(own, &limits)
+		LimitFlags(own, &limits)
 		own.StringVar(&wanted.backend, "backend", "", "")
 		own.StringVar(&wanted.name, "name", "", "")
 		own.Var(choice(&wanted.profile, profiles...), "profile", "")

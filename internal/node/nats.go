@@ -61,9 +61,7 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 			return nil, err
 		}
 	}
-	if err := cfg.secureBus(opts); err != nil {
-		return nil, err
-	}
+	cfg.secureBus(opts)
 	if err := mend(cfg, logger); err != nil {
 		return nil, err
 	}

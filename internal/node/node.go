@@ -22,6 +22,7 @@ import (
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/backend"
+	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
@@ -50,6 +51,7 @@ type Node struct {
 	shards   []archive.Shard
 	pipeline *handlers.Pipeline
 	commands *commands
+	workers  *bus.Host
 	// gateway is nil until the node can serve, and starting says why.
 	gateway  atomic.Pointer[gateway.Gateway]
 	starting atomic.Value

@@ -29,7 +29,8 @@ func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Con
 	if cfg.Host, cfg.Local, err = n.openBus(ctx, holder, cfg.Builtins); err != nil {
 		return err
 	}
-	n.commands = &commands{logger: n.logger, grace: n.cfg.ShutdownTimeout, running: map[string]supervised{}, busURL: n.commandURL}
+	n.workers = cfg.Host
+	n.commands = &commands{logger: n.logger, grace: n.cfg.ShutdownTimeout, running: map[string]supervised{}, busURL: n.WorkerURL}
 	n.onStop(infallibly(n.commands.stop))
 	var started atomic.Bool
 	cfg.Changed = func(id string, credentials bool) {
@@ -122,8 +123,8 @@ func (n *Node) keepRefreshing(ctx context.Context) {
 	}
 }
 
-// commandURL has the command's credentials, if they are this node's to give.
-func (n *Node) commandURL(id string) string {
+// WorkerURL is the bus's, with a plugin's credentials if they are this node's to give.
+func (n *Node) WorkerURL(id string) string {
 	if n.nats == nil {
 		return n.BusURL()
 	}

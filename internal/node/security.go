@@ -15,14 +15,13 @@ import (
 
 // secureBus sets up the listener that engines connect to. It must be called on the copy
 // of the configuration that the bus then takes its token from.
-func (c *Config) secureBus(opts *server.Options) error { //nolint:unparam // its files were read with the configuration
+func (c *Config) secureBus(opts *server.Options) {
 	if c.Token == "" && len(c.Tokens) > 0 {
 		c.Token = rand.Text() // nobody has it, so only plugins' own credentials are left
 	}
 	if c.busCert != nil {
 		opts.TLSConfig, opts.TLSTimeout = c.busCert.serverConfig(), authTimeout.Seconds()
 	}
-	return nil
 }
 
 // loadCertificates reads those of the two listeners, and tells the commands how to trust the bus.

@@ -125,11 +125,11 @@ func names(target *[]string) pflag.Value {
 	}, func(list []string) string { return strings.Join(list, ",") }}
 }
 
-type threshold turn.Threshold
+func threshold(target *turn.Threshold) pflag.Value {
+	return value[turn.Threshold]{target, "size", parseThreshold, formatThreshold}
+}
 
-func (*threshold) Type() string { return "size" }
-
-func (t *threshold) String() string {
+func formatThreshold(t turn.Threshold) string {
 	switch {
 	case t.Off:
 		return "off"
@@ -141,22 +141,20 @@ func (t *threshold) String() string {
 	return "auto"
 }
 
-func (t *threshold) Set(text string) error {
-	text = strings.ToLower(strings.TrimSpace(text))
+func parseThreshold(text string) (turn.Threshold, error) {
+	text = strings.ToLower(text)
 	number, isPercent := strings.CutSuffix(text, "%")
 	percent, _ := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	// A bare 80 is far more likely a percentage without its sign than a count.
 	switch tokens, _ := parseCount(text); {
 	case text == "auto":
-		*t = threshold{}
+		return turn.Threshold{}, nil
 	case text == "off" || text == "false":
-		*t = threshold{Off: true}
+		return turn.Threshold{Off: true}, nil
 	case isPercent && percent > 0 && percent <= 100:
-		*t = threshold{Percent: percent}
+		return turn.Threshold{Percent: percent}, nil
 	case tokens > 100 && tokens <= maxCount:
-		*t = threshold{Tokens: tokens}
-	default:
-		return errors.New("it must be more than 100 tokens, a percentage such as 80%, auto or off")
+		return turn.Threshold{Tokens: tokens}, nil
 	}
-	return nil
+	return turn.Threshold{}, errors.New("it must be more than 100 tokens, a percentage such as 80%, auto or off")
 }

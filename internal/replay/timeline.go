@@ -13,11 +13,7 @@ import (
 // Describe says in a line what an event records. It returns "" for bookkeeping that
 // a timeline reads better without. The line may hold users' text.
 func Describe(e events.Event) string {
-	return cmp.Or(describeSession(e.Data), describeTurn(e.Data), describeContext(e.Data), describeWork(e.Data))
-}
-
-func describeSession(data events.Data) string {
-	switch d := data.(type) {
+	switch d := e.Data.(type) {
 	case *events.Created:
 		if d.Origin != nil {
 			return fmt.Sprintf("%q, from %q with %s", d.Key, d.Origin.Key, count(d.Origin.Length, "message"))
@@ -39,12 +35,6 @@ func describeSession(data events.Data) string {
 		return d.ChildID
 	case *events.SubagentEnded:
 		return d.ChildID + ", " + cmp.Or(string(d.Reason), "rolled back")
-	}
-	return ""
-}
-
-func describeTurn(data events.Data) string {
-	switch d := data.(type) {
 	case *events.Admitted:
 		return describeEntries(d.Entries)
 	case *events.Planned:
@@ -61,6 +51,38 @@ func describeTurn(data events.Data) string {
 	case *events.Committed:
 		return phrase(string(d.Reason), when(d.Idle, "an idle heartbeat"), when(len(d.Entries) > 0, "%s", describeEntries(d.Entries)),
 			"the transcript has "+count(d.Length, "message"))
+	case *events.Compacted:
+		return fmt.Sprintf("by %s, %d to %d tokens, through entry %s: %s", d.Engine, d.TokensBefore, d.TokensAfter, d.Through, excerpt(d.Summary.Summary))
+	case *events.ViewChanged:
+		return describeView(d)
+	case *events.CompactionSkipped:
+		return phrase("by "+d.Engine, when(d.Failed, "it failed"), d.Reason)
+	case *events.CompactionUndone:
+		return "summary " + d.Summary
+	case *events.Pruned:
+		return count(len(d.Entries), "message") + " of this turn cut to fit"
+	case *events.Pinned:
+		return phrase("entry "+d.Entry, when(!d.Pinned, "no longer"))
+	case *events.Rewritten:
+		return count(len(d.Entries), "message") + " by " + d.Engine
+	case *events.EngineAdvanced:
+		calls := []string{d.Engine, when(d.Bootstrapped, "caught up by itself"), when(d.Excused, "not there to call")}
+		for _, t := range d.Timings {
+			calls = append(calls, t.Point+" "+micros(t.Micros))
+		}
+		return phrase(calls...)
+	case *events.EngineFailed:
+		return fmt.Sprintf("%s in %s%s: %s", d.Engine, d.Operation, when(d.Quarantined, ", and was quarantined"), d.Cause)
+	case *events.Succeeded:
+		return d.Engine + " knows the session as " + d.SessionID
+	case *events.LeaseAccepted:
+		return d.Purpose + " by " + d.Engine
+	case *events.LeaseReleased:
+		return phrase(d.Lease, when(d.Expired, "expired"))
+	case *events.NoticeOwed:
+		return d.Method + " to " + d.Engine
+	case *events.NoticeSettled:
+		return when(d.Dropped != "", "given up: %s", d.Dropped)
 	}
 	return ""
 }
@@ -88,26 +110,6 @@ func DescribeTokens(b events.Breakdown) string {
 		part("history", b.History), part("engine additions", b.Additions), part("current turn", b.Turn))
 }
 
-func describeContext(data events.Data) string {
-	switch d := data.(type) {
-	case *events.Compacted:
-		return fmt.Sprintf("by %s, %d to %d tokens, through entry %s: %s", d.Engine, d.TokensBefore, d.TokensAfter, d.Through, excerpt(d.Summary.Summary))
-	case *events.ViewChanged:
-		return describeView(d)
-	case *events.CompactionSkipped:
-		return phrase("by "+d.Engine, when(d.Failed, "it failed"), d.Reason)
-	case *events.CompactionUndone:
-		return "summary " + d.Summary
-	case *events.Pruned:
-		return count(len(d.Entries), "message") + " of this turn cut to fit"
-	case *events.Pinned:
-		return phrase("entry "+d.Entry, when(!d.Pinned, "no longer"))
-	case *events.Rewritten:
-		return count(len(d.Entries), "message") + " by " + d.Engine
-	}
-	return ""
-}
-
 func describeView(d *events.ViewChanged) string {
 	entries := func(runs []events.Part) (total int) {
 		for _, run := range runs {
@@ -119,30 +121,6 @@ func describeView(d *events.ViewChanged) string {
 	return "the client's history has " + cmp.Or(phrase(
 		part(entries(d.Dropped), "dropped"), part(entries(d.Restored), "back again"), part(len(d.Wordings), "in another form"), part(len(d.Added), "added"),
 	), "its added messages elsewhere")
-}
-
-func describeWork(data events.Data) string {
-	switch d := data.(type) {
-	case *events.EngineAdvanced:
-		calls := []string{d.Engine, when(d.Bootstrapped, "caught up by itself"), when(d.Excused, "not there to call")}
-		for _, t := range d.Timings {
-			calls = append(calls, t.Point+" "+micros(t.Micros))
-		}
-		return phrase(calls...)
-	case *events.EngineFailed:
-		return fmt.Sprintf("%s in %s%s: %s", d.Engine, d.Operation, when(d.Quarantined, ", and was quarantined"), d.Cause)
-	case *events.Succeeded:
-		return d.Engine + " knows the session as " + d.SessionID
-	case *events.LeaseAccepted:
-		return d.Purpose + " by " + d.Engine
-	case *events.LeaseReleased:
-		return phrase(d.Lease, when(d.Expired, "expired"))
-	case *events.NoticeOwed:
-		return d.Method + " to " + d.Engine
-	case *events.NoticeSettled:
-		return when(d.Dropped != "", "given up: %s", d.Dropped)
-	}
-	return ""
 }
 
 func describeEntries(entries []engine.Entry) string {

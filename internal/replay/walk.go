@@ -43,10 +43,6 @@ func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.
 	if err != nil {
 		return nil, err
 	}
-	return walk(r, until, visit)
-}
-
-func walk(r *logfile.Reader, until string, visit func(Moment) error) (*projections.Session, error) {
 	w := walker{s: &projections.Session{}, until: until, visit: visit}
 	w.s.Inherit(r.Header.Inheritance)
 	for {

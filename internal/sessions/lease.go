@@ -45,7 +45,7 @@ func (s *Session) Lease(ctx context.Context, engineID, purpose string, term time
 	}
 	l.session = st.Open(s.Subject)
 	l.Context, l.cancel = context.WithCancelCause(trace.ContextWithSpan(st.ctx, trace.SpanFromContext(ctx)))
-	st.leases.add(l)
+	st.leases.held.Store(l, true)
 	st.background.Go(func() { l.renew(term) })
 	return l, nil
 }
@@ -75,7 +75,7 @@ func (l *Lease) Release() {
 		}
 		return nil, nil
 	}))
-	st.leases.remove(l)
+	st.leases.held.Delete(l)
 	close(l.released)
 	s.Close()
 }
@@ -108,31 +108,11 @@ func (st *Store) Leases() int { return len(st.leases.matching(anyLease)) }
 func anyLease(*Lease) bool { return true }
 
 // leases holds the leases of this process.
-type leases struct {
-	mu   sync.Mutex
-	held map[*Lease]bool
-}
-
-func (ls *leases) add(l *Lease) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.held == nil {
-		ls.held = map[*Lease]bool{}
-	}
-	ls.held[l] = true
-}
-
-func (ls *leases) remove(l *Lease) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	delete(ls.held, l)
-}
+type leases struct{ held sync.Map }
 
 func (ls *leases) matching(match func(*Lease) bool) (found []*Lease) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for l := range ls.held {
-		if match(l) {
+	for held := range ls.held.Range {
+		if l := held.(*Lease); match(l) {
 			found = append(found, l)
 		}
 	}

@@ -1,7 +1,6 @@
 package testnode
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -10,12 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 )
@@ -50,13 +49,11 @@ func StartCluster(t testing.TB, options Options) []*Gateway {
 		}
 		nodes, starts = append(nodes, g), append(starts, g.starter())
 	}
-	errs := make([]error, len(starts))
-	var starting sync.WaitGroup
-	for i, start := range starts {
-		starting.Go(func() { errs[i] = start() })
+	var starting errgroup.Group
+	for _, start := range starts {
+		starting.Go(start)
 	}
-	starting.Wait()
-	require.NoError(t, errors.Join(errs...))
+	require.NoError(t, starting.Wait())
 	return nodes
 }
 

@@ -95,10 +95,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 			return nil, fmt.Errorf("there is no part %q: the parts are %s", name, strings.Join(known, ", "))
 		}
 	}
-	model, err := StartModel()
-	if err != nil {
-		return nil, err
-	}
+	model := StartModel()
 	defer model.Close()
 	report := &Report{Platform: runtime.GOOS + "/" + runtime.GOARCH, Cores: runtime.NumCPU(), Size: cfg.Size}
 	for _, p := range parts {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"sync"
@@ -50,13 +51,11 @@ func ServeFloor(ctx context.Context, dir, model string, out io.Writer) error {
 	if err := f.openStreams(ctx); err != nil {
 		return err
 	}
-	server, address, err := listen(f)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintln(out, "The floor is listening on", address)
+	server := httptest.NewServer(f)
+	defer server.Close()
+	fmt.Fprintln(out, "The floor is listening on", server.URL)
 	<-ctx.Done()
-	return server.Close()
+	return nil
 }
 
 func (f *floor) openStreams(ctx context.Context) (err error) {

@@ -3,11 +3,10 @@ package bench
 import (
 	"bytes"
 	"fmt"
-	"net"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 const (
@@ -19,32 +18,18 @@ const (
 // request, since its own time would flatter every ratio. Its reply is the text that
 // follows as many messages as it was sent, so a client can tell that none was left out.
 type Model struct {
-	// URL is its base URL, without /v1.
-	URL    string
-	server *http.Server
+	// Its URL lacks the /v1.
+	*httptest.Server
 	// gate, if set, holds each stream after its first chunk, until it is closed.
 	gate atomic.Pointer[chan struct{}]
 }
 
 // StartModel listens on a free port of loopback.
-func StartModel() (m *Model, err error) {
-	m = &Model{}
-	m.server, m.URL, err = listen(m)
-	return m, err
+func StartModel() *Model {
+	m := &Model{}
+	m.Server = httptest.NewServer(m)
+	return m
 }
-
-func listen(handler http.Handler) (*http.Server, string, error) {
-	listener, err := net.Listen("tcp", anyPort)
-	if err != nil {
-		return nil, "", err
-	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }() // it ends when it is closed
-	return server, "http://" + listener.Addr().String(), nil
-}
-
-// Close ends its connections too.
-func (m *Model) Close() { _ = m.server.Close() }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 

@@ -6,13 +6,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 
 	"github.com/turnpipe/turnpipe/internal/node"
@@ -34,17 +34,10 @@ func Run(ctx context.Context, cfg node.Config, logger *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	m, err := startModel(samples)
-	if err != nil {
-		return err
-	}
-	defer m.server.Close()
-
-	settings := map[string]string{
-		"PIPELINE_DATA": cfg.Data, "PIPELINE_LISTEN": "127.0.0.1:0", "PIPELINE_BUS_LISTEN": "127.0.0.1:0",
-		"PIPELINE_UPSTREAM": m.url, "PIPELINE_TOKEN": rand.Text(), "PIPELINE_CONTEXT_WINDOW": strconv.Itoa(window),
-	}
-	own, err := node.LoadConfig(node.Flags(), func(name string) string { return settings[name] })
+	m := &model{samples: samples}
+	server := httptest.NewServer(m)
+	defer server.Close()
+	own, err := node.PrivateConfig("--data", cfg.Data, "--upstream", server.URL+"/v1", "--context-window", strconv.Itoa(window))
 	if err != nil {
 		return err
 	}

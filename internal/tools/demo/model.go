@@ -3,32 +3,17 @@ package demo
 import (
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/tidwall/gjson"
 )
 
-// model gives the reply that the player has set, on loopback.
+// model gives the reply that the player has set.
 type model struct {
-	url     string
-	server  *http.Server
 	samples []sample
 	next    atomic.Pointer[object]
-}
-
-func startModel(samples []sample) (*model, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	m := &model{url: "http://" + listener.Addr().String() + "/v1", samples: samples}
-	m.server = &http.Server{Handler: m, ReadHeaderTimeout: time.Minute}
-	go func() { _ = m.server.Serve(listener) }() // if it fails, so do the turns
-	return m, nil
 }
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
