@@ -71,6 +71,15 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Chat"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/messages: {$ref: "#/components/pathItems/Messages"}
+  /v1/responses: {$ref: "#/components/pathItems/Responses"}
+  /v1/messages/count_tokens: {$ref: "#/components/pathItems/Inference"}
+  /s/{key}/v1/messages: {$ref: "#/components/pathItems/MessagesInSession"}
+  /s/{key}/v1/responses: {$ref: "#/components/pathItems/ResponsesInSession"}
+  /s/{key}/v1/messages/count_tokens: {$ref: "#/components/pathItems/InferenceInSession"}
+  /auto/v1/messages: {$ref: "#/components/pathItems/Messages"}
+  /auto/v1/responses: {$ref: "#/components/pathItems/Responses"}
+  /auto/v1/messages/count_tokens: {$ref: "#/components/pathItems/Inference"}
   /v1/models:
     get:
       operationId: listModels
@@ -133,6 +142,8 @@ paths:
   /v1/audio/speech: {$ref: "#/components/pathItems/Inference"}
   /v1/audio/transcriptions: {$ref: "#/components/pathItems/Inference"}
   /v1/audio/translations: {$ref: "#/components/pathItems/Inference"}
+  /v1/responses/compact: {$ref: "#/components/pathItems/Inference"}
+  /v1/responses/input_tokens: {$ref: "#/components/pathItems/Inference"}
   /v1/rerank: {$ref: "#/components/pathItems/Inference"}
   /v1/score: {$ref: "#/components/pathItems/Inference"}
   /v1/fim/completions: {$ref: "#/components/pathItems/Inference"}
@@ -150,6 +161,8 @@ paths:
   /s/{key}/v1/audio/speech: {$ref: "#/components/pathItems/InferenceInSession"}
   /s/{key}/v1/audio/transcriptions: {$ref: "#/components/pathItems/InferenceInSession"}
   /s/{key}/v1/audio/translations: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/responses/compact: {$ref: "#/components/pathItems/InferenceInSession"}
+  /s/{key}/v1/responses/input_tokens: {$ref: "#/components/pathItems/InferenceInSession"}
   /s/{key}/v1/rerank: {$ref: "#/components/pathItems/InferenceInSession"}
   /s/{key}/v1/score: {$ref: "#/components/pathItems/InferenceInSession"}
   /s/{key}/v1/fim/completions: {$ref: "#/components/pathItems/InferenceInSession"}
@@ -167,6 +180,8 @@ paths:
   /auto/v1/audio/speech: {$ref: "#/components/pathItems/Inference"}
   /auto/v1/audio/transcriptions: {$ref: "#/components/pathItems/Inference"}
   /auto/v1/audio/translations: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/responses/compact: {$ref: "#/components/pathItems/Inference"}
+  /auto/v1/responses/input_tokens: {$ref: "#/components/pathItems/Inference"}
   /auto/v1/rerank: {$ref: "#/components/pathItems/Inference"}
   /auto/v1/score: {$ref: "#/components/pathItems/Inference"}
   /auto/v1/fim/completions: {$ref: "#/components/pathItems/Inference"}
@@ -970,6 +985,62 @@ components:
       description: A gateway that has tokens needs one, with the `admin` scope where an operation says so. On one without, everyone is an admin.
 
   pathItems:
+    Messages:
+      parameters:
+        - {name: X-Session-Key, in: header, schema: {$ref: "#/components/schemas/Key"}}
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/History"
+        - $ref: "#/components/parameters/Heartbeat"
+      post:
+        tags: [chat]
+        summary: Chat in Anthropic's Messages API
+        requestBody: {$ref: "#/components/requestBodies/Messages"}
+        responses:
+          "200": {$ref: "#/components/responses/Reply"}
+          default: {$ref: "#/components/responses/MessagesError"}
+    MessagesInSession:
+      parameters:
+        - $ref: "#/components/parameters/Key"
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/History"
+        - $ref: "#/components/parameters/Heartbeat"
+      post:
+        tags: [chat]
+        summary: Chat in Anthropic's Messages API
+        requestBody: {$ref: "#/components/requestBodies/Messages"}
+        responses:
+          "200": {$ref: "#/components/responses/Reply"}
+          default: {$ref: "#/components/responses/MessagesError"}
+    Responses:
+      parameters:
+        - {name: X-Session-Key, in: header, schema: {$ref: "#/components/schemas/Key"}}
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/History"
+        - $ref: "#/components/parameters/Heartbeat"
+      post:
+        tags: [chat]
+        summary: Chat in OpenAI's Responses API
+        requestBody: {$ref: "#/components/requestBodies/Responses"}
+        responses:
+          "200": {$ref: "#/components/responses/Reply"}
+          default: {$ref: "#/components/responses/Error"}
+    ResponsesInSession:
+      parameters:
+        - $ref: "#/components/parameters/Key"
+        - $ref: "#/components/parameters/Tenant"
+        - $ref: "#/components/parameters/IdempotencyKey"
+        - $ref: "#/components/parameters/History"
+        - $ref: "#/components/parameters/Heartbeat"
+      post:
+        tags: [chat]
+        summary: Chat in OpenAI's Responses API
+        requestBody: {$ref: "#/components/requestBodies/Responses"}
+        responses:
+          "200": {$ref: "#/components/responses/Reply"}
+          default: {$ref: "#/components/responses/Error"}
     Inference:
       post:
         tags: [inference]
@@ -1023,6 +1094,33 @@ components:
               n: {type: [integer, "null"], description: A session takes only 1.}
               isHeartbeat: {type: [boolean, "null"], description: The same as `X-Heartbeat`.}
             additionalProperties: true
+    Messages:
+      required: true
+      content:
+        application/json:
+          schema:
+            description: Anthropic's request. Members that are not listed pass through.
+            type: object
+            required: [model, messages]
+            properties:
+              model: {type: string, minLength: 1, maxLength: 512}
+              messages: {type: array, minItems: 1, items: {type: object, required: [role, content], additionalProperties: true}}
+              stream: {type: [boolean, "null"]}
+            additionalProperties: true
+    Responses:
+      required: true
+      content:
+        application/json:
+          schema:
+            description: OpenAI's request. Members that are not listed pass through.
+            type: object
+            required: [model, input]
+            properties:
+              model: {type: string, minLength: 1, maxLength: 512}
+              input: {type: [string, array], items: {type: object}}
+              previous_response_id: {type: [string, "null"], description: Continues the session that gave this id.}
+              stream: {type: [boolean, "null"]}
+            additionalProperties: true
     Inference:
       description: The provider's own request. The gateway reads only `model`.
       required: true
@@ -1052,7 +1150,8 @@ components:
       description: |
         The model's reply, which in a session is durable. A stream ends with the data `[DONE]`, or else with an error.
         The headers come only in a session, and only where they apply.
-      headers:
+      headers: &replyHeaders
+        X-Context-Not-Carried: {description: What the request had and its backend's API has no place for., schema: {type: string}}
         X-Session-Key: {description: "The session that the request went to, percent-encoded.", schema: {type: string}}
         X-Side-Call: {description: The request was no turn., schema: {type: boolean}}
         X-Turn-Id: {description: The same for each step of a tool loop., schema: {type: string}}
@@ -1070,8 +1169,25 @@ components:
           schema: {$ref: "#/components/schemas/Completion"}
         text/event-stream:
           schema: {anyOf: [{$ref: "#/components/schemas/Completion"}, {$ref: "#/components/schemas/Error"}]}
+    Reply:
+      description: The model's reply in the request's API, which in a session is durable.
+      headers: *replyHeaders
+      content: {application/json: {}, text/event-stream: {}}
+    MessagesError:
+      description: As `Error`, in Anthropic's shape.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [type, error]
+            properties:
+              type: {const: error}
+              error:
+                type: object
+                required: [type, message]
+                properties: {type: {type: string}, message: {type: string}, code: {type: string}, param: {type: string}}
     Models:
-      description: OpenAI's list of models.
+      description: OpenAI's list of models, or Anthropic's for a request with `anthropic-version`.
       content:
         application/json:
           schema:
@@ -1342,6 +1458,8 @@ components:
         purpose: {type: string, enum: [turn, side, summary, engine]}
         engine: {type: string}
         model: {type: string}
+        api: {type: string, enum: [anthropic, responses], description: "The client's API, unless that is OpenAI's chat."}
+        notCarried: {type: array, items: {type: string}, description: As in `X-Context-Not-Carried`.}
         degraded: {type: string}
         contextProjection: {$ref: "#/components/schemas/Projection"}
         thread:

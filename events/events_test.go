@@ -112,7 +112,7 @@ func TestFormat1IsRead(t *testing.T) {
 // addedInFormat2 sets every field that format 1 lacks.
 func addedInFormat2() Frame {
 	entry := engine.Entry{ID: "e1", Message: engine.NewMessage(engine.RoleUser, "hello"), Tokens: 6}
-	marks, runs := Marks{Tips: []string{"tip"}, Trail: []string{"trail"}}, []Part{{Last: "e1", Count: 2}}
+	marks, runs := Marks{Tips: []string{"tip"}, Trail: []string{"trail"}, Names: []string{"name"}}, []Part{{Last: "e1", Count: 2}}
 	return frameOf(
 		&Admitted{Holder: "node", Entries: []engine.Entry{entry}, Arrival: ArrivedWhole, Sent: "sent", Marks: marks},
 		&ViewChanged{
@@ -123,9 +123,9 @@ func addedInFormat2() Frame {
 		&Branched{Reason: BranchDiverged, SideCall: "e1"},
 		&Planned{
 			Purpose: PurposeSide, AsSent: true, Prefill: true, Quote: &Quote{Before: "b", After: "a", Parts: runs},
-			Parts: []Part{{Same: 2, From: 1}}, Limits: "limits",
+			Parts: []Part{{Same: 2, From: 1}}, Limits: "limits", API: "anthropic", EditedFrom: 2, Lost: []string{"top_k"},
 		},
-		&Replied{Entry: entry, Prefilled: 1, Marks: marks, Key: "key", Digest: "digest", Thread: "thread", Reasoned: true},
+		&Replied{Entry: entry, Prefilled: 1, Marks: marks, Key: "key", Digest: "digest", Thread: "thread", Reasoned: true, API: "responses", Repeated: "repeated"},
 		&ModelFailed{PromptAtLeast: true, Allowed: 1, Requested: 2},
 		&StepFailed{Reason: "why", Partial: &entry.Message},
 		&Committed{Length: 1, Reason: CommitAborted, Owes: "e"},

@@ -20,6 +20,8 @@ type Planned struct {
 	Engine   string  `json:"engine"`
 	Model    string  `json:"model"`
 	Renderer string  `json:"renderer"`
+	// API is the client's, in which Fields, System and Tools are written. It is empty for OpenAI's chat.
+	API string `json:"api,omitempty"`
 	// Hash is the hash of the request body.
 	Hash string `json:"hash"`
 
@@ -41,6 +43,11 @@ type Planned struct {
 	AsSent bool `json:"asSent,omitempty"`
 	// Prefill says that the last message is the start of the reply, for the model to go on from.
 	Prefill bool `json:"prefill,omitempty"`
+	// EditedFrom counts, from 1, the first message that the client would not have sent in that place.
+	// It is kept only where a renderer goes by it.
+	EditedFrom int `json:"editedFrom,omitempty"`
+	// Lost names what the request had and its backend's API has no place for.
+	Lost []string `json:"lost,omitempty"`
 
 	Tokens Breakdown `json:"tokens"`
 	// Budget is the most tokens that the prompt could have had.
@@ -121,8 +128,11 @@ type Replied struct {
 	// Prompt is empty for the running step's latest prompt.
 	Prompt string       `json:"prompt,omitempty"`
 	Entry  engine.Entry `json:"entry"`
-	// Response is the provider's response without the message, kept for retries.
+	// Response is the client's response without the message, kept for retries. API is as in [Planned],
+	// and Repeated is the hash of a literal with the members that only repeat the request.
 	Response engine.JSON `json:"response,omitempty"`
+	API      string      `json:"api,omitempty"`
+	Repeated string      `json:"repeated,omitempty"`
 	Usage    Usage       `json:"usage,omitzero"`
 	// Truncated says that the usage is too low for the model to have read the whole prompt.
 	Truncated bool `json:"truncated,omitempty"`

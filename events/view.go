@@ -42,4 +42,6 @@ type Marks struct {
 	Tips []string `json:"tips,omitempty"`
 	// Trail stands for one reply, and lasts as long as the session.
 	Trail []string `json:"trail,omitempty"`
+	// Names stand for the ids by which a client may name that reply, and last as long.
+	Names []string `json:"names,omitempty"`
 }

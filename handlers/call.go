@@ -51,7 +51,7 @@ func (rt *runtime) about(method protocol.Method) engine.Call {
 		s.Runtime.Host, s.Runtime.Mode = "turnpipe", "normal"
 		s.Model.Requested, s.Model.Resolved = rt.model, rt.model
 		s.ContextEngineSelection.SelectedID, s.ContextEngineSelection.Source = e.Owed, "configured"
-		s.Limits.PromptTokenBudget = rt.p.cfg.Models.Describe(rt.model).PromptLimit(0)
+		s.Limits.PromptTokenBudget = rt.models.Describe(rt.model).PromptLimit(0)
 		call.RuntimeSettings = s
 	}
 	return call

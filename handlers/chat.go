@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,32 +26,42 @@ type Answer struct {
 	Timing   Timing
 	// Reply is set once it is durable. A stored one has only its message and envelope.
 	Reply wire.Reply
-	// Command is set in its place if the gateway has answered by itself. Its data is an [events.CommandAnswered].
-	Command *events.Event
 }
 
 // Timing says where a request's time went.
 type Timing struct{ Queue, Assemble, Compact, Model, Log time.Duration }
 
-// Relay sends one chunk of a model's stream to the client. The answer has all but
-// its reply.
-type Relay func(a *Answer, chunk []byte) error
+// Client is the one that a request comes from. Any of its fields may be nil.
+type Client struct {
+	// Models takes the place of the host's for the request, and for the summaries that it leads to.
+	Models Models
+	// Calling is given the answer before each call to the model, when it has all but its reply.
+	Calling func(*Answer)
+	// Relay sends one event of the reply. It is set if the client wants a stream.
+	Relay func(wire.Event) error
+}
 
 // maxDetours bounds how often one request is sent on to another session. Each race for a
 // session that it loses is one that another request has won.
 const maxDetours = 256
 
 // Chat answers one request to a session. A request whose name has no key is found by its
-// history. Relay is nil unless the client wants a stream. The answer describes a failure too,
-// as far as the request got.
-func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*Answer, error) {
+// history. The answer describes a failure too, as far as the request got.
+func (p *Pipeline) Chat(ctx context.Context, req turn.Request, client Client) (*Answer, error) {
 	a := &Answer{}
+	client.Models = cmp.Or(client.Models, p.cfg.Models)
+	if req.Chat.Referrer != nil {
+		var err error
+		if req, err = p.resolve(ctx, req); err != nil {
+			return a, err
+		}
+	}
 	req = req.Read()
 	if err := req.Check(); err != nil {
 		return a, err
 	}
 	if req.Command() == nil {
-		if err := p.cfg.Models.Describe(req.Chat.Model).Check(req.Chat); err != nil {
+		if err := client.Models.Describe(req.Chat.Model).Check(req.Chat); err != nil {
 			return a, err
 		}
 	}
@@ -63,12 +74,12 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 			}
 		}
 		a.SessionKey = req.Name.Key
-		route, err := p.serve(ctx, req, relay, a)
+		route, err := p.serve(ctx, req, client, a)
 		switch {
 		case err != nil || route == turn.RouteTurn:
 			return a, err
 		case route == turn.RouteSide:
-			return a, p.sideCall(ctx, req, relay, a)
+			return a, p.sideCall(ctx, req, client, a)
 		case route == turn.RouteChild:
 			req.Parent, req.History, req.Identified, unnamed = req.Name.Key, turn.HistoryFull, false, true
 		}
@@ -79,7 +90,7 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, relay Relay) (*An
 var errContended = turn.Refuse(turn.CodeBusy, "", "other requests keep changing this session: try again")
 
 // serve answers a request that is a turn of the session that it names, and otherwise returns its route.
-func (p *Pipeline) serve(ctx context.Context, req turn.Request, relay Relay, a *Answer) (turn.Route, error) {
+func (p *Pipeline) serve(ctx context.Context, req turn.Request, client Client, a *Answer) (turn.Route, error) {
 	if req.Parent != "" {
 		if err := p.adopt(ctx, req); err != nil {
 			return turn.RouteTurn, err
@@ -98,10 +109,11 @@ func (p *Pipeline) serve(ctx context.Context, req turn.Request, relay Relay, a *
 	}
 	defer v.leave()
 	queued()
+	v.caller = callerOf(client.Models, req.Chat)
 	if command != nil {
 		return turn.RouteTurn, v.runCommand(ctx, req, command, a)
 	}
-	route, err := v.takeTurn(ctx, req, relay, a)
+	route, err := v.takeTurn(ctx, req, client, a)
 	if err == nil && a.Committed && req.Parent != "" {
 		p.completeChild(ctx, req, a.SessionID)
 	}
@@ -127,7 +139,7 @@ func (p *Pipeline) routeAhead(ctx context.Context, req turn.Request) (turn.Route
 	return route, err
 }
 
-func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *Answer) (turn.Route, error) {
+func (v *visit) takeTurn(ctx context.Context, req turn.Request, client Client, a *Answer) (turn.Route, error) {
 	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Model, req.Chat.Messages[len(req.Chat.Messages)-1].Role == engine.RoleToolResult)
 	if err != nil {
 		return turn.RouteTurn, err
@@ -136,7 +148,7 @@ func (v *visit) takeTurn(ctx context.Context, req turn.Request, relay Relay, a *
 	// A step that keeps losing the race for its first write claims before it assembles.
 	const optimisticAttempts = 2
 	for attempt := range sessions.MaxConflicts {
-		run := &stepRun{visit: v, engine: &e, req: req, relay: relay, answer: a, claimFirst: attempt >= optimisticAttempts}
+		run := &stepRun{visit: v, engine: &e, req: req, client: client, answer: a, claimFirst: attempt >= optimisticAttempts}
 		err = run.run(ctx)
 		switch {
 		case errors.Is(err, errOvertaken):
@@ -157,14 +169,22 @@ func (s *session) replay(ctx context.Context, version uint64, req turn.Request, 
 	if err != nil {
 		return err
 	}
-	if !a.take(since(frame.Events, req.Key)) {
+	stored, found := a.take(req.Chat, since(frame.Events, req.Key))
+	switch {
+	case !found:
 		return turn.Refuse(turn.CodeDeleted, "Idempotency-Key", "the session has been deleted, and the stored reply with it")
+	case stored != nil && stored.API != wire.LoggedName(req.Chat.API):
+		return turn.Refuse(turn.CodeKeyConflict, "Idempotency-Key", "the idempotency key was used for a request in another API")
 	}
 	a.Replayed = true
 	s.Read(func(state *projections.Session) {
+		if stored != nil && state.Literal(stored.Repeated) != nil {
+			a.Reply.Repeated = state.Literal(stored.Repeated).Value
+		}
 		if prompt := state.TurnPrompt(version); prompt != nil && prompt.Turn == a.TurnID {
 			plan := prompt.Plan
 			a.Served, a.Trimmed, a.ImagesDropped = Served{plan.Engine, plan.Degraded}, plan.Trimmed, plan.ImagesDropped
+			a.Lost = plan.Lost
 		}
 	})
 	return nil
@@ -184,21 +204,21 @@ func since(batch []events.Event, key string) []events.Event {
 }
 
 // take finds the reply among a frame's events. A first answer and its replays
-// all come from here, so they are the same bytes.
-func (a *Answer) take(batch []events.Event) (found bool) {
+// all come from here, so they are the same bytes. The event is nil for a command's.
+func (a *Answer) take(req *wire.Request, batch []events.Event) (_ *events.Replied, found bool) {
 	for _, e := range batch {
 		switch d := e.Data.(type) {
 		case *events.Replied:
 			if d.Prompt == "" || d.Key != "" {
 				a.Reply.Message, a.Reply.Envelope = turn.ReplyOf(d), d.Response
-				return true
+				return d, true
 			}
 		case *events.CommandAnswered:
-			a.Command, a.TurnID = &e, e.ID
-			return true
+			a.Reply, a.TurnID = wire.TextReply(req, e.ID, d.Answer, e.Time()), e.ID
+			return nil, true
 		}
 	}
-	return false
+	return nil, false
 }
 
 // spend adds the time until its result is called to total.

@@ -51,7 +51,7 @@ func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.
 	case stored != 0:
 		return v.replay(ctx, stored, req, a)
 	}
-	a.take(batch)
+	a.take(req.Chat, batch)
 	return nil
 }
 

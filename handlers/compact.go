@@ -134,7 +134,7 @@ func (v *visit) compactUnder(ctx context.Context, l *sessions.Lease, e *serving,
 // and offers maintenance. Maintained is as in [delivery.maintain].
 func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byHost bool) (result engine.CompactResult, maintained <-chan struct{}, err error) {
 	params.Call = rt.about(protocol.Compact)
-	if byHost || !rt.p.cfg.Models.Describe(rt.model).Can(engine.CanCompact) {
+	if byHost || !rt.models.Describe(rt.model).Can(engine.CanCompact) {
 		result, err = rt.summarise(ctx, params)
 	} else {
 		err = rt.call(ctx, protocol.Compact, params, nil, &result)
@@ -179,7 +179,7 @@ func (rt *runtime) checkSuccessor(result engine.CompactResult) error {
 // historyBudget is the room that history would have in a prompt like the last one.
 func (rt *runtime) historyBudget() (budget int) {
 	rt.Read(func(state *projections.Session) {
-		budget = turn.ScaleOf(state, rt.model).ToHost(rt.p.cfg.Models.Describe(rt.model).PromptLimit(0))
+		budget = turn.ScaleOf(state, rt.model).ToHost(rt.models.Describe(rt.model).PromptLimit(0))
 		if last := state.TurnPrompt(state.Version); last != nil {
 			budget = max(budget/4, budget-last.Plan.Tokens.System-last.Plan.Tokens.Tools)
 		}

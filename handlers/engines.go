@@ -74,7 +74,7 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, model s
 	}
 	e := serving{Choice: choice}
 	model = cmp.Or(model, v.lend(e, sessions.Guard{}).model)
-	m := v.p.cfg.Models.Describe(model)
+	m := v.models.Describe(model)
 	if err := checkRequirements(e.Info(), operation, m); err != nil {
 		return e, err
 	}

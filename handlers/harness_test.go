@@ -273,7 +273,7 @@ func named(key string) turn.Name { return turn.Name{Key: key} }
 func (h *host) ask(session, question string) (*handlers.Answer, error) {
 	req := chat.API.Compose("m", "", 0, nil)
 	req.Messages, req.Indexes = []engine.Message{engine.NewMessage(engine.RoleUser, question)}, []int{0}
-	return h.Chat(context.Background(), turn.Request{Name: named(session), Chat: req, Key: question, History: turn.HistoryDelta}, nil)
+	return h.Chat(context.Background(), turn.Request{Name: named(session), Chat: req, Key: question, History: turn.HistoryDelta}, handlers.Client{})
 }
 
 func (h *host) say(t *testing.T, session, question string) *handlers.Answer {

@@ -47,7 +47,7 @@ func (s *session) startMaintenance(ctx context.Context, e serving, lent *session
 		}
 		defer l.ReleaseAfter(run.Done)
 	}
-	kept := s.p.open(s.Subject)
+	kept := s.keep()
 	s.p.Background(s.p.Go, func() {
 		defer kept.Close()
 		defer close(run.Done)

@@ -21,9 +21,9 @@ import (
 const maxJitter = 250 * time.Millisecond
 
 // complete calls the model, in a span that follows OpenTelemetry's GenAI conventions.
-func (p *Pipeline) complete(ctx context.Context, sessionID string, m turn.Model, call wire.Call) (wire.Reply, error) {
+func (p *Pipeline) complete(ctx context.Context, models Models, sessionID string, m turn.Model, call wire.Call) (wire.Reply, error) {
 	ctx, span := p.startModelSpan(ctx, sessionID, m, call.Model)
-	reply, err := p.cfg.Models.Complete(ctx, m.Target, call)
+	reply, err := models.Complete(ctx, m.Target, call)
 	if err == nil && span.IsRecording() {
 		span.SetAttributes(describeReply(reply)...)
 	}
@@ -44,15 +44,17 @@ type watchedCall struct {
 	relayed, gone bool
 }
 
-func watch(req *wire.Request, body []byte, a *Answer, relay Relay) *watchedCall {
-	c := &watchedCall{Call: wire.Call{Model: req.Model, Body: body}}
-	if relay != nil {
-		c.HideUsage = !req.WantsUsage
-		c.Relay = func(chunk wire.Chunk) error {
-			err := relay(a, chunk.Data)
+func (p *Pipeline) watch(req *wire.Request, body []byte, a *Answer, client Client) *watchedCall {
+	c := &watchedCall{Call: wire.Call{Model: req.Model, Body: body, Client: req, Unique: p.NewID()}}
+	if client.Calling != nil {
+		client.Calling(a)
+	}
+	if client.Relay != nil {
+		c.Relay = func(e wire.Event, text string) error {
+			err := client.Relay(e)
 			c.relayed, c.gone = true, err != nil
 			if err == nil {
-				c.seen.WriteString(chunk.Text)
+				c.seen.WriteString(text)
 			}
 			return err
 		}
@@ -75,16 +77,18 @@ func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model,
 			return wire.Reply{}, err
 		}
 		call := prepare(body)
-		reply, err := s.p.complete(ctx, h.SessionID, m, call.Call)
+		reply, err := s.p.complete(ctx, s.models, h.SessionID, m, call.Call)
 		if err == nil {
-			return reply, s.Record(ctx, h, aside.Replied(reply))
+			return reply, s.Write(ctx, h, func(state *projections.Session) ([]events.Event, error) {
+				return aside.Replied(state, reply), nil
+			})
 		}
 		failure, failed := errors.AsType[*wire.Failure](err)
 		if !failed {
 			return reply, err
 		}
 		logged, wait, again := aside.Failed(failure, call.relayed)
-		s.p.cfg.Models.Learn(call.Model, aside.Report.Lesson)
+		s.models.Learn(call.Model, aside.Report.Lesson)
 		if err := s.Record(ctx, h, logged); err != nil || !again {
 			return reply, cmp.Or(err, error(failure))
 		}
@@ -96,6 +100,9 @@ func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model,
 
 // callModel is [session.callAside] for the summariser and the engine, whose replies no client gets.
 func (rt *runtime) callModel(ctx context.Context, name string, m turn.Model, aside *turn.Aside) (wire.Reply, error) {
+	if rt.streams {
+		aside.Stream()
+	}
 	return rt.callAside(ctx, rt.guard, m, aside, func(body []byte) *watchedCall {
 		return &watchedCall{Call: wire.Call{Model: name, Body: body}}
 	})
@@ -104,7 +111,7 @@ func (rt *runtime) callModel(ctx context.Context, name string, m turn.Model, asi
 // completionModel picks the model for an engine's own call. An engine spends the
 // operator's credentials only on models that the operator or the session has named.
 func (rt *runtime) completionModel(wanted string) (string, error) {
-	describe, named := rt.p.cfg.Models.Describe, append(rt.summaryModels(), rt.model)
+	describe, named := rt.models.Describe, append(rt.summaryModels(), rt.model)
 	if wanted == "" {
 		able := slices.IndexFunc(named, func(name string) bool { return describe(name).Can(engine.CanComplete) })
 		wanted = named[max(able, 0)]
@@ -130,7 +137,7 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 	if req.Model, err = rt.completionModel(req.Model); err != nil {
 		return engine.Completion{}, err
 	}
-	m := rt.p.cfg.Models.Describe(req.Model)
+	m := rt.models.Describe(req.Model)
 	aside, err := turn.NewEngineCall(rt.p.Env, rt.engine.ID(), m.Limits, req)
 	if err != nil {
 		return engine.Completion{}, err
@@ -145,15 +152,16 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 	}, err
 }
 
-// Translate answers a request with no session, and stores nothing.
-func (p *Pipeline) Translate(ctx context.Context, req *wire.Request, relay Relay) (*Answer, error) {
-	a, m := &Answer{}, p.cfg.Models.Describe(req.Model)
+// Translate answers a request with no session, and stores nothing. Its client must have models.
+func (p *Pipeline) Translate(ctx context.Context, req *wire.Request, client Client) (*Answer, error) {
+	a, m := &Answer{}, client.Models.Describe(req.Model)
 	if err := m.Check(req); err != nil {
 		return a, err
 	}
-	body, err := turn.Translate(req, m.Limits)
+	body, lost, err := turn.Translate(req, m.For(turn.Request{Chat: req}))
 	if err == nil {
-		a.Reply, err = p.complete(ctx, "", m, watch(req, body, a, relay).Call)
+		a.Lost = lost
+		a.Reply, err = p.complete(ctx, client.Models, "", m, p.watch(req, body, a, client).Call)
 	}
 	return a, err
 }

@@ -115,10 +115,27 @@ func (p *Pipeline) settings() *Settings { return p.current.Load() }
 type session struct {
 	*sessions.Session
 	p *Pipeline
+	caller
+}
+
+// caller is what a request lends to the model calls that it leads to.
+type caller struct {
+	models Models
+	// streams says that they are to be streamed too. The backends of agents' subscriptions take nothing else.
+	streams bool
+}
+
+func callerOf(models Models, req *wire.Request) caller {
+	return caller{models, req.Stream && req.API != wire.Common()}
 }
 
 // open returns the subject's session, which the caller must close.
-func (p *Pipeline) open(subject string) *session { return &session{p.Open(subject), p} }
+func (p *Pipeline) open(subject string) *session {
+	return &session{p.Open(subject), p, caller{models: p.cfg.Models}}
+}
+
+// keep opens the session again, for work that outlasts the request.
+func (s *session) keep() *session { return &session{s.p.Open(s.Subject), s.p, s.caller} }
 
 // report logs why background work has failed. An engine's failure has been logged already.
 func (s *session) report(what string, err error) {

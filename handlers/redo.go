@@ -16,6 +16,7 @@ func (p *Pipeline) Redo(ctx context.Context, name turn.Name, recorded turn.Recor
 		return err
 	}
 	defer v.leave()
+	v.caller = callerOf(v.models, recorded.Chat)
 	e, err := v.resolve(ctx, "", recorded.Chat.Model, false)
 	if err != nil {
 		return err

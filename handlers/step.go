@@ -24,7 +24,7 @@ type stepRun struct {
 	*visit
 	engine *serving
 	req    turn.Request
-	relay  Relay
+	client Client
 	answer *Answer
 	// claimFirst makes the step claim the session before it assembles.
 	claimFirst bool
@@ -96,8 +96,8 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.model = r.p.cfg.Models.Describe(r.req.Chat.Model)
-		limits := r.model.Limits
+		r.model = r.models.Describe(r.req.Chat.Model)
+		limits := r.model.For(r.req)
 		if r.Memo.LikelyModel == r.req.Chat.Model {
 			limits.LikelyBytes = r.Memo.LikelyBytes
 		}
@@ -152,7 +152,7 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 		r.answer.Report = report
 	}
 	r.written = out.Events
-	r.p.cfg.Models.Learn(r.req.Chat.Model, report.Lesson)
+	r.models.Learn(r.req.Chat.Model, report.Lesson)
 	if report.LikelyBytes > 0 {
 		r.Read(func(*projections.Session) {
 			r.Memo.LikelyModel, r.Memo.LikelyBytes = r.req.Chat.Model, report.LikelyBytes
@@ -164,7 +164,7 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 func (r *stepRun) finish(ctx context.Context, failure error) error {
 	if failure == nil {
 		r.answer.Reply = r.reply
-		r.answer.take(r.written)
+		r.answer.take(r.req.Chat, r.written)
 		return nil
 	}
 	if isRefusal(failure) && !r.claim.Claimed {
@@ -245,8 +245,8 @@ func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 
 func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 	defer spend(&r.answer.Timing.Model)()
-	call := watch(r.req.Chat, action.Body, r.answer, r.relay)
-	reply, err := r.p.complete(ctx, r.step.Report.SessionID, r.model, call.Call)
+	call := r.p.watch(r.req.Chat, action.Body, r.answer, r.client)
+	reply, err := r.p.complete(ctx, r.models, r.step.Report.SessionID, r.model, call.Call)
 	switch failure, failed := errors.AsType[*wire.Failure](err); {
 	case failed:
 		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, call.relayed) }

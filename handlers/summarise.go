@@ -81,7 +81,7 @@ func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParam
 }
 
 func (rt *runtime) summariseWith(ctx context.Context, model string, share time.Duration, params engine.CompactParams) (engine.CompactResult, error) {
-	own := rt.p.cfg.Models.Describe(rt.model)
+	own := rt.models.Describe(rt.model)
 	job := legacy.Job{
 		Budget: cmp.Or(max(0, params.TokenBudget), rt.historyBudget()), KeepRecent: own.KeepRecent,
 		Force: params.Force, Guidance: own.Summary.Guidance, Focus: params.CustomInstructions,
@@ -90,7 +90,7 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 	var basis turn.Basis
 	rt.Read(func(state *projections.Session) {
 		job, basis = turn.SummaryJob(state, job)
-		summariser.Window = turn.ScaleOf(state, model).ForOtherText().ToHost(rt.p.cfg.Models.Describe(model).InputWindow())
+		summariser.Window = turn.ScaleOf(state, model).ForOtherText().ToHost(rt.models.Describe(model).InputWindow())
 	})
 
 	timeout := fmt.Errorf("the summary took longer than %s (compact-timeout)", share.Round(10*time.Millisecond))
@@ -126,7 +126,7 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 
 // summaryModels returns the models to try, in order. A program is one only by name.
 func (rt *runtime) summaryModels() (models []string) {
-	own := rt.p.cfg.Models.Describe(rt.model)
+	own := rt.models.Describe(rt.model)
 	if own.Summary.Model != "" || !own.IsProgram {
 		models = append(models, cmp.Or(own.Summary.Model, rt.model, unnamedModel))
 	}
@@ -140,7 +140,7 @@ func (rt *runtime) summaryModels() (models []string) {
 
 // ask makes one call to the summary model.
 func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (string, error) {
-	m := rt.p.cfg.Models.Describe(model)
+	m := rt.models.Describe(model)
 	reply, err := rt.callModel(ctx, model, m, turn.NewSummaryCall(rt.p.Env, rt.engine.ID(), model, m.Limits, q))
 	switch failure, failed := errors.AsType[*wire.Failure](err); {
 	case failed && (failure.Kind == wire.KindOverflow || failure.Kind == wire.KindTooLarge || failure.Cause == wire.CauseCeiling):

@@ -37,7 +37,7 @@ func (p *Pipeline) isReady(engineID string) bool {
 func (c *chores) Due(head *projections.Head) bool { return c.p.overdue().Due(head) }
 
 func (c *chores) Finish(open *sessions.Session) (backOff bool) {
-	s, ctx := &session{open, c.p}, c.p.Context()
+	s, ctx := &session{open, c.p, caller{models: c.p.cfg.Models}}, c.p.Context()
 	err := s.endOverdue(ctx)
 	if err == nil {
 		err = errors.Join(s.deliverPending(ctx), s.SaveNotes(ctx))

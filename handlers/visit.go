@@ -64,7 +64,7 @@ func (v *visit) yield() {
 		v.UnlockTurn()
 		return
 	}
-	s, ctx := v.p.open(v.Subject), trace.ContextWithSpan(v.p.Context(), v.span)
+	s, ctx := v.keep(), trace.ContextWithSpan(v.p.Context(), v.span)
 	v.p.Background(v.p.Go, func() {
 		defer s.Close()
 		defer s.UnlockTurn()

@@ -46,7 +46,7 @@ func (db *DB) markedSubjects(mark string) (subjects []string, err error) {
 
 func trailOf(e events.Event) []string {
 	if replied, is := e.Data.(*events.Replied); is {
-		return replied.Marks.Trail
+		return slices.Concat(replied.Marks.Trail, replied.Marks.Names)
 	}
 	return nil
 }

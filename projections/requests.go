@@ -19,6 +19,16 @@ type Requests struct {
 	Stopped *Stopped
 	// SideCalls holds the latest that were answered, oldest first.
 	SideCalls []SideCall
+
+	named map[string]*Node
+}
+
+// Named returns the reply that has one of [events.Marks.Names], as engines have rewritten it, or nil.
+func (r *Requests) Named(mark string) *Node {
+	if n := r.named[mark]; n != nil {
+		return n.Current()
+	}
+	return nil
 }
 
 // LatestRequest is a request that an SDK may send again.
@@ -57,6 +67,7 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 		if d.Prompt == "" {
 			s.Latest.Turn, s.Latest.Reply = s.Turn.ID, s.Open.Nodes[len(s.Open.Nodes)-1]
 			s.Latest.Version, s.Latest.Answered = frame.Version, e.Time()
+			s.name(s.Latest.Reply, d.Marks.Names)
 		}
 	case *events.Branched:
 		s.Stopped = nil
@@ -64,6 +75,15 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 		if d.Reason != events.CommitAbandoned {
 			s.Stopped = nil
 		}
+	}
+}
+
+func (r *Requests) name(reply *Node, marks []string) {
+	if r.named == nil && len(marks) > 0 {
+		r.named = map[string]*Node{}
+	}
+	for _, mark := range marks {
+		r.named[mark] = reply
 	}
 }
 

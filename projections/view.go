@@ -38,6 +38,14 @@ type Identity struct {
 
 // IdentityOf identifies a message.
 func IdentityOf(m engine.Message) Identity {
+	if m.Role == engine.RoleAssistant && len(m.Content) > 1 && slices.ContainsFunc(m.Content, isOpaque) {
+		// Only a client of the model's own API gets these, so a copy of the reply need not have them.
+		said := m
+		said.Content = slices.DeleteFunc(slices.Clone(m.Content), isOpaque)
+		if said.Text() != "" || len(said.ToolCalls()) > 0 {
+			m = said
+		}
+	}
 	id := Identity{Print: transcript.FingerprintOf(m)}
 	essence := engine.Message{Role: m.Role, ToolCallID: m.ToolCallID, Content: m.ToolCalls()}
 	for i := range essence.Content {
@@ -46,13 +54,14 @@ func IdentityOf(m engine.Message) Identity {
 	switch {
 	case m.ToolCallID != "" || len(essence.Content) > 0:
 		id.Key = transcript.FingerprintOf(essence)
-	case m.Role == engine.RoleAssistant && len(m.Content) > 1 && m.Text() != "":
-		essence.Content = slices.DeleteFunc(slices.Clone(m.Content), func(b engine.Block) bool { return b.Type != engine.BlockText })
-		id.Key = transcript.FingerprintOf(essence)
 	default:
 		id.Key = id.Print
 	}
 	return id
+}
+
+func isOpaque(b engine.Block) bool {
+	return b.Type != engine.BlockText && b.Type != engine.BlockThinking && b.Type != engine.BlockToolCall
 }
 
 func newNode(entry engine.Entry) *Node {

@@ -92,7 +92,8 @@ func quoteStray(result engine.Message) engine.Message {
 }
 
 // Sendable reports whether m has a place in a prompt. Unknown roles, messages
-// marked excludeFromContext and assistant messages that say nothing have none.
+// marked excludeFromContext and assistant messages that say nothing have none,
+// unless those are marked keepInContext for what only their provider can read.
 func Sendable(m engine.Message) bool { return sendable(&m) }
 
 func sendable(m *engine.Message) bool {
@@ -108,6 +109,7 @@ func sendable(m *engine.Message) bool {
 				return true
 			}
 		}
+		return len(m.Content) > 0 && m.Extra.Get("keepInContext") != ""
 	}
 	return false
 }

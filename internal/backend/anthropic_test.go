@@ -44,14 +44,7 @@ const anthropicWhole = `{"id":"m","model":"c","stop_reason":"tool_use","content"
 	`"usage":{"input_tokens":3,"cache_read_input_tokens":100,"cache_creation_input_tokens":20,"output_tokens":9}}`
 
 func playAnthropic(t *testing.T, body string) (tr transcript, err error) {
-	c, err := New(Config{API: APIAnthropic, BaseURL: "http://127.0.0.1/v1"})
-	require.NoError(t, err)
-	c.transport = canned{strings.NewReader(body)}
-	tr.Reply, err = c.Complete(t.Context(), Request{Relay: func(data []byte) error {
-		tr.relayed = append(tr.relayed, string(data))
-		return nil
-	}})
-	return tr, err
+	return streamTo(t, APIAnthropic, strings.NewReader(body), false)
 }
 
 func TestAnthropicReplyBecomesACompletion(t *testing.T) {
@@ -64,7 +57,7 @@ func TestAnthropicReplyBecomesACompletion(t *testing.T) {
 			"tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"}},
 			{"id":"b","type":"function","function":{"name":"f","arguments":"{\"n\":1}"}}]}`, tr.message().Raw)
 		assert.Equal(t, "[123,9,132,100]", tr.get("usage.[prompt_tokens,completion_tokens,total_tokens,prompt_tokens_details.cached_tokens]").Raw)
-		assert.Len(t, tr.Held, 2, "the finish reason and the usage wait for the commit")
+		assert.Len(t, tr.held, 3, "the signed thinking, the finish reason and the usage wait for the commit")
 	}
 }
 

@@ -20,8 +20,8 @@ type Backend interface {
 	// Capabilities lists what the host can do for an engine there.
 	Capabilities() []engine.Capability
 	// Complete calls a model and reads its whole answer. The error is ctx's, the
-	// relay's own, or an [*wire.Failure]. Chunks may have been relayed before it.
-	Complete(context.Context, Request) (*chat.Reply, error)
+	// relay's own, or an [*wire.Failure]. Events may have been relayed before it.
+	Complete(context.Context, wire.Call) (wire.Reply, error)
 	// Probe reports whether it can be reached, and calls no model.
 	Probe(context.Context) error
 	// Close releases what is idle. Calls in flight are not affected.
@@ -40,19 +40,20 @@ const (
 
 // dialect is what differs between the APIs over HTTP.
 type dialect struct {
+	api wire.API
 	// path is where calls go, after the base URL.
 	path string
 	// sign adds the key, which may be empty, and the API's own headers.
 	sign func(h http.Header, key string)
-	// readWhole and readStream pass the reply's chunks to the outlet as they read.
-	readWhole  func(doc string, out *chat.Outlet) (*chat.Reply, error)
-	readStream func(next wire.Events, out *chat.Outlet) (*chat.Reply, error)
+	// readWhole and readStream pass the reply to the outlet as they read.
+	readWhole  func(doc string, out *wire.Outlet) (wire.Reply, error)
+	readStream func(next wire.Events, out *wire.Outlet) (wire.Reply, error)
 }
 
 var dialects = map[API]dialect{
-	APIOpenAI:    {chatPath, signAsBearer, chat.ReadWhole, chat.ReadStream},
-	APIAnthropic: {"messages", signForAnthropic, anthropic.ReadWhole, anthropic.ReadStream},
-	APIResponses: {"responses", signAsBearer, responses.ReadWhole, responses.ReadStream},
+	APIOpenAI:    {chat.API, chatPath, signAsBearer, chat.ReadWhole, chat.ReadStream},
+	APIAnthropic: {anthropic.API, "messages", signForAnthropic, anthropic.ReadWhole, anthropic.ReadStream},
+	APIResponses: {responses.API, "responses", signAsBearer, responses.ReadWhole, responses.ReadStream},
 }
 
 func signAsBearer(h http.Header, key string) {

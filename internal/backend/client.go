@@ -40,6 +40,8 @@ type Config struct {
 	BaseURL string
 	// Key is sent as a bearer token, and to BaseURL only.
 	Key string
+	// ClientKey sends each client's own credentials in its place.
+	ClientKey bool
 	// IdleTimeout is the longest silence accepted from the upstream, before
 	// its headers or within its body. Zero means ten minutes.
 	IdleTimeout time.Duration
@@ -47,11 +49,14 @@ type Config struct {
 
 // Client calls one upstream. It is safe for concurrent use.
 type Client struct {
-	api         API
-	dialect     dialect
-	base        *url.URL
-	name        string
-	key         string
+	api       API
+	dialect   dialect
+	base      *url.URL
+	name      string
+	key       string
+	clientKey bool
+	// caller is set in a copy that serves one request.
+	caller      *Caller
 	secrets     secrets
 	idleTimeout time.Duration
 	// A bare transport follows no redirects, so the key goes nowhere else.
@@ -84,8 +89,11 @@ func New(cfg Config) (*Client, error) {
 	if strings.ContainsFunc(c.key, unicode.IsControl) {
 		return nil, errors.New("upstream key contains a line break or another control character")
 	}
+	if cfg.ClientKey && c.key != "" {
+		return nil, errors.New("a backend that takes its clients' keys (client-key) has none of its own")
+	}
 	password, _ := base.User.Password()
-	c.base = base
+	c.base, c.clientKey = base, cfg.ClientKey
 	c.name = publicURL(base)
 	c.secrets = newSecrets(c.key, password)
 	c.transport = newTransport()

@@ -70,7 +70,7 @@ func hangUp(prefix string) http.HandlerFunc {
 
 func failure(t *testing.T, c *Client) *wire.Failure {
 	t.Helper()
-	_, err := c.Complete(t.Context(), Request{Body: []byte("{}")})
+	_, err := c.Complete(t.Context(), wire.Call{Body: []byte("{}")})
 	var e *wire.Failure
 	require.ErrorAs(t, err, &e)
 	return e
@@ -101,9 +101,10 @@ func TestRequestAndReplyAreUnchanged(t *testing.T) {
 		assert.Equal(t, "Bearer "+testKey, r.Header.Get("Authorization"))
 		answer(200, okBody)(w, r)
 	})
-	reply, err := c.Complete(t.Context(), Request{Body: []byte(sent)})
+	reply, err := c.Complete(t.Context(), wire.Call{Body: []byte(sent)})
 	require.NoError(t, err)
-	assert.Equal(t, &chat.Reply{Completion: []byte(okBody), FinishReason: "stop"}, reply)
+	assert.Equal(t, wire.Compact(okBody), string(chat.API.Join(nil, reply)))
+	assert.Equal(t, "stop", reply.FinishReason)
 	assert.Regexp(t, `^http://127\.0\.0\.1:\d+/v1$`, c.Name())
 }
 
@@ -182,16 +183,16 @@ func TestCallersErrorsComeBackAsTheyAre(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := c.Complete(ctx, Request{Relay: func([]byte) error { cancel(); return nil }})
+	_, err := c.Complete(ctx, streamed(func() error { cancel(); return nil }))
 	assert.Equal(t, context.Canceled, err)
 
 	gone := errors.New("client gone")
-	_, err = c.Complete(t.Context(), Request{Relay: func([]byte) error { return gone }})
+	_, err = c.Complete(t.Context(), streamed(func() error { return gone }))
 	assert.Same(t, gone, err)
 }
 
 func TestDoneEndsAStreamLeftOpen(t *testing.T) {
-	_, err := serve(t, Config{}, stall(sse(says("a"), wire.DoneMarker))).Complete(t.Context(), Request{})
+	_, err := serve(t, Config{}, stall(sse(says("a"), wire.DoneMarker))).Complete(t.Context(), wire.Call{})
 	require.NoError(t, err)
 }
 
@@ -208,7 +209,7 @@ func TestStreamsReuseConnections(t *testing.T) {
 	c, err := New(Config{BaseURL: server.URL})
 	require.NoError(t, err)
 	for range 20 {
-		_, err := c.Complete(t.Context(), Request{})
+		_, err := c.Complete(t.Context(), wire.Call{})
 		require.NoError(t, err)
 	}
 	assert.Less(t, opened.Load(), int32(10))

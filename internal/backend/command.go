@@ -16,7 +16,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/backend/process"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/internal/wire/text"
 )
 
@@ -90,30 +89,30 @@ func (c *Command) Probe(context.Context) error {
 func (*Command) Close() {}
 
 // Complete takes the body of the renderer text/1.
-func (c *Command) Complete(caller context.Context, req Request) (*chat.Reply, error) {
+func (c *Command) Complete(caller context.Context, req wire.Call) (wire.Reply, error) {
 	ctx, cancel := context.WithTimeout(caller, c.cfg.Timeout)
 	defer cancel()
 	select {
 	case c.places <- struct{}{}:
 		defer func() { <-c.places }()
 	case <-ctx.Done():
-		return nil, c.timedOut(caller, fmt.Sprintf("had its limit of %d processes running (max-processes) for", c.cfg.MaxProcesses))
+		return wire.Reply{}, c.timedOut(caller, fmt.Sprintf("had its limit of %d processes running (max-processes) for", c.cfg.MaxProcesses))
 	}
-	out := &chat.Outlet{Relay: req.Relay, HideUsage: req.HideUsage}
+	out := wire.NewOutlet(req, nil)
 	reply := text.NewReply(gjson.GetBytes(req.Body, "model").Str, c.cfg.MaxOutputBytes, out)
 	var stderr tail
 	err := c.run(ctx, gjson.GetBytes(req.Body, "prompt").Str, reply, &stderr)
 	switch {
 	case out.Err != nil:
-		return nil, out.Err
+		return wire.Reply{}, out.Err
 	case errors.Is(err, text.ErrOutputCap):
 		return reply.Finish("length")
 	case err != nil && ctx.Err() != nil:
-		return nil, c.timedOut(caller, "did not finish within its timeout of")
+		return wire.Reply{}, c.timedOut(caller, "did not finish within its timeout of")
 	case err != nil:
-		return nil, c.failure(fmt.Sprintf("failed (%v)", err), stderr)
+		return wire.Reply{}, c.failure(fmt.Sprintf("failed (%v)", err), stderr)
 	case !reply.HasText:
-		return nil, c.failure("wrote no reply", stderr)
+		return wire.Reply{}, c.failure("wrote no reply", stderr)
 	}
 	return reply.Finish("stop")
 }

@@ -27,12 +27,12 @@ func script(t *testing.T, text string) CommandConfig {
 	return CommandConfig{Args: []string{"sh", "-c", text}, Dir: t.TempDir(), Timeout: time.Minute, MaxOutputBytes: 1 << 20, MaxProcesses: 1}
 }
 
-func prompted(text string) Request {
-	return Request{Body: []byte(`{"model":"m","prompt":` + quote(text) + `}`)}
+func prompted(text string) wire.Call {
+	return wire.Call{Body: []byte(`{"model":"m","prompt":` + quote(text) + `}`), Client: &wire.Request{API: chat.API}}
 }
 
-func replyText(reply *chat.Reply) string {
-	return gjson.GetBytes(reply.Completion, "choices.0.message.content").Str
+func replyText(reply wire.Reply) string {
+	return reply.Message.Text()
 }
 
 func TestACommandGetsItsPromptAsInputAndNoneOfTheGatewaysVariables(t *testing.T) {
@@ -50,10 +50,10 @@ func TestACommandsOutputIsNeverSplitInsideACharacter(t *testing.T) {
 	t.Parallel()
 	for maxBytes, want := range map[int]string{100: "a大\uFFFD😀\uFFFD", 7: "a大\uFFFD"} {
 		var streamed strings.Builder
-		reply := text.NewReply("m", maxBytes, &chat.Outlet{Relay: func(chunk []byte) error {
-			streamed.WriteString(gjson.GetBytes(chunk, "choices.0.delta.content").Str)
+		reply := text.NewReply("m", maxBytes, wire.NewOutlet(wire.Call{Client: &wire.Request{API: chat.API}, Relay: func(e wire.Event, _ string) error {
+			streamed.WriteString(gjson.Get(e.Data, "choices.0.delta.content").Str)
 			return nil
-		}})
+		}}, nil))
 		for _, b := range []byte("a大\xff😀\xe5\xa4") {
 			if _, err := reply.Write([]byte{b}); err != nil {
 				break
@@ -62,7 +62,7 @@ func TestACommandsOutputIsNeverSplitInsideACharacter(t *testing.T) {
 		whole, err := reply.Finish("stop")
 		require.NoError(t, err)
 		assert.Equal(t, []string{want, want}, []string{streamed.String(), replyText(whole)})
-		assert.Len(t, whole.Held, 1)
+		assert.Len(t, chunksOf(t, whole.Held), 1)
 	}
 }
 
@@ -106,7 +106,7 @@ func TestACommandsWholeProcessGroupEndsWithItsCall(t *testing.T) {
 			defer alive.Close()
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			req.Relay = func([]byte) error {
+			req.Relay = func(wire.Event, string) error {
 				if name == "cancel" {
 					cancel()
 				}

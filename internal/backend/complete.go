@@ -13,49 +13,39 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// Request is one call to the model.
-type Request struct {
-	// Body is sent byte for byte.
-	Body []byte
-	// Relay is set when the client wants a stream. It gets each chunk's JSON,
-	// on one line, as it arrives, and may keep it.
-	Relay func(data []byte) error
-	// HideUsage says that Body asks for usage but the client did not. Usage is
-	// then left out of Relay and Reply.Held, and kept in Reply.Completion.
-	HideUsage bool
-}
-
 // Complete calls the model and reads its whole answer, whether that comes as
-// JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Chunks
+// JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Events
 // may have been relayed before it.
-func (c *Client) Complete(ctx context.Context, req Request) (*chat.Reply, error) {
-	resp, err := c.send(ctx, c.dialect.path, "application/json", req.Body)
+func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, error) {
+	resp, err := c.send(ctx, c.dialect.path, "application/json", call.Body)
 	if err != nil {
-		return nil, c.publish(err, nil)
+		return wire.Reply{}, c.publish(err, nil)
 	}
 	defer resp.Body.Close()
 
-	out := &chat.Outlet{Relay: req.Relay, HideUsage: req.HideUsage}
+	if call.Client != nil && c.caller != nil && c.caller.Answered != nil {
+		c.caller.Answered(accountHeaders(resp.Header))
+	}
+	out := wire.NewOutlet(call, c.dialect.api)
 	reply, err := c.dialect.read(resp, out)
 	switch {
 	case out.Err != nil:
-		return nil, out.Err
+		return wire.Reply{}, out.Err
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return wire.Reply{}, ctx.Err()
 	case err != nil:
-		return nil, c.publish(err, resp.Header)
+		return wire.Reply{}, c.publish(err, resp.Header)
 	}
 	return reply, nil
 }
 
-func (d dialect) read(resp *http.Response, out *chat.Outlet) (*chat.Reply, error) {
+func (d dialect) read(resp *http.Response, out *wire.Outlet) (wire.Reply, error) {
 	if resp.StatusCode/100 != 2 {
 		// If the body is cut, the status and what did arrive still explain it.
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
-		return nil, parseError(resp.StatusCode, body)
+		return wire.Reply{}, parseError(resp.StatusCode, body)
 	}
 	r := bufio.NewReader(resp.Body)
 	if isStream(r, resp.Header.Get("Content-Type")) {
@@ -63,12 +53,12 @@ func (d dialect) read(resp *http.Response, out *chat.Outlet) (*chat.Reply, error
 	}
 	body, err := io.ReadAll(r)
 	if err != nil {
-		return nil, err
+		return wire.Reply{}, err
 	}
 	// Stray bytes, once stored, would make a provider refuse every later turn.
 	doc := strings.ToValidUTF8(string(body), "\uFFFD")
 	if !json.Valid([]byte(doc)) {
-		return nil, wire.Cutf("is neither complete JSON nor a stream: %s", plainText(doc))
+		return wire.Reply{}, wire.Cutf("is neither complete JSON nor a stream: %s", plainText(doc))
 	}
 	return d.readWhole(doc, out)
 }
@@ -115,10 +105,14 @@ func (c *Client) publish(err error, header http.Header) error {
 	takeWait(e, header, time.Now())
 	for _, field := range []*string{&e.Message, &e.Type, &e.Code, &e.Param, &e.RetryAfter} {
 		// Redact first: clipping could leave half a key that no longer matches.
-		*field = excerpt(c.secrets.redact(*field), maxMessageBytes)
+		*field = excerpt(c.redact(*field), maxMessageBytes)
 	}
-	if c.key == "" && (e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden) {
+	switch {
+	case c.key != "", e.Status != http.StatusUnauthorized && e.Status != http.StatusForbidden:
+	case !c.clientKey:
 		e.Message += " (no key was sent to the upstream: set PIPELINE_UPSTREAM_KEY, or key-env for a named backend)"
+	case c.caller == nil || c.caller.key() == "":
+		e.Message += " (no key was sent: the backend takes that of a client that asks for one of its models)"
 	}
 	return e
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,11 +24,18 @@ var InferenceRoutes = []string{
 	"embeddings", "completions", "moderations",
 	"images/generations", "images/edits", "images/variations",
 	"audio/speech", "audio/transcriptions", "audio/translations",
+	"responses/compact", "responses/input_tokens",
 	// vLLM, and for the first also llama.cpp
 	"rerank", "score",
 	// Mistral
 	"fim/completions", "ocr", "classifications", "chat/classifications", "chat/moderations",
 }
+
+// CountPath is where Anthropic's API counts the tokens of a request.
+const CountPath = "messages/count_tokens"
+
+// Path is where the upstream's models are called.
+func (c *Client) Path() string { return c.dialect.path }
 
 func isInferenceRoute(path string) bool { return slices.Contains(InferenceRoutes, path) }
 
@@ -38,7 +46,7 @@ func (c *Client) HasInferenceRoutes() bool {
 	return !offline && c.api != APIAnthropic
 }
 
-// Forward passes a request through to path, "chat/completions", "models" or one of
+// Forward passes a request through to path, which is "models", [Client.Path] or one of
 // [InferenceRoutes], and the response back to w: its status, its safe headers, and its
 // body as it arrives, with the key hidden in errors. Of r it uses only the context.
 //
@@ -48,7 +56,7 @@ func (c *Client) HasInferenceRoutes() bool {
 // tells the client that the body is incomplete. Middleware must let that panic
 // through. Any other error is from writing to w.
 func (c *Client) Forward(w http.ResponseWriter, r *http.Request, path, contentType string, body []byte) error {
-	if path != chatPath && path != modelsPath && !isInferenceRoute(path) {
+	if path != c.dialect.path && path != CountPath && path != modelsPath && !isInferenceRoute(path) {
 		return fmt.Errorf("cannot forward %q: it is no inference route", path)
 	}
 	resp, err := c.send(r.Context(), path, contentType, body)
@@ -103,11 +111,22 @@ func forwardBytes(w http.ResponseWriter, body io.Reader) error {
 // cookies, or describe an encoding that the transport has already undone.
 func isSafeHeader(name string) bool {
 	switch name {
-	case "Content-Type", "Cache-Control", "Retry-After", "Retry-After-Ms", "X-Should-Retry",
-		"X-Request-Id", "Request-Id", "Openai-Processing-Ms", "Openai-Version", "X-Accel-Buffering":
+	case "Content-Type", "Cache-Control", "Retry-After", "Retry-After-Ms", "X-Should-Retry", "Openai-Processing-Ms", "Openai-Version", "X-Accel-Buffering":
 		return true
 	}
-	return strings.HasPrefix(name, "X-Ratelimit-") || strings.HasPrefix(name, "Anthropic-Ratelimit-")
+	return isAmong(name, accountHeaderNames)
+}
+
+// accountHeaderNames identify a call to its provider, and tell what is left of a rate limit.
+var accountHeaderNames = []string{
+	"X-Request-Id", "Request-Id", "X-Ratelimit-", "Anthropic-Ratelimit-", "X-Codex-", "X-Reasoning-Included", "X-Models-Etag",
+}
+
+// accountHeaders returns those that still hold when the gateway has written the response itself.
+func accountHeaders(all http.Header) http.Header {
+	kept := maps.Clone(all)
+	maps.DeleteFunc(kept, func(name string, _ []string) bool { return !isAmong(name, accountHeaderNames) })
+	return kept
 }
 
 // forwardError reads the body first, so that no key straddles two writes.
@@ -116,7 +135,7 @@ func (c *Client) forwardError(w io.Writer, body io.Reader) error {
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	_, err = io.WriteString(w, c.secrets.redact(string(text)))
+	_, err = io.WriteString(w, c.redact(string(text)))
 	return err
 }
 
@@ -136,7 +155,7 @@ func (c *Client) forwardLines(w http.ResponseWriter, body io.Reader) error {
 		failed = failed || bytes.Contains(line, []byte(`"error"`)) && !bytes.Contains(line, []byte(`"error":null`)) ||
 			bytes.HasPrefix(line, []byte("event: error")) || bytes.HasPrefix(line, []byte("error:"))
 		if failed {
-			line = []byte(c.secrets.redact(string(line)))
+			line = []byte(c.redact(string(line)))
 		}
 		if _, err := w.Write(line); err != nil {
 			return err

@@ -24,10 +24,11 @@ func (r *Router) Learn(model string, lesson turn.Lesson) {
 	r.learning.Lock()
 	defer r.learning.Unlock()
 	before, _ := r.learned.Get(model)
-	known, window := before, r.Describe(model).Window
-	if lesson.Window > 0 && lesson.Window < window {
+	known, described := before, r.Describe(model)
+	window := described.Window
+	if lesson.Window > 0 && (lesson.Window < window || described.Guessed) {
 		known.window = lesson.Window
-		r.logger.Warn("the model's window is smaller than is configured", "model", model, "window", lesson.Window)
+		r.logger.Warn("the model's window is smaller than was taken: set its context-window", "model", model, "window", lesson.Window)
 	}
 	if lesson.MaxOutput > 0 {
 		known.maxOutput = lowest(known.maxOutput, lesson.MaxOutput)

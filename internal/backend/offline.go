@@ -50,10 +50,10 @@ func (offlineModel) RoundTrip(req *http.Request) (*http.Response, error) {
 		return offlineResponse(http.StatusOK, "application/json", completion), nil
 	}
 	var stream strings.Builder
-	for _, chunk := range chat.Chunks([]byte(completion), false) {
-		fmt.Fprintf(&stream, "data: %s\n\n", chunk)
+	for _, event := range chat.API.Stream(&wire.Request{}, engine.JSON(completion)) {
+		fmt.Fprintf(&stream, "data: %s\n\n", event.Data)
 	}
-	return offlineResponse(http.StatusOK, "text/event-stream", stream.String()+"data: "+wire.DoneMarker+"\n\n"), nil
+	return offlineResponse(http.StatusOK, "text/event-stream", stream.String()), nil
 }
 
 func offlineResponse(status int, contentType, body string) *http.Response {

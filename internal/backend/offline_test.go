@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 	"pgregory.net/rapid"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 func TestOfflineModel(t *testing.T) {
@@ -19,10 +21,10 @@ func TestOfflineModel(t *testing.T) {
 
 	ask := func(stream bool, system, content string) string {
 		body := fmt.Sprintf(`{"model":"any","stream":%t,"messages":[{"role":"system","content":%q},{"role":"user","content":%s}]}`, stream, system, content)
-		reply, err := c.Complete(t.Context(), Request{Body: []byte(body)})
+		reply, err := c.Complete(t.Context(), wire.Call{Body: []byte(body)})
 		require.NoError(t, err)
-		assert.Zero(t, reply.PromptTokens)
-		return gjson.GetBytes(reply.Completion, "choices.0.message.content").Str
+		assert.Zero(t, reply.Usage.Input)
+		return reply.Message.Text()
 	}
 	for _, stream := range []bool{false, true} {
 		assert.Regexp(t, `built-in offline model.*2 messages.*"hello there".*--upstream`,

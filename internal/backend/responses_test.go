@@ -38,14 +38,7 @@ const fullResponseEnd = `{"type":"response.completed","response":` + fullRespons
 
 func playResponse(t *testing.T, body string) (tr transcript, err error) {
 	t.Helper()
-	c, err := New(Config{API: APIResponses, BaseURL: "http://127.0.0.1/v1"})
-	require.NoError(t, err)
-	c.transport = canned{strings.NewReader(body)}
-	tr.Reply, err = c.Complete(t.Context(), Request{Relay: func(data []byte) error {
-		tr.relayed = append(tr.relayed, string(data))
-		return nil
-	}})
-	return tr, err
+	return streamTo(t, APIResponses, strings.NewReader(body), false)
 }
 
 func TestAResponseIsTheSameHoweverMuchOfItIsStreamed(t *testing.T) {
@@ -64,7 +57,7 @@ func TestAResponseIsTheSameHoweverMuchOfItIsStreamed(t *testing.T) {
 		tr, err := playResponse(t, body)
 		require.NoError(t, err)
 		assert.JSONEq(t, want, string(tr.Completion))
-		assert.Len(t, tr.Held, 2, "the finish reason and the usage wait until the reply is durable")
+		assert.Len(t, tr.held, 2, "the finish reason and the usage wait until the reply is durable")
 		assert.JSONEq(t, want, string(mustPlay(t, sse(tr.all()...)).Completion), "a client folds the same")
 	}
 }
@@ -73,7 +66,7 @@ func TestResponseEndings(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"output":[]}`:             `length {"role":"assistant","content":""}`,
 		`{"status":"incomplete","incomplete_details":{"reason":"content_filter"},"output":[]}`:                `content_filter {"role":"assistant","content":""}`,
-		`{"status":"completed","output":[{"type":"message","content":[{"type":"refusal","refusal":"No."}]}]}`: `stop {"role":"assistant","refusal":"No.","content":""}`,
+		`{"status":"completed","output":[{"type":"message","content":[{"type":"refusal","refusal":"No."}]}]}`: `stop {"role":"assistant","content":"","refusal":"No."}`,
 	} {
 		for _, body := range []string{body, sse(`{"type":"response.` + gjson.Get(body, "status").Str + `","response":` + body + `}`)} {
 			tr, err := playResponse(t, body)
@@ -133,7 +126,7 @@ func FuzzResponse(f *testing.F) {
 		}
 		require.True(t, json.Valid(tr.Completion) && utf8.Valid(tr.Completion), "%s", tr.Completion)
 		require.True(t, tr.message().IsObject(), "%s", tr.Completion)
-		require.NotEmpty(t, tr.Held)
+		require.NotEmpty(t, tr.held)
 		for _, chunk := range tr.all() {
 			require.True(t, json.Valid([]byte(chunk)) && !strings.ContainsAny(chunk, "\r\n"), chunk)
 		}

@@ -11,11 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // maxLearnedModels bounds the models whose real limits are remembered.
@@ -23,6 +20,13 @@ const maxLearnedModels = 1024
 
 // Router sends each call to its model's backend. It is safe for concurrent use.
 type Router struct {
+	*backends
+	// caller is set in a router of [Router.For].
+	caller *Caller
+}
+
+// backends is what all requests share of a router.
+type backends struct {
 	// Upstream serves the models that name none of Named.
 	Upstream *Client
 	Named    map[string]Backend
@@ -37,9 +41,9 @@ type Router struct {
 
 // NewRouter returns a router that has yet to be given its backends.
 func NewRouter(routes Routes, metrics prometheus.Registerer, logger *slog.Logger) *Router {
-	r := &Router{logger: logger, truncations: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+	r := &Router{backends: &backends{logger: logger, truncations: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Namespace: "pipeline", Name: "truncated_prompts_total", Help: "Prompts that a server seems to have cut without saying so.",
-	})}
+	})}}
 	r.learned, _ = lru.New[string, learned](maxLearnedModels) // fails only for a size below 1
 	r.SetRoutes(routes)
 	return r
@@ -51,11 +55,17 @@ func (r *Router) SetRoutes(routes Routes) { r.routes.Store(&routes) }
 // Routes returns those in force, which the caller must not change.
 func (r *Router) Routes() *Routes { return r.routes.Load() }
 
+// For returns the router for one request, and for the calls that it leads to.
+func (r *Router) For(caller *Caller) *Router { return &Router{r.backends, caller} }
+
 func (r *Router) backend(target turn.Target) Backend {
-	if named := r.Named[target.Backend]; named != nil {
-		return named
+	found := cmp.Or(r.Named[target.Backend], Backend(r.Upstream))
+	if client, overHTTP := found.(*Client); overHTTP && r.caller != nil {
+		if own, _ := r.Routes().Model(r.caller.Model); own.Target.Backend == target.Backend {
+			return client.as(r.caller)
+		}
 	}
-	return r.Upstream
+	return found
 }
 
 // Describe returns a model with its configured limits, lowered to what it has been seen to take.
@@ -75,6 +85,9 @@ func (r *Router) Describe(name string) turn.Model {
 		m.Threshold.Off = true // there is nothing to summarise with
 	}
 	seen, _ := r.learned.Get(name)
+	if m.Guessed && seen.window > 0 {
+		m.Window, m.Guessed = seen.window, false
+	}
 	m.Window, m.MaxOutput = lowest(m.Window, seen.window), lowest(m.MaxOutput, seen.maxOutput)
 	m.NeedsOutputCap = seen.needsOutputCap
 	return m
@@ -82,30 +95,15 @@ func (r *Router) Describe(name string) turn.Model {
 
 // Complete calls a model. A reply that cannot be stored is the provider's failure.
 func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Call) (wire.Reply, error) {
-	req := Request{Body: call.Body, HideUsage: call.HideUsage}
-	if call.Relay != nil {
-		req.Relay = func(data []byte) error { return call.Relay(wire.Chunk{Data: data, Text: chat.ChunkText(data)}) }
-	}
-	raw, err := r.backend(target).Complete(ctx, req)
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	message, envelope, err := chat.SplitResponse(raw.Completion)
-	if err != nil {
-		return wire.Reply{}, wire.Cutf("cannot be read: %v", err)
-	}
-	reply := chat.ReplyOf(raw.Layout.Arrange(anthropic.Keep(target.Renderer, call.Body, message)), envelope)
-	reply.FinishReason, reply.Held = raw.FinishReason, raw.Held
-	reply.Usage = events.Usage{Input: raw.PromptTokens, Output: raw.CompletionTokens}
-	return reply, nil
+	return r.backend(target).Complete(ctx, call)
 }
 
 // Passage returns the client to pass a request with no session to, and the name that
 // the model has there, if that differs. The client is nil for a backend that speaks
 // another API, to which the request has to be translated.
-func (r *Router) Passage(model string) (client *Client, name string, err error) {
+func (r *Router) Passage(api wire.API, model string) (client *Client, name string, err error) {
 	limits, err := r.Routes().route(model)
-	if backend := r.backend(limits.Target); err == nil && backend.API() == APIOpenAI {
+	if backend := r.backend(limits.Target); err == nil && string(backend.API()) == api.Name() {
 		client, _ = backend.(*Client)
 	}
 	return client, limits.Target.Name, err

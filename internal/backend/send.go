@@ -73,11 +73,7 @@ func (c *Client) roundTrip(ctx context.Context, path, contentType string, payloa
 	if method == http.MethodPost {
 		req.Header.Set("Content-Type", contentType)
 	}
-	c.dialect.sign(req.Header, c.key)
-	if user := c.base.User; user != nil && c.key == "" {
-		password, _ := user.Password()
-		req.SetBasicAuth(user.Username(), password)
-	}
+	c.sign(req)
 	return c.transport.RoundTrip(req)
 }
 

@@ -36,22 +36,50 @@ func setRaw(doc, path, raw string) string {
 	return out
 }
 
-// transcript is a reply together with what the client was sent.
+// transcript is a reply together with what a chat client was sent, but for the end marker.
 type transcript struct {
-	*chat.Reply
-	relayed []string
+	wire.Reply
+	Completion    []byte
+	relayed, held []string
+}
+
+// streamTo plays body to a chat client, from a backend of that API.
+func streamTo(t *testing.T, api API, body io.Reader, hideUsage bool) (tr transcript, err error) {
+	t.Helper()
+	c, err := New(Config{API: api, BaseURL: "http://127.0.0.1/v1"})
+	require.NoError(t, err)
+	c.transport = canned{body}
+	client := &wire.Request{API: chat.API, WantsUsage: !hideUsage}
+	tr.Reply, err = c.Complete(t.Context(), wire.Call{Client: client, Relay: func(e wire.Event, _ string) error {
+		tr.relayed = append(tr.relayed, e.Data)
+		return nil
+	}})
+	if err == nil {
+		tr.Completion, tr.held = []byte(chat.API.Join(client, tr.Reply)), chunksOf(t, tr.Held)
+	}
+	return tr, err
+}
+
+// streamed returns a call that relays its events to a chat client.
+func streamed(relay func() error) wire.Call {
+	return wire.Call{Client: &wire.Request{API: chat.API}, Relay: func(wire.Event, string) error { return relay() }}
 }
 
 func (tr transcript) get(path string) gjson.Result { return gjson.GetBytes(tr.Completion, path) }
 func (tr transcript) message() gjson.Result        { return tr.get("choices.0.message") }
-func (tr transcript) all() []string                { return append(tr.relayed, texts(tr.Held)...) }
+func (tr transcript) all() []string                { return append(tr.relayed, tr.held...) }
 
-func texts(chunks [][]byte) []string {
-	var list []string
-	for _, chunk := range chunks {
-		list = append(list, string(chunk))
+func chunksOf(t *testing.T, events []wire.Event) (chunks []string) {
+	require.Equal(t, wire.DoneMarker, events[len(events)-1].Data)
+	for _, e := range events[:len(events)-1] {
+		chunks = append(chunks, e.Data)
 	}
-	return list
+	return chunks
+}
+
+// replayed returns a whole completion as the chunks that a retry would get.
+func replayed(t *testing.T, completion []byte, withUsage bool) []string {
+	return chunksOf(t, chat.API.Stream(&wire.Request{WantsUsage: withUsage}, engine.JSON(completion)))
 }
 
 type canned struct{ body io.Reader }
@@ -62,14 +90,7 @@ func (c canned) RoundTrip(*http.Request) (*http.Response, error) {
 
 func play(t *testing.T, body io.Reader, hideUsage bool) (tr transcript, err error) {
 	t.Helper()
-	c, err := New(Config{})
-	require.NoError(t, err)
-	c.transport = canned{body}
-	tr.Reply, err = c.Complete(t.Context(), Request{HideUsage: hideUsage, Relay: func(data []byte) error {
-		tr.relayed = append(tr.relayed, string(data))
-		return nil
-	}})
-	return tr, err
+	return streamTo(t, APIOpenAI, body, hideUsage)
 }
 
 func mustPlay(t *testing.T, body string) transcript {
@@ -92,7 +113,7 @@ func TestWellFormedStreamIsRelayedAndFolded(t *testing.T) {
 	}
 	tr := mustPlay(t, sse(append(chunks, wire.DoneMarker)...))
 	assert.Equal(t, chunks[:8], tr.relayed)
-	assert.Equal(t, chunks[8:], texts(tr.Held))
+	assert.Equal(t, chunks[8:], tr.held)
 	assert.JSONEq(t, `{"id":"c","created":5,"model":"m","object":"chat.completion","filter":[1],
 		"usage":{"prompt_tokens":7,"completion_tokens":2},
 		"choices":[{"index":0,"x":1,"finish_reason":"stop","message":{"role":"assistant","content":"😀",
@@ -100,7 +121,7 @@ func TestWellFormedStreamIsRelayedAndFolded(t *testing.T) {
 			"tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"},"extra":{"thought_signature":"s"}}]}}]}`,
 		string(tr.Completion))
 	assert.Equal(t, "tool_calls", tr.FinishReason)
-	assert.Equal(t, []int{7, 2}, []int{tr.PromptTokens, tr.CompletionTokens})
+	assert.Equal(t, []int{7, 2}, []int{tr.Usage.Input, tr.Usage.Output})
 }
 
 func TestStreamEndings(t *testing.T) {
@@ -144,9 +165,9 @@ func TestStreamEndings(t *testing.T) {
 			}
 			require.NoError(t, err)
 			assert.Equal(t, tc.reason, tr.FinishReason)
-			require.Len(t, tr.Held, 1)
-			assert.Equal(t, tr.get("choices.0.finish_reason").Str, gjson.GetBytes(tr.Held[0], "choices.0.finish_reason").Str)
-			assert.Equal(t, "c", gjson.GetBytes(tr.Held[0], "id").Str)
+			require.Len(t, tr.held, 1)
+			assert.Equal(t, tr.get("choices.0.finish_reason").Str, gjson.GetBytes([]byte(tr.held[0]), "choices.0.finish_reason").Str)
+			assert.Equal(t, "c", gjson.GetBytes([]byte(tr.held[0]), "id").Str)
 		})
 	}
 }
@@ -172,7 +193,7 @@ func TestHiddenUsage(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, tr.all(), 2)
 		assert.NotContains(t, strings.Join(tr.all(), ""), "usage")
-		assert.Equal(t, 7, tr.PromptTokens)
+		assert.Equal(t, 7, tr.Usage.Input)
 	}
 }
 
@@ -214,9 +235,9 @@ func TestAnErrorBesideEmptyChoices(t *testing.T) {
 }
 
 func TestStreamToACallerThatWantsNone(t *testing.T) {
-	reply, err := serve(t, Config{}, answer(200, sse(says("a"), says("b"), stop))).Complete(t.Context(), Request{})
+	reply, err := serve(t, Config{}, answer(200, sse(says("a"), says("b"), stop))).Complete(t.Context(), wire.Call{})
 	require.NoError(t, err)
-	assert.Equal(t, "ab", gjson.GetBytes(reply.Completion, "choices.0.message.content").Str)
+	assert.Equal(t, "ab", reply.Message.Text())
 	assert.Nil(t, reply.Held)
 }
 
@@ -234,8 +255,8 @@ func FuzzReply(f *testing.F) {
 		}
 		require.True(t, json.Valid(tr.Completion) && utf8.Valid(tr.Completion), "%s", tr.Completion)
 		require.True(t, tr.message().IsObject(), "%s", tr.Completion)
-		require.NotEmpty(t, tr.Held)
-		for _, chunk := range append(tr.all(), texts(chat.Chunks(tr.Completion, true))...) {
+		require.NotEmpty(t, tr.held)
+		for _, chunk := range append(tr.all(), replayed(t, tr.Completion, true)...) {
 			require.True(t, json.Valid([]byte(chunk)) && !strings.ContainsAny(chunk, "\r\n"), chunk)
 		}
 	})
@@ -248,7 +269,7 @@ func BenchmarkStream(b *testing.B) {
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
 		c.transport = canned{strings.NewReader(body)}
-		_, err := c.Complete(b.Context(), Request{Relay: func([]byte) error { return nil }})
+		_, err := c.Complete(b.Context(), streamed(func() error { return nil }))
 		require.NoError(b, err)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 func accumulate(t *testing.T, chunks []string) openai.ChatCompletion {
@@ -30,7 +29,7 @@ func requireCalls(t *testing.T, tr transcript, want ...string) {
 	t.Helper()
 	stored := tr.message().Get("tool_calls").Array()
 	require.Len(t, stored, len(want), "%s", tr.Completion)
-	for _, chunks := range [][]string{tr.all(), texts(chat.Chunks(tr.Completion, false))} {
+	for _, chunks := range [][]string{tr.all(), replayed(t, tr.Completion, false)} {
 		folded := accumulate(t, chunks).Choices[0].Message.ToolCalls
 		require.Len(t, folded, len(want))
 		seen := map[string]bool{"": true}
@@ -103,13 +102,13 @@ func TestChunks(t *testing.T) {
 	completion := []byte(`{"id":"c","object":"chat.completion","model":"m","usage":{"prompt_tokens":3},"choices":[
 		{"index":0,"message":{"role":"assistant","content":"a\nb","opaque":[1]},"finish_reason":"length"},
 		{"index":1,"message":{"role":"assistant","refusal":"no"},"finish_reason":"stop"}]}`)
-	chunks := texts(chat.Chunks(completion, true))
+	chunks := replayed(t, completion, true)
 	folded := accumulate(t, chunks)
 	assert.Equal(t, "a\nb", folded.Choices[0].Message.Content)
 	assert.Equal(t, "length", folded.Choices[0].FinishReason)
 	assert.Equal(t, "no", folded.Choices[1].Message.Refusal)
 	assert.EqualValues(t, 3, folded.Usage.PromptTokens)
 	assert.Contains(t, chunks[0], `"opaque":[1]`)
-	assert.Equal(t, chunks[:len(chunks)-1], texts(chat.Chunks(completion, false)))
-	assert.Nil(t, chat.Chunks([]byte("{"), true))
+	assert.Equal(t, chunks[:len(chunks)-1], replayed(t, completion, false))
+	assert.Empty(t, replayed(t, []byte("{"), true))
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -43,14 +45,22 @@ func (g *Gateway) readBytes(w http.ResponseWriter, r *http.Request) ([]byte, err
 	if r.ContentLength > int64(g.limits.Load().RequestBytes) {
 		return nil, tooLarge()
 	}
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+	encoding := r.Header.Get("Content-Encoding")
+	if encoding != "" && encoding != "identity" && encoding != "zstd" {
 		return nil, refuse(http.StatusUnsupportedMediaType, string(turn.CodeInvalid), "Content-Encoding",
-			"the Content-Encoding %q is not supported: send the body uncompressed", encoding)
+			"the Content-Encoding %q is not supported: send the body uncompressed, or with zstd", encoding)
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
 	var source io.Reader = http.MaxBytesReader(w, r.Body, int64(g.limits.Load().RequestBytes))
-	if r.ContentLength < 0 {
+	if encoding == "zstd" { // as Codex sends to a subscription's backend
+		const maxWindowBytes = 8 << 20 // the most that HTTP allows
+		// Its options are constants.
+		unpacked, _ := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindowBytes))
+		defer unpacked.Close()
+		source = http.MaxBytesReader(w, io.NopCloser(unpacked), int64(g.limits.Load().RequestBytes))
+	}
+	if r.ContentLength < 0 || encoding == "zstd" {
 		source = meteredReader{source, g, r}
 	} else if err := g.holdBytes(r, int(r.ContentLength)); err != nil {
 		return nil, err

@@ -28,6 +28,8 @@ type apiError struct {
 	retryAfter                 string
 	// lasting says that the same request would only be refused again.
 	lasting bool
+	// overflow and overloaded are as in [wire.Problem].
+	overflow, overloaded bool
 	// whole says that the message quotes nothing unchecked, and is not to be clipped.
 	whole bool
 }
@@ -44,6 +46,7 @@ func invalid(param, format string, args ...any) error {
 
 var refusalStatus = map[turn.Code]int{
 	turn.CodeInvalid:      http.StatusBadRequest,
+	turn.CodeNoReply:      http.StatusBadRequest,
 	turn.CodeOverflow:     http.StatusBadRequest,
 	turn.CodeNotFound:     http.StatusNotFound,
 	turn.CodeNoModel:      http.StatusNotFound,
@@ -56,7 +59,7 @@ var refusalStatus = map[turn.Code]int{
 	turn.CodeBusy:         http.StatusTooManyRequests,
 }
 
-const codeDamaged = "session_damaged"
+const codeDamaged, codeOverloaded = "session_damaged", "overloaded"
 
 func (g *Gateway) describe(r *http.Request, err error) *apiError {
 	if e, ok := errors.AsType[*apiError](err); ok {
@@ -75,7 +78,7 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 		lasting := e.Cause == wire.CauseQuota || e.Cause == wire.CauseCeiling
 		return &apiError{
 			status: e.Status, kind: e.Type, code: cmp.Or(e.Code, "upstream_"+string(e.Kind)), param: e.Param, message: e.Message,
-			retryAfter: e.RetryAfter, lasting: lasting,
+			retryAfter: e.RetryAfter, lasting: lasting, overflow: e.Kind == wire.KindOverflow, overloaded: e.Cause == wire.CauseOverloaded,
 		}
 	}
 	switch {
@@ -102,20 +105,21 @@ type ErrorBody struct {
 	} `json:"error"`
 }
 
+func (e *apiError) problem() wire.Problem {
+	p := wire.Problem{
+		Status: e.status, Type: e.kind, Code: e.code, Param: e.param, Message: e.message,
+		Overflow: e.overflow || e.code == string(turn.CodeOverflow), Overloaded: e.overloaded || e.code == codeOverloaded,
+	}
+	if !e.whole {
+		p.Message = transcript.Clip(e.message, maxErrorBytes)
+	}
+	return p
+}
+
+// body is the error as an [ErrorBody].
 func (e *apiError) body() []byte {
-	var body ErrorBody
-	body.Error.Message, body.Error.Code = transcript.Clip(e.message, maxErrorBytes), e.code
-	if e.whole {
-		body.Error.Message = e.message
-	}
-	if body.Error.Type = cmp.Or(e.kind, "invalid_request_error"); e.kind == "" && e.status >= http.StatusInternalServerError {
-		body.Error.Type = "server_error"
-	}
-	if e.param != "" {
-		body.Error.Param = &e.param
-	}
-	text, _ := marshal(body) // it holds only strings
-	return text
+	_, body, _ := wire.Common().Refuse(e.problem())
+	return []byte(body)
 }
 
 func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
@@ -128,5 +132,6 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 	case e.lasting, e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == backend.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
-	send(w, e.status, e.body())
+	status, body, _ := apiOf(r).Refuse(e.problem())
+	send(w, status, []byte(body))
 }

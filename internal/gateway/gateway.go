@@ -1,4 +1,4 @@
-// Package gateway is the HTTP surface: OpenAI's chat API with sessions behind it,
+// Package gateway is the HTTP surface: the models' APIs with sessions behind them,
 // and the routes that read and manage those sessions.
 package gateway
 
@@ -31,6 +31,8 @@ type Limits struct {
 	Requests, InflightBytes int
 	// ImportBytes bounds an imported file, both as it is sent and as text.
 	ImportBytes int
+	// KeepAlive bounds the silence in a reply's stream.
+	KeepAlive time.Duration
 }
 
 // Config holds a gateway's parts.
@@ -117,6 +119,9 @@ func (g *Gateway) route(pattern string, h handler) {
 }
 
 func (m methods) serve(w http.ResponseWriter, r *http.Request) error {
+	if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") { // on this status, clients go on over HTTP
+		return refuse(http.StatusUpgradeRequired, "websocket_unsupported", "Upgrade", "the gateway has no WebSockets: use POST, with stream: true")
+	}
 	h := m[r.Method]
 	if r.Method == http.MethodHead {
 		h = m[http.MethodGet]

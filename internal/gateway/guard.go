@@ -51,7 +51,7 @@ func (g *Gateway) guarded(h handler) handler {
 
 func unknownToken() error {
 	return refuse(http.StatusUnauthorized, "invalid_api_key", "Authorization",
-		"send the gateway's token as the API key, in the header Authorization: Bearer <token>")
+		"send the gateway's token as the API key, in the header Authorization: Bearer <token> or X-Api-Key, or beside your own key in X-Gateway-Token")
 }
 
 // adminOnly goes inside [Gateway.guarded].

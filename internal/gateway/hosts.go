@@ -7,6 +7,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
@@ -15,8 +16,8 @@ import (
 func checkTarget(model string, budget *int) (int, error) {
 	const maxBudget = 1 << 30
 	switch {
-	case len(model) > chat.MaxModelBytes:
-		return 0, invalid("model", "model must have at most %d bytes", chat.MaxModelBytes)
+	case len(model) > wire.MaxModelBytes:
+		return 0, invalid("model", "model must have at most %d bytes", wire.MaxModelBytes)
 	case budget == nil:
 		return 0, nil
 	case *budget < 1:

@@ -31,7 +31,7 @@ func (g *gauge) give(n int) {
 }
 
 func overloaded(what string, limit int, setting string) error {
-	return refuse(http.StatusServiceUnavailable, "overloaded", "", "the gateway is at its limit of %d %s in flight (%s): try again", limit, what, setting)
+	return refuse(http.StatusServiceUnavailable, codeOverloaded, "", "the gateway is at its limit of %d %s in flight (%s): try again", limit, what, setting)
 }
 
 // bounded refuses a request that the gateway has no room for. Live tails have a bound of their own.

@@ -39,7 +39,8 @@ func (g *Gateway) asOverflow(w http.ResponseWriter, r *http.Request, read []byte
 	return err
 }
 
-// replyFinder looks for the assistant's role in JSON text. Inside a string its quotes would be escaped.
+// replyFinder looks in JSON text for the assistant's role, or for the id of a call, which in the Responses
+// API has no role. Inside a string their quotes would be escaped.
 type replyFinder struct {
 	found bool
 	tail  []byte
@@ -48,7 +49,7 @@ type replyFinder struct {
 func (f *replyFinder) Write(text []byte) (int, error) {
 	const role = `"assistant"`
 	f.tail = append(f.tail, text...)
-	f.found = f.found || bytes.Contains(f.tail, []byte(role))
+	f.found = f.found || bytes.Contains(f.tail, []byte(role)) || bytes.Contains(f.tail, []byte(`"call_id"`))
 	f.tail = f.tail[:copy(f.tail, f.tail[max(0, len(f.tail)-len(role)):])]
 	return len(text), nil
 }

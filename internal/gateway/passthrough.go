@@ -30,7 +30,8 @@ func (g *Gateway) passThrough(route string) handler {
 		if err != nil {
 			return err
 		}
-		client, name, err := g.Models.InferencePassage(route, req.model)
+		router, _ := g.sharedRoute(r, req.model)
+		client, name, err := router.InferencePassage(route, req.model)
 		if err != nil {
 			return err
 		}

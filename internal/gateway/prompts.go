@@ -18,9 +18,12 @@ type Prompt struct {
 	Time   time.Time `json:"time"`
 	TurnID string    `json:"turnId,omitempty"`
 	// Purpose is turn, side, summary or engine.
-	Purpose    string            `json:"purpose"`
-	Engine     string            `json:"engine"`
-	Model      string            `json:"model"`
+	Purpose string `json:"purpose"`
+	Engine  string `json:"engine"`
+	Model   string `json:"model"`
+	// API is the client's, unless that is OpenAI's chat. NotCarried names what its backend has no place for.
+	API        string            `json:"api,omitempty"`
+	NotCarried []string          `json:"notCarried,omitempty"`
 	Degraded   string            `json:"degraded,omitempty"`
 	Projection engine.Projection `json:"contextProjection,omitzero"`
 	// Thread is set if the backend was asked to keep the prompt. The counts cover all of it.
@@ -48,6 +51,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 	described := Prompt{
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(p.Purpose), "turn"),
 		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, View: p.View, Status: "unanswered",
+		API: plan.API, NotCarried: plan.Lost,
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 	}
@@ -96,5 +100,9 @@ func (g *Gateway) promptBody(r *http.Request, name turn.Name) ([]byte, error) {
 		return nil, err
 	}
 	prompt, err := turn.PromptOf(then, plan)
-	return chat.Render(prompt), err
+	if err != nil {
+		return nil, err
+	}
+	body, _ := chat.Renderer.Render(prompt)
+	return body, nil
 }

@@ -5,6 +5,10 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/internal/backend"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
+	"github.com/turnpipe/turnpipe/internal/wire/responses"
 )
 
 // bases are the paths that a client's base URL may have.
@@ -77,7 +81,10 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 		},
 	}
 	for _, base := range bases {
-		routes[clients][base+"/chat/completions"] = methods{"POST": g.chat}
+		routes[clients][base+"/chat/completions"] = methods{"POST": g.chat(chat.API)}
+		routes[clients][base+"/messages"] = methods{"POST": g.chat(anthropic.API)}
+		routes[clients][base+"/"+backend.CountPath] = methods{"POST": g.countTokens}
+		routes[clients][base+"/responses"] = methods{"POST": g.chat(responses.API)}
 		routes[clients][base+"/models"] = methods{"GET": g.models}
 		routes[clients][base+"/models/{id...}"] = methods{"GET": g.model}
 		for _, route := range backend.InferenceRoutes {
@@ -87,9 +94,17 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 	return routes
 }
 
+// apiOf returns the API in whose shape a client expects models and errors. Those of Responses are chat's.
+func apiOf(r *http.Request) wire.API {
+	if r.Header.Get("Anthropic-Version") != "" || strings.Contains(r.URL.Path, "/v1/messages") {
+		return anthropic.API
+	}
+	return chat.API
+}
+
 func noSuchRoute(http.ResponseWriter, *http.Request) error {
 	return refuse(http.StatusNotFound, "not_found", "",
-		"there is no such route: chat is at POST /v1/chat/completions, and sessions are under /api/v1/sessions. "+
+		"there is no such route: models are called at POST /v1/chat/completions, /v1/messages and /v1/responses, and sessions are under /api/v1/sessions. "+
 			"Nothing that manages a provider's account passes through, only models, %s", strings.Join(backend.InferenceRoutes, ", "))
 }
 

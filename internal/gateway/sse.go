@@ -1,10 +1,13 @@
 package gateway
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // eventStream writes server-sent events. Its headers go with the first.
@@ -16,6 +19,22 @@ type eventStream struct {
 // data sends one event, whose text must be a single line.
 func (s *eventStream) data(text []byte) error {
 	return s.write(slices.Concat([]byte("data: "), text, []byte("\n\n")))
+}
+
+// events sends a model's, in one write.
+func (s *eventStream) events(events ...wire.Event) error {
+	var lines []byte
+	for _, e := range events {
+		switch {
+		case e.Data == "":
+			lines = append(lines, ": keep-alive\n\n"...)
+		case e.Name == "":
+			lines = fmt.Appendf(lines, "data: %s\n\n", e.Data)
+		default:
+			lines = fmt.Appendf(lines, "event: %s\ndata: %s\n\n", e.Name, e.Data)
+		}
+	}
+	return s.write(lines)
 }
 
 func (s *eventStream) write(lines []byte) error {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"iter"
 	"net/http"
 	"strings"
 	"unicode"
@@ -43,20 +44,46 @@ func (g *Gateway) SetTokens(tokens []Token) {
 // NeedsToken reports whether callers without a token are refused.
 func (g *Gateway) NeedsToken() bool { return g.grants.Load() != nil }
 
-// authenticate takes as long whichever token matches. Where there are none, everyone is an admin.
+// tokenHeader is for a client whose usual headers hold its own key for the model.
+const tokenHeader = "X-Gateway-Token"
+
+// offeredTokens yields each header that may hold a token, with what it holds.
+func offeredTokens(r *http.Request) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		if !strings.EqualFold(scheme, "Bearer") {
+			bearer = ""
+		}
+		_ = yield(tokenHeader, r.Header.Get(tokenHeader)) && yield("Authorization", bearer) && yield("X-Api-Key", r.Header.Get("X-Api-Key"))
+	}
+}
+
+// authenticate takes the first token that it knows. Where there are none, everyone is an admin.
 func (g *Gateway) authenticate(r *http.Request) (found grant, known bool) {
-	grants := g.grants.Load()
-	if grants == nil {
+	if !g.NeedsToken() {
 		return grant{admin: true}, true
 	}
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	digest := sha256.Sum256([]byte(strings.TrimSpace(given)))
+	for _, token := range offeredTokens(r) {
+		if found, known = g.grantOf(token); known {
+			break
+		}
+	}
+	return found, known
+}
+
+// grantOf takes as long whichever token matches.
+func (g *Gateway) grantOf(token string) (found grant, known bool) {
+	grants := g.grants.Load()
+	if grants == nil || token == "" {
+		return found, false
+	}
+	digest := sha256.Sum256([]byte(strings.TrimSpace(token)))
 	for _, candidate := range *grants {
 		if subtle.ConstantTimeCompare(digest[:], candidate.digest[:]) == 1 {
 			found, known = candidate, true
 		}
 	}
-	return found, known && strings.EqualFold(scheme, "Bearer")
+	return found, known
 }
 
 // tenantFor returns the tenant that a request acts in.

@@ -92,6 +92,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.StringVar(&c.Data, "data", "", "state `folder` (default: turnpipe in the user's state folder)")
 	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of a model API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
 	s.Var(choice((*string)(&c.Upstream.API), httpAPIs...), "upstream-api", "what the upstream speaks: "+strings.Join(httpAPIs, ", "))
+	s.BoolVar(&c.Upstream.ClientKey, "upstream-client-key", false, "send the upstream each client's own API key or subscription token")
 	s.Var(choice(&c.UpstreamProfile, profiles...), "upstream-profile", "whose rules its prompts follow: "+strings.Join(profiles, ", "))
 	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
 	s.StringVar(&c.Engines.Memory, "memory", "", "`id` of the memory plugin")
@@ -127,6 +128,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(count(&c.Pipeline.MaxWaiting, 64, 0, maxCount), "max-waiting", "most requests that wait for one session")
 	s.Var(count(&c.Limits.Requests, 4096, 1, maxCount), "max-requests", "most requests in flight")
 	s.Var(size(&c.Limits.InflightBytes, 256<<20, maxSize), "max-inflight-bytes", "most bytes of request bodies in flight")
+	s.Var(duration(&c.Limits.KeepAlive, 10*time.Second), "keep-alive", "longest silence in a stream to a client")
 	s.Var(size(&c.MaxResultBytes, 32<<20, 128<<20), "max-result-bytes", "largest result of an engine")
 	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions")
 	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
@@ -144,10 +146,21 @@ func (c *Config) settings() *pflag.FlagSet {
 	return s
 }
 
+// window is the setting that ends the guess at a model's.
+type window struct {
+	pflag.Value
+	limits *turn.Limits
+}
+
+func (w window) Set(text string) error {
+	w.limits.Guessed = false
+	return w.Value.Set(text)
+}
+
 // LimitFlags adds the settings that size prompts, which the file can also give for each model.
 // Their defaults are l's.
 func LimitFlags(s *pflag.FlagSet, l *turn.Limits) {
-	s.Var(count(&l.Window, l.Window, 256, maxCount), "context-window", "tokens, for models that the file does not list")
+	s.Var(window{count(&l.Window, l.Window, 256, maxCount), l}, "context-window", "tokens, for models that the file does not list")
 	s.Var(count(&l.MaxInput, l.MaxInput, 0, maxCount), "max-input-tokens", "most tokens in a prompt, where that is less than the window")
 	s.Var(count(&l.MaxOutput, l.MaxOutput, 0, maxCount), "max-output-tokens", "most tokens to ask for in a reply")
 	s.Var(threshold(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")

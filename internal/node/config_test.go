@@ -39,7 +39,7 @@ models:
 	require.NoError(t, err)
 	assert.Equal(t, []string{"flag", "env", "file", "secret"}, []string{c.Engines.Engine, c.Routes.Summary.Model, c.Routes.Summary.Guidance, c.Token})
 	assert.Equal(t, filepath.Join(filepath.Dir(c.File), "state"), c.Data)
-	small := turn.Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 7, MaxBytes: 1e6, Threshold: turn.Threshold{Off: true}}
+	small := turn.Limits{Window: 128_000, Guessed: true, Reserve: 20_000, KeepRecent: 7, MaxBytes: 1e6, Threshold: turn.Threshold{Off: true}}
 	assert.Equal(t, map[string]turn.Limits{
 		"qwen3:8b": {Window: 32_768, Reserve: 20_000, KeepRecent: 7, MaxBytes: 20 << 20, Threshold: turn.Threshold{Percent: 62.5}},
 		"small":    small, "same": small,

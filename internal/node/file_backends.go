@@ -66,6 +66,7 @@ func (e *backendEntry) settings() *pflag.FlagSet {
 	s.StringVar(&e.HTTP.Key, "key", "", "")
 	s.StringVar(&e.keyEnv, "key-env", "", "")
 	s.StringVar(&e.keyFile, "key-file", "", "")
+	s.BoolVar(&e.HTTP.ClientKey, "client-key", false, "")
 	s.StringVar(&e.Command.Dir, "dir", "", "")
 	s.Var(size(&e.Command.MaxOutputBytes, 1<<20, 32<<20), "max-output-bytes", "")
 	s.Var(count(&e.Command.MaxProcesses, 4, 1, 1024), "max-processes", "")
@@ -74,7 +75,7 @@ func (e *backendEntry) settings() *pflag.FlagSet {
 
 // These keys are for one kind of backend only.
 var (
-	httpKeys    = []string{"url", "profile", "key", "keyenv", "keyfile"}
+	httpKeys    = []string{"url", "profile", "key", "keyenv", "keyfile", "clientkey"}
 	commandKeys = []string{"command", "dir", "env", "maxoutputbytes", "maxprocesses"}
 )
 

@@ -60,11 +60,13 @@ func (r Request) align(s *projections.Session) *alignment {
 		return best
 	}
 	// A stray equal reply is no reason to bring back a branch that was left, unless it was
-	// left for a summary that the history now quotes.
+	// left for a summary that the history now quotes. Nor is a reply stray if the client's own id
+	// vouches for a history that has nothing of the current branch.
 	summarised := r.summaryTurn(s, seenBranch(s)) != nil
 	for _, branch := range h.otherBranches(s) {
 		other, _ := r.alignWith(s, branch)
-		if other != nil && (other.replies+other.others > 1 || summarised) && (best == nil || other.score > best.score) {
+		vouchedFor := other != nil && other.given && r.Identified && best == nil
+		if vouchedFor || other != nil && (other.replies+other.others > 1 || summarised) && (best == nil || other.score > best.score) {
 			best = other
 		}
 	}

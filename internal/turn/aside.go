@@ -45,28 +45,34 @@ func newAside(env Env, req *wire.Request, l Limits) *Aside {
 // Plan returns the body of the next attempt, and the events that record it.
 func (a *Aside) Plan(s *projections.Session) (body []byte, batch []events.Event, _ error) {
 	w, renderer := newWriter(a.env, s), a.limits.Target.renderer()
-	prompt := wire.Prompt{Fields: a.req.Fields, System: a.req.System, Tools: a.req.Tools}
+	prompt := wire.Prompt{API: a.req.API, Fields: a.req.Fields, System: a.req.System, Tools: a.req.Tools}
 	plan := &events.Planned{Model: a.req.Model, Renderer: renderer.Name}
 	if err := a.draft(w, a.limits, &prompt, plan); err != nil {
 		return nil, nil, err
 	}
 	a.sentTokens = ScaleOf(s, a.req.Model).ForOtherText().ToModel(plan.Tokens.Total())
 	a.limits.capOutput(&prompt, a.req, a.sentTokens)
-	body = renderer.Body(prompt)
+	body, plan.Lost = renderer.Render(prompt)
 	w.plan(plan, prompt, body, measure(s, a.req), a.given)
 	a.prompt, a.plan = w.events[len(w.events)-1].ID, plan
-	a.Report.SessionID, a.Report.Trimmed = s.ID, plan.Trimmed
+	a.Report.SessionID, a.Report.Trimmed, a.Report.Lost = s.ID, plan.Trimmed, plan.Lost
 	return body, w.events, nil
 }
 
-// Replied returns the event for the model's reply.
-func (a *Aside) Replied(reply wire.Reply) *events.Replied {
+// Stream asks for the reply to a call of the gateway's own as a stream.
+func (a *Aside) Stream() { a.req.Fields = wire.Common().Streamed(a.req.Fields) }
+
+// Replied returns the events for the model's reply.
+func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event {
+	w := newWriter(a.env, s)
 	d := &events.Replied{Prompt: a.prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
 	if a.side != nil { // a client may ask for it again
 		d.Entry.Message, d.Prefilled = a.side.extras.joinPrefill(reply.Message)
-		d.Response, d.Key, d.Digest = reply.Envelope, a.side.req.Key, a.side.req.history.digest
+		d.Key, d.Digest = a.side.req.Key, a.side.req.history.digest
+		w.response(d, a.req.API, reply)
 	}
-	return d
+	w.add(d)
+	return w.events
 }
 
 // Failed returns the event for a failure, and whether to plan again after a wait.
@@ -89,7 +95,7 @@ func (a *Aside) Failed(failure *wire.Failure, relayed bool) (_ *events.ModelFail
 
 // NewSummaryCall returns a call to the summary model.
 func NewSummaryCall(env Env, engineID, model string, l Limits, q legacy.Question) *Aside {
-	a := newAside(env, l.Target.renderer().Reads.Compose(model, q.System, 0, nil), l)
+	a := newAside(env, wire.Common().Compose(model, q.System, 0, nil), l)
 	quoted := tokens.Entry(engine.NewMessage(engine.RoleUser, q.Text()))
 	a.draft = func(w *writer, _ Limits, prompt *wire.Prompt, plan *events.Planned) error {
 		if slices.ContainsFunc(q.Entries, func(e engine.Entry) bool { return !isOnBranch(w.s, w.s.Node(e.ID)) }) {
@@ -125,7 +131,7 @@ func NewEngineCall(env Env, engineID string, l Limits, req engine.CompleteReques
 	if len(messages) == 0 {
 		return nil, errors.New("a completion needs a user message")
 	}
-	a := newAside(env, l.Target.renderer().Reads.Compose(req.Model, "", req.MaxTokens, req.Temperature), l)
+	a := newAside(env, wire.Common().Compose(req.Model, "", req.MaxTokens, req.Temperature), l)
 	a.draft = func(w *writer, _ Limits, prompt *wire.Prompt, plan *events.Planned) error {
 		prompt.Addition, prompt.Messages = system, pointers(messages)
 		plan.Purpose, plan.Engine = events.PurposeEngine, engineID

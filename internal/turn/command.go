@@ -44,6 +44,9 @@ func parseCommand(m engine.Message) *Command {
 
 // Command returns the command that the request ends with, or nil.
 func (r Request) Command() *Command {
+	if r.Chat.Previous != "" { // the next request would name the answer, which is in no transcript
+		return nil
+	}
 	c := parseCommand(r.Chat.Messages[len(r.Chat.Messages)-1])
 	if c != nil {
 		c.req = r.Read()

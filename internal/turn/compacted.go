@@ -7,6 +7,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -56,7 +57,7 @@ func (r Request) summaryInSystem(s *projections.Session, seen []*projections.Nod
 	if last == nil || r.Chat.System == literalValue(s, last.Plan.System) {
 		return nil
 	}
-	own, theirs := r.systemText(r.Chat.System), r.systemText(literalValue(s, last.Plan.System))
+	own, theirs := systemText(r.Chat.API, r.Chat.System), systemTextOf(s, last.Plan)
 	isQuoted := func(line string) bool {
 		return len(line) >= minLoneQuoteBytes && strings.Contains(own, line) && !strings.Contains(theirs, line)
 	}
@@ -208,7 +209,7 @@ func (r Request) setupMark() string {
 
 // settingsOf leaves out the model, whose name the log has as its backend knows it.
 func (r Request) settingsOf(fields engine.JSON) string {
-	return string(r.Chat.API.WithModel(fields, ""))
+	return string(wire.WithModel(fields, ""))
 }
 
 func firstPart(m engine.Message) string {

@@ -122,7 +122,7 @@ func (d *driver) request(fields, system string, messages ...engine.Message) turn
 	}
 	body, err := engine.ParseJSON(fmt.Appendf(nil, `{"model":"m",%s"messages":[%s]}`, fields, strings.Join(list, ",")))
 	require.NoError(d.t, err)
-	parsed, problem := chat.ParseRequest(body, math.MaxInt)
+	parsed, problem := chat.API.Parse(body, math.MaxInt)
 	require.Nil(d.t, problem)
 	return turn.Request{Name: name, Chat: parsed}
 }
@@ -255,7 +255,7 @@ func words(word string, n int) string { return word + strings.Repeat(" "+word, m
 
 // sent returns the conversation that a body holds.
 func sent(t require.TestingT, body []byte) *wire.Request {
-	parsed, problem := chat.ParseRequest(engine.JSON(body), math.MaxInt)
+	parsed, problem := chat.API.Parse(engine.JSON(body), math.MaxInt)
 	require.Nil(t, problem)
 	return parsed
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -32,7 +33,7 @@ type instruction struct {
 
 // extrasOf takes the id of the entry for each of the request's messages.
 func extrasOf(s *projections.Session, h *history, entryIDs []string) (x extras) {
-	if h.prefill != nil && strings.TrimSpace(h.prefill.Text()) != "" {
+	if h.prefill != nil && transcript.Sendable(*h.prefill) {
 		x.prefill = new(tokens.Entry(*h.prefill))
 	}
 	if len(h.instructions) == 0 {

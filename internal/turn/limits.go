@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -14,6 +15,8 @@ import (
 type Limits struct {
 	Target Target `json:"target,omitzero"`
 	Window int    `json:"window"`
+	// Guessed says that neither the operator nor the model has given the window.
+	Guessed bool `json:"-"`
 	// MaxInput and MaxOutput, if set, cap a prompt and a reply.
 	MaxInput  int `json:"maxInput,omitempty"`
 	MaxOutput int `json:"maxOutput,omitempty"`
@@ -36,7 +39,19 @@ type Limits struct {
 }
 
 // DefaultLimits hold for a model of which the operator has said nothing.
-var DefaultLimits = Limits{Window: 128_000, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
+var DefaultLimits = Limits{Window: 128_000, Guessed: true, Reserve: 20_000, KeepRecent: 20_000, MaxBytes: 20 << 20}
+
+// untriedWindow is as large as those of the largest models in common use.
+const untriedWindow = 1_000_000
+
+// For returns the limits for a request. An agent knows its model better than a guess does, so its
+// prompt is tried as it is. A refusal then shows the real window.
+func (l Limits) For(r Request) Limits {
+	if isAgent := r.Found != nil || r.Identified || r.Chat.API != wire.Common(); isAgent && l.Guessed && l.Threshold.Percent == 0 {
+		l.Window = untriedWindow
+	}
+	return l
+}
 
 // LimitsOf returns those that a plan has logged, and false for a plan of format 1.
 func LimitsOf(s *projections.Session, plan *events.Planned) (l Limits, logged bool) {

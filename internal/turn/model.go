@@ -32,7 +32,17 @@ func (m Model) Check(req *wire.Request) error {
 		return Refuse(CodeUnsupported, "tools",
 			`the backend %s runs a program, which cannot call a request's tools: leave them out, or set tool_choice to "none"`, m.Backend)
 	}
-	return m.Unserved
+	if m.Unserved != nil {
+		return m.Unserved
+	}
+	renderer := m.Target.renderer()
+	if req.Referrer != nil && !renderer.IsTransparent(req.API) {
+		return Unresolved(req)
+	}
+	if problem := renderer.Check(req); problem != nil {
+		return Refuse(CodeUnsupported, problem.Param, "%v", problem)
+	}
+	return nil
 }
 
 // Lesson is what a call has shown of its model. Zero means nothing.
@@ -62,6 +72,6 @@ func (t Target) renderer() wire.Renderer {
 // addressed returns a copy of a request, with its fields as its backend gets them.
 func addressed(req *wire.Request, l Limits) *wire.Request {
 	copied := *req
-	copied.Fields = req.API.WithModel(req.Fields, cmp.Or(l.Target.Name, req.Model))
+	copied.Fields = wire.WithModel(req.Fields, cmp.Or(l.Target.Name, req.Model))
 	return &copied
 }

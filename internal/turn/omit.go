@@ -14,15 +14,15 @@ import (
 // later step too. Without returns a message that lacks them, and whether it had any.
 var omissions = []struct {
 	cause   wire.Cause
-	without func(wire.API, engine.Message) (engine.Message, bool)
+	without func(engine.Message) (engine.Message, bool)
 }{
-	{wire.CauseSignature, wire.API.Unsigned},
+	{wire.CauseSignature, wire.Unsigned},
 	{wire.CauseImage, withoutImages},
 }
 
 func isImage(b engine.Block) bool { return b.Type == engine.BlockImage }
 
-func withoutImages(_ wire.API, m engine.Message) (engine.Message, bool) {
+func withoutImages(m engine.Message) (engine.Message, bool) {
 	if !slices.ContainsFunc(m.Content, isImage) {
 		return m, false
 	}
@@ -62,7 +62,7 @@ func (st *Step) omit(s *projections.Session, d draft) (_ draft, changes int) {
 			}
 		}
 		for i, e := range messages {
-			m, had := o.without(st.req.Chat.API, e.Message)
+			m, had := o.without(e.Message)
 			if !had || i == spared {
 				continue
 			}

@@ -49,6 +49,7 @@ func (w *writer) store(literal *events.Literal) string {
 // plan adds the plan of a prompt, with the literals for all but its messages.
 func (w *writer) plan(plan *events.Planned, prompt wire.Prompt, body []byte, size requestSize, limits Limits) {
 	plan.Hash, plan.MaxOutput, plan.Prefill = events.Hash(body), prompt.MaxOutput, prompt.Prefill
+	plan.API, plan.EditedFrom = wire.LoggedName(prompt.API), prompt.EditedFrom
 	plan.Fields = w.value(prompt.Fields, size.fields)
 	plan.System = w.value(prompt.System, size.system)
 	plan.Tools = w.value(prompt.Tools, size.tools)
@@ -60,6 +61,11 @@ func (w *writer) plan(plan *events.Planned, prompt wire.Prompt, body []byte, siz
 	canonical, _ := engine.ParseJSON(text)
 	plan.Limits = w.value(canonical, 0)
 	w.add(plan)
+}
+
+// response gives the event of a reply what a retry needs beside its message.
+func (w *writer) response(d *events.Replied, api wire.API, reply wire.Reply) {
+	d.Response, d.API, d.Repeated = reply.Envelope, wire.LoggedName(api), w.value(reply.Repeated, 0)
 }
 
 func valueHash(j engine.JSON) string { return events.HashStrings("value", string(j)) }

@@ -100,19 +100,18 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	}
 	chat, messages := st.req.Chat, pointers(d.history, d.turn...)
 	prompt := wire.Prompt{
-		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: st.extras.weave(messages),
+		API: chat.API, Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: st.extras.weave(messages),
 		Thread: threadOf(d.plan), Prefill: st.extras.prefill != nil,
 	}
 	d.plan.Tokens = st.breakdown(messages, d)
 	st.limits.capOutput(&prompt, chat, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
-	renderer := st.limits.Target.renderer()
-	body := renderer.Body(prompt)
+	body := st.render(s, &prompt, d.plan)
 	var droppable, newest int
 	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
 		droppable, newest = countImages(messages, len(d.history))
 		d.plan.ImagesDropped += dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
 		prompt.Messages = st.extras.weave(messages)
-		d.plan.Tokens, body = st.breakdown(messages, d), renderer.Body(prompt)
+		d.plan.Tokens, body = st.breakdown(messages, d), st.render(s, &prompt, d.plan)
 	}
 	total := d.plan.Tokens.Total()
 	if len(body) > st.limits.MaxBytes && !st.recovery.worthATry(len(body), newest) {
@@ -125,13 +124,47 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	w := newWriter(st.env, s, st.takeClaim()...)
 	st.turn.log(w)
 	plan := d.plan
-	plan.Engine, plan.Model, plan.Renderer, plan.Budget = st.engine.ID, chat.Model, renderer.Name, st.budget.total
+	plan.Engine, plan.Model, plan.Renderer, plan.Budget = st.engine.ID, chat.Model, st.limits.Target.renderer().Name, st.budget.total
 	plan.Parts = w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
 	plan.AsSent = st.forms.asSent && (s.HasWordings || len(st.forms.respelled) > 0)
 	plan.Trimmed += st.extras.omitted
 	w.plan(plan, prompt, body, st.size, st.given)
-	st.Report.Trimmed, st.Report.ImagesDropped = plan.Trimmed, plan.ImagesDropped
+	st.Report.Trimmed, st.Report.ImagesDropped, st.Report.Lost = plan.Trimmed, plan.ImagesDropped, plan.Lost
 	return Output{Events: w.events, Next: CallModel{body}}
+}
+
+func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events.Planned) (body []byte) {
+	// Chat has nothing that an edit makes void.
+	if st.forms.asSent && prompt.API != wire.Common() {
+		prompt.EditedFrom = st.editedFrom(s, prompt.Messages)
+	}
+	body, plan.Lost = st.limits.Target.renderer().Render(*prompt)
+	return body
+}
+
+// editedFrom compares a prompt's messages with the client's view, for [wire.Prompt].
+func (st *Step) editedFrom(s *projections.Session, messages []*engine.Entry) int {
+	var view []string
+	for n := range projections.WithAdded(s.Path) {
+		if n.Rewritten {
+			view = append(view, "a replacement")
+		} else if isVisible(n) && transcript.Sendable(n.Message) {
+			view = append(view, n.ID)
+		}
+	}
+	for _, e := range st.turn.entries {
+		view = append(view, e.ID)
+	}
+	for i, e := range messages {
+		switch {
+		case e.Role == wire.RoleSystem, e == st.extras.prefill:
+		case len(view) == 0 || view[0] != e.ID:
+			return i + 1
+		default:
+			view = view[1:]
+		}
+	}
+	return 0
 }
 
 // validate joins the history and the turn, which is a copy of all, only if a tool round may span them.

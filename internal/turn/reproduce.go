@@ -21,7 +21,7 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := renderer.Body(prompt)
+	body, _ := renderer.Render(prompt)
 	if events.Hash(body) != plan.Hash {
 		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
 	}
@@ -38,6 +38,10 @@ func PromptOf(s *projections.Session, plan *events.Planned) (prompt wire.Prompt,
 	prompt = wire.Prompt{
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
 		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan), Prefill: plan.Prefill,
+		EditedFrom: plan.EditedFrom,
+	}
+	if prompt.API, err = wire.APINamed(plan.API); err != nil {
+		return prompt, err
 	}
 	if plan.Purpose == events.PurposeSide {
 		prompt.Messages = s.SidePrompt(plan.System)

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -39,7 +41,7 @@ func (r Request) Route(s *projections.Session, now time.Time) Route {
 	switch {
 	case r.Found != nil && r.Found.Tips != nil && !slices.Equal(r.Found.Tips, s.Tips):
 		return RouteLost
-	case last == nil, r.History == HistoryDelta, r.Check() != nil, r.repeatsLatest(s, now):
+	case last == nil, r.History == HistoryDelta, r.Chat.Previous != "", r.Check() != nil, r.repeatsLatest(s, now):
 	case r.opensChild(s, last):
 		route = RouteChild
 	case h.isLone():
@@ -105,7 +107,7 @@ func (r Request) routeLone(s *projections.Session, last *projections.Node) Route
 // outranks decides between two lone requests that open a session. The conversation is the one
 // that has tools, or the one that the other quotes.
 func (r Request) outranks(s *projections.Session, first *projections.Node) bool {
-	if theirs, own := len(r.toolNames(literalValue(s, first.Plan.Tools))), len(r.toolNames(r.Chat.Tools)); (theirs == 0) != (own == 0) {
+	if theirs, own := len(toolNamesOf(s, first.Plan)), len(r.toolNames()); (theirs == 0) != (own == 0) {
 		return theirs == 0
 	}
 	own := r.history.messages[len(r.history.messages)-1].Text()
@@ -180,8 +182,8 @@ func (r Request) routeOtherSetup(s *projections.Session, last *projections.Node)
 // isHelper is true of a request with quite another system prompt, and only some of the
 // conversation's tools. A change of mode keeps most of the system prompt.
 func (r Request) isHelper(s *projections.Session, conversation *events.Planned) bool {
-	theirs, own := map[string]bool{}, r.toolNames(r.Chat.Tools)
-	for _, name := range r.toolNames(literalValue(s, conversation.Tools)) {
+	theirs, own := map[string]bool{}, r.toolNames()
+	for _, name := range toolNamesOf(s, conversation) {
 		theirs[name] = true
 	}
 	fewerTools := len(own) < len(theirs) && !slices.ContainsFunc(own, func(name string) bool { return !theirs[name] })
@@ -198,17 +200,31 @@ func (r Request) hasOtherRole(s *projections.Session, plan *events.Planned) bool
 }
 
 func (r Request) hasOtherTools(s *projections.Session, plan *events.Planned) bool {
-	return !slices.Equal(r.toolNames(r.Chat.Tools), r.toolNames(literalValue(s, plan.Tools)))
+	return !slices.Equal(r.toolNames(), toolNamesOf(s, plan))
 }
 
 // hasForeignSystem is false of a system prompt in which only a date or the like has changed.
 func (r Request) hasForeignSystem(s *projections.Session, plan *events.Planned) bool {
-	own, theirs := r.systemText(r.Chat.System), r.systemText(literalValue(s, plan.System))
+	own, theirs := systemText(r.Chat.API, r.Chat.System), systemTextOf(s, plan)
 	return own != theirs && !mostlySame(own, theirs)
 }
 
-func (r Request) systemText(system engine.JSON) string {
-	return strings.Join(r.Chat.API.SystemTexts(system), "\n")
+func systemText(api wire.API, system engine.JSON) string {
+	return strings.Join(api.SystemTexts(system), "\n")
 }
 
-func (r Request) toolNames(tools engine.JSON) []string { return r.Chat.API.ToolNames(tools) }
+func systemTextOf(s *projections.Session, plan *events.Planned) string {
+	return systemText(apiOf(plan), literalValue(s, plan.System))
+}
+
+func (r Request) toolNames() []string { return r.Chat.API.ToolNames(r.Chat.Tools) }
+
+func toolNamesOf(s *projections.Session, plan *events.Planned) []string {
+	return apiOf(plan).ToolNames(literalValue(s, plan.Tools))
+}
+
+// apiOf takes an API that only a later release has for the common one. Routing then sees another setup.
+func apiOf(plan *events.Planned) wire.API {
+	api, _ := wire.APINamed(plan.API)
+	return cmp.Or[wire.API](api, wire.Common())
+}

@@ -29,7 +29,7 @@ func NewSideCall(env Env, req Request, l Limits) *Aside {
 }
 
 func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.Planned) error {
-	s, chat, form := w.s, c.req.Chat, forms{asSent: l.Target.renderer().Transparent}
+	s, chat, form := w.s, c.req.Chat, forms{asSent: l.Target.renderer().IsTransparent(c.req.Chat.API)}
 	messages, size := c.entries(s, form), measure(s, chat)
 	instructions, prefill := c.extras.tokens()
 	fixed := size.fixed() + instructions + prefill
@@ -40,6 +40,7 @@ func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.
 			return size.leavesNoRoom(l)
 		}
 		messages, plan.Trimmed = fitSide(s, messages, plan.Budget-fixed)
+		prompt.EditedFrom = 1
 	}
 	prompt.Messages, prompt.Prefill = c.extras.weave(pointers(messages)), c.extras.prefill != nil
 	plan.Purpose, plan.AsSent = events.PurposeSide, form.asSent

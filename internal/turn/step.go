@@ -106,6 +106,8 @@ type Report struct {
 	// ImagesDropped counts the images that it has as markers.
 	ImagesDropped int
 	Compacted     bool
+	// Lost names what the request had and its backend's API has no place for.
+	Lost []string
 	// Side says that the request was a side call.
 	Side bool
 	// Committed says that the reply ended the turn.
@@ -117,7 +119,7 @@ type Report struct {
 
 // NewStep returns a step that has yet to [Step.Start].
 func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
-	return &Step{env: env, req: req.Read(), limits: limits, given: limits, engine: e, forms: forms{asSent: limits.Target.renderer().Transparent}}
+	return &Step{env: env, req: req.Read(), limits: limits, given: limits, engine: e, forms: forms{asSent: limits.Target.renderer().IsTransparent(req.Chat.API)}}
 }
 
 // Use changes the engine, for when it has failed. The action that it failed in can
@@ -235,7 +237,7 @@ func (st *Step) Resume(s *projections.Session) Output {
 func (st *Step) assemble() Output {
 	params := engine.AssembleParams{
 		TokenBudget:    st.budget.history(st.turn.size()),
-		AvailableTools: st.req.toolNames(st.req.Chat.Tools),
+		AvailableTools: st.req.toolNames(),
 		Model:          st.req.Chat.Model,
 	}
 	if i := st.turn.request(); i >= 0 {
@@ -272,9 +274,11 @@ func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 		st.Report.TruncatedTo = reply.Usage.Input
 	}
 	replied := &events.Replied{
-		Entry: entries[0], Prefilled: prefilled, Response: reply.Envelope, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0,
+		Entry: entries[0], Prefilled: prefilled, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0,
 		Marks: st.req.replyMarks(s, message, reply.Message),
 	}
+	replied.Marks.Names = st.req.nameMarks(reply)
+	w.response(replied, st.req.Chat.API, reply)
 	NoteThread(replied, s.TurnPrompt(s.Version).Plan, reply)
 	w.add(replied)
 	st.Report.Committed = len(reply.Message.ToolCalls()) == 0

@@ -16,7 +16,8 @@ import (
 // sees either way, so whatever measures or explains a prompt need not know of threads.
 func (st *Step) onThread(s *projections.Session, d draft) draft {
 	chat := st.req.Chat
-	if !st.limits.Target.renderer().KeepsThreads || chat.NoStore || epochOf(d.plan) == "" && !chat.HasTools() {
+	// The clients of other APIs have no way to forbid it, or else keep the reasoning themselves.
+	if !st.limits.Target.renderer().KeepsThreads || chat.API != wire.Common() || chat.NoStore || epochOf(d.plan) == "" && !chat.HasTools() {
 		return d
 	}
 	d.plan.Thread = &events.Thread{Backend: st.limits.Target.Backend}
@@ -87,7 +88,7 @@ func (st *Step) hasRoom(t *projections.Thread, messages []engine.Entry, d draft)
 	}
 	// What a thread holds cannot be cut, so its next request has to fit as it is.
 	const capBytes = 64
-	body := st.limits.Target.renderer().Body(wire.Prompt{
+	body, _ := st.limits.Target.renderer().Render(wire.Prompt{
 		Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(),
 		Messages: pointers(messages), Thread: threadOf(d.plan),
 	})
@@ -104,7 +105,7 @@ func threadOf(plan *events.Planned) wire.Thread {
 // NoteThread gives the event of a reply what a later prompt needs to continue from it.
 func NoteThread(d *events.Replied, plan *events.Planned, reply wire.Reply) {
 	if plan.Thread != nil && !reply.Unstored {
-		d.Thread, d.Reasoned = reply.ID, reply.Reasoned
+		d.Thread, d.Reasoned = reply.ID, reply.Reasoned()
 	}
 }
 

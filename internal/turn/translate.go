@@ -9,8 +9,8 @@ import (
 )
 
 // Translate returns the body of a request that has no session, for its model's backend.
-// Its messages are repaired, and never trimmed.
-func Translate(chat *wire.Request, l Limits) ([]byte, error) {
+// Its messages are repaired, and never trimmed. Lost is as in [Report].
+func Translate(chat *wire.Request, l Limits) (body []byte, lost []string, _ error) {
 	h := &history{messages: chat.Messages, indexes: chat.Indexes, instructions: chat.Instructions}
 	h.takePrefill()
 	messages, ids := make([]engine.Entry, len(h.messages)), make([]string, len(h.messages))
@@ -20,12 +20,26 @@ func Translate(chat *wire.Request, l Limits) ([]byte, error) {
 	}
 	x := extrasOf(&projections.Session{}, h, ids)
 	if messages, _ = transcript.Repair(messages, tokens.Message); len(messages) == 0 {
-		return nil, Refuse(CodeInvalid, "messages", "messages must hold a user message")
+		return nil, nil, Refuse(CodeInvalid, "messages", "messages must hold a user message")
 	}
 	prompt := wire.Prompt{
-		Fields: addressed(chat, l).Fields, System: chat.System, Tools: chat.Tools,
+		API: chat.API, Fields: addressed(chat, l).Fields, System: chat.System, Tools: chat.Tools,
 		Messages: x.weave(pointers(messages)), Prefill: x.prefill != nil,
 	}
 	l.capOutput(&prompt, chat, engine.TotalTokens(messages)+tokens.Text(string(chat.System+chat.Tools)))
-	return l.Target.renderer().Body(prompt), nil
+	body, lost = l.Target.renderer().Render(prompt)
+	return body, lost, nil
+}
+
+// Count estimates the tokens of a request as it was sent.
+func Count(chat *wire.Request) int {
+	size := measure(&projections.Session{}, chat)
+	count := size.system + size.tools
+	for _, m := range chat.Messages {
+		count += tokens.Message(m)
+	}
+	for _, in := range chat.Instructions {
+		count += tokens.Message(in.Message)
+	}
+	return count
 }

@@ -72,6 +72,7 @@ const (
 	CodeBusy         Code = "session_busy"
 	CodeConflict     Code = "conflict"
 	CodeUnknownEntry Code = "unknown_entry"
+	CodeNoReply      Code = "previous_response_not_found"
 	CodeUnsupported  Code = "unsupported_backend"
 )
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
@@ -99,13 +100,15 @@ func TestAnthropicThinkingGoesBackOnlyAfterItsOwnPrompt(t *testing.T) {
 	const message = `{"role":"assistant","content":"Één. Two.","tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"}}],` +
 		`"reasoning_content":"Hm.","thinking_blocks":[{"type":"thinking","thinking":"Hm.","signature":"SIGNED1"},` +
 		`{"type":"redacted_thinking","data":"SIGNED2","text_offset":6},{"type":"thinking","thinking":"","signature":"SIGNED3","text_offset":11,"call_offset":1}]}`
-	const completion = `{"choices":[{"message":` + message + `}]}`
+	const answer = `{"content":[{"type":"thinking","thinking":"Hm.","signature":"SIGNED1"},{"type":"text","text":"Één."},` +
+		`{"type":"redacted_thinking","data":"SIGNED2"},{"type":"text","text":" Two."},{"type":"tool_use","id":"a","name":"f","input":{}},` +
+		`{"type":"thinking","thinking":"","signature":"SIGNED3"}]}`
 	prompt := chatPrompt(t, `{"model":"m","tools":[{"type":"function","function":{"name":"f"}}],"messages":[{"role":"user","content":"Hi"}]}`)
-	reply, envelope, err := chat.SplitResponse([]byte(completion))
+	client := &wire.Request{API: chat.API}
+	read, err := anthropic.ReadWhole(answer, wire.NewOutlet(wire.Call{Body: anthropic.Renderer.Body(prompt), Client: client}, anthropic.API))
 	require.NoError(t, err)
-	assert.Equal(t, reply, anthropic.Keep(chat.Renderer.Name, nil, reply))
-	reply = anthropic.Keep(anthropic.Renderer.Name, anthropic.Renderer.Body(prompt), reply)
-	assert.JSONEq(t, completion, string(chat.JoinResponse(envelope, reply)))
+	assert.JSONEq(t, message, gjson.Get(string(chat.API.Join(client, read)), "choices.0.message").Raw)
+	reply := read.Message
 	assert.Equal(t, `{"anthropic":{"prefix":"1c41a1e36b2817892876031e"}}`, string(reply.Content[0].Extra), "logs hold the hash, so it never changes")
 
 	prompt.Messages = append(prompt.Messages, &engine.Entry{Message: reply}, &engine.Entry{Message: engine.Message{Role: engine.RoleToolResult, ToolCallID: "a"}})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strconv"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -76,3 +77,33 @@ func Count(j engine.JSON) int {
 	n, _ := strconv.ParseFloat(string(j), 64)
 	return int(min(max(n, 0), 1<<30))
 }
+
+// IsBlank is true of a value that says nothing: one that is absent, null or an empty array.
+func IsBlank(j engine.JSON) bool { return j == "" || j == "null" || j == "[]" }
+
+// TextOrAbsent returns a string for a member that is left out when it is empty.
+func TextOrAbsent(text string) engine.JSON {
+	if text == "" {
+		return ""
+	}
+	return engine.JSONString(text)
+}
+
+// TextOf returns the value of a string, and "" for anything else.
+func TextOf(j engine.JSON) string {
+	text, _ := j.Text()
+	return text
+}
+
+// Flag returns a member that is left out unless it is true.
+func Flag(set bool) engine.JSON {
+	if set {
+		return "true"
+	}
+	return ""
+}
+
+var lineSeparators = strings.NewReplacer("\u2028", `\u2028`, "\u2029", `\u2029`)
+
+// OneLine escapes the characters at which some clients would end an event's line.
+func OneLine(j engine.JSON) string { return lineSeparators.Replace(string(j)) }

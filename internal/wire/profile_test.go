@@ -34,7 +34,7 @@ func chatPrompt(t *testing.T, request string, first ...engine.Message) wire.Prom
 	messages := slices.Collect(body.Get("messages").Elements())
 	rest := slices.DeleteFunc(slices.Clone(messages), chat.IsSystem)
 	system := slices.DeleteFunc(messages, func(m engine.JSON) bool { return !chat.IsSystem(m) })
-	parsed, refused := chat.ParseRequest(body.With("messages", wire.Array(append(system, rest...))), 1000)
+	parsed, refused := chat.API.Parse(body.With("messages", wire.Array(append(system, rest...))), 1000)
 	require.Nil(t, refused)
 	var entries []engine.Entry
 	for _, m := range slices.Concat(first, parsed.Messages) {

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -10,7 +11,8 @@ import (
 
 // Prompt is all that goes into the body of one model call.
 type Prompt struct {
-	// Fields, System and Tools are as in [Request].
+	// API, Fields, System and Tools are as in [Request]. A nil API is the common one.
+	API                   API
 	Fields, System, Tools engine.JSON
 	// Addition goes before the system prompt.
 	Addition string
@@ -20,6 +22,9 @@ type Prompt struct {
 	Messages []*engine.Entry
 	// Prefill says that the last message is the start of the reply.
 	Prefill bool
+	// EditedFrom counts, from 1, the first message that the client would not have sent in that
+	// place. It is 0 if there is none.
+	EditedFrom int
 	// Thread is for a backend that keeps threads. Others are never given one.
 	Thread Thread
 }
@@ -38,16 +43,52 @@ type Thread struct {
 // a prompt that a log can hold needs a new name, and the old code kept.
 type Renderer struct {
 	Name string
-	// Reads is the API in which it takes a prompt's Fields, System and Tools.
-	Reads API
-	// Body changes nothing in the prompt that it is given.
+	// Body takes a prompt in the common form, and changes nothing in it.
 	Body func(Prompt) []byte
+	// Takes reports whether Body passes on a field of the common form, and Shows whether it does
+	// a user's or a tool's attachment.
+	Takes func(field string) bool
+	Shows func(engine.Role, engine.Block) bool
 	// NeedsOutputCap says that the backend refuses a request with no cap on its reply.
 	NeedsOutputCap bool
 	// KeepsThreads says that Body heeds the prompt's Thread.
 	KeepsThreads bool
-	// Transparent says that a client's request can go through as it was sent.
-	Transparent bool
+
+	// Speaks is the backend's API, and nil for a program. Native, if set, takes the prompts of that
+	// API's own clients, and gives back a request that the gateway has not changed as it was sent.
+	Speaks API
+	Native func(Prompt) []byte
+}
+
+// IsTransparent reports whether a request in that API can go through as it was sent.
+func (r Renderer) IsTransparent(api API) bool { return r.Native != nil && r.Speaks == api }
+
+// Render returns the body for a prompt in any API, and the names of what it has left out.
+func (r Renderer) Render(p Prompt) (body []byte, lost []string) {
+	c := &Carrier{takes: r.Takes}
+	p.API = cmp.Or[API](p.API, Common())
+	if r.IsTransparent(p.API) {
+		p.Messages = c.messages(p.Messages, p.API)
+		return r.Native(p), c.Lost
+	}
+	if p.API != r.Speaks {
+		p.API.Carry(&p, c)
+	}
+	// A thread holds the first messages, which must still be the first.
+	held := c.messages(p.Messages[:p.Thread.Held], nil)
+	p.Messages = slices.Concat(held, c.messages(p.Messages[p.Thread.Held:], nil))
+	p.Thread.Held = len(held)
+	c.loseAttachments(p.Messages, r.Shows)
+	return r.Body(p), c.Lost
+}
+
+// Check refuses a request that cannot do without something which the backend lacks.
+func (r Renderer) Check(req *Request) *FieldError {
+	c := &Carrier{takes: r.Takes}
+	if req.API != r.Speaks {
+		req.API.Carry(&Prompt{Fields: req.Fields, System: req.System, Tools: req.Tools}, c)
+	}
+	return c.Refused
 }
 
 // DefaultRenderer is that of a target which names none.

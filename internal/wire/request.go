@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -30,6 +32,28 @@ type Request struct {
 	Indexes []int
 	// Instructions holds the system and developer messages that come later.
 	Instructions []Instruction
+
+	// Referrer is set if the request names earlier replies that it does not hold.
+	Referrer Referrer
+	// Previous is the id of the reply that the request goes on from, if it has only what came since.
+	Previous string
+}
+
+// Referrer is a request that names earlier replies, or parts of them, by their ids.
+type Referrer interface {
+	// IDs returns those that it names, the latest first.
+	IDs() []string
+	// Resolve returns the request with the parts that find has a reply for. Inherited is the
+	// System of the request that Previous answered.
+	Resolve(find func(id string) (engine.Message, bool), inherited engine.JSON) (*Request, *FieldError)
+}
+
+// Referable is an API whose clients can name an earlier reply and leave it out.
+type Referable interface {
+	// Previous returns [Request.Previous] from a body that has not been parsed.
+	Previous(body engine.JSON) string
+	// ReplyIDs returns the ids by which a later request may name a reply or its parts.
+	ReplyIDs(req *Request, reply Reply) []string
 }
 
 // RoleSystem is that of a system or developer message in its place in a prompt. No
@@ -53,6 +77,8 @@ func (r *Request) HasTools() bool { return r.Tools.IsArray() && r.Tools != "[]" 
 // FieldError is a field of a request that cannot be accepted.
 type FieldError struct {
 	Param, Problem string
+	// TooLong says that the field is a history which its client could shorten.
+	TooLong bool
 }
 
 func (e *FieldError) Error() string { return e.Param + " " + e.Problem }
@@ -60,4 +86,84 @@ func (e *FieldError) Error() string { return e.Param + " " + e.Problem }
 // Under returns the error for the same field inside parent.
 func (e *FieldError) Under(parent string) *FieldError {
 	return &FieldError{Param: strings.TrimSuffix(parent+"."+e.Param, "."), Problem: e.Problem}
+}
+
+// MaxModelBytes bounds a model's name, which every logged prompt repeats.
+const MaxModelBytes = 512
+
+// NewRequest reads the fields that every API has. Caps are its names for the cap on a reply.
+func NewRequest(api API, fields engine.JSON, caps ...string) (*Request, *FieldError) {
+	r := &Request{API: api, Fields: fields, Model: TextOf(fields.Get("model"))}
+	if r.Model == "" || len(r.Model) > MaxModelBytes {
+		return nil, &FieldError{Param: "model", Problem: fmt.Sprintf("must be the name of a model, of at most %d bytes", MaxModelBytes)}
+	}
+	for _, name := range caps {
+		if value := fields.Get(name); !IsBlank(value) {
+			limit, err := strconv.ParseFloat(string(value), 64)
+			if err != nil {
+				return nil, &FieldError{Param: name, Problem: "must be a number"}
+			}
+			r.MaxOutput = max(r.MaxOutput, int(min(limit, 1<<30))) // some servers take -1 for no cap
+		}
+	}
+	stream := fields.Get("stream")
+	if !IsBlank(stream) && stream != "true" && stream != "false" {
+		return nil, &FieldError{Param: "stream", Problem: "must be true or false"}
+	}
+	r.Stream = stream == "true"
+	return r, nil
+}
+
+// Take parts the named members of a body from the rest, in one pass.
+func Take(body engine.JSON, members map[string]*engine.JSON) (rest engine.JSON, _ *FieldError) {
+	if !body.IsObject() {
+		return "", &FieldError{Param: "body", Problem: "must be a JSON object"}
+	}
+	var others engine.Object
+	for name, value := range body.Members() {
+		if member := members[name]; member != nil {
+			*member = value
+		} else {
+			others.Add(name, value)
+		}
+	}
+	if tools := members["tools"]; tools != nil && !tools.IsArray() && !IsBlank(*tools) {
+		return "", &FieldError{Param: "tools", Problem: "must be an array"}
+	}
+	return others.JSON(), nil
+}
+
+// CheckCount refuses anything but an array of 1 to limit elements, for the field with that name.
+func CheckCount(name string, messages engine.JSON, limit int) *FieldError {
+	count := 0
+	for range messages.Elements() {
+		if count++; count > limit {
+			return TooManyMessages(name, limit)
+		}
+	}
+	if count == 0 {
+		return &FieldError{Param: name, Problem: "must be an array of at least one message"}
+	}
+	return nil
+}
+
+// TooManyMessages is the error of [CheckCount] for an array that is too long.
+func TooManyMessages(name string, limit int) *FieldError {
+	return &FieldError{Param: name, Problem: fmt.Sprintf("holds more than the limit of %d messages (max-messages)", limit), TooLong: true}
+}
+
+// ParseList reads each element of the array with that name.
+func ParseList(name string, list engine.JSON, parse func(engine.JSON) (engine.Block, *FieldError)) ([]engine.Block, *FieldError) {
+	if !list.IsArray() {
+		return nil, &FieldError{Param: name, Problem: "must be an array"}
+	}
+	blocks := []engine.Block{}
+	for element := range list.Elements() {
+		block, err := parse(element)
+		if err != nil {
+			return nil, err.Under(fmt.Sprintf("%s[%d]", name, len(blocks)))
+		}
+		blocks = append(blocks, block)
+	}
+	return blocks, nil
 }

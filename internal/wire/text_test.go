@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheTextRenderersBytesNeverChange(t *testing.T) {
-	parsed, problem := chat.ParseRequest(`{"model":"m","temperature":1,"messages":[{"role":"system","content":"Be brief."},`+
+	parsed, problem := chat.API.Parse(`{"model":"m","temperature":1,"messages":[{"role":"system","content":"Be brief."},`+
 		`{"role":"user","content":[{"type":"text","text":"Look"},{"type":"image_url","image_url":{"url":"https://example.com/a.png"}}]},`+
 		`{"role":"assistant","reasoning_content":"hm","tool_calls":[{"id":"c","type":"function","function":{"name":"read","arguments":"{\"a\":1}"}}]},`+
 		`{"role":"tool","tool_call_id":"c","content":"data"},{"role":"assistant","content":"Done."},{"role":"user","content":"Thanks"}]}`, 10)

@@ -11,7 +11,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/events"
-	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
@@ -126,7 +125,7 @@ func (m *models) unrecorded(ctx context.Context, plan *events.Planned) (reply wi
 		var prompt wire.Prompt
 		if prompt, err = turn.PromptOf(state, plan); err == nil {
 			prompt.MaxOutput = 0
-			body = chat.Render(prompt)
+			body, _ = chat.Renderer.Render(prompt)
 			request, err = requestOf(state, plan)
 		}
 	})
@@ -141,13 +140,9 @@ func (m *models) unrecorded(ctx context.Context, plan *events.Planned) (reply wi
 	}
 	m.locked(func() { m.totals.ModelCalls++ })
 	m.note("no recorded answer fits, so %s was asked", upstream.Name())
-	completed, err := upstream.Complete(ctx, backend.Request{Body: body})
-	if err != nil {
+	if reply, err = upstream.Complete(ctx, wire.Call{Body: body}); err != nil {
 		m.note("the upstream failed: %v", err)
-		return reply, err
 	}
-	reply.Message, _, err = chat.SplitResponse(completed.Completion)
-	reply.FinishReason, reply.Usage = completed.FinishReason, events.Usage{Input: completed.PromptTokens, Output: completed.CompletionTokens}
 	return reply, err
 }
 

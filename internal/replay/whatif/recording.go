@@ -12,7 +12,6 @@ import (
 	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -178,11 +177,15 @@ func (r *Recording) defaults() turn.Limits {
 // requestOf rebuilds all of a client's request but its conversation.
 func requestOf(s *projections.Session, plan *events.Planned) (*wire.Request, error) {
 	fields := literal(s, plan.Fields).Value
-	parsed, problem := chat.ParseRequest(fields.With("messages", `[{"role":"user","content":"."}]`), 1)
+	api, err := wire.APINamed(plan.API)
+	if err != nil {
+		return nil, err
+	}
+	parsed, problem := api.ParseFields(fields)
 	if problem != nil {
 		return nil, fmt.Errorf("a recorded request cannot be read: %w", problem)
 	}
-	parsed.Model, parsed.Fields, parsed.Messages = plan.Model, fields, nil
+	parsed.Model, parsed.Fields = plan.Model, fields
 	parsed.System, parsed.Tools = literal(s, plan.System).Value, literal(s, plan.Tools).Value
 	return parsed, nil
 }

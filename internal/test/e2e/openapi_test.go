@@ -253,6 +253,10 @@ func (a *documentedAPI) tryChat(g *tn.Gateway) {
 
 func (a *documentedAPI) tryInference() {
 	for _, base := range baseURLs {
+		a.ok("POST "+base+"/messages", tn.Object{"model": "test", "top_k": 1, "messages": dialogue("Hi")})
+		a.send(http.StatusBadRequest, "POST "+base+"/messages", chatBody(tn.System("Alone")))
+		a.ok("POST "+base+"/messages/count_tokens", chatBody(tn.User("Hi")))
+		a.ok("POST "+base+"/responses", tn.Object{"model": "test", "input": "Hi"})
 		a.ok("GET "+base+"/models", nil)
 		a.ok("GET "+base+"/models/embedder", nil)
 		for _, route := range backend.InferenceRoutes {

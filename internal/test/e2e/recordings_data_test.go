@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,19 +29,10 @@ var recordings = map[string][][]int{
 
 func TestRealDataRecordedClientsPlayThroughAuto(t *testing.T) {
 	t.Parallel()
-	dir := os.Getenv("TURNPIPE_DATA")
-	if dir == "" {
-		t.Skip("set TURNPIPE_DATA to a folder that has clients/ beside it")
-	}
 	for name, conversations := range recordings {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			text, err := os.ReadFile(filepath.Join(dir, "..", "clients", name+".jsonl"))
-			require.NoError(t, err)
-			var requests []gjson.Result
-			for line := range strings.Lines(string(text)) {
-				requests = append(requests, gjson.Parse(line))
-			}
+			requests := readRecording(t, name)
 			g, keys := playRecording(t, requests)
 			taken := map[string]bool{}
 			for _, steps := range conversations {
@@ -67,8 +59,21 @@ func TestRealDataRecordedClientsPlayThroughAuto(t *testing.T) {
 	}
 }
 
-// playRecording requires the backend to get each request as it was sent, and returns the session of each.
-func playRecording(t *testing.T, requests []gjson.Result) (g *tn.Gateway, keys []string) {
+func readRecording(t *testing.T, name string) (requests []gjson.Result) {
+	dir := os.Getenv("TURNPIPE_DATA")
+	if dir == "" {
+		t.Skip("set TURNPIPE_DATA to a folder that has clients/ beside it")
+	}
+	text, err := os.ReadFile(filepath.Join(dir, "..", "clients", name+".jsonl"))
+	require.NoError(t, err)
+	for line := range strings.Lines(string(text)) {
+		requests = append(requests, gjson.Parse(line))
+	}
+	return requests
+}
+
+// playRecording requires the backend to get each request as it was sent and the client each reply, and returns the session of each.
+func playRecording(t *testing.T, requests []gjson.Result, flags ...string) (g *tn.Gateway, keys []string) {
 	var mu sync.Mutex
 	var playing gjson.Result
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -76,11 +81,13 @@ func playRecording(t *testing.T, requests []gjson.Result) (g *tn.Gateway, keys [
 		defer mu.Unlock()
 		body, _ := io.ReadAll(r.Body)
 		assert.JSONEq(t, playing.Get("body").Raw, string(body))
+		assert.Equal(t, playing.Get("url").Str, r.URL.String())
+		assert.Equal(t, playing.Get("headers.anthropic-beta").Str, r.Header.Get("Anthropic-Beta"))
 		w.Header().Set("Content-Type", playing.Get("replyType").Str)
 		_, _ = io.WriteString(w, playing.Get("reply").String())
 	}))
 	t.Cleanup(backend.Close)
-	g = tn.Start(t, tn.Options{Flags: []string{"--upstream", backend.URL + "/v1"}})
+	g = tn.Start(t, tn.Options{Flags: append(flags, "--upstream", backend.URL+"/v1")})
 	for _, request := range requests {
 		mu.Lock()
 		playing = request
@@ -89,7 +96,10 @@ func playRecording(t *testing.T, requests []gjson.Result) (g *tn.Gateway, keys [
 		for name, value := range request.Get("headers").Map() {
 			headers = append(headers, name, value.Str)
 		}
-		keys = append(keys, keyOf(t, g.Do(http.MethodPost, "/auto"+request.Get("url").Str, request.Get("body").Raw, headers...).OK()))
+		reply := g.Do(http.MethodPost, "/auto"+request.Get("url").Str, request.Get("body").Raw, headers...).OK()
+		assert.Equal(t, strings.TrimSpace(request.Get("reply").String()), strings.TrimSpace(reply.Body))
+		key, _ := url.PathUnescape(reply.Header.Get("X-Session-Key")) // a count of tokens has none
+		keys = append(keys, key)
 	}
 	return g, keys
 }

@@ -99,3 +99,56 @@ func (a *prompt) placeMarkers(automatic engine.JSON) {
 		}
 	}
 }
+
+// keepMarkers leaves a client's own markers as they are, if they are valid. A prompt that the gateway
+// has edited may have lost the one at its end, and gets it back. Automatic says that the request has
+// a cache_control of its own, which is such a marker.
+func (a *nativePrompt) keepMarkers(automatic bool) {
+	var marked []*block
+	var collect func(blocks []block)
+	collect = func(blocks []block) {
+		for i := range blocks {
+			collect(blocks[i].content)
+			if blocks[i].marker.IsObject() {
+				marked = append(marked, &blocks[i])
+			}
+		}
+	}
+	collect(a.tools)
+	collect(a.system)
+	head, room := len(marked), maxMarkers
+	if automatic {
+		room--
+	} else if a.edited {
+		a.markEnd()
+	}
+	for _, m := range a.messages {
+		collect(m.blocks)
+	}
+	// A client that sends only new messages leaves one in each, and the log keeps them for ever.
+	for len(marked) > room {
+		oldest := min(head, len(marked)-2)
+		marked[oldest].marker = ""
+		marked = slices.Delete(marked, oldest, oldest+1)
+	}
+	// No marker may outlast one before it.
+	long := false
+	for _, b := range slices.Backward(marked) {
+		if long {
+			b.marker = b.marker.With("ttl", `"1h"`)
+		}
+		long = b.marker.Get("ttl") == `"1h"`
+	}
+}
+
+func (a *nativePrompt) markEnd() {
+	for _, m := range slices.Backward(a.messages) {
+		if slices.ContainsFunc(m.blocks, func(b block) bool { return b.marker.IsObject() }) {
+			return
+		}
+		if len(m.blocks) > 0 {
+			markLast(m.blocks, shortMarker)
+			return
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 const unshownText = "[An attachment of a kind that this model cannot read was left out here.]"
@@ -29,7 +30,7 @@ func contentOf(m engine.Message) (blocks []block) {
 			blocks = append(blocks, textBlocks(b.Text)...)
 		case b.Type == engine.BlockImage:
 			blocks = append(blocks, imageBlock(b))
-		case b.Type == "openai:file":
+		case b.Type == chat.FileBlock:
 			blocks = append(blocks, documentBlock(part.Get("file")))
 		case strings.HasPrefix(string(b.Type), "openai:"):
 			blocks = append(blocks, textBlocks(unshownText)...)
@@ -44,7 +45,7 @@ func imageBlock(b engine.Block) block {
 	mediaType := strings.Replace(strings.ToLower(b.MIMEType), "/jpg", "/jpeg", 1)
 	var source engine.JSON
 	switch {
-	case strings.HasPrefix(b.URL, "https://") || strings.HasPrefix(b.URL, "http://"):
+	case isWebURL(b.URL):
 		source = engine.ObjectOf("type", `"url"`, "url", engine.JSONString(b.URL))
 	case b.Data != "" && slices.Contains(imageTypes, mediaType):
 		source = inlineSource(mediaType, b.Data)
@@ -52,6 +53,15 @@ func imageBlock(b engine.Block) block {
 		return textBlocks(unshownText)[0]
 	}
 	return block{json: engine.ObjectOf("type", `"image"`, "source", source)}
+}
+
+func isWebURL(url string) bool {
+	return strings.HasPrefix(url, "https://") || strings.HasPrefix(url, "http://")
+}
+
+func shows(_ engine.Role, b engine.Block) bool {
+	blocks := contentOf(engine.Message{Content: []engine.Block{b}})
+	return len(blocks) == 1 && blocks[0].kind() != "text"
 }
 
 func documentBlock(file engine.JSON) block {

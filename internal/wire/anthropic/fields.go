@@ -30,6 +30,14 @@ var efforts = map[engine.JSON]struct{ effort, budget engine.JSON }{
 	`"max"`:     {`"max"`, "32768"},
 }
 
+var takenFields = []string{
+	"model", "max_tokens", "max_completion_tokens", "temperature", "top_p", "top_k", "stop", "stop_sequences", "tool_choice", "parallel_tool_calls",
+	"reasoning_effort", "thinking", "output_config", "response_format", "metadata", "user", "safety_identifier", "cache_control",
+	"container", "inference_geo", "speed", "service_tier",
+}
+
+func takes(field string) bool { return slices.Contains(takenFields, field) }
+
 // fields returns the names and values of all but the content. The API refuses a field
 // that it does not know, so what is not named here is dropped.
 func (a *prompt) fields(p wire.Prompt) []engine.JSON {

@@ -4,93 +4,229 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"net/http"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
-// errorStatuses has the status of each type of error, which a stream cannot give.
-var errorStatuses = map[string]int{
-	"invalid_request_error": http.StatusBadRequest,
-	"request_too_large":     http.StatusRequestEntityTooLarge,
-	"rate_limit_error":      http.StatusTooManyRequests,
-	"api_error":             http.StatusInternalServerError,
-	"overloaded_error":      529,
-}
-
+// reportedError finds the status that an error stands for, which a stream cannot give.
 func reportedError(body string) error {
-	return &wire.ReportedError{Status: errorStatuses[gjson.Get(body, "error.type").Str], Body: body}
+	reported, kind := &wire.ReportedError{Body: body}, gjson.Get(body, "error.type").Str
+	for status, name := range errorTypes {
+		if name == kind {
+			reported.Status = status
+		}
+	}
+	return reported
 }
 
 // ReadWhole reads a message that came as one valid JSON document.
-func ReadWhole(doc string, out *chat.Outlet) (*chat.Reply, error) {
-	message := gjson.Parse(wire.Compact(doc))
-	switch {
-	case chat.IsSet(message.Get("error")):
-		return nil, reportedError(message.Raw)
-	case !message.Get("content").IsArray():
-		return nil, wire.Cutf("is not a message of Anthropic's API: %s", message.Raw)
+func ReadWhole(doc string, out *wire.Outlet) (wire.Reply, error) {
+	if chat.IsSet(gjson.Get(doc, "error")) {
+		return wire.Reply{}, reportedError(doc)
 	}
-	r := reply{Recaster: chat.Recaster{Out: out}}
+	message, err := wire.ParseReply(doc)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	if !message.Get("content").IsArray() {
+		return wire.Reply{}, wire.Cutf("is not a message of Anthropic's API: %s", message)
+	}
+	r := reader{out: out}
 	r.begin(message)
-	return r.end(true)
+	return r.finish()
 }
 
 // ReadStream reads a message from its events.
-func ReadStream(next wire.Events, out *chat.Outlet) (*chat.Reply, error) {
-	r := reply{Recaster: chat.Recaster{Out: out}}
-	for r.Err == nil {
+func ReadStream(next wire.Events, out *wire.Outlet) (wire.Reply, error) {
+	r := reader{out: out}
+	for out.Err == nil {
 		ev, err := next()
-		root := gjson.Parse(ev.Data)
-		switch kind := cmp.Or(root.Get("type").Str, ev.Name); {
-		case err != nil && r.stopReason != "":
+		switch {
+		case err != nil && r.stopReason() != "":
 			// However the connection ended, the model had said all it would.
-			return r.end(false)
+			ev = wire.TypedEvent("message_stop")
 		case errors.Is(err, io.EOF):
-			return nil, wire.Cutf("ended before a stop reason or message_stop")
+			return wire.Reply{}, wire.Cutf("ended before a stop reason or message_stop")
 		case err != nil:
-			return nil, err
-		case ev.Name == "error" || ev.IsJSON && chat.IsSet(root.Get("error")):
-			return nil, reportedError(ev.Data)
+			return wire.Reply{}, err
+		case ev.Name == "error" || ev.IsJSON && chat.IsSet(gjson.Get(ev.Data, "error")):
+			return wire.Reply{}, reportedError(ev.Data)
 		case !ev.IsJSON:
-			return nil, wire.Cutf("has an event that is not JSON: %s", ev.Data)
-		case kind == "message_stop":
-			return r.end(true)
-		case kind == "message_start" && r.Envelope != "":
-			return nil, wire.Cutf("begins twice")
-		case strings.HasPrefix(kind, "content_block_") && !r.expects(kind, root.Get("index").Int()):
-			return nil, wire.Cutf("has a %s out of its order", kind)
-		default:
-			r.event(kind, root)
+			return wire.Reply{}, wire.Cutf("has an event that is not JSON: %s", ev.Data)
+		}
+		data, err := wire.ParseReply(ev.Data)
+		if err != nil {
+			return wire.Reply{}, err
+		}
+		ev.Name = cmp.Or(ev.Name, wire.TextOf(data.Get("type")))
+		kind := cmp.Or(wire.TextOf(data.Get("type")), ev.Name)
+		if kind == "message_stop" {
+			out.Hold(ev)
+			return r.finish()
+		}
+		if err := r.take(kind, data, ev); err != nil {
+			return wire.Reply{}, err
 		}
 	}
-	return nil, r.Err
+	return wire.Reply{}, out.Err
 }
 
-// expects reports whether an event about the block with that index can come now.
-func (r *reply) expects(kind string, index int64) bool {
-	return r.Envelope != "" && (kind == "content_block_start" || r.open != nil && r.open.index == index)
+// reader puts a message together as the API would have given it whole.
+type reader struct {
+	out *wire.Outlet
+	// message has all but the blocks, and is absent until it has begun.
+	message engine.JSON
+	blocks  []engine.JSON
+	// open is nil between blocks. The API sends one at a time.
+	open *partialBlock
 }
 
-// event passes over pings, and the types that later versions of the API may add.
-func (r *reply) event(kind string, root gjson.Result) {
-	switch kind {
-	case "message_start":
-		r.begin(root.Get("message"))
-	case "content_block_start":
-		r.openBlock(root.Get("index").Int(), root.Get("content_block"))
-	case "content_block_delta":
-		r.extendBlock(root.Get("delta"))
-	case "content_block_stop":
+type partialBlock struct {
+	index, start engine.JSON
+	// pieces holds the members that deltas add to, in the order of names.
+	names     []string
+	pieces    map[string]*strings.Builder
+	citations []engine.JSON
+}
+
+// take passes on pings, and the events that later versions of the API may add, without reading them.
+func (r *reader) take(kind string, data engine.JSON, ev wire.Event) error {
+	inBlock := r.open != nil && r.open.index == data.Get("index")
+	switch {
+	case kind == "message_start" && r.message != "":
+		return wire.Cutf("begins twice")
+	case kind == "message_start":
+		r.begin(data.Get("message"))
+		r.out.Open(ev)
+		return nil
+	case kind == "message_delta":
+		r.update(data)
+		r.out.Hold(ev)
+		return nil
+	case !strings.HasPrefix(kind, "content_block_"):
+		r.out.Open(ev)
+		return nil
+	case r.message == "", kind != "content_block_start" && !inBlock:
+		return wire.Cutf("has a %s out of its order", kind)
+	case kind == "content_block_start":
+		r.openBlock(data.Get("index"), data.Get("content_block"))
+	case kind == "content_block_delta":
+		r.extendBlock(data.Get("delta"))
+	case kind == "content_block_stop":
 		r.closeBlock()
-	case "message_delta":
-		r.update(root.Get("delta"), root.Get("usage"))
 	}
+	r.out.Pass(ev)
+	return nil
+}
+
+// begin takes in a message, which is empty at the start of a stream.
+func (r *reader) begin(message engine.JSON) {
+	r.message = message.With("content", "0") // holds the member's place
+	r.out.Head = wire.Head{ID: wire.TextOf(message.Get("id")), Model: wire.TextOf(message.Get("model")), Created: time.Now()}
+	for start := range message.Get("content").Elements() {
+		r.openBlock("", start)
+	}
+	r.closeBlock()
+}
+
+// update takes what a message has come to. Its counts are totals so far.
+func (r *reader) update(data engine.JSON) {
+	if r.message == "" {
+		return
+	}
+	r.message = overlay(overlay(r.message, data.Get("delta")), data.Without("type", "delta", "usage"))
+	r.message = r.message.With("usage", overlay(r.message.Get("usage"), data.Get("usage")))
+}
+
+// overlay sets members of an object, though never to null in place of a value.
+func overlay(object, changes engine.JSON) engine.JSON {
+	for name, value := range changes.Members() {
+		if value != "null" || object.Get(name) == "" {
+			object = object.With(name, value)
+		}
+	}
+	return object
+}
+
+func (r *reader) stopReason() string { return wire.TextOf(r.message.Get("stop_reason")) }
+
+func (r *reader) openBlock(index, start engine.JSON) {
+	r.closeBlock()
+	if start.Get("type") == `"tool_use"` {
+		id := r.out.CallID(wire.TextOf(start.Get("id")))
+		start = start.With("id", engine.JSONString(id))
+		r.out.OpenCall(wire.Delta{ID: id, Name: wire.TextOf(start.Get("name"))})
+	}
+	r.open = &partialBlock{index: index, start: start, pieces: map[string]*strings.Builder{}}
+	r.say(start)
+}
+
+// say passes on what the start of the open block, or a delta of it, has for a client of another API.
+func (r *reader) say(part engine.JSON) {
+	switch r.open.start.Get("type") {
+	case `"text"`:
+		r.out.Say(wire.DeltaText, wire.TextOf(part.Get("text")))
+	case `"thinking"`:
+		r.out.Say(wire.DeltaThinking, wire.TextOf(part.Get("thinking")))
+	case `"tool_use"`:
+		r.out.ExtendCall(r.out.Calls()-1, wire.TextOf(part.Get("partial_json")))
+	}
+}
+
+// extendBlock takes a string in a delta of any type for the next piece of the member with that name.
+func (r *reader) extendBlock(delta engine.JSON) {
+	b := r.open
+	r.say(delta)
+	for name, value := range delta.Members() {
+		switch piece, isText := value.Text(); {
+		case name == "type":
+		case name == "citation":
+			b.citations = append(b.citations, value)
+		case name == "signature" || !isText:
+			b.start = b.start.With(name, value)
+		default:
+			if b.pieces[name] == nil {
+				b.names, b.pieces[name] = append(b.names, name), &strings.Builder{}
+			}
+			b.pieces[name].WriteString(piece)
+		}
+	}
+}
+
+func (r *reader) closeBlock() {
+	b := r.open
+	r.open = nil
+	if b == nil || wire.TextOf(b.start.Get("type")) == "" {
+		return
+	}
+	whole, input := b.start, ""
+	for _, name := range b.names {
+		if name == "partial_json" {
+			input = b.pieces[name].String()
+		} else {
+			whole = whole.With(name, engine.JSONString(wire.TextOf(whole.Get(name))+b.pieces[name].String()))
+		}
+	}
+	if len(b.citations) > 0 {
+		whole = whole.With("citations", wire.Array(slices.Concat(slices.Collect(whole.Get("citations").Elements()), b.citations)))
+	}
+	isCall := whole.Get("type") == `"tool_use"`
+	if isCall && input == "" {
+		input = string(cmp.Or(whole.Get("input"), "{}"))
+		r.out.ExtendCall(r.out.Calls()-1, input)
+	}
+	if input != "" {
+		whole = whole.With("input", chat.Call("", "", input).Arguments)
+	}
+	r.blocks = append(r.blocks, whole)
 }
 
 // finishReasons has the stop reasons that mean something other than "stop".
@@ -101,141 +237,28 @@ var finishReasons = map[string]string{
 	"refusal":                       "content_filter",
 }
 
-// reply is a message that is being read.
-type reply struct {
-	chat.Recaster
-	// open is nil between blocks. The API sends one at a time.
-	open             *partialBlock
-	textBytes, calls int
-	// thinking holds the elements of thinking_blocks. They go out together, since
-	// clients have no common way to join the pieces of a list.
-	thinking   []engine.JSON
-	stopReason string
-	usage      struct{ input, cacheRead, cacheWritten, output int }
-}
-
-type partialBlock struct {
-	index int64
-	kind  string
-	start gjson.Result
-	// body is the thinking or the tool input so far.
-	body      strings.Builder
-	signature string
-}
-
-// begin takes in a message, which is empty at the start of a stream.
-func (r *reply) begin(message gjson.Result) {
-	r.Envelope = chat.ChunkEnvelope(message.Get("id").Str, message.Get("model").Str)
-	r.update(message, message.Get("usage"))
-	for i, start := range message.Get("content").Array() {
-		r.openBlock(int64(i), start)
+func (r *reader) finish() (wire.Reply, error) {
+	if r.message == "" || r.open != nil && r.stopReason() == "" {
+		return wire.Reply{}, wire.Cutf("ended before its message was whole")
 	}
 	r.closeBlock()
-}
-
-// sendRole is not called before the first block. An overload often comes right after
-// message_start, and can be waited out only while the client has been sent nothing.
-func (r *reply) sendRole() {
-	if !r.Begun {
-		r.Delta("", "")
+	message, problem := parseReply(wire.Array(r.blocks))
+	if problem != nil {
+		return wire.Reply{}, wire.Cutf("cannot be read: %v", problem)
 	}
-}
-
-// update keeps the stop reason and the counts, which are totals so far.
-func (r *reply) update(ending, usage gjson.Result) {
-	r.stopReason = cmp.Or(ending.Get("stop_reason").Str, r.stopReason)
-	for name, total := range map[string]*int{
-		"input_tokens": &r.usage.input, "output_tokens": &r.usage.output,
-		"cache_read_input_tokens": &r.usage.cacheRead, "cache_creation_input_tokens": &r.usage.cacheWritten,
-	} {
-		*total = cmp.Or(chat.TokenCount(usage.Get(name)), *total)
+	if slices.ContainsFunc(message.Content, isSigned) {
+		message = withPrefix(message, engine.JSONString(prefixOf(engine.JSON(r.out.Body))))
 	}
-}
-
-func (r *reply) openBlock(index int64, start gjson.Result) {
-	r.sendRole()
-	r.closeBlock()
-	r.open = &partialBlock{index: index, kind: start.Get("type").Str, start: start}
-	if r.open.kind != "tool_use" {
-		r.extendBlock(start)
-		return
+	usage := r.message.Get("usage")
+	read, written := wire.Count(usage.Get("cache_read_input_tokens")), wire.Count(usage.Get("cache_creation_input_tokens"))
+	reply := wire.Reply{
+		Head: r.out.Head, Message: message, Envelope: r.message, CachedTokens: read,
+		FinishReason: cmp.Or(finishReasons[r.stopReason()], "stop"), NativeReason: r.stopReason(),
+		Usage: events.Usage{Input: wire.Count(usage.Get("input_tokens")) + read + written, Output: wire.Count(usage.Get("output_tokens"))},
 	}
-	r.OpenCall(r.calls, start.Get("id").Str, start.Get("name").Str, "function", "arguments", "")
-	r.Out.Layout.Add(engine.BlockToolCall, wire.WholeBlock)
-	r.calls++
-}
-
-// extendBlock sends nothing of the blocks that a chat message has no place for.
-func (r *reply) extendBlock(delta gjson.Result) {
-	b := r.open
-	b.signature = cmp.Or(delta.Get("signature").Str, b.signature)
-	text, thinking, input := delta.Get("text").Str, delta.Get("thinking").Str, delta.Get("partial_json").Str
-	switch b.kind {
-	case "text":
-		r.textBytes += len(text)
-		r.Out.Layout.Add(engine.BlockText, len(text))
-		r.Say("content", text)
-	case "thinking":
-		b.body.WriteString(thinking)
-		r.Say("reasoning_content", thinking)
-	case "tool_use":
-		b.body.WriteString(input)
-		r.ExtendCall(r.calls-1, input)
-	default:
-		b.body.WriteString(input)
+	if reply.FinishReason == "stop" && r.out.Calls() > 0 {
+		reply.FinishReason = "tool_calls"
 	}
-}
-
-func (r *reply) closeBlock() {
-	b := r.open
-	r.open = nil
-	switch {
-	case b == nil:
-	case b.kind == "tool_use" && b.body.Len() == 0:
-		r.ExtendCall(r.calls-1, cmp.Or(b.start.Get("input").Raw, "{}"))
-	case b.kind == "thinking":
-		r.keepThinking(engine.ObjectOf("type", `"thinking"`, "thinking", engine.JSONString(b.body.String()), "signature", engine.JSONString(b.signature)))
-	case b.kind == "redacted_thinking":
-		r.keepThinking(engine.ObjectOf("type", `"redacted_thinking"`, "data", engine.JSONString(b.start.Get("data").Str)))
-	case b.kind != "text" && b.kind != "tool_use":
-		unknown, _ := engine.ParseJSON([]byte(b.start.Raw)) // absent if the event had no block
-		if input, err := engine.ParseJSON([]byte(b.body.String())); err == nil {
-			unknown = unknown.With("input", input)
-		}
-		r.Out.Layout.AddUnknown(unknown)
-	}
-}
-
-// keepThinking notes how much came before the block, so that it can go back in its place
-// even from a chat client's copy of the message.
-func (r *reply) keepThinking(thinking engine.JSON) {
-	if r.textBytes > 0 {
-		thinking = thinking.With("text_offset", wire.Number(r.textBytes))
-	}
-	if r.calls > 0 {
-		thinking = thinking.With("call_offset", wire.Number(r.calls))
-	}
-	r.Out.Layout.Add(engine.BlockThinking, wire.WholeBlock)
-	r.thinking = append(r.thinking, thinking)
-}
-
-// end sends what comes after the blocks. Done says that the message was seen to its very end.
-func (r *reply) end(done bool) (*chat.Reply, error) {
-	if r.Envelope == "" || r.open != nil && r.stopReason == "" {
-		return nil, wire.Cutf("ended before its message was whole")
-	}
-	r.sendRole()
-	r.closeBlock()
-	if len(r.thinking) > 0 {
-		r.Delta("thinking_blocks", wire.Array(r.thinking))
-	}
-	if r.stopReason != "" {
-		r.Finish(cmp.Or(finishReasons[r.stopReason], "stop"), engine.JSONString(r.stopReason))
-	}
-	u := r.usage
-	input := u.input + u.cacheRead + u.cacheWritten
-	r.Usage(engine.ObjectOf(
-		"prompt_tokens", wire.Number(input), "completion_tokens", wire.Number(u.output), "total_tokens", wire.Number(input+u.output),
-		"prompt_tokens_details", engine.ObjectOf("cached_tokens", wire.Number(u.cacheRead), "cache_write_tokens", wire.Number(u.cacheWritten))))
-	return r.End(done)
+	reply.Details.CacheRead, reply.Details.CacheWritten = wire.Number(read), wire.Number(written)
+	return r.out.Finish(reply, chat.CallDelta)
 }

@@ -1,4 +1,4 @@
-// Package anthropic renders prompts for Anthropic's Messages API, and reads its replies.
+// Package anthropic translates between Anthropic's Messages API and the neutral forms.
 package anthropic
 
 import (
@@ -13,9 +13,12 @@ import (
 )
 
 // Renderer writes requests for Anthropic's Messages API.
-var Renderer = wire.Renderer{Name: "anthropic/1", Reads: chat.API, Body: render, NeedsOutputCap: true}
+var Renderer = wire.Renderer{Name: "anthropic/1", Speaks: API, Native: renderNative, Body: render, Takes: takes, Shows: shows, NeedsOutputCap: true}
 
-func init() { wire.Register(Renderer) }
+func init() {
+	wire.RegisterAPI(API)
+	wire.Register(Renderer)
+}
 
 // These stand in for a user's message where the API demands one.
 const (
@@ -25,11 +28,26 @@ const (
 )
 
 // block is a content block or a tool, apart from its cache marker.
-type block struct{ json, marker engine.JSON }
+type block struct {
+	json, marker engine.JSON
+	// content is that of a tool's result, where it can have markers of its own.
+	content []block
+}
+
+// bare returns the block without its marker.
+func (b block) bare() engine.JSON {
+	if len(b.content) == 0 {
+		return b.json
+	}
+	return b.json.With("content", blockArray(b.content))
+}
 
 type message struct {
 	role   engine.Role
 	blocks []block
+	// rest and asString keep the form of a client's own message.
+	rest     engine.JSON
+	asString bool
 }
 
 // prompt is a request's content, in the order in which Anthropic caches it.
@@ -46,6 +64,7 @@ type prompt struct {
 	lacksThinking bool
 }
 
+// render takes a prompt in the common form.
 func render(p wire.Prompt) []byte {
 	a := prompt{
 		tools: toolsOf(p), system: systemOf(p),
@@ -129,7 +148,7 @@ func systemOf(p wire.Prompt) []block {
 func toolsOf(p wire.Prompt) (tools []block) {
 	for tool := range p.Tools.Elements() {
 		function := tool.Get("function")
-		b := block{tool.With("cache_control", ""), cmp.Or(markerOf(tool), markerOf(function))}
+		b := block{json: tool.With("cache_control", ""), marker: cmp.Or(markerOf(tool), markerOf(function))}
 		if function.IsObject() {
 			b.json = toolOf(function)
 		}
@@ -181,9 +200,9 @@ func (b block) kind() string {
 func blockArray(blocks []block) engine.JSON {
 	elements := make([]engine.JSON, len(blocks))
 	for i, b := range blocks {
-		elements[i] = b.json
+		elements[i] = b.bare()
 		if b.marker != "" {
-			elements[i] = b.json.With("cache_control", b.marker)
+			elements[i] = elements[i].With("cache_control", b.marker)
 		}
 	}
 	return wire.ArrayOrAbsent(elements)

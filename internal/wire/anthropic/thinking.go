@@ -1,6 +1,7 @@
 package anthropic
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"hash"
@@ -22,33 +23,32 @@ func newPrefixHash() prefixHash { return prefixHash{sha256.New()} }
 
 func (p prefixHash) add(place string, blocks ...block) {
 	for _, b := range blocks {
-		fmt.Fprint(p.hash, place, string(b.json))
+		fmt.Fprint(p.hash, place, string(b.bare()))
 	}
 }
 
 func (p prefixHash) String() string { return fmt.Sprintf("%x", p.hash.Sum(nil)[:12]) }
 
-// Keep returns the reply to a body from the named renderer, as it is to be stored.
-func Keep(renderer string, body []byte, reply engine.Message) engine.Message {
-	if renderer != Renderer.Name {
-		return reply
+// prefixOf returns the hash of a whole request.
+func prefixOf(request engine.JSON) string {
+	prefix := newPrefixHash()
+	prefix.add("tools", contentBlocks(request.Get("tools"))...)
+	prefix.add("system", contentBlocks(request.Get("system"))...)
+	for message := range request.Get("messages").Elements() {
+		prefix.add(wire.TextOf(message.Get("role")), contentBlocks(message.Get("content"))...)
 	}
-	if thinking, _ := chat.SignedThinking(reply); len(thinking) == 0 {
-		return reply
-	}
-	prefix, request := newPrefixHash(), engine.JSON(body)
-	add := func(place string, blocks engine.JSON) {
-		for b := range blocks.Elements() {
-			prefix.add(place, block{json: b.With("cache_control", "")})
+	return prefix.String()
+}
+
+// withPrefix notes on a reply's thinking the hash of the prompt that it answered.
+func withPrefix(reply engine.Message, prefix engine.JSON) engine.Message {
+	reply.Content = slices.Clone(reply.Content)
+	for i, b := range reply.Content {
+		if isSigned(b) {
+			reply.Content[i].Extra = b.Extra.With(extraKey, cmp.Or(b.Extra.Get(extraKey).With("prefix", prefix), "{}"))
 		}
 	}
-	add("tools", request.Get("tools"))
-	add("system", request.Get("system"))
-	for message := range request.Get("messages").Elements() {
-		role, _ := message.Get("role").Text()
-		add(role, message.Get("content"))
-	}
-	return chat.KeepThinking(reply, prefix.String())
+	return reply
 }
 
 // reply returns an assistant's blocks, with its thinking where the model put it.

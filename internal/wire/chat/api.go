@@ -2,19 +2,23 @@ package chat
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // API is OpenAI's chat API.
-var API wire.API = api{}
+var API wire.CommonAPI = api{}
 
 type api struct{}
 
+func (api) Name() string { return extraKey }
+
 func (a api) Compose(model, system string, maxOutput int, temperature *float64) *wire.Request {
-	r := &wire.Request{API: a, Model: model, MaxOutput: max(0, maxOutput), Fields: a.WithModel("", model)}
+	r := &wire.Request{API: a, Model: model, MaxOutput: max(0, maxOutput), Fields: wire.WithModel("", model)}
 	if system != "" {
 		r.System = "[" + SystemMessage(system) + "]"
 	}
@@ -27,11 +31,62 @@ func (a api) Compose(model, system string, maxOutput int, temperature *float64) 
 	return r
 }
 
-func (api) WithModel(fields engine.JSON, model string) engine.JSON {
-	if model == "" {
-		return fields.With("model", "")
+func (api) Streamed(fields engine.JSON) engine.JSON {
+	return fields.With("stream", "true").With("stream_options", fields.Get("stream_options").With("include_usage", "true"))
+}
+
+// Carry only notes what is lost, since chat's form is the common one.
+func (api) Carry(p *wire.Prompt, c *wire.Carrier) {
+	for name, value := range p.Fields.Members() {
+		// These three are the gateway's to honour.
+		if !wire.IsBlank(value) && name != "stream_options" && name != "n" && name != "stream" && !c.Takes(name) {
+			c.Lose(name)
+		}
 	}
-	return fields.With("model", engine.JSONString(model))
+}
+
+// Portable is never needed: every renderer knows chat's own parts.
+func (api) Portable(b engine.Block) (engine.Block, bool) { return b, true }
+
+func (api) WithAttachments(m engine.Message) engine.Message {
+	if m.Role == engine.RoleUser && slices.ContainsFunc(m.Content, func(b engine.Block) bool { return b.Type == FileBlock }) {
+		m.Extra = m.Extra.With(extraKey, m.Extra.Get(extraKey).With("content", "[]"))
+	}
+	return m
+}
+
+// FileBlock is the type of a block that [File] has made.
+const FileBlock = extraKey + ":file"
+
+// File returns the block for a file part, given its member file.
+func File(file engine.JSON) engine.Block {
+	return wire.Opaque(extraKey, "file", engine.ObjectOf("type", `"file"`, "file", file))
+}
+
+// Function returns a tool in the common form. A model takes no arguments but an object.
+func Function(name string, description, parameters, strict engine.JSON) engine.JSON {
+	if !parameters.IsObject() {
+		parameters = `{"type":"object","properties":{}}`
+	}
+	if strict != "true" {
+		strict = ""
+	}
+	return engine.ObjectOf("type", `"function"`, "function", engine.ObjectOf(
+		"name", engine.JSONString(name), "description", nonEmptyString(description), "parameters", parameters, "strict", strict))
+}
+
+// ForcedFunction returns the tool_choice that calls for one function.
+func ForcedFunction(name string) engine.JSON {
+	return engine.ObjectOf("type", `"function"`, "function", engine.ObjectOf("name", engine.JSONString(name)))
+}
+
+// System returns a system prompt in the common form. It is one message, since some servers refuse a second.
+func System(texts []string) engine.JSON {
+	texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+	if len(texts) == 0 {
+		return ""
+	}
+	return "[" + SystemMessage(strings.Join(texts, "\n\n")) + "]"
 }
 
 // WithOutputCap gives a request that has no cap a 0, which is the same at every step and so is stored once.

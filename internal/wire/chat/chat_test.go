@@ -82,7 +82,7 @@ var refusals = map[string]string{
 
 func TestRefusalsNameTheField(t *testing.T) {
 	for body, param := range refusals {
-		_, err := chat.ParseRequest(canonical(t, body), 3)
+		_, err := chat.API.Parse(canonical(t, body), 3)
 		require.NotNil(t, err, body)
 		assert.Equal(t, param, err.Param, body)
 	}
@@ -90,12 +90,12 @@ func TestRefusalsNameTheField(t *testing.T) {
 
 func TestParseRequest(t *testing.T) {
 	const system = `{"role":"developer","content":[{"type":"text","text":"s"}]}`
-	r, err := chat.ParseRequest(canonical(t, `{"model":"m","stream":true,"max_tokens":50,"top_k":1,
+	r, err := chat.API.Parse(canonical(t, `{"model":"m","stream":true,"max_tokens":50,"top_k":1,
 		"tools":[{"function":{"name":"f"}}],"messages":[`+system+`,`+hello+`,`+system+`,`+hello+`]}`), 4)
 	require.Nil(t, err)
 	require.Len(t, r.Instructions, 1)
 	assert.Equal(t, 2, r.Instructions[0].Index)
-	assert.Contains(t, string(chat.Render(wire.Prompt{Messages: []*engine.Entry{{Message: r.Instructions[0].Message}}})), system)
+	assert.Contains(t, string(chat.Renderer.Body(wire.Prompt{Messages: []*engine.Entry{{Message: r.Instructions[0].Message}}})), system)
 	r.Instructions = nil
 	user := engine.NewMessage(engine.RoleUser, "hi")
 	assert.Equal(t, &wire.Request{
@@ -174,7 +174,7 @@ func TestRenderedBytesNeverChange(t *testing.T) {
 		{Fields: `{"model":"m"}`, Addition: "Notes", Messages: made},
 		{System: `[{"role":"system","content":[{"type":"text","text":"Be brief."}]}]`, Addition: "Notes"},
 	} {
-		got = append(append(got, chat.Render(p)...), '\n')
+		got = append(append(got, chat.Renderer.Body(p)...), '\n')
 	}
 	want, err := os.ReadFile(filepath.Join("testdata", strings.ReplaceAll(chat.Renderer.Name, "/", "-")+".jsonl"))
 	require.NoError(t, err)
@@ -222,9 +222,9 @@ func TestWhatProvidersRefuseIsKeptButNotSent(t *testing.T) {
 	for _, message := range messages {
 		roundTrip(t, canonical(t, message))
 	}
-	r, err := chat.ParseRequest(canonical(t, request(messages...)), len(messages))
+	r, err := chat.API.Parse(canonical(t, request(messages...)), len(messages))
 	require.Nil(t, err)
-	body := chat.Render(promptOf(r))
+	body := chat.Renderer.Body(promptOf(r))
 	require.NoError(t, testmodel.Check(body))
 	for text, count := range map[string]int{"look": 3, "cat.png": 1, "file_id": 1, "An image cannot": 2, "An attachment cannot": 2} {
 		assert.Equal(t, count, strings.Count(string(body), text), text)
@@ -232,19 +232,23 @@ func TestWhatProvidersRefuseIsKeptButNotSent(t *testing.T) {
 }
 
 func TestResponsesSplitAndJoin(t *testing.T) {
-	completion := chat.TextResponse("1", "m", "Say \"hi\"", time.Unix(5, 0))
-	message, envelope, err := chat.SplitResponse(completion)
+	req := &wire.Request{API: chat.API, Model: "m"}
+	completion := chat.API.Join(req, wire.TextReply(req, "1", "Say \"hi\"", time.Unix(5, 0)))
+	assert.JSONEq(t, `{"id":"chatcmpl-1","object":"chat.completion","created":5,"model":"m","usage":{"prompt_tokens":0,"completion_tokens":0,"total_tokens":0},
+		"choices":[{"index":0,"message":{"role":"assistant","content":"Say \"hi\""},"finish_reason":"stop"}]}`, string(completion))
+	reply, err := chat.ReadWhole(string(completion), wire.NewOutlet(wire.Call{}, chat.API))
 	require.NoError(t, err)
-	assert.Equal(t, `Say "hi"`, message.Text())
-	assert.NotContains(t, envelope, "Say")
-	assert.Equal(t, string(completion), string(chat.JoinResponse(envelope, logged(t, message))))
+	assert.Equal(t, `Say "hi"`, reply.Message.Text())
+	assert.NotContains(t, reply.Envelope, "Say")
+	reply.Message = logged(t, reply.Message)
+	assert.Equal(t, completion, chat.API.Join(req, reply))
 
 	for text, want := range map[string]string{
 		`{"choices":[]}`: "no choices",
-		`{"choices":[{"message":{"content":7}}]}`: "choices[0].message.content",
-		strings.Repeat("[", 1001):                 "nests deeper",
+		`{"choices":[{"message":{"content":7}}]}`:                                                        "choices[0].message.content",
+		`{"choices":[{"message":{}}],"x":` + strings.Repeat("[", 1001) + strings.Repeat("]", 1001) + "}": "nests deeper",
 	} {
-		_, _, err := chat.SplitResponse([]byte(text))
+		_, err := chat.ReadWhole(text, wire.NewOutlet(wire.Call{}, chat.API))
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -261,7 +265,7 @@ func FuzzParseRequest(f *testing.F) {
 		if err != nil || wire.Depth([]byte(text)) > 200 {
 			return
 		}
-		r, fieldErr := chat.ParseRequest(body, 99)
+		r, fieldErr := chat.API.Parse(body, 99)
 		if fieldErr != nil {
 			require.NotEmpty(t, fieldErr.Param)
 			return
@@ -279,6 +283,6 @@ func FuzzParseRequest(f *testing.F) {
 		for _, e := range entries {
 			r.Messages = append(r.Messages, e.Message)
 		}
-		require.True(t, json.Valid(chat.Render(promptOf(r))))
+		require.True(t, json.Valid(chat.Renderer.Body(promptOf(r))))
 	})
 }

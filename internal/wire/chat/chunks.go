@@ -10,30 +10,30 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
-// Chunks renders a completion as the chunks of a stream, without [DONE]: each
+// chunks renders a completion as the chunks of a stream, without [DONE]: each
 // choice's message, then each choice's finish reason, then the usage if it is
 // wanted and known. It returns nil unless completion is a JSON object.
-func Chunks(completion []byte, withUsage bool) [][]byte {
-	root := gjson.Parse(wire.Compact(string(completion)))
+func chunks(completion string, withUsage bool) []string {
+	root := gjson.Parse(wire.Compact(completion))
 	if !root.IsObject() {
 		return nil
 	}
 	envelope := chunkEnvelope(root)
-	var chunks, endings [][]byte
+	var chunks, endings []string
 	for _, choice := range root.Get("choices").ForEach {
 		index := len(chunks)
 		if index == maxChoices {
 			break
 		}
 		if choice.IsObject() {
-			chunks = append(chunks, []byte(setRaw(envelope, "choices", "["+messageChoice(index, choice)+"]")))
+			chunks = append(chunks, setRaw(envelope, "choices", "["+messageChoice(index, choice)+"]"))
 			reason := cmp.Or(choice.Get("finish_reason").Str, finishReason(choice))
-			endings = append(endings, []byte(finishChunk(envelope, index, reason)))
+			endings = append(endings, finishChunk(envelope, index, reason))
 		}
 	}
 	chunks = append(chunks, endings...)
 	if usage := root.Get("usage"); withUsage && usage.IsObject() {
-		chunks = append(chunks, []byte(setRaw(envelope, "usage", usage.Raw)))
+		chunks = append(chunks, setRaw(envelope, "usage", usage.Raw))
 	}
 	return chunks
 }
@@ -67,4 +67,12 @@ func messageChoice(index int, choice gjson.Result) string {
 
 func finishChunk(envelope string, index int, reason string) string {
 	return setRaw(envelope, "choices", fmt.Sprintf(`[{"index":%d,"delta":{},"finish_reason":%s}]`, index, quote(reason)))
+}
+
+// finishReason is for a whole choice that has none.
+func finishReason(choice gjson.Result) string {
+	if choice.Get("message.tool_calls.0").Exists() {
+		return "tool_calls"
+	}
+	return "stop"
 }

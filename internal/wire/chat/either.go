@@ -11,7 +11,7 @@ import (
 // ParseEither reads an array of messages, each in OpenAI's shape or the engine's.
 // System and developer messages are passed over: they belong to no transcript.
 func ParseEither(list engine.JSON, maxMessages int) ([]engine.Message, *wire.FieldError) {
-	if err := CheckMessageCount(list, maxMessages); err != nil {
+	if err := wire.CheckCount("messages", list, maxMessages); err != nil {
 		return nil, err
 	}
 	var messages []engine.Message
@@ -35,7 +35,7 @@ func ParseEither(list engine.JSON, maxMessages int) ([]engine.Message, *wire.Fie
 // ParseEitherMessage is [ParseEither] for one message, of any role.
 func ParseEitherMessage(j engine.JSON) (m engine.Message, fieldErr *wire.FieldError) {
 	var timestamp int64
-	if text := j.Get("timestamp"); !isEmpty(text) {
+	if text := j.Get("timestamp"); !wire.IsBlank(text) {
 		ms, err := strconv.ParseFloat(string(text), 64)
 		if err != nil || ms < -1<<53 || ms > 1<<53 {
 			return m, &wire.FieldError{Param: "timestamp", Problem: "must be a number of milliseconds since 1970"}

@@ -30,7 +30,7 @@ type foldedChoice struct {
 
 // relay takes in one chunk and passes it to out: unchanged, unless the client would
 // then fold it into something else.
-func (f *fold) relay(chunk gjson.Result, out *Outlet) error {
+func (f *fold) relay(chunk gjson.Result, out *outlet) error {
 	for key, value := range chunk.ForEach {
 		if key.Str != "choices" {
 			f.top.replace(key.Str, value)

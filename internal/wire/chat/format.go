@@ -89,7 +89,7 @@ func appendMessage(dst []byte, m *engine.Message, strict bool) []byte {
 		out.Add("tool_calls", wire.Array(calls))
 	}
 	for name, value := range extra.Members() {
-		refused := strict && (isEmpty(value) || name == "tool_calls" || name == "tool_call_id" || name == "name")
+		refused := strict && (wire.IsBlank(value) || name == "tool_calls" || name == "tool_call_id" || name == "name")
 		if spelling.Get("blanks") != "" && isValidBlank(name, value) {
 			refused = false
 		}
@@ -154,7 +154,7 @@ func formatPart(b engine.Block) engine.JSON {
 		out.AddText("text", b.Text)
 	case engine.BlockImage:
 		var image engine.Object
-		image.AddText("url", cmp.Or(b.URL, "data:"+b.MIMEType+";base64,"+b.Data))
+		image.AddText("url", ImageURL(b))
 		image.AddAll(extra.Get("image_url"))
 		out.AddText("type", "image_url")
 		out.Add("image_url", image.JSON())

@@ -3,57 +3,42 @@ package chat
 import (
 	"github.com/tidwall/gjson"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
-// Reply is a model's complete answer.
-type Reply struct {
-	// Completion is a chat.completion object: the upstream's body, or its
-	// stream folded into one. choices[0].message is always an object, and each
-	// of its tool calls has an id of its own and string arguments.
-	Completion []byte
-	// Held is what Relay has not been given: the first chunk with a finish
-	// reason and all after it. The caller sends these, then [DONE], once the
-	// reply is durable. It is nil without a Relay.
-	Held [][]byte
-	// FinishReason is the first choice's. It is "tool_calls" where the upstream
-	// said "stop" beside tool calls; Completion keeps the upstream's word.
-	FinishReason string
-	// Layout is empty for a reply that came as chat, whose blocks have one order.
-	Layout wire.Layout
-	// The counts are 0 when unknown.
-	PromptTokens, CompletionTokens int
+// outlet passes on chunks that have been repaired, so each call has its own index and its id comes first.
+type outlet struct {
+	*wire.Outlet
+	// calls holds the id and the name of each so far. A name can come in pieces, so a call
+	// is opened only when its arguments begin.
+	calls []wire.Delta
 }
 
-// Outlet decides which chunks the client gets now, later or never.
-type Outlet struct {
-	// Relay is nil unless the client wants a stream.
-	Relay     func(chunk []byte) error
-	HideUsage bool
-	// Err is Relay's own error, which the caller is to get untouched.
-	Err error
-	// Layout is for the reader to fill in.
-	Layout wire.Layout
-	held   [][]byte // bounded by the size of the reply
-}
-
-func (o *Outlet) send(chunk string) error {
+func (o *outlet) send(chunk string) error {
 	if o.Relay == nil {
 		return nil
 	}
-	choices := gjson.Get(chunk, "choices")
-	if o.HideUsage {
-		if usage := gjson.Get(chunk, "usage"); usage.IsObject() && !choices.Get("0").Exists() {
+	root := gjson.Parse(chunk)
+	choices := root.Get("choices")
+	delta := choices.Get("0.delta")
+	if o.Translates() {
+		o.Head = headOf(root)
+		o.translate(delta)
+		return o.Err
+	}
+	if usage := root.Get("usage"); usage.Exists() && !o.Client.WantsUsage {
+		if usage.IsObject() && !choices.Get("0").Exists() {
 			return nil
-		} else if usage.Exists() {
-			chunk = unset(chunk, "usage")
 		}
+		chunk = unset(chunk, "usage")
 	}
-	if len(o.held) > 0 || anyFinished(choices) {
-		o.held = append(o.held, []byte(chunk))
-		return nil
+	o.Say(wire.DeltaText, delta.Get("content").Str)
+	if event := (wire.Event{Data: chunk, IsJSON: true}); anyFinished(choices) {
+		o.Hold(event)
+	} else {
+		o.Pass(event)
 	}
-	o.Err = o.Relay([]byte(chunk))
 	return o.Err
 }
 
@@ -66,27 +51,57 @@ func anyFinished(choices gjson.Result) bool {
 	return false
 }
 
-// reply describes a completion whose chunks have all been through o.
-func (o *Outlet) reply(completion string) *Reply {
-	usage := gjson.Get(completion, "usage")
-	return &Reply{
-		Completion:       []byte(completion),
-		Held:             o.held,
-		Layout:           o.Layout,
-		FinishReason:     finishReason(gjson.Get(completion, "choices.0")),
-		PromptTokens:     TokenCount(usage.Get("prompt_tokens")),
-		CompletionTokens: TokenCount(usage.Get("completion_tokens")),
+func (o *outlet) translate(delta gjson.Result) {
+	for _, field := range reasoningFields {
+		if thinking := delta.Get(field).Str; thinking != "" {
+			o.Say(wire.DeltaThinking, thinking)
+			break // some servers give it under both names
+		}
+	}
+	content := delta.Get("content")
+	o.Say(wire.DeltaText, content.Str)
+	for _, part := range content.Get(`#(type=="text")#.text`).Array() {
+		o.Say(wire.DeltaText, part.Str)
+	}
+	o.Say(wire.DeltaRefusal, delta.Get("refusal").Str)
+	for _, call := range delta.Get("tool_calls").Array() {
+		index, arguments := int(call.Get("index").Int()), call.Get("function.arguments").Str
+		if !call.IsObject() {
+			continue
+		}
+		if index == len(o.calls) {
+			o.calls = append(o.calls, wire.Delta{ID: call.Get("id").Str})
+		}
+		o.calls[index].Name += call.Get("function.name").Str
+		for arguments != "" && o.Calls() <= index {
+			o.OpenCall(o.calls[o.Calls()])
+		}
+		o.ExtendCall(index, arguments)
 	}
 }
 
-// finishReason reads a whole choice's finish reason for what it means.
-func finishReason(choice gjson.Result) string {
-	reason := choice.Get("finish_reason").Str
-	switch {
-	case reason != "" && reason != "stop":
-		return reason
-	case choice.Get("message.tool_calls.0").Exists():
-		return "tool_calls"
+// finish takes a completion whose chunks have all been sent.
+func (o *outlet) finish(completion string) (wire.Reply, error) {
+	reply, err := splitResponse(completion)
+	if err != nil {
+		return reply, err
 	}
-	return "stop"
+	o.Hold(doneEvent)
+	if o.Translates() {
+		reply.Message = forOtherAPIs(reply.Message)
+	}
+	return o.Finish(reply, CallDelta)
+}
+
+// forOtherAPIs gives a reply's refusal a block, and keeps one copy of reasoning that came under two names.
+func forOtherAPIs(m engine.Message) engine.Message {
+	if len(m.Content) > 1 && isThinking(m.Content[1]) && m.Content[0].Thinking == m.Content[1].Thinking {
+		m.Content = m.Content[1:]
+	}
+	extra := m.Extra.Get(extraKey)
+	if refusal := wire.TextOf(extra.Get("refusal")); refusal != "" {
+		m.Content = append(m.Content, wire.AsRefusal(engine.Text(refusal)))
+		m.Extra = m.Extra.With(extraKey, extra.Without("refusal"))
+	}
+	return m
 }

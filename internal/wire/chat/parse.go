@@ -5,7 +5,6 @@
 package chat
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,11 +17,9 @@ const extraKey = "openai"
 // wrap returns an Extra that holds j.
 func wrap(j engine.JSON) engine.JSON { return engine.ObjectOf(extraKey, j) }
 
-func isEmpty(j engine.JSON) bool { return j == "" || j == "null" || j == "[]" }
-
 // reasoningFields are where compatible servers put a model's reasoning. The one
 // used becomes the thinking block's signature, so that it can go back there.
-var reasoningFields = []string{"reasoning_content", "reasoning"}
+var reasoningFields = []string{wire.PlainReasoning, "reasoning"}
 
 // ParseMessage reads a user, assistant or tool message.
 func ParseMessage(j engine.JSON) (engine.Message, *wire.FieldError) {
@@ -55,9 +52,9 @@ func ParseMessage(j engine.JSON) (engine.Message, *wire.FieldError) {
 			m.Name = text
 		case name == "tool_call_id" && m.Role == engine.RoleToolResult:
 			m.ToolCallID = text
-		case name == "tool_calls" && m.Role == engine.RoleAssistant && !isEmpty(value):
+		case name == "tool_calls" && m.Role == engine.RoleAssistant && !wire.IsBlank(value):
 			var err *wire.FieldError
-			if calls, err = parseList(name, value, parseToolCall); err != nil {
+			if calls, err = wire.ParseList(name, value, parseToolCall); err != nil {
 				return m, err
 			}
 		case slices.Contains(reasoningFields, name) && text != "" && m.Role == engine.RoleAssistant:
@@ -90,7 +87,7 @@ func parseContent(role engine.Role, content engine.JSON, hasCalls bool) (blocks 
 	case isText:
 		return []engine.Block{engine.Text(text)}, "", nil
 	case content.IsArray():
-		blocks, err = parseList("content", content, parsePart)
+		blocks, err = wire.ParseList("content", content, parsePart)
 		return blocks, "[]", err
 	case role == engine.RoleUser || content != "" && content != "null":
 		return nil, "", &wire.FieldError{Param: "content", Problem: "must be a string or an array of content parts"}
@@ -98,21 +95,6 @@ func parseContent(role engine.Role, content engine.JSON, hasCalls bool) (blocks 
 		return nil, "", nil
 	}
 	return nil, "null", nil
-}
-
-func parseList(name string, list engine.JSON, parse func(engine.JSON) (engine.Block, *wire.FieldError)) ([]engine.Block, *wire.FieldError) {
-	if !list.IsArray() {
-		return nil, &wire.FieldError{Param: name, Problem: "must be an array"}
-	}
-	var blocks []engine.Block
-	for element := range list.Elements() {
-		block, err := parse(element)
-		if err != nil {
-			return nil, err.Under(fmt.Sprintf("%s[%d]", name, len(blocks)))
-		}
-		blocks = append(blocks, block)
-	}
-	return blocks, nil
 }
 
 func parsePart(part engine.JSON) (engine.Block, *wire.FieldError) {
@@ -129,7 +111,7 @@ func parsePart(part engine.JSON) (engine.Block, *wire.FieldError) {
 		return parseImage(part)
 	default:
 		// The prefix keeps a part from being taken for one of the engine's own blocks.
-		return engine.Block{Type: engine.BlockType(extraKey + ":" + kind), Extra: wrap(part)}, nil
+		return wire.Opaque(extraKey, kind, part), nil
 	}
 }
 
@@ -142,14 +124,42 @@ func parseImage(part engine.JSON) (engine.Block, *wire.FieldError) {
 	if url == "" {
 		return engine.Block{}, &wire.FieldError{Param: "image_url.url", Problem: "must be a URL or a data URL"}
 	}
+	block := Image(url)
+	block.Extra = wrap(part.Without("type").With("image_url", image.Without("url")))
+	return block, nil
+}
+
+// Image returns the block for a URL or a data URL.
+func Image(url string) engine.Block {
 	block := engine.Block{Type: engine.BlockImage, URL: url}
 	if inline, ok := strings.CutPrefix(url, "data:"); ok {
 		if mimeType, data, ok := strings.Cut(inline, ";base64,"); ok && data != "" {
 			block.URL, block.MIMEType, block.Data = "", mimeType, data
 		}
 	}
-	block.Extra = wrap(part.Without("type").With("image_url", image.Without("url")))
-	return block, nil
+	return block
+}
+
+// ImageURL undoes [Image].
+func ImageURL(b engine.Block) string {
+	if b.URL != "" {
+		return b.URL
+	}
+	return "data:" + b.MIMEType + ";base64," + b.Data
+}
+
+// Call returns a tool call whose arguments came as text. It keeps that text where it is not canonical.
+func Call(id, name, arguments string) engine.Block {
+	b := engine.Block{Type: engine.BlockToolCall, ID: id, Name: name, Arguments: parseArguments(arguments)}
+	if arguments != string(b.Arguments) {
+		b.Extra = wrap(engine.ObjectOf("function", engine.ObjectOf("arguments", engine.JSONString(arguments))))
+	}
+	return b
+}
+
+// CallDelta returns a tool call with its arguments as the model wrote them.
+func CallDelta(b engine.Block) wire.Delta {
+	return wire.Delta{ID: b.ID, Name: b.Name, Text: argumentsText(b, b.Extra.Get(extraKey).Get("function").Get("arguments"), false)}
 }
 
 func parseToolCall(call engine.JSON) (engine.Block, *wire.FieldError) {

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -68,6 +69,19 @@ var (
 	}
 )
 
+func (p profile) takes(field string) bool {
+	renamed, differs := p.renames[field]
+	return takes(field) && (!differs || renamed != "")
+}
+
+func (p profile) shows(role engine.Role, b engine.Block) bool {
+	kind := strings.TrimPrefix(string(b.Type), extraKey+":")
+	if b.Type == engine.BlockImage {
+		kind = "image_url"
+	}
+	return role == engine.RoleUser && slices.Contains(p.media, kind)
+}
+
 // body puts the messages last, as [Renderer] does.
 func (p profile) body(prompt wire.Prompt) []byte {
 	if !p.native {
@@ -79,7 +93,7 @@ func (p profile) body(prompt wire.Prompt) []byte {
 		}
 	}
 	var fields, messages engine.JSON
-	for name, value := range engine.JSON(Render(prompt)).Members() {
+	for name, value := range engine.JSON(render(prompt)).Members() {
 		renamed, differs := p.renames[name]
 		switch {
 		case name == "messages":

@@ -11,30 +11,31 @@ import (
 
 // ReadWhole reads a completion that came as one valid JSON document. A client that
 // asked for a stream gets it as one.
-func ReadWhole(doc string, out *Outlet) (*Reply, error) {
+func ReadWhole(doc string, to *wire.Outlet) (wire.Reply, error) {
+	out := &outlet{Outlet: to}
 	root := gjson.Parse(doc)
 	if err := EmbeddedError(root); err != nil {
-		return nil, err
+		return wire.Reply{}, err
 	}
 	choices := root.Get("choices")
 	if !choices.IsArray() || !choices.Get("0.message").IsObject() {
-		return nil, wire.Cutf("has no choices[0].message: %s", doc)
+		return wire.Reply{}, wire.Cutf("has no choices[0].message: %s", doc)
 	}
 	if choices.Get("#").Int() > maxChoices {
-		return nil, wire.Cutf("has more than %d choices", maxChoices)
+		return wire.Reply{}, wire.Cutf("has more than %d choices", maxChoices)
 	}
 	doc, err := editEach(doc, "choices", repairChoice)
 	if err != nil {
-		return nil, err
+		return wire.Reply{}, err
 	}
-	if out.Relay != nil {
-		for _, chunk := range Chunks([]byte(doc), true) {
-			if err := out.send(string(chunk)); err != nil {
-				return nil, err
+	if out.Relays() {
+		for _, chunk := range chunks(doc, true) {
+			if err := out.send(chunk); err != nil {
+				return wire.Reply{}, err
 			}
 		}
 	}
-	return out.reply(doc), nil
+	return out.finish(doc)
 }
 
 func repairChoice(choice gjson.Result) (string, error) {
@@ -52,7 +53,8 @@ func repairChoice(choice gjson.Result) (string, error) {
 }
 
 // ReadStream folds a stream into a completion, passing its chunks to out.
-func ReadStream(next wire.Events, out *Outlet) (*Reply, error) {
+func ReadStream(next wire.Events, to *wire.Outlet) (wire.Reply, error) {
+	out := &outlet{Outlet: to}
 	var f fold
 	for {
 		ev, err := next()
@@ -61,13 +63,13 @@ func ReadStream(next wire.Events, out *Outlet) (*Reply, error) {
 			// However the connection ended, the model had said all it would.
 			return endStream(&f, false, out)
 		case errors.Is(err, io.EOF):
-			return nil, wire.Cutf("ended before a finish reason or %s", wire.DoneMarker)
+			return wire.Reply{}, wire.Cutf("ended before a finish reason or %s", wire.DoneMarker)
 		case err != nil:
-			return nil, err
+			return wire.Reply{}, err
 		case ev.Data == wire.DoneMarker:
 			return endStream(&f, true, out)
 		case ev.Name == "error":
-			return nil, &wire.ReportedError{Body: ev.Data}
+			return wire.Reply{}, &wire.ReportedError{Body: ev.Data}
 		case ev.Name == "ping" || ev.Name == "keepalive":
 			continue
 		}
@@ -75,28 +77,28 @@ func ReadStream(next wire.Events, out *Outlet) (*Reply, error) {
 		root := gjson.Parse(ev.Data)
 		if ev.IsJSON {
 			if err := EmbeddedError(root); err != nil {
-				return nil, err
+				return wire.Reply{}, err
 			}
 		}
 		if !ev.IsJSON || !root.IsObject() {
-			return nil, wire.Cutf("has an event that is not a JSON object: %s", ev.Data)
+			return wire.Reply{}, wire.Cutf("has an event that is not a JSON object: %s", ev.Data)
 		}
 		if err := f.relay(root, out); err != nil {
-			return nil, err
+			return wire.Reply{}, err
 		}
 	}
 }
 
 // endStream judges a stream that had a finish reason, [DONE], or both. With
 // only one of them, arguments that do not parse show that it was cut.
-func endStream(f *fold, done bool, out *Outlet) (*Reply, error) {
+func endStream(f *fold, done bool, out *outlet) (wire.Reply, error) {
 	choices := f.sortedChoices()
 	if len(choices) == 0 {
-		return nil, wire.Cutf("has no choices")
+		return wire.Reply{}, wire.Cutf("has no choices")
 	}
 	for _, c := range choices {
 		if finished := c.finishReason != ""; (!done || !finished) && !c.calls.whole(finished) {
-			return nil, wire.Cutf("ended in the middle of a tool call")
+			return wire.Reply{}, wire.Cutf("ended in the middle of a tool call")
 		}
 	}
 	for _, c := range choices {
@@ -108,10 +110,10 @@ func endStream(f *fold, done bool, out *Outlet) (*Reply, error) {
 			c.finishReason = "tool_calls"
 		}
 		if err := out.send(finishChunk(f.envelope(), c.index, c.finishReason)); err != nil {
-			return nil, err
+			return wire.Reply{}, err
 		}
 	}
-	return out.reply(f.completion()), nil
+	return out.finish(f.completion())
 }
 
 // EmbeddedError finds an error in a body or chunk that came under 200. It goes

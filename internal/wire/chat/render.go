@@ -11,23 +11,30 @@ import (
 const maxCallIDLength = 40
 
 // Renderer passes on all that a client or a provider wrote, for servers that take it.
-var Renderer = wire.Renderer{Name: wire.DefaultRenderer, Reads: API, Body: Render, Transparent: true}
+var Renderer = wire.Renderer{Name: wire.DefaultRenderer, Speaks: API, Body: render, Native: render, Takes: takes, Shows: usersOnly}
 
 func init() {
+	wire.RegisterAPI(API)
 	wire.Register(Renderer)
 	for name, p := range map[string]profile{
 		"openai-strict/1": strictOpenAI, "mistral/1": mistral, "qwen/1": qwen, "gemini/1": gemini, "deepseek/1": deepSeek,
 	} {
-		wire.Register(wire.Renderer{Name: name, Reads: API, Body: p.body})
+		wire.Register(wire.Renderer{Name: name, Speaks: API, Body: p.body, Takes: p.takes, Shows: p.shows})
 	}
 }
 
-// Render returns the request body. Messages come last, so that the body of each
+// takes is for the clients of other APIs. Only the Responses API has a reasoning field that every
+// server of it knows.
+func takes(field string) bool { return field != "reasoning" }
+
+func usersOnly(role engine.Role, _ engine.Block) bool { return role == engine.RoleUser }
+
+// render returns the request body. Messages come last, so that the body of each
 // call in a session begins as the one before it did.
-func Render(p wire.Prompt) []byte {
+func render(p wire.Prompt) []byte {
 	var head engine.Object
 	for name, value := range p.Fields.Members() {
-		if p.MaxOutput > 0 && slices.Contains(outputCapFields, name) && !isEmpty(value) {
+		if p.MaxOutput > 0 && slices.Contains(outputCapFields, name) && !wire.IsBlank(value) {
 			value = wire.Number(p.MaxOutput)
 		}
 		head.Add(name, value)

@@ -1,8 +1,8 @@
 package chat
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -10,67 +10,83 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
-// maxResponseDepth is far more than any provider nests, and far less than the
-// log can be read at.
-const maxResponseDepth = 1000
-
-// SplitResponse parts a chat completion into its first message and the rest.
-func SplitResponse(completion []byte) (message engine.Message, envelope engine.JSON, err error) {
-	if wire.Depth(completion) > maxResponseDepth {
-		return message, "", fmt.Errorf("it nests deeper than %d levels", maxResponseDepth)
-	}
-	response, err := engine.ParseJSON(completion)
+// splitResponse parts a chat completion into its first message and the rest.
+func splitResponse(completion string) (wire.Reply, error) {
+	response, err := wire.ParseReply(completion)
 	if err != nil {
-		return message, "", err
+		return wire.Reply{}, err
 	}
 	choices := slices.Collect(response.Get("choices").Elements())
 	if len(choices) == 0 {
-		return message, "", errors.New("it has no choices")
+		return wire.Reply{}, wire.Cutf("has no choices")
 	}
-	message, fieldErr := ParseMessage(choices[0].Get("message").With("role", `"assistant"`))
-	if fieldErr != nil {
-		return message, "", fieldErr.Under("choices[0].message")
+	message, problem := ParseMessage(choices[0].Get("message").With("role", `"assistant"`))
+	if problem != nil {
+		return wire.Reply{}, wire.Cutf("cannot be read: %v", problem.Under("choices[0].message"))
 	}
 	choices[0] = choices[0].With("message", "0") // holds the member's place
-	return message, response.With("choices", wire.Array(choices)), nil
+	return ReplyOf(message, response.With("choices", wire.Array(choices))), nil
 }
 
-// JoinResponse undoes [SplitResponse].
-func JoinResponse(envelope engine.JSON, message engine.Message) []byte {
-	choices := slices.Collect(envelope.Get("choices").Elements())
+func (api) Join(_ *wire.Request, reply wire.Reply) engine.JSON {
+	choices := slices.Collect(reply.Envelope.Get("choices").Elements())
 	if len(choices) > 0 {
-		choices[0] = choices[0].With("message", formatReply(message))
+		choices[0] = choices[0].With("message", formatReply(reply.Message))
 	}
-	return []byte(envelope.With("choices", wire.Array(choices)))
+	return reply.Envelope.With("choices", wire.Array(choices))
 }
 
-// TextResponse returns a chat completion that no model made.
-func TextResponse(id, model, text string, created time.Time) []byte {
-	return fmt.Appendf(nil, `{"id":%s,"object":"chat.completion","created":%d,"model":%s,`+
-		`"choices":[{"index":0,"message":{"role":"assistant","content":%s},"finish_reason":"stop"}],`+
-		`"usage":{"prompt_tokens":0,"completion_tokens":0,"total_tokens":0}}`,
-		engine.JSONString("chatcmpl-"+id), created.Unix(), engine.JSONString(model), engine.JSONString(text))
+var doneEvent = wire.Event{Data: wire.DoneMarker}
+
+func (api) Stream(req *wire.Request, response engine.JSON) (stream []wire.Event) {
+	for _, chunk := range chunks(string(response), req.WantsUsage) {
+		stream = append(stream, wire.Event{Data: chunk, IsJSON: true})
+	}
+	return append(stream, doneEvent)
 }
 
-// ChunkText returns the text that a chunk of a stream adds to its reply.
-func ChunkText(chunk []byte) string { return gjson.GetBytes(chunk, "choices.0.delta.content").Str }
+// Refuse leaves a stream without its end marker.
+func (api) Refuse(p wire.Problem) (int, engine.JSON, []wire.Event) {
+	kind := "invalid_request_error"
+	if p.Status >= http.StatusInternalServerError {
+		kind = "server_error"
+	}
+	body := engine.ObjectOf("error", engine.ObjectOf("message", engine.JSONString(p.Message), "type", engine.JSONString(cmp.Or(p.Type, kind)),
+		"param", cmp.Or(wire.TextOrAbsent(p.Param), "null"), "code", engine.JSONString(p.Code)))
+	return p.Status, body, []wire.Event{{Data: wire.OneLine(body), IsJSON: true}}
+}
 
-// ReplyOf describes what [SplitResponse] has returned.
+func (api) KeepAlive(bool) wire.Event { return wire.Event{} }
+
+// ReplyOf describes a message and its envelope.
 func ReplyOf(message engine.Message, envelope engine.JSON) wire.Reply {
-	reply, usage := wire.Reply{Message: message, Envelope: envelope, Unstored: envelope.Get("store") == "false"}, envelope.Get("usage")
-	reply.ID, _ = envelope.Get("id").Text()
-	reply.Model, _ = envelope.Get("model").Text()
-	reasoning := usage.Get("completion_tokens_details").Get("reasoning_tokens")
-	reply.Reasoned = reasoning != "" && reasoning != "0"
+	usage, root := envelope.Get("usage"), gjson.Parse(string(envelope))
+	reply := wire.Reply{
+		Head: headOf(root), Message: message, Envelope: envelope, Unstored: envelope.Get("store") == "false",
+		FinishReason: cmp.Or(root.Get("choices.0.finish_reason").Str, "stop"),
+		Usage:        events.Usage{Input: TokenCount(root.Get("usage.prompt_tokens")), Output: TokenCount(root.Get("usage.completion_tokens"))},
+	}
+	// Some servers say "stop" beside tool calls. The envelope keeps their word.
+	if reply.FinishReason == "stop" && slices.ContainsFunc(message.Content, wire.IsToolCall) {
+		reply.FinishReason = "tool_calls"
+	}
+	reply.Details.Reasoning = usage.Get("completion_tokens_details").Get("reasoning_tokens")
+	reply.Details.CacheRead = cmp.Or(usage.Get("prompt_tokens_details").Get("cached_tokens"), usage.Get("prompt_cache_hit_tokens"))
 	for _, count := range []engine.JSON{
-		usage.Get("prompt_tokens_details").Get("cached_tokens"), usage.Get("prompt_cache_hit_tokens"),
+		reply.Details.CacheRead, usage.Get("prompt_cache_hit_tokens"),
 		usage.Get("cache_read_input_tokens"), usage.Get("cache_creation_input_tokens"), envelope.Get("timings").Get("cache_n"),
 	} {
 		n, _ := strconv.ParseInt(string(count), 10, 32) // 0 if it is absent
 		reply.CachedTokens = max(reply.CachedTokens, int(n))
 	}
 	return reply
+}
+
+// headOf takes a completion or a chunk.
+func headOf(root gjson.Result) wire.Head {
+	return wire.Head{ID: root.Get("id").Str, Model: root.Get("model").Str, Created: time.Unix(root.Get("created").Int(), 0)}
 }

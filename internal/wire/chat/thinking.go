@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -18,32 +17,10 @@ const (
 	signedKey = "anthropic"
 )
 
-// KeepThinking turns the thinking of a reply from Anthropic into thinking blocks that no
-// chat message is given. Prefix identifies the prompt that the reply answers.
-func KeepThinking(m engine.Message, prefix string) engine.Message {
-	extra := m.Extra.Get(extraKey)
-	var kept []engine.Block
-	for j := range extra.Get(thinkingField).Elements() {
-		b := engine.Block{Type: engine.BlockThinking}
-		b.Thinking, _ = j.Get("thinking").Text()
-		b.ThinkingSignature, _ = cmp.Or(j.Get("signature"), j.Get("data")).Text()
-		if j.Get("type") == `"redacted_thinking"` {
-			b.Extra = b.Extra.With("redacted", "true")
-		}
-		b.Extra = b.Extra.With(signedKey, j.Without("type", "thinking", "signature", "data").With("prefix", engine.JSONString(prefix)))
-		kept = append(kept, b)
-	}
-	if len(kept) > 0 {
-		m.Content = slices.Concat(kept, slices.DeleteFunc(slices.Clone(m.Content), isThinking))
-		m.Extra = m.Extra.With(extraKey, extra.Without(thinkingField))
-	}
-	return m
-}
-
 func isThinking(b engine.Block) bool { return b.Type == engine.BlockThinking }
 
-// SignedThinking returns m's thinking as elements of thinking_blocks. Prefix is what
-// [KeepThinking] was given, or empty if the blocks came from a client.
+// SignedThinking returns m's thinking as elements of thinking_blocks. Prefix identifies
+// the prompt that they answered, and is empty if they came from a client.
 func SignedThinking(m engine.Message) (blocks []engine.JSON, prefix string) {
 	for _, b := range m.Content {
 		if !isThinking(b) || b.Extra.Get(signedKey) == "" {
@@ -73,7 +50,7 @@ func SignedThinking(m engine.Message) (blocks []engine.JSON, prefix string) {
 func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
 	strip := func(extra engine.JSON) engine.JSON {
 		for _, name := range []string{thinkingField, "reasoning_details", "extra_content"} {
-			if fields := extra.Get(extraKey); !isEmpty(fields.Get(name)) {
+			if fields := extra.Get(extraKey); !wire.IsBlank(fields.Get(name)) {
 				extra, changed = extra.With(extraKey, fields.Without(name)), true
 			}
 		}
@@ -92,7 +69,7 @@ func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
 	return m, changed
 }
 
-// formatReply is [FormatMessage], with what [KeepThinking] took out put back.
+// formatReply is [FormatMessage], with Anthropic's thinking, which no chat prompt is given.
 func formatReply(m engine.Message) engine.JSON {
 	message := FormatMessage(m)
 	blocks, prefix := SignedThinking(m)

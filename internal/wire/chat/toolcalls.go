@@ -27,7 +27,7 @@ type toolCall struct {
 	upstreamID string // empty if the upstream gave none
 	name       []byte
 	fields     object
-	arguments  nesting
+	arguments  wire.Nesting
 }
 
 // add takes in one delta and returns it repaired, so that a client that folds
@@ -97,16 +97,16 @@ func (t *toolCalls) continued(delta gjson.Result) *toolCall {
 	case newID || newIndex:
 		// Some servers give each fragment a fresh id or index. A fragment has
 		// no name, and follows arguments that are still open.
-		if name != "" || arguments == "" || call.arguments.closed {
+		if name != "" || arguments == "" || call.arguments.Closed {
 			return nil
 		}
 	case name == "" || len(call.name) == 0:
 	case name != string(call.name):
 		// Where calls have ids, a new name without one is the rest of a name.
-		if call.upstreamID == "" || call.arguments.started {
+		if call.upstreamID == "" || call.arguments.Started {
 			return nil
 		}
-	case call.arguments.closed && (call.upstreamID == "" || strings.HasPrefix(arguments, "{")):
+	case call.arguments.Closed && (call.upstreamID == "" || strings.HasPrefix(arguments, "{")):
 		return nil // the same tool, called again
 	}
 	return call
@@ -176,7 +176,7 @@ func (c *toolCall) absorb(delta gjson.Result) {
 		}
 	}
 	c.name = append(c.name, delta.Get("function.name").Str...)
-	c.arguments.scan(delta.Get("function.arguments").Str)
+	c.arguments.Scan(delta.Get("function.arguments").Str)
 }
 
 func (c *toolCall) render() string {
@@ -197,32 +197,4 @@ func stringifyArguments(call string) string {
 		return call
 	}
 	return setRaw(call, "function.arguments", quote(wire.Compact(arguments.Raw)))
-}
-
-// nesting follows JSON text piece by piece to tell when its outermost bracket
-// has closed. Parsing the text again after each piece would be quadratic.
-type nesting struct {
-	started, closed   bool
-	depth             int
-	inString, escaped bool
-}
-
-func (n *nesting) scan(piece string) {
-	for i := range len(piece) {
-		n.started = true
-		switch c := piece[i]; {
-		case n.escaped:
-			n.escaped = false
-		case n.inString:
-			n.escaped, n.inString = c == '\\', c != '"'
-		case c == '"':
-			n.inString = true
-		case c == '{' || c == '[':
-			n.depth++
-			n.closed = false
-		case c == '}' || c == ']':
-			n.depth--
-			n.closed = n.depth == 0
-		}
-	}
 }

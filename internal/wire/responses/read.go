@@ -3,270 +3,217 @@ package responses
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
 // ReadWhole reads a response that came as one valid JSON document.
-func ReadWhole(doc string, out *chat.Outlet) (*chat.Reply, error) {
-	root := gjson.Parse(wire.Compact(doc))
+func ReadWhole(doc string, out *wire.Outlet) (wire.Reply, error) {
+	root := gjson.Parse(doc)
 	if !root.Get("output.0").Exists() && root.Get("status").Str != "incomplete" {
 		if err := chat.EmbeddedError(root); err != nil {
-			return nil, err
+			return wire.Reply{}, err
 		}
 	}
 	if !root.Get("output").IsArray() {
-		return nil, wire.Cutf("has no output: %s", doc)
+		return wire.Reply{}, wire.Cutf("has no output: %s", wire.Compact(doc))
 	}
-	return newReply(out).finish(root, "")
+	response, err := wire.ParseReply(doc)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	return newReader(out).finish(response, "")
 }
 
 // ReadStream has no end marker to go by: the last event holds the whole response.
-func ReadStream(next wire.Events, out *chat.Outlet) (*chat.Reply, error) {
-	r := newReply(out)
-	for r.Err == nil {
+func ReadStream(next wire.Events, out *wire.Outlet) (wire.Reply, error) {
+	r := newReader(out)
+	for out.Err == nil {
 		ev, err := next()
 		root := gjson.Parse(ev.Data)
-		switch kind := cmp.Or(root.Get("type").Str, ev.Name); {
+		kind := cmp.Or(root.Get("type").Str, ev.Name)
+		switch {
 		case errors.Is(err, io.EOF) || ev.Data == wire.DoneMarker:
-			return nil, wire.Cutf("ended before the response was complete")
+			return wire.Reply{}, wire.Cutf("ended before the response was complete")
 		case err != nil:
-			return nil, err
+			return wire.Reply{}, err
 		case kind == "error" || kind == "response.error" || ev.IsJSON && chat.IsSet(root.Get("error")):
-			return nil, &wire.ReportedError{Body: ev.Data}
+			return wire.Reply{}, &wire.ReportedError{Body: ev.Data}
 		case kind == "ping" || kind == "keepalive":
+			continue
 		case !ev.IsJSON || !root.IsObject():
-			return nil, wire.Cutf("has an event that is not a JSON object: %s", ev.Data)
-		case kind == "response.completed" || kind == "response.incomplete" || kind == "response.failed":
-			return r.finish(root.Get("response"), strings.TrimPrefix(kind, "response."))
-		default:
-			r.event(kind, root)
+			return wire.Reply{}, wire.Cutf("has an event that is not a JSON object: %s", ev.Data)
+		}
+		data, err := wire.ParseReply(ev.Data)
+		if err != nil {
+			return wire.Reply{}, err
+		}
+		if kind == "response.completed" || kind == "response.incomplete" || kind == "response.failed" {
+			out.Hold(ev)
+			return r.finish(data.Get("response"), strings.TrimPrefix(kind, "response."))
+		}
+		r.take(kind, data)
+		if len(r.items)+len(r.sources) == 0 {
+			out.Open(ev)
+		} else {
+			out.Pass(ev)
 		}
 	}
-	return nil, r.Err
+	return wire.Reply{}, out.Err
+}
+
+// deltaKinds has the events that carry text.
+var deltaKinds = map[string]wire.DeltaKind{
+	"response.output_text.delta": wire.DeltaText, "response.refusal.delta": wire.DeltaRefusal,
+	"response.reasoning_summary_text.delta": wire.DeltaThinking, "response.reasoning_text.delta": wire.DeltaThinking,
+}
+
+// reader follows a response's events. The whole response then supplies whatever none of them did.
+type reader struct {
+	out *wire.Outlet
+	// items holds the latest form of each, by its output index. Some servers leave them out of the last event.
+	items map[int]engine.JSON
+	// sources holds where the latest text of each kind came from.
+	sources map[wire.DeltaKind]engine.JSON
+	// calls holds the number of each call that has been opened, by its output index, and callIDs the ids by number.
+	calls   map[int]int
+	callIDs []string
+}
+
+func newReader(out *wire.Outlet) *reader {
+	return &reader{out: out, items: map[int]engine.JSON{}, sources: map[wire.DeltaKind]engine.JSON{}, calls: map[int]int{}}
+}
+
+// describe keeps what every chunk for a chat client repeats, so a long value is left out.
+func (r *reader) describe(response engine.JSON) {
+	const maxBytes = 4 << 10
+	head := &r.out.Head
+	for name, field := range map[string]*string{"id": &head.ID, "model": &head.Model, "service_tier": &head.ServiceTier} {
+		if value := wire.TextOf(response.Get(name)); value != "" && len(value) <= maxBytes {
+			*field = value
+		}
+	}
+	if created := response.Get("created_at"); created != "" {
+		head.Created = time.Unix(gjson.Parse(string(created)).Int(), 0)
+	}
+}
+
+func (r *reader) take(kind string, e engine.JSON) {
+	at, delta := wire.Count(e.Get("output_index")), wire.TextOf(e.Get("delta"))
+	call, opened := r.calls[at]
+	textKind, isText := deltaKinds[kind]
+	switch {
+	case kind == "response.created":
+		r.describe(e.Get("response"))
+	case isText && delta != "":
+		source := wire.Number(at) + "/" + e.Get("summary_index")
+		if last := r.sources[textKind]; last != "" && last != source {
+			delta = gap + delta
+		}
+		r.sources[textKind] = source
+		r.out.Say(textKind, delta)
+	case kind == "response.function_call_arguments.delta" && opened:
+		r.out.ExtendCall(call, delta)
+	case kind == "response.output_item.added" || kind == "response.output_item.done":
+		r.takeItem(at, e.Get("item"), kind == "response.output_item.done")
+	}
+}
+
+// takeItem opens a call to a function when it is added. Any other is sent whole.
+func (r *reader) takeItem(at int, item engine.JSON, done bool) {
+	r.items[at] = item
+	h := headerOf(item)
+	if h.kind != "function_call" && (h.kind != "custom_tool_call" || !done) {
+		return
+	}
+	d := callDelta(parseCall(item, h))
+	if !d.Custom {
+		d.Text = wire.TextOf(item.Get("arguments"))
+	}
+	if call, opened := r.calls[at]; opened && done {
+		r.out.CompleteCall(call, d.Text)
+		return
+	}
+	d.ID = r.out.CallID(d.ID)
+	r.calls[at], r.callIDs = r.out.Calls(), append(r.callIDs, d.ID)
+	r.out.OpenCall(d)
 }
 
 // cutReason returns the finish reason of a response that was cut short, "" for one
 // that is complete, and an error for any other.
-func cutReason(response gjson.Result, announced string) (string, error) {
-	switch status := cmp.Or(response.Get("status").Str, announced, "completed"); {
-	case chat.IsSet(response.Get("error")):
-		return "", &wire.ReportedError{Body: `{"error":` + response.Get("error").Raw + `}`}
+func cutReason(response engine.JSON, announced string) (string, error) {
+	switch status := cmp.Or(wire.TextOf(response.Get("status")), announced, "completed"); {
+	case chat.IsSet(gjson.Parse(string(response.Get("error")))):
+		return "", &wire.ReportedError{Body: string(engine.ObjectOf("error", response.Get("error")))}
 	case status == "failed" || status == "cancelled" || announced == "failed":
 		return "", wire.Failf(wire.KindRefused, "the upstream's response failed or was cancelled, with no explanation")
 	case !response.IsObject() || status != "completed" && status != "incomplete":
 		return "", wire.Cutf("holds no finished response")
 	case status == "completed":
 		return "", nil
-	case response.Get("incomplete_details.reason").Str == "content_filter":
+	case response.Get("incomplete_details").Get("reason") == `"content_filter"`:
 		return "content_filter", nil
 	}
 	return "length", nil
 }
 
-// chatUsage renames the counts. Those of the input cover the whole thread.
-func chatUsage(usage gjson.Result) engine.JSON {
-	count := func(path string) engine.JSON {
-		if n := usage.Get(path); n.Type == gjson.Number {
-			return engine.JSON(n.Raw)
-		}
-		return ""
-	}
-	return cmp.Or(engine.ObjectOf(
-		"prompt_tokens", count("input_tokens"), "completion_tokens", count("output_tokens"), "total_tokens", count("total_tokens"),
-		"prompt_tokens_details", engine.ObjectOf("cached_tokens", count("input_tokens_details.cached_tokens")),
-		"completion_tokens_details", engine.ObjectOf("reasoning_tokens", count("output_tokens_details.reasoning_tokens"))), "{}")
-}
-
-// chatFields maps the events that carry text, and the parts that hold it in the
-// end, to the fields of a chat message.
-var chatFields = map[string]string{
-	"response.output_text.delta": "content", "output_text": "content",
-	"response.refusal.delta": "refusal", "refusal": "refusal",
-	"response.reasoning_summary_text.delta": "reasoning_content", "summary_text": "reasoning_content",
-	"response.reasoning_text.delta": "reasoning_content", "reasoning_text": "reasoning_content",
-}
-
-// blockKinds has the fields of a chat message that become blocks.
-var blockKinds = map[string]engine.BlockType{"content": engine.BlockText, "reasoning_content": engine.BlockThinking}
-
-// reply is a response that is being read. It sends nothing until the model has said something,
-// so an error before that can still be hidden. The whole response then supplies whatever no event did.
-type reply struct {
-	chat.Recaster
-	texts  paragraphs
-	calls  []*toolCall
-	callAt map[int64]*toolCall // by output index
-}
-
-type toolCall struct {
-	index     int
-	announced bool
-	arguments strings.Builder
-}
-
-// paragraphs holds the text of each field of a message.
-type paragraphs map[string]*paragraph
-
-type paragraph struct {
-	strings.Builder
-	source string
-}
-
-// add appends text to a field, after a blank line if its source is new, and returns all that it added.
-func (p paragraphs) add(field, source, text string) string {
-	if p[field] == nil {
-		p[field] = &paragraph{}
-	}
-	if last := p[field]; text != "" {
-		if last.Len() > 0 && last.source != source {
-			text = "\n\n" + text
-		}
-		last.source = source
-		last.WriteString(text)
-	}
-	return text
-}
-
-func (p paragraphs) text(field string) string { return cmp.Or(p[field], &paragraph{}).String() }
-
-func newReply(out *chat.Outlet) *reply {
-	return &reply{Recaster: chat.Recaster{Out: out, Envelope: `{"object":"chat.completion.chunk"}`}, texts: paragraphs{}, callAt: map[int64]*toolCall{}}
-}
-
-// describe keeps the response's id as the completion's, which is how the log has it.
-// Every chunk repeats these fields, so a long one is left out.
-func (r *reply) describe(response gjson.Result) {
-	const maxBytes = 4 << 10
-	for _, name := range []string{"id", "model", "service_tier"} {
-		if value := response.Get(name).Str; value != "" && len(value) <= maxBytes {
-			r.Envelope = r.Envelope.With(name, engine.JSONString(value))
-		}
-	}
-	if created := response.Get("created_at"); created.Exists() {
-		r.Envelope = r.Envelope.With("created", wire.Number(created.Int()))
-	}
-}
-
-func (r *reply) event(kind string, e gjson.Result) {
-	at, item, delta := e.Get("output_index").Int(), e.Get("item"), e.Get("delta").Str
-	switch call := r.callAt[at]; {
-	case kind == "response.created":
-		r.describe(e.Get("response"))
-	case chatFields[kind] != "":
-		r.Say(chatFields[kind], r.texts.add(chatFields[kind], fmt.Sprint(at, e.Get("summary_index").Int()), delta))
-	case kind == "response.function_call_arguments.delta" && call != nil && call.announced:
-		r.extend(call, delta)
-	case isCall(item):
-		if call == nil || kind == "response.output_item.added" {
-			call = r.call(len(r.calls))
-			r.callAt[at] = call
-		}
-		if kind == "response.output_item.done" || item.Get("type").Str == "function_call" {
-			r.catchUp(call, item) // a custom tool's call is sent whole
-		}
-	}
-}
-
-func isCall(item gjson.Result) bool {
-	return item.Get("type").Str == "function_call" || item.Get("type").Str == "custom_tool_call"
-}
-
-// call returns the call with that index, which may be the next.
-func (r *reply) call(index int) *toolCall {
-	if index == len(r.calls) {
-		r.calls = append(r.calls, &toolCall{index: index})
-	}
-	return r.calls[index]
-}
-
-// catchUp sends what item has of a call that has not been sent.
-func (r *reply) catchUp(call *toolCall, item gjson.Result) {
-	id, name := item.Get("call_id").Str, item.Get("name").Str
-	switch {
-	case call.announced:
-	case item.Get("type").Str == "custom_tool_call":
-		r.OpenCall(call.index, id, name, "custom", "input", item.Get("input").Str)
-	default:
-		r.OpenCall(call.index, id, name, "function", "arguments", "")
-	}
-	call.announced = true
-	r.extend(call, unsent(item.Get("arguments").Str, call.arguments.String()))
-}
-
-func (r *reply) extend(call *toolCall, arguments string) {
-	call.arguments.WriteString(arguments)
-	r.ExtendCall(call.index, arguments)
-}
-
-// unsent is empty if whole contradicts what the client has seen, which then stands.
-func unsent(whole, sent string) string {
-	if rest, ok := strings.CutPrefix(whole, sent); ok {
-		return rest
-	}
-	return ""
-}
-
 // finish takes the whole response, and the status that its event announced, if any.
-func (r *reply) finish(response gjson.Result, announced string) (*chat.Reply, error) {
+func (r *reader) finish(response engine.JSON, announced string) (wire.Reply, error) {
 	reason, err := cutReason(response, announced)
 	if err != nil {
-		return nil, err
+		return wire.Reply{}, err
 	}
 	r.describe(response)
-	r.complete(response.Get("output"))
-	if !r.Begun {
-		r.Delta("content", `""`)
+	message, at, problem := parseReply(r.outputOf(response))
+	if problem != nil {
+		return wire.Reply{}, wire.Cutf("cannot be read: output[%d].%v", at, problem)
 	}
-	if r.HasCalls() {
+	if slices.ContainsFunc(message.Content, wire.IsToolCall) {
 		reason = cmp.Or(reason, "tool_calls")
 	}
-	r.Finish(cmp.Or(reason, "stop"), "")
-	if usage := response.Get("usage"); usage.IsObject() {
-		r.Usage(chatUsage(usage))
+	usage := response.Get("usage")
+	reply := wire.Reply{
+		Head: r.out.Head, Message: message, FinishReason: cmp.Or(reason, "stop"), Unstored: response.Get("store") == "false",
+		Usage: events.Usage{Input: wire.Count(usage.Get("input_tokens")), Output: wire.Count(usage.Get("output_tokens"))},
 	}
-	if response.Get("store").Type == gjson.False {
-		r.MarkUnstored() // so that no later step tries to continue it
+	reply.Details.CacheRead = usage.Get("input_tokens_details").Get("cached_tokens")
+	reply.Details.Reasoning = usage.Get("output_tokens_details").Get("reasoning_tokens")
+	reply.CachedTokens = wire.Count(reply.Details.CacheRead)
+	if !r.out.Translates() {
+		setEnvelope(&reply, response)
 	}
-	return r.End(true)
+	return r.out.Finish(reply, callDelta)
 }
 
-// complete sends what the output has and no event carried, and notes its order.
-func (r *reply) complete(output gjson.Result) {
-	whole := paragraphs{}
-	add := func(field, source, text string) {
-		added := whole.add(field, source, text)
-		if kind, isBlock := blockKinds[field]; isBlock {
-			r.Out.Layout.Add(kind, len(added))
+// outputOf returns a response's items, with each call under the id that the client has been given.
+func (r *reader) outputOf(response engine.JSON) []engine.JSON {
+	output := slices.Collect(response.Get("output").Elements())
+	if len(output) == 0 {
+		for _, at := range slices.Sorted(maps.Keys(r.items)) {
+			output = append(output, r.items[at])
 		}
 	}
-	var calls []gjson.Result
-	for at, item := range output.Array() {
-		if kind := item.Get("type").Str; isCall(item) {
-			calls = append(calls, item)
-			r.Out.Layout.Add(engine.BlockToolCall, wire.WholeBlock)
-		} else if kind != "message" && kind != "reasoning" {
-			unknown, _ := engine.ParseJSON([]byte(item.Raw)) // the response is valid JSON
-			r.Out.Layout.AddUnknown(unknown)
-		}
-		for i, part := range item.Get("summary").Array() {
-			add("reasoning_content", fmt.Sprint(at, i), part.Get("text").Str)
-		}
-		for _, part := range item.Get("content").Array() {
-			add(chatFields[part.Get("type").Str], fmt.Sprint(at, 0), cmp.Or(part.Get("text").Str, part.Get("refusal").Str))
+	output = slices.DeleteFunc(output, func(item engine.JSON) bool { return headerOf(item).kind == "" })
+	ids := r.callIDs
+	for i, item := range output {
+		h := headerOf(item)
+		switch {
+		case h.kind != "function_call" && h.kind != "custom_tool_call":
+		case len(ids) > 0:
+			output[i], ids = item.With("call_id", engine.JSONString(ids[0])), ids[1:]
+		default:
+			output[i] = item.With("call_id", engine.JSONString(r.out.CallID(h.callID)))
 		}
 	}
-	for _, field := range []string{"reasoning_content", "content", "refusal"} {
-		r.Say(field, unsent(whole.text(field), r.texts.text(field)))
-	}
-	for i, item := range calls {
-		r.catchUp(r.call(i), item)
-	}
+	return output
 }

@@ -1,4 +1,4 @@
-// Package responses renders prompts for OpenAI's Responses API, and reads its replies.
+// Package responses translates between OpenAI's Responses API and the neutral forms.
 package responses
 
 import (
@@ -13,9 +13,12 @@ import (
 )
 
 // Renderer writes for OpenAI's Responses API.
-var Renderer = wire.Renderer{Name: "responses/1", Reads: chat.API, Body: render, KeepsThreads: true}
+var Renderer = wire.Renderer{Name: "responses/1", Speaks: API, Native: renderNative, Body: render, Takes: takes, Shows: shows, KeepsThreads: true}
 
-func init() { wire.Register(Renderer) }
+func init() {
+	wire.RegisterAPI(API)
+	wire.Register(Renderer)
+}
 
 // sharedFields are the fields that mean the same in both of OpenAI's APIs. This one
 // refuses a field that it does not know, so any that is not here or translated is dropped.
@@ -24,7 +27,19 @@ var sharedFields = []string{
 	"metadata", "service_tier", "prompt_cache_key", "prompt_cache_retention",
 }
 
-// render always has the instructions and the tools, since no thread keeps those.
+var translatedFields = []string{
+	"max_tokens", "max_completion_tokens", "reasoning", "reasoning_effort", "verbosity", "response_format", "tool_choice", "store",
+}
+
+func takes(field string) bool {
+	return slices.Contains(sharedFields, field) || slices.Contains(translatedFields, field)
+}
+
+func shows(role engine.Role, b engine.Block) bool {
+	return role == engine.RoleUser && (b.Type == engine.BlockImage || b.Type == chat.FileBlock)
+}
+
+// render takes a prompt in the common form. It always has the instructions and the tools, since no thread keeps those.
 func render(p wire.Prompt) []byte {
 	body := copyMembers("", p.Fields, sharedFields...).
 		With("max_output_tokens", outputCap(p)).
@@ -175,7 +190,7 @@ func (items *inputItems) addReply(m engine.JSON) {
 		if items.custom[id] {
 			kind, name, value = "custom_tool_call", "input", cmp.Or(tool.Get("input"), `""`)
 		}
-		items.add(copyMembers(callItem(kind, id), tool, "name"), name, value)
+		items.add(copyMembers(itemFor(kind, id), tool, "name"), name, value)
 	}
 }
 
@@ -184,10 +199,10 @@ func (items *inputItems) addResult(m engine.JSON) {
 	if items.custom[id] {
 		kind = "custom_tool_call_output"
 	}
-	items.add(callItem(kind, id), "output", engine.JSONString(textOf(m.Get("content"))))
+	items.add(itemFor(kind, id), "output", engine.JSONString(textOf(m.Get("content"))))
 }
 
-func callItem(kind string, id engine.JSON) engine.JSON {
+func itemFor(kind string, id engine.JSON) engine.JSON {
 	return engine.ObjectOf("type", engine.JSONString(kind), "call_id", id)
 }
 

@@ -12,7 +12,10 @@ import (
 
 // Renderer writes a conversation as plain text, for a program's standard input. Its body is
 // {"model":…,"prompt":…}, so that it reads like any other in the log.
-var Renderer = wire.Renderer{Name: "text/1", Reads: chat.API, Body: render}
+var Renderer = wire.Renderer{
+	Name: "text/1", Body: render,
+	Takes: func(field string) bool { return field == "model" }, Shows: func(engine.Role, engine.Block) bool { return false },
+}
 
 func init() { wire.Register(Renderer) }
 

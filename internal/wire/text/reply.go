@@ -2,19 +2,22 @@ package text
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
+	"strings"
+	"time"
 	"unicode/utf8"
 
-	"github.com/turnpipe/turnpipe/internal/wire/chat"
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // ErrOutputCap is from writing more to a [Reply] than it takes.
 var ErrOutputCap = errors.New("the output has reached its cap")
 
-// Reply makes a completion, and its chunks, of the bytes that are written to it.
+// Reply makes a reply of the bytes that are written to it.
 type Reply struct {
-	chunks chat.Recaster
+	out  *wire.Outlet
+	text strings.Builder
 	// room is how many more bytes are taken.
 	room int
 	// partial is the start of a character whose end has yet to come.
@@ -24,8 +27,9 @@ type Reply struct {
 }
 
 // NewReply returns a reply that takes up to maxBytes.
-func NewReply(model string, maxBytes int, out *chat.Outlet) *Reply {
-	return &Reply{chunks: chat.Recaster{Out: out, Envelope: chat.ChunkEnvelope("chatcmpl-"+rand.Text(), model)}, room: maxBytes}
+func NewReply(model string, maxBytes int, out *wire.Outlet) *Reply {
+	out.Head = wire.Head{Model: model, Created: time.Now()}
+	return &Reply{out: out, room: maxBytes}
 }
 
 func (r *Reply) Write(data []byte) (int, error) {
@@ -34,13 +38,19 @@ func (r *Reply) Write(data []byte) (int, error) {
 	r.partial = append(r.partial, data[:taken]...)
 	whole := wholeCharacters(r.partial)
 	r.HasText = r.HasText || len(bytes.TrimSpace(r.partial[:whole])) > 0
-	r.chunks.Say("content", string(r.partial[:whole]))
+	r.say(r.partial[:whole])
 	r.partial = r.partial[whole:]
-	if r.chunks.Err == nil && taken < len(data) {
+	if r.out.Err == nil && taken < len(data) {
 		r.partial = nil
 		return taken, ErrOutputCap
 	}
-	return taken, r.chunks.Err
+	return taken, r.out.Err
+}
+
+func (r *Reply) say(data []byte) {
+	text := strings.ToValidUTF8(string(data), "\uFFFD")
+	r.text.WriteString(text)
+	r.out.Say(wire.DeltaText, text)
 }
 
 // wholeCharacters returns the length of data without a last character that is cut short.
@@ -54,8 +64,7 @@ func wholeCharacters(data []byte) int {
 }
 
 // Finish ends the reply with that finish reason.
-func (r *Reply) Finish(reason string) (*chat.Reply, error) {
-	r.chunks.Say("content", string(r.partial))
-	r.chunks.Finish(reason, "")
-	return r.chunks.End(true)
+func (r *Reply) Finish(reason string) (wire.Reply, error) {
+	r.say(r.partial)
+	return r.out.Finish(wire.Reply{Head: r.out.Head, Message: engine.NewMessage(engine.RoleAssistant, r.text.String()), FinishReason: reason}, nil)
 }

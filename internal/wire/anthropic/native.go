@@ -1,0 +1,264 @@
+package anthropic
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
+)
+
+// maxNativeLength is more than any id or name that the API has given out.
+const maxNativeLength = 256
+
+// nativePrompt is a prompt for a client of this API. As far as the gateway has not edited it, it
+// is the client's own. From there on it is made valid.
+type nativePrompt struct {
+	prompt
+	// waiting holds system messages that have lost their place. One must come right before a reply.
+	waiting *message
+	// unhashed holds what has been added since the prefix was last needed. Most prompts never need it.
+	unhashed []message
+}
+
+func renderNative(p wire.Prompt) []byte {
+	a := nativePrompt{prompt: prompt{
+		tools: contentBlocks(p.Tools), system: contentBlocks(p.System), prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNativeLength),
+	}}
+	// An addition comes last, so the client's system prompt is still read from the cache when it changes.
+	a.system, a.edited = append(a.system, textBlocks(p.Addition)...), p.Addition != ""
+	a.unhashed = []message{{role: "tools", blocks: a.tools}, {role: "system", blocks: a.system}}
+	var before engine.Role
+	for i, e := range p.Messages {
+		a.edited = a.edited || i+1 == p.EditedFrom
+		a.addNative(e.Message, before)
+		before = e.Role
+	}
+	a.placeWaiting()
+	fields := a.nativeFields(p)
+	a.keepMarkers(fields.Get("cache_control").IsObject())
+
+	var body engine.Object
+	body.AddAll(fields)
+	body.Add("tools", cmp.Or(blockArray(a.tools), p.Tools))
+	if p.Addition == "" && !p.System.IsArray() {
+		body.Add("system", p.System)
+	} else {
+		body.Add("system", cmp.Or(blockArray(a.system), p.System))
+	}
+	messages := make([]engine.JSON, len(a.messages))
+	for i, m := range a.messages {
+		written := engine.Object(`{"role":` + engine.JSONString(string(m.role)))
+		written.Add("content", contentAs(m.blocks, m.asString))
+		written.AddAll(m.rest)
+		messages[i] = written.JSON()
+	}
+	body.Add("messages", wire.Array(messages))
+	return body.Close()
+}
+
+func (a *nativePrompt) addNative(m engine.Message, before engine.Role) {
+	notes := m.Extra.Get(extraKey)
+	next := message{role: engine.RoleUser, rest: notes.Get(restKey), asString: notes.Get(stringKey) != ""}
+	joins := false
+	switch m.Role {
+	case engine.RoleAssistant:
+		a.addReply(m, next)
+		return
+	case engine.RoleToolResult:
+		next.blocks, next.asString = []block{nativeResult(a.ids.Rename(m), notes)}, false
+		joins = notes.Get(apartKey) == ""
+	case engine.RoleCompactionSummary:
+		next.blocks = textBlocks(wire.FramedSummary(m.Summary))
+	case wire.RoleSystem:
+		next.role, next.blocks = m.Role, nativeBlocks(m, notes)
+		a.addInstruction(next)
+		return
+	default:
+		if next.blocks = nativeBlocks(m, notes); len(next.blocks) == 0 {
+			next.blocks = textBlocks(blankText)
+		}
+		joins = notes.Get(joinsKey) != ""
+		a.lacksThinking = a.lacksThinking && joins
+	}
+	a.append(next, joins && before == engine.RoleToolResult)
+}
+
+// append also joins the neighbours of one role that an edit has made, which some servers refuse.
+func (a *nativePrompt) append(next message, joins bool) {
+	a.unhashed = append(a.unhashed, next)
+	if last := len(a.messages) - 1; joins || a.edited && last >= 0 && a.messages[last].role == next.role {
+		a.messages[last].blocks = append(a.messages[last].blocks, next.blocks...)
+	} else {
+		a.messages = append(a.messages, next)
+	}
+}
+
+func (a *nativePrompt) addInstruction(m message) {
+	switch {
+	case !a.edited:
+		a.append(m, false)
+	case a.waiting == nil:
+		a.waiting = &m
+	default:
+		a.waiting.blocks = append(a.waiting.blocks, m.blocks...)
+		a.waiting.rest = cmp.Or(m.rest, a.waiting.rest)
+	}
+}
+
+func (a *nativePrompt) placeWaiting() {
+	if last := len(a.messages) - 1; a.waiting != nil && last >= 0 && a.messages[last].role == engine.RoleUser {
+		a.append(*a.waiting, false)
+		a.waiting = nil
+	}
+}
+
+func (a *nativePrompt) addReply(m engine.Message, next message) {
+	if len(a.messages) == 0 && a.edited {
+		a.append(message{role: engine.RoleUser, blocks: textBlocks(openingText)}, false)
+	}
+	a.placeWaiting()
+	notes := m.Extra.Get(extraKey)
+	next.role, next.blocks = m.Role, nativeBlocks(a.ids.Rename(m), notes)
+	signed := slices.IndexFunc(m.Content, isSigned)
+	voided := signed >= 0 && a.edited && wire.TextOf(m.Content[signed].Extra.Get(extraKey).Get("prefix")) != a.hash()
+	if voided {
+		next.blocks = slices.DeleteFunc(next.blocks, block.isThinking)
+	}
+	// A reply of another model, or an excerpt, has no notes.
+	a.lacksThinking = a.lacksThinking || (voided || notes == "") && slices.ContainsFunc(m.Content, wire.IsToolCall)
+	if len(next.blocks) > 0 {
+		a.append(next, false)
+	}
+}
+
+// hash returns that of the prompt so far.
+func (a *nativePrompt) hash() string {
+	for _, m := range a.unhashed {
+		a.prefix.add(string(m.role), m.blocks...)
+	}
+	a.unhashed = nil
+	return a.prefix.String()
+}
+
+// nativeFields changes the client's only where the gateway's changes would make them invalid.
+func (a *nativePrompt) nativeFields(p wire.Prompt) engine.JSON {
+	fields, thinking := p.Fields, p.Fields.Get("thinking")
+	if p.MaxOutput > 0 {
+		fields = fields.With("max_tokens", wire.Number(p.MaxOutput))
+	}
+	if thinking.Get("type") != `"enabled"` {
+		return fields
+	}
+	if p.MaxOutput > 0 {
+		thinking = fitBudget(thinking, p.MaxOutput)
+	}
+	if thinking != "" && !a.lacksThinking {
+		return fields.With("thinking", thinking)
+	}
+	// Without thinking, the API refuses to be asked to clear any.
+	management := fields.Get("context_management")
+	edits := slices.DeleteFunc(slices.Collect(management.Get("edits").Elements()), func(edit engine.JSON) bool {
+		return strings.HasPrefix(wire.TextOf(edit.Get("type")), "clear_thinking")
+	})
+	return fields.Without("thinking").With("context_management", management.With("edits", wire.ArrayOrAbsent(edits)))
+}
+
+// contentBlocks parts blocks or tools from their markers. A string is one block of text.
+func contentBlocks(content engine.JSON) (blocks []block) {
+	if len(content) > len(`""`) && content[0] == '"' {
+		return []block{{json: engine.ObjectOf("type", `"text"`, "text", content)}}
+	}
+	for element := range content.Elements() {
+		b := block{json: element, marker: element.Get("cache_control")}
+		if b.marker != "" {
+			b.json = element.Without("cache_control")
+		}
+		blocks = append(blocks, b)
+	}
+	return blocks
+}
+
+// contentAs gives one block of bare text as a string, if it came as one.
+func contentAs(blocks []block, asString bool) engine.JSON {
+	switch {
+	case asString && len(blocks) == 0:
+		return `""`
+	case asString && len(blocks) == 1 && blocks[0].marker == "" && blocks[0].kind() == "text":
+		return blocks[0].json.Get("text")
+	}
+	return cmp.Or(blockArray(blocks), "[]")
+}
+
+func nativeResult(m engine.Message, notes engine.JSON) block {
+	rest := notes.Get(resultKey)
+	result := block{marker: rest.Get("cache_control"), content: nativeBlocks(m, notes)}
+	if m.IsError && len(result.content) == 0 && notes == "" {
+		result.content = textBlocks(blankText)
+	}
+	written := engine.Object(`{"type":"tool_result"`)
+	written.AddText("tool_use_id", m.ToolCallID)
+	written.Add("is_error", wire.Flag(m.IsError))
+	written.AddAll(rest, "cache_control")
+	if asString := notes.Get(stringKey) != ""; asString || len(result.content) == 0 && notes != "" && notes.Get(absentKey) == "" {
+		written.Add("content", contentAs(result.content, asString))
+		result.content = nil
+	}
+	result.json = written.JSON()
+	return result
+}
+
+// nativeBlocks undoes [parseContent]. Notes is absent for a message that this API did not bring.
+func nativeBlocks(m engine.Message, notes engine.JSON) (blocks []block) {
+	markers := map[string]engine.JSON{}
+	for index, marker := range notes.Get(markersKey).Members() {
+		markers[index] = marker
+	}
+	for i, b := range m.Content {
+		if b.Type == engine.BlockText && (b.Text == "" || notes == "" && strings.TrimSpace(b.Text) == "") {
+			continue
+		}
+		if written := nativeBlock(b); written != "" {
+			blocks = append(blocks, block{json: written, marker: markers[strconv.Itoa(i)]})
+		}
+	}
+	return blocks
+}
+
+// nativeBlock undoes [parseBlock]. It is absent for another model's reasoning.
+func nativeBlock(b engine.Block) engine.JSON {
+	var written engine.Object
+	rest := b.Extra.Get(extraKey)
+	switch {
+	case b.Type == engine.BlockText:
+		written.AddText("type", "text")
+		written.AddText("text", b.Text)
+	case b.Type == engine.BlockToolCall:
+		written.AddText("type", "tool_use")
+		written.AddText("id", b.ID)
+		written.AddText("name", cmp.Or(wire.PlainName(b.Name, maxNativeLength), "unnamed_tool"))
+		written.Add("input", cmp.Or(b.Arguments, "{}"))
+	case b.Type == engine.BlockImage:
+		written.AddAll(imageBlock(b).json)
+	case isSigned(b) && b.Extra.Get("redacted") == "true":
+		written.AddText("type", "redacted_thinking")
+		written.AddText("data", b.ThinkingSignature)
+	case isSigned(b):
+		written.AddText("type", "thinking")
+		written.AddText("thinking", b.Thinking)
+		written.AddText("signature", b.ThinkingSignature)
+	case rest != "", b.Type == engine.BlockThinking:
+		return rest
+	default:
+		if attachment := contentOf(engine.Message{Content: []engine.Block{b}}); len(attachment) > 0 {
+			return attachment[0].json
+		}
+	}
+	if b.Type == engine.BlockThinking {
+		rest = rest.Without("prefix", "text_offset", "call_offset")
+	}
+	written.AddAll(rest)
+	return written.JSON()
+}

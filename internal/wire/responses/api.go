@@ -1,0 +1,97 @@
+package responses
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
+)
+
+// API is OpenAI's Responses API.
+var API wire.API = api{}
+
+const extraKey = "responses"
+
+type api struct{}
+
+func (api) Name() string { return extraKey }
+
+func (api) WithOutputCap(fields engine.JSON) engine.JSON {
+	if wire.IsBlank(fields.Get("max_output_tokens")) {
+		return fields.With("max_output_tokens", "0")
+	}
+	return fields
+}
+
+// SystemTexts takes an object with the request's instructions, and as its input the system and
+// developer messages that come first.
+func (api) SystemTexts(system engine.JSON) (texts []string) {
+	if instructions := wire.TextOf(system.Get("instructions")); instructions != "" {
+		texts = append(texts, instructions)
+	}
+	for item := range system.Get("input").Elements() {
+		texts = append(texts, textOf(item.Get("content")))
+	}
+	return texts
+}
+
+func (api) ToolNames(tools engine.JSON) (names []string) {
+	for t := range eachTool(tools, "") {
+		names = append(names, t.flatName())
+	}
+	return names
+}
+
+func (api) Param(index int, part wire.MessagePart) string {
+	names := map[wire.MessagePart]string{wire.PartRole: ".role", wire.PartCalls: " and the calls beside it", wire.PartCallID: ".call_id"}
+	return fmt.Sprintf("input[%d]%s", index, names[part])
+}
+
+// Unsigned also takes away the mark by which the other items keep their ids. The API refuses
+// an item whose id goes with reasoning that the prompt lacks.
+func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
+	isOwn := func(b engine.Block) bool { return b.Type == engine.BlockThinking && b.Extra.Get(extraKey) != "" }
+	if !slices.ContainsFunc(m.Content, isOwn) {
+		return m, false
+	}
+	m.Content, m.Extra = slices.DeleteFunc(slices.Clone(m.Content), isOwn), m.Extra.Without(extraKey)
+	return m, true
+}
+
+func (api) Echoed(echo, _ engine.Message) engine.Message { return echo }
+
+// Refuse gives an overflow in the stream, as the API does. Its clients look for one only there.
+func (api) Refuse(p wire.Problem) (int, engine.JSON, []wire.Event) {
+	if p.Overflow {
+		p.Code = "context_length_exceeded"
+	}
+	status, body, _ := chat.API.Refuse(p)
+	if p.Overflow && p.Stream {
+		status = http.StatusOK
+	}
+	detail := body.Get("error")
+	if p.Overloaded {
+		detail = detail.With("code", `"server_is_overloaded"`)
+	}
+	response := engine.ObjectOf("id", `"resp_`+ownMark+`"`, "object", `"response"`, "created_at", "0", "model", `""`, "status", `"failed"`,
+		"error", engine.ObjectOf("code", detail.Get("code"), "message", detail.Get("message")), "output", "[]")
+	var s stream
+	if !p.Begun {
+		s.begin(response)
+	}
+	s.add("error", "code", detail.Get("code"), "message", detail.Get("message"), "param", cmp.Or(detail.Get("param"), "null"), "error", detail)
+	s.add("response.failed", "response", response)
+	return status, body, s.take()
+}
+
+// KeepAlive is a comment until the response has been created, which clients take for the first event.
+func (api) KeepAlive(begun bool) wire.Event {
+	if !begun {
+		return wire.Event{}
+	}
+	return wire.TypedEvent("keepalive")
+}
