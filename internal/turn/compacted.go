@@ -29,7 +29,7 @@ func (r Request) placeCompacted(s *projections.Session, seen []*projections.Node
 		return p, false
 	}
 	p.branch, p.arrival = seen, events.ArrivedWhole
-	quoted := r.quotesSideCall(s)
+	quoted := max(r.quotesSideCall(s), h.throughSummary())
 	if p.asked = r.summaryTurn(s, seen); p.asked != nil {
 		p.branch, quoted = seen[:p.asked.Position], max(1, h.quoting(seen[len(seen)-1].Message))
 	}
@@ -70,6 +70,11 @@ func (r Request) summaryInSystem(s *projections.Session, seen []*projections.Nod
 		return &seen[len(seen)-1].Message
 	}
 	return nil
+}
+
+// throughSummary returns how many of the first messages it takes to reach one that its API marks as a summary, or 0.
+func (h *history) throughSummary() int {
+	return slices.IndexFunc(h.messages, func(m engine.Message) bool { return slices.ContainsFunc(m.Content, wire.IsSummary) }) + 1
 }
 
 // turnEnd returns the index of the last user message, or 0.

@@ -42,6 +42,8 @@ func (r Request) Route(s *projections.Session, now time.Time) Route {
 	case r.Found != nil && r.Found.Tips != nil && !slices.Equal(r.Found.Tips, s.Tips):
 		return RouteLost
 	case last == nil, r.History == HistoryDelta, r.Chat.Previous != "", r.Check() != nil, r.repeatsLatest(s, now):
+	case r.Chat.Compacts:
+		route = RouteSide
 	case r.opensChild(s, last):
 		route = RouteChild
 	case h.isLone():
@@ -96,12 +98,25 @@ func (r Request) routeLone(s *projections.Session, last *projections.Node) Route
 		return RouteTurn
 	case r.history.isDelegated(s, other):
 		return RouteChild
+	case r.followsSummary(s, last):
+		return RouteTurn
 	case !other && full && r.history.quotesLatestExchange(s):
 		return RouteSide
 	case !other, first && r.outranks(s, last):
 		return RouteTurn
 	}
 	return RouteSide
+}
+
+// followsSummary reports whether a lone request is the conversation after its client's compaction,
+// which may have rearranged the system prompt too. A request for a title quotes a reply as well, but
+// in one message and without the conversation's tools.
+func (r Request) followsSummary(s *projections.Session, last *projections.Node) bool {
+	if r.history.throughSummary() > 0 {
+		return true
+	}
+	hasSameTools := len(r.toolNames()) > 0 && !r.hasOtherTools(s, last.Plan)
+	return hasSameTools && len(r.history.messages) > 1 && (r.quotesSideCall(s) > 0 || r.summaryTurn(s, seenBranch(s)) != nil)
 }
 
 // outranks decides between two lone requests that open a session. The conversation is the one

@@ -13,6 +13,8 @@ const (
 	continuesKey = "continuesBlock"
 	// refusalKey marks text with which the model declines to answer.
 	refusalKey = "refusal"
+	// summaryKey marks what a client has been given for a request that [Request.Compacts].
+	summaryKey = "historySummary"
 	// keepKey names, in the Extra of a reply with no text and no call, the API that has a use for it.
 	keepKey = "keepInContext"
 )
@@ -55,6 +57,15 @@ func AsRefusal(b engine.Block) engine.Block {
 func IsRefusal(b engine.Block) bool {
 	return b.Type == engine.BlockText && b.Extra.Get(refusalKey) == "true"
 }
+
+// AsSummary marks a block as one that stands for the history before it.
+func AsSummary(b engine.Block) engine.Block {
+	b.Extra = b.Extra.With(summaryKey, "true")
+	return b
+}
+
+// IsSummary reports whether b has been through [AsSummary].
+func IsSummary(b engine.Block) bool { return b.Extra.Get(summaryKey) == "true" }
 
 // Joined returns a message of [NewReply] with one block for its text, and one for its plain reasoning.
 func Joined(m engine.Message) engine.Message {

@@ -18,6 +18,8 @@ type Request struct {
 	WantsUsage bool
 	// NoStore says that the provider is not to keep the prompt, and NoCalls that the model is not to call a tool.
 	NoStore, NoCalls bool
+	// Compacts says that the reply is to be a summary of the history, which the client will send in its place.
+	Compacts bool
 	// MaxOutput is the client's cap on the reply, or 0.
 	MaxOutput int
 

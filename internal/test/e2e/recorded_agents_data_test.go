@@ -44,7 +44,7 @@ func TestRealDataClaudeCodeAndCodexPlayThroughAuto(t *testing.T) {
 				transcript: codexOpening + `tool {"task_name":"/root/child"} | assistant | user child done 6 | assistant done 7 | ` +
 					"user four BIG | assistant answer 8 | user again after compaction | assistant answer 11",
 			},
-			{requests: []int{5}, transcript: codexOpening + "tool aborted | user Payload: | assistant child done 6"},
+			{requests: []int{5}, transcript: codexOpening + "tool aborted | user child task | assistant child done 6"},
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -114,14 +114,11 @@ func carryFormat(format engine.JSON) engine.JSON {
 
 // Portable keeps whatever a block has for the model to read.
 func (api) Portable(b engine.Block) (engine.Block, bool) {
-	// The provider's ciphertext is a Fernet token. Another model's words in such a part are plain.
-	const cipherPrefix = "gAAAA"
-	part := b.Extra.Get(extraKey).Get(partKey)
-	switch text := wire.TextOf(part.Get("encrypted_content")); {
+	switch part := b.Extra.Get(extraKey).Get(partKey); {
 	case part.Get("type") == `"input_file"` && wire.TextOf(part.Get("file_data")) != "":
 		return chat.File(copyMembers("", part, "filename", "file_data")), true
-	case text != "" && !strings.HasPrefix(text, cipherPrefix):
-		return engine.Text(text), true
+	case b.Type == extraKey+":"+compactionTrigger:
+		return engine.Text(triggerText), true
 	}
 	return b, false
 }

@@ -25,6 +25,9 @@ const (
 
 const gap = "\n\n"
 
+// An encrypted part holds the provider's ciphertext, which is a Fernet token, or else another model's plain words.
+const encryptedPart, cipherPrefix = "encrypted_content", "gAAAA"
+
 // keep returns an Extra with those names and values.
 func keep(members ...engine.JSON) engine.JSON {
 	return engine.ObjectOf(extraKey, engine.ObjectOf(members...))
@@ -40,6 +43,9 @@ func opaqueItem(item engine.JSON, h header) engine.Block {
 
 // parseInput reads an item that is not the model's.
 func parseInput(role engine.Role, item engine.JSON, h header) (m engine.Message, err *wire.FieldError) {
+	if h.kind == compaction {
+		return parseCompaction(item, h), nil
+	}
 	m = engine.Message{Role: role, Content: []engine.Block{opaqueItem(item, h)}}
 	if role != engine.RoleToolResult {
 		if h.role != "" && role == engine.RoleUser && h.role != "user" {
@@ -95,6 +101,7 @@ func parsePart(part engine.JSON) (b engine.Block, _ *wire.FieldError) {
 		b = chat.Image(url)
 		b.Extra = keep(partKey, part.Without("image_url"))
 		return b, nil
+	case kind == encryptedPart && isText && !strings.HasPrefix(text, cipherPrefix):
 	case kind != "input_text" && kind != "output_text" && kind != "refusal":
 		return wire.Opaque(extraKey, kind, engine.ObjectOf(partKey, part)), nil
 	case !isText:
@@ -108,7 +115,7 @@ func parsePart(part engine.JSON) (b engine.Block, _ *wire.FieldError) {
 }
 
 func textMember(partType string) string {
-	if partType == "refusal" {
+	if partType == "refusal" || partType == encryptedPart {
 		return partType
 	}
 	return "text"

@@ -128,6 +128,11 @@ func (p *parser) readItem(item engine.JSON, index int, last bool) *wire.FieldErr
 		return &wire.FieldError{Param: param, Problem: "must be an object with a type or a role"}
 	}
 	role := h.side(last)
+	// With context_management the provider compacts in the course of a reply, which the item is part of.
+	if h.kind == compaction && wire.IsBlank(r.Fields.Get("context_management")) {
+		role = engine.RoleUser
+	}
+	r.Compacts = last && h.kind == compactionTrigger
 	if role == engine.RoleAssistant {
 		if len(p.reply) == 0 {
 			p.replyIndex = index
@@ -260,7 +265,7 @@ func (h header) isClients() bool { return h.callID != "" && h.execution != `"ser
 // and so is what the model is to answer.
 func (h header) side(last bool) engine.Role {
 	switch {
-	case h.role == "system" || h.role == "developer":
+	case h.role == "system" || h.role == "developer", h.kind == "configuration_update":
 		return wire.RoleSystem
 	case h.role == "assistant", h.isCall(), h.kind == "reasoning", h.kind == itemReference:
 		return engine.RoleAssistant

@@ -45,6 +45,9 @@ func (api) Join(req *wire.Request, reply wire.Reply) engine.JSON {
 		response = response.With(name, value)
 	}
 	unique := strings.TrimPrefix(wire.TextOf(response.Get("id")), responseID(""))
+	if req.Compacts && reply.Message.Extra.Get(extraKey) == "" {
+		return response.With("output", "["+compactionItem(&ownIDs{unique: unique}, reply.Message)+"]")
+	}
 	return response.With("output", wire.Array(outputOf(reply.Message, toolsOf(req), unique)))
 }
 
@@ -74,7 +77,11 @@ type writer struct {
 }
 
 func (api) NewWriter(req *wire.Request, unique string) wire.Writer {
-	return &writer{req: req, tools: toolsOf(req), ids: ownIDs{unique: unique}}
+	w := &writer{req: req, tools: toolsOf(req), ids: ownIDs{unique: unique}}
+	if req.Compacts {
+		return &compactionWriter{w}
+	}
+	return w
 }
 
 func (w *writer) Write(head wire.Head, d wire.Delta) []wire.Event {
