@@ -132,6 +132,11 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 	case e.lasting, e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == backend.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
-	status, body, _ := apiOf(r).Refuse(e.problem())
-	send(w, status, []byte(body))
+	problem := e.problem()
+	problem.Stream = r.Header.Get("Accept") == "text/event-stream" // the body may not have been read
+	if status, body, events := apiOf(r).Refuse(problem); status == http.StatusOK {
+		_ = (&eventStream{w: w}).events(events...) // there is nobody left to tell of a failure
+	} else {
+		send(w, status, []byte(body))
+	}
 }

@@ -94,10 +94,13 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 	return routes
 }
 
-// apiOf returns the API in whose shape a client expects models and errors. Those of Responses are chat's.
+// apiOf returns the API in whose shape a client expects models and errors.
 func apiOf(r *http.Request) wire.API {
 	if r.Header.Get("Anthropic-Version") != "" || strings.Contains(r.URL.Path, "/v1/messages") {
 		return anthropic.API
+	}
+	if strings.Contains(r.URL.Path, "/v1/responses") {
+		return responses.API
 	}
 	return chat.API
 }

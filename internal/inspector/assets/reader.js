@@ -12,7 +12,8 @@ export class Reader {
         this.path = sessionPath(key);
     }
     body(call) {
-        return this.request(call, call.plan.renderer.startsWith("responses/") ? "?format=openai" : "");
+        const asChat = call.plan.api !== undefined || call.plan.renderer.startsWith("responses/");
+        return this.request(call, asChat ? "?format=openai" : "");
     }
     request(call, format = "") {
         return this.once(`prompts/${call.id}${format}`, async (response) => readBody(await response.text()));

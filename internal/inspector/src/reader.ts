@@ -21,7 +21,8 @@ export class Reader {
 
   /** What the model saw. A request to the Responses API can leave most of that to a thread. */
   body(call: Call): Promise<Body> {
-    return this.request(call, call.plan.renderer.startsWith("responses/") ? "?format=openai" : "");
+    const asChat = call.plan.api !== undefined || call.plan.renderer.startsWith("responses/");
+    return this.request(call, asChat ? "?format=openai" : "");
   }
 
   request(call: Call, format = ""): Promise<Body> {

@@ -30,6 +30,7 @@ export interface Plan {
   engine: string;
   model: string;
   renderer: string;
+  api?: string;
   thread?: { previous?: string; held?: number };
   tokens: Breakdown;
   budget?: number;

@@ -21,13 +21,8 @@ func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
 	t.Parallel()
 	const key = "sk-0f9e8d7c6b5a49382716"
 	g := tn.Start(t, tn.Options{Model: testmodel.Config{Key: key}, Env: map[string]string{"PIPELINE_UPSTREAM_KEY": key}, Flags: []string{"--keep-recent-tokens=1"}})
-	var bus, answers, disk tn.Buffer
-	conn, err := nats.Connect(g.Node.BusURL())
-	require.NoError(t, err)
-	defer conn.Close()
-	_, err = conn.Subscribe(">", func(msg *nats.Msg) { fmt.Fprintln(&bus, msg.Subject, msg.Header, string(msg.Data)) })
-	require.NoError(t, err)
-	require.NoError(t, conn.Flush())
+	var answers tn.Buffer
+	bus := watchBus(t, g, "")
 
 	s := g.Session("a")
 	s.Commit("first", exchanges("old", 3, 100)...).OK()
@@ -54,17 +49,34 @@ func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
 	}
 	g.Eventually("the bus has carried it all", func() bool { return strings.Contains(bus.String(), "the last turn") })
 	g.Stop()
-	require.NoError(t, filepath.WalkDir(g.Data, func(path string, entry fs.DirEntry, err error) error {
+
+	for place, text := range map[string]string{"bus": bus.String(), "answers": answers.String(), "disk": allFiles(t, g.Data), "log": g.Log(), "prompt": sentText(lastTurnCall(g))} {
+		assert.False(t, strings.Contains(text, key), "the key is in the %s", place)
+		assert.True(t, place == "log" || place == "prompt" || strings.Contains(text, "[redacted]"), "the error should be readable in the %s", place)
+	}
+}
+
+// watchBus returns all that the bus carries from now on.
+func watchBus(t *testing.T, g *tn.Gateway, token string) *tn.Buffer {
+	var bus tn.Buffer
+	conn, err := nats.Connect(g.Node.BusURL(), nats.Token(token))
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	_, err = conn.Subscribe(">", func(msg *nats.Msg) { fmt.Fprintln(&bus, msg.Subject, msg.Header, string(msg.Data)) })
+	require.NoError(t, err)
+	require.NoError(t, conn.Flush())
+	return &bus
+}
+
+func allFiles(t *testing.T, folder string) string {
+	var all strings.Builder
+	require.NoError(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		data, err := os.ReadFile(path)
-		_, _ = disk.Write(data)
+		all.Write(data)
 		return err
 	}))
-
-	for place, text := range map[string]string{"bus": bus.String(), "answers": answers.String(), "disk": disk.String(), "log": g.Log(), "prompt": sentText(lastTurnCall(g))} {
-		assert.False(t, strings.Contains(text, key), "the key is in the %s", place)
-		assert.True(t, place == "log" || place == "prompt" || strings.Contains(text, "[redacted]"), "the error should be readable in the %s", place)
-	}
+	return all.String()
 }

@@ -64,7 +64,7 @@ func (m *Model) thread(request gjson.Result) (conversation, *refusalError) {
 	previous := request.Get("previous_response_id")
 	stored, _ := m.threads.Load(previous.Str)
 	earlier, found := stored.(conversation)
-	if previous.Exists() && !found {
+	if previous.Type != gjson.Null && !found {
 		return nil, &refusalError{
 			status: http.StatusBadRequest, code: "previous_response_not_found", param: "previous_response_id",
 			message: fmt.Sprintf("Previous response with id '%s' not found.", previous.Str),

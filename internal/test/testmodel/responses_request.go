@@ -22,11 +22,11 @@ var responsesFields = map[string]string{
 	"request": "model input instructions previous_response_id store stream tools tool_choice parallel_tool_calls text reasoning " +
 		"max_output_tokens temperature top_p user metadata service_tier prompt_cache_key prompt_cache_retention safety_identifier",
 	"function":             "type name description parameters strict",
-	"message":              "type role content",
-	"function_call":        "type call_id name arguments",
+	"message":              "type role content id status phase",
+	"function_call":        "type call_id name arguments id status",
 	"function_call_output": "type call_id output",
 	"input_text":           "type text",
-	"output_text":          "type text",
+	"output_text":          "type text annotations logprobs",
 	"input_image":          "type image_url detail",
 	"input_file":           "type file_id file_data filename",
 }
