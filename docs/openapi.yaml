@@ -899,6 +899,68 @@ paths:
           description: Prometheus's text format.
           content: {text/plain: {}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/admin/runs/{id}:
+    parameters:
+      - {name: id, in: path, required: true, description: "Random, since it stands for a token.", schema: {type: string, minLength: 26, maxLength: 128}}
+    put:
+      operationId: holdRun
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: Open a run, for as long as this request lasts
+      description: >-
+        This is how `pipeline run` gets its base URLs, `/run/{id}/{provider}/auto`, with or without `/v1` after them. They need no
+        token, and answer only this machine. Calls to a model are served as under `/auto/v1`, and the provider gets any other route
+        as it came.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [providers]
+              properties:
+                providers:
+                  description: Where the command would have sent its requests, by the names in the base URLs. Each gets the client's own credentials.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      url: {type: string, description: "Without it, each request names its base URL in `X-Run-Provider`."}
+                      accountUrl: {type: string, description: "Replaces `url` for a request with the header `ChatGPT-Account-Id`."}
+                settings:
+                  description: By the names of the flags of `serve`. Those about models apply to this run, and any other must be as the gateway has it.
+                  type: object
+                  additionalProperties: {type: string}
+                gatewayModels: {type: boolean, description: "The gateway's own backends answer, in place of the providers."}
+                model: {type: string, description: "The model of the upstream or the gateway that answers, whichever a request names."}
+      responses:
+        "200":
+          description: One event, and then only comments.
+          content:
+            text/event-stream:
+              schema:
+                type: object
+                required: [temporary]
+                properties:
+                  temporary: {type: boolean, description: The gateway stops after its last run.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: closeRun
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: Close a run
+      responses:
+        "200":
+          description: The run is closed.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [calls, stopping]
+                properties:
+                  calls: {type: integer, description: Its requests for a model.}
+                  stopping: {type: boolean, description: It was the last run of a temporary gateway.}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/status:
     get:
       operationId: getStatus

@@ -151,8 +151,16 @@ func (c *client) refusal(resp *http.Response) error {
 	case bytes.HasPrefix(text, []byte("Client sent an HTTP request to an HTTPS server")):
 		return fmt.Errorf("%s takes only TLS: begin --server with https://, and set --ca if its authority is your own", c.url(""))
 	}
-	return errors.New(cmp.Or(failure.Error.Message, c.url("")+" answered "+resp.Status))
+	return statusError{resp.StatusCode, cmp.Or(failure.Error.Message, c.url("")+" answered "+resp.Status)}
 }
+
+// statusError is a gateway's refusal.
+type statusError struct {
+	status  int
+	message string
+}
+
+func (e statusError) Error() string { return e.message }
 
 // call sends a request and decodes its answer.
 func call[T any](ctx context.Context, c *client, method, path string, body any) (result T, err error) {

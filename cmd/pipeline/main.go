@@ -22,7 +22,7 @@ func main() {
 
 func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
-		serveCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
+		runCommand(), serveCommand(), serveRunsCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
 		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), benchCommand(),
 		statusCommand(), doctorCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), workerCommand(), versionCommand())

@@ -58,6 +58,8 @@ type Config struct {
 	busEnv            []string
 	// values holds each setting as text, to tell what a reload has changed.
 	values map[string]string
+	// afterLastRun is nil unless the gateway was started for runs.
+	afterLastRun func()
 }
 
 // The values of the sync setting.
@@ -177,7 +179,7 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	settings := c.settings()
 	var errs []error
 	settings.VisitAll(func(setting *pflag.Flag) {
-		variable := "PIPELINE_" + strings.ToUpper(strings.ReplaceAll(setting.Name, "-", "_"))
+		variable := settingVariable(setting.Name)
 		if flag := flags.Lookup(setting.Name); flag != nil && flag.Changed {
 			errs = append(errs, set(setting, "--"+setting.Name, flag.Value.String()))
 		} else if value := strings.TrimSpace(getenv(variable)); value != "" {

@@ -26,6 +26,7 @@ func (n *Node) newGateway(metrics *prometheus.Registry) *gateway.Gateway {
 	cfg := gateway.Config{
 		Pipeline: n.pipeline, Models: n.Models, Engines: n.Engines, Shards: n.shards, Control: n.control, Peers: n.peers, SyncWarning: n.SyncWarning, Tracer: n.tracer,
 		DrainTimeout: n.cfg.ShutdownTimeout, Tokens: n.cfg.allTokens(), Clients: n.cfg.Clients, Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
+		Runs: gateway.RunHost{Open: n.openRun, Stop: n.cfg.afterLastRun},
 	}
 	if n.nats != nil {
 		cfg.BusAddress, cfg.BusTLS, cfg.Disk = n.certifiedBusAddress, n.cfg.busCert != nil, diskOf(n.cfg.Data)

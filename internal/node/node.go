@@ -58,6 +58,8 @@ type Node struct {
 	// mu guards wanted, which holds the commands of the latest configuration.
 	mu     sync.Mutex
 	wanted map[string]Command
+	// reloaded holds the settings as text, once there has been a reload.
+	reloaded atomic.Pointer[map[string]string]
 	// stops undoes each step of the start, and is run in reverse.
 	stops []func() error
 }
@@ -140,7 +142,7 @@ func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err erro
 	}
 	n.gateway.Store(g)
 	n.onStop(serve())
-	return nil
+	return n.announce()
 }
 
 // assemble starts everything behind the gateway.

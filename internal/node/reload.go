@@ -31,6 +31,7 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	n.wanted = cfg.Commands
 	n.mu.Unlock()
 	n.runCommands()
+	n.reloaded.Store(&cfg.values)
 	changed := slices.DeleteFunc(slices.Clone(fixedSettings), func(name string) bool { return cfg.values[name] == n.cfg.values[name] })
 	return append(changed, needRestart...), nil
 }

@@ -208,6 +208,7 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	api.trySubagents()
 	api.tryPlugins()
 	api.tryHistory()
+	api.tryRun()
 
 	api.ok("GET /healthz", nil)
 	api.ok("GET /readyz", nil)

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+)
+
+// runInForeground runs a command on this process's terminal and files, and passes signals on to it.
+func runInForeground(args, env []string) (*os.ProcessState, error) {
+	// On Linux the command is told when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	signals := make(chan os.Signal, len(passedSignals))
+	for _, s := range passedSignals {
+		if !signal.Ignored(s) { // as under nohup, and then the command inherits that
+			signal.Notify(signals, s)
+		}
+	}
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	endWithParent(cmd)
+	if err := cmd.Start(); err != nil {
+		return nil, &exec.Error{Name: args[0], Err: err}
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+	for {
+		select {
+		case s := <-signals:
+			passSignal(cmd.Process, s)
+		case err := <-exited:
+			if cmd.ProcessState == nil {
+				return nil, err
+			}
+			return cmd.ProcessState, nil
+		}
+	}
+}
