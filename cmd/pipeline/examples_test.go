@@ -55,7 +55,7 @@ func example(t *testing.T, name string) string {
 	return filepath.Join(examplesDir, "bin", name)
 }
 
-func launch(t *testing.T, name, busURL string) *process {
+func startExample(t *testing.T, name, busURL string) *process {
 	cmd := exec.Command(example(t, name))
 	cmd.Dir, cmd.Env = t.TempDir(), []string{"PIPELINE_BUS_URL=" + busURL}
 	return start(t, cmd)
@@ -64,7 +64,7 @@ func launch(t *testing.T, name, busURL string) *process {
 // startWorker returns once an example is taking calls.
 func startWorker(t *testing.T, name, busURL string) *process {
 	t.Helper()
-	worker := launch(t, name, busURL)
+	worker := startExample(t, name, busURL)
 	worker.await("serving", 1)
 	return worker
 }

@@ -44,7 +44,7 @@ func TestS2_APluginFromInstallToUninstall(t *testing.T) {
 			as := func(user string) string { return strings.Replace(p.bus, "//", "//"+user+"@", 1) }
 			unmanaged := p.bus
 			if token != "" {
-				assertRefused(t, badPassword, launch(t, "window", p.bus))
+				assertRefused(t, badPassword, startExample(t, "window", p.bus))
 				unmanaged = as(token)
 			}
 			early := startWorker(t, "window", unmanaged)
@@ -54,9 +54,9 @@ func TestS2_APluginFromInstallToUninstall(t *testing.T) {
 			url := p.install("window")
 			for worker, why := range map[*process]string{
 				old:                                     badPassword,
-				launch(t, "window", as("window:wrong")): badPassword,
-				launch(t, "window", unmanaged):          noCredentials,
-				launch(t, "window", p.install("other")): noCredentials,
+				startExample(t, "window", as("window:wrong")): badPassword,
+				startExample(t, "window", unmanaged):          noCredentials,
+				startExample(t, "window", p.install("other")): noCredentials,
 			} {
 				assertRefused(t, why, worker)
 			}

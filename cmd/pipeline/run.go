@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"os"
 	"os/exec"
@@ -131,8 +132,7 @@ func planRun(cfg node.Config, req *gateway.RunRequest, agent string, args []stri
 	}
 	command := launch.Command{Args: args, Env: os.Environ(), Dir: dir, Agent: agent, Folder: filepath.Join(cfg.Data, runFolder)}
 	if req.GatewayModels || req.Settings["upstream"] != "" {
-		limits, _ := cfg.Routes.Model(req.Model)
-		command.Upstream = &launch.Upstream{API: string(cfg.Upstream.API), Model: req.Model, Window: limits.Window}
+		command.Upstream = describeUpstream(cfg, req.Model)
 	}
 	plan, err := launch.Prepare(command)
 	if err != nil {
@@ -143,6 +143,15 @@ func planRun(cfg node.Config, req *gateway.RunRequest, agent string, args []stri
 		req.Providers[name] = gateway.RunProvider(provider)
 	}
 	return plan, nil
+}
+
+func describeUpstream(cfg node.Config, model string) *launch.Upstream {
+	takesKey := func(b node.Backend) bool { return b.HTTP.ClientKey }
+	if cfg.Upstream.ClientKey || slices.ContainsFunc(slices.Collect(maps.Values(cfg.Backends)), takesKey) {
+		return &launch.Upstream{ClientKey: true} // the agent keeps the provider that it has a key for
+	}
+	limits, _ := cfg.Routes.Model(model)
+	return &launch.Upstream{API: string(cfg.Upstream.API), Model: model, Window: limits.Window}
 }
 
 func adminToken(cfg node.Config) string {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -148,7 +149,7 @@ func lastLine(path string) string {
 
 // awaitAddress returns once the folder has a gateway that serves.
 func (f gatewayFolder) awaitAddress(ctx context.Context) (url string, err error) {
-	for url == "" && pause(ctx, retryPause) {
+	for url == "" && work.Sleep(ctx, retryPause) == nil {
 		url = node.Address(f.dir)
 	}
 	return url, ctx.Err()
@@ -156,7 +157,7 @@ func (f gatewayFolder) awaitAddress(ctx context.Context) (url string, err error)
 
 // awaitStop returns once the gateway has let go of the folder, another has it, or ctx has ended.
 func (f gatewayFolder) awaitStop(ctx context.Context) {
-	for withdrawn := false; pause(ctx, folderPoll); {
+	for withdrawn := false; work.Sleep(ctx, folderPoll) == nil; {
 		url, taken, err := f.locate(ctx)
 		if err != nil || !taken || withdrawn && url != "" {
 			return

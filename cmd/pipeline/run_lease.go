@@ -17,6 +17,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -60,7 +61,7 @@ func (l *lease) take(ctx context.Context) error {
 			l.client.server = address
 			err = l.open(ctx)
 		}
-		if !isPassing(err) || !pause(ctx, retryPause) {
+		if !isPassing(err) || work.Sleep(ctx, retryPause) != nil {
 			return err
 		}
 	}
@@ -103,10 +104,8 @@ func (l *lease) open(ctx context.Context) error {
 
 // keep opens the run again whenever its gateway comes back. The function that it returns closes the run.
 func (l *lease) keep(stderr io.Writer) (release func() (_ gateway.RunClosed, known bool)) {
-	ctx, stop := context.WithCancel(context.Background())
-	stopped, interrupted := make(chan struct{}), false
-	go func() {
-		defer close(stopped)
+	interrupted := false
+	stop := work.Start(func(ctx context.Context) {
 		for {
 			select {
 			case <-ctx.Done():
@@ -121,10 +120,9 @@ func (l *lease) keep(stderr io.Writer) (release func() (_ gateway.RunClosed, kno
 				return
 			}
 		}
-	}()
+	})
 	return func() (gateway.RunClosed, bool) {
 		stop()
-		<-stopped
 		closed, err := l.close()
 		return closed, err == nil && !interrupted
 	}
@@ -142,7 +140,7 @@ func (l *lease) retake(ctx context.Context, stderr io.Writer) (err error) {
 		find = gatewayFolder.awaitAddress
 	}
 	maps.DeleteFunc(l.request.Settings, func(name, _ string) bool { return !node.IsRunSetting(name) })
-	for refusals := 0; refusals < maxRetakes && pause(ctx, retryPause); {
+	for refusals := 0; refusals < maxRetakes && work.Sleep(ctx, retryPause) == nil; {
 		var address string
 		switch address, err = find(folder, ctx); {
 		case err == nil && address == "":
@@ -177,14 +175,4 @@ func (l *lease) close() (closed gateway.RunClosed, err error) {
 		l.folder.awaitStop(ctx)
 	}
 	return closed, err
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -25,7 +25,7 @@ import (
 )
 
 // standIn prints the base URLs that it is given, for the test to call, and lasts until its input ends.
-var standIn = []string{"--", "sh", "-c", `echo "bases $OPENAI_BASE_URL $ANTHROPIC_BASE_URL"; cat >/dev/null`}
+var standIn = []string{"--", "sh", "-c", `echo "bases $OPENAI_BASE_URL $ANTHROPIC_BASE_URL"; read line; true`}
 
 // runs starts runs that share a data folder.
 type runs struct {
@@ -67,7 +67,9 @@ func (r runs) begin(env []string, flags ...string) *running {
 	cmd := r.command(env, append(flags, standIn...)...)
 	input, err := cmd.StdinPipe()
 	require.NoError(r.t, err)
-	return &running{process: start(r.t, cmd), input: input}
+	p := start(r.t, cmd)
+	r.t.Cleanup(func() { input.Close() }) // or the command might outlive its run, and hold its output open
+	return &running{process: p, input: input}
 }
 
 func (r runs) start(env []string, flags ...string) *running { return r.begin(env, flags...).ready() }
@@ -79,7 +81,7 @@ func (r *running) ready() *running {
 }
 
 func (r *running) end() {
-	require.NoError(r.T, r.input.Close())
+	r.input.Close()
 	<-r.exited
 }
 

@@ -74,7 +74,7 @@ func TestWhatIf(t *testing.T) {
 	t.Run("waits for an author's worker", func(t *testing.T) {
 		t.Parallel()
 		replay := start(t, program(t, "replay", path, "--engine=window"))
-		launch(t, "window", replay.await(`PIPELINE_BUS_URL=(\S+)\n`, 1)[1])
+		startExample(t, "window", replay.await(`PIPELINE_BUS_URL=(\S+)\n`, 1)[1])
 		replay.await("0 of 6 steps differ", 1)
 		<-replay.exited
 		assert.Zero(t, replay.cmd.ProcessState.ExitCode())

@@ -7,8 +7,13 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
-// modelsFor returns the router that serves a request in that API.
-func (g *Gateway) modelsFor(*http.Request, wire.API) *backend.Router { return g.Models }
+// modelsFor returns the router that serves a request. That of a run was chosen for the request's API.
+func (g *Gateway) modelsFor(r *http.Request, _ wire.API) *backend.Router {
+	if call := runCallOf(r); call != nil {
+		return call.models
+	}
+	return g.Models
+}
 
 // modelsAs returns the models as one request has them: with its headers and its own credentials,
 // for the backend of its model. Answered is as in [backend.Caller].

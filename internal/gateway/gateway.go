@@ -58,6 +58,7 @@ type Config struct {
 	Tokens []Token
 	// Clients are tried in order, before [KnownClients].
 	Clients []Client
+	Runs    RunHost
 	Limits  Limits
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
@@ -73,6 +74,7 @@ type Gateway struct {
 	// checks and searches bound those.
 	checks, searches chan struct{}
 	mux              *http.ServeMux
+	runs             *runTable
 	metrics          *metrics
 	// grants is nil while no token is needed.
 	grants              atomic.Pointer[[]grant]
@@ -105,6 +107,7 @@ func New(cfg Config) *Gateway {
 		}
 	}
 	g.answerPeers()
+	g.routeRuns()
 	g.routeInspector()
 	g.route("/", noSuchRoute)
 	return g

@@ -77,6 +77,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/api/v1/admin/rebuild": {"POST": g.job(g.rebuild)},
 			"/api/v1/admin/status":  {"GET": g.showStatus},
 			"/api/v1/admin/doctor":  {"GET": g.doctor},
+			runRoute:                {"PUT": g.holdRun, "DELETE": g.closeRun},
 			"/metrics":              {"GET": g.metrics.serve},
 		},
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -181,7 +182,10 @@ func (g *Gateway) newRun(w http.ResponseWriter, r *http.Request, id string) (*ru
 	case g.draining.Err() != nil:
 		return nil, errStopping()
 	}
-	if isThisGateway(r, req.Settings["upstream"]) {
+	if upstream := req.Settings["upstream"]; isThisGateway(r, upstream) {
+		if strings.Contains(upstream, "/run/") {
+			return nil, invalid("settings", "--upstream is the base URL of another run: leave it out, and the command's requests go where that run's do")
+		}
 		req.GatewayModels = true
 		delete(req.Settings, "upstream")
 	}

@@ -60,6 +60,9 @@ func offeredTokens(r *http.Request) iter.Seq2[string, string] {
 
 // authenticate takes the first token that it knows. Where there are none, everyone is an admin.
 func (g *Gateway) authenticate(r *http.Request) (found grant, known bool) {
+	if call := runCallOf(r); call != nil {
+		return grant{tenant: call.tenant}, true
+	}
 	if !g.NeedsToken() {
 		return grant{admin: true}, true
 	}

@@ -34,7 +34,7 @@ func prepareCodex(p *Plan) (pointer, error) {
 	case port != "":
 		given = cmp.Or(p.Env.Get("CODEX_OSS_BASE_URL"), "http://localhost:"+cmp.Or(p.Env.Get("CODEX_OSS_PORT"), port)+"/v1")
 		point = func(base string) { p.setenv("CODEX_OSS_BASE_URL", base) }
-	case id == "openai" && (signedIn || p.Upstream == nil):
+	case id == "openai" && (signedIn || p.Upstream == nil || p.Upstream.ClientKey):
 		given = config.text("openai_base_url")
 		point = func(base string) { overrideCodex(p, "openai_base_url", base) }
 	case id != "openai" && custom != nil && custom["aws"] == nil:

@@ -36,7 +36,7 @@ func (p *Plan) setenv(name, value string) {
 
 // supplyKey sets a key that an upstream makes needless, if the user has none.
 func (p *Plan) supplyKey(name string) {
-	if p.Upstream != nil && p.Env.Get(name) == "" {
+	if p.Upstream != nil && !p.Upstream.ClientKey && p.Env.Get(name) == "" {
 		p.setenv(name, placeholderKey)
 	}
 }

@@ -19,7 +19,7 @@ const (
 	chatGPTURL   = "https://chatgpt.com/backend-api/codex"
 )
 
-// placeholderKey satisfies an agent that will not start without a key. No backend is sent it.
+// placeholderKey satisfies an agent that will not start without a key. No backend needs it.
 const placeholderKey = "turnpipe-needs-no-key"
 
 // ownProvider is what an agent calls a provider that is added for an [Upstream].
@@ -46,6 +46,8 @@ type Upstream struct {
 	// Model, if set, answers whichever model the command asks for.
 	Model  string
 	Window int
+	// ClientKey says that they are sent the command's own credentials, so it is given no others.
+	ClientKey bool
 }
 
 // Provider is somewhere that a command would have sent its requests.

@@ -104,7 +104,7 @@ func (n *Node) applyToRun(c *Config, setting *pflag.Flag, name string, req gatew
 	}
 	for model, limits := range c.Routes.Models {
 		own := pflag.NewFlagSet(model, pflag.ContinueOnError)
-		modelSettings(own, &limits)
+		LimitFlags(own, &limits)
 		if own.Lookup(name) != nil {
 			_ = own.Set(name, value) // the same value has just been accepted
 			c.Routes.Models[model] = limits

@@ -18,7 +18,7 @@ import (
 // IsRunSetting reports whether a setting is about models, so that each run can have its own value.
 func IsRunSetting(name string) bool {
 	sizes := pflag.NewFlagSet("sizes", pflag.ContinueOnError)
-	modelSettings(sizes, new(turn.Limits))
+	LimitFlags(sizes, new(turn.Limits))
 	return sizes.Lookup(name) != nil || strings.HasPrefix(name, "upstream") || strings.HasPrefix(name, "summary-") || name == "max-retry-wait"
 }
 
