@@ -5,6 +5,7 @@ import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 
 export interface Exchange {
+  method: string;
   url: string;
   headers: IncomingHttpHeaders;
   body: unknown;
@@ -15,12 +16,15 @@ export interface Exchange {
   state: "open" | "ended" | "left" | "cut";
 }
 
+const lastEvent = /^data: (\[DONE\]$|.*"type":"(message_stop|response\.completed)")/;
+
 /** Says how an exchange failed, if it did. */
-export function failureOf({ url, status, replyType, reply, state }: Exchange): string | undefined {
+export function failureOf({ url, headers, status, replyType, reply, state }: Exchange): string | undefined {
+  if (headers.upgrade && status === 426) return undefined;
   if (status >= 300) return `${url}: ${status} ${reply}`;
   const streamed = replyType.startsWith("text/event-stream");
   // A client may hang up as soon as it has read the last event.
-  const whole = streamed ? reply.trimEnd().endsWith("data: [DONE]") : state === "ended";
+  const whole = streamed ? lastEvent.test(reply.trimEnd().split("\n").at(-1) ?? "") : state === "ended";
   return whole ? undefined : `${url}: ${state} after ${JSON.stringify(reply.slice(-300))}`;
 }
 
@@ -32,8 +36,8 @@ export class RecordingProxy {
   /** Returns the URL to use in place of the gateway's. */
   async listen(): Promise<string> {
     const server = createServer(async (incoming, response) => {
-      const { url = "", method, headers } = incoming;
-      const exchange: Exchange = { url, headers, body: null, status: 0, replyType: "", reply: "", state: "open" };
+      const { url = "", method = "", headers } = incoming;
+      const exchange: Exchange = { method, url, headers, body: null, status: 0, replyType: "", reply: "", state: "open" };
       this.exchanges.push(exchange);
       const close = (state: Exchange["state"]) => {
         if (exchange.state === "open") exchange.state = state;

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import type { Gateway } from "../testjs/gateway.ts";
-import { textOf } from "./model.ts";
-import { type Conversation, marksIn } from "./script.ts";
+import { textOf } from "./model/api.ts";
+import { type Conversation, marksIn, marksOfReply, turnsOf } from "./script.ts";
 
 interface Message {
   role: string;
@@ -67,14 +67,15 @@ function callIds({ content }: Message): string[] {
 /** The marks of what the model said in a session. Those that a user message only quotes do not count. */
 export function repliesIn(session: Session): string[] {
   const replies = session.messages.filter((message) => message.role === "assistant");
-  return replies.flatMap((message) => [...marksIn(textOf(message)), ...callIds(message)]);
+  return replies.flatMap((message) => [...marksIn(textOf(message.content)), ...callIds(message)]);
 }
 
-/** Finds the one session that has any of a conversation's replies. */
+/** Finds the one session that has any of a conversation's replies, apart from those of its forks. */
 export function sessionOf(conversation: Conversation, sessions: Session[]): Session {
-  const steps = conversation.turns.flatMap((turn) => turn.steps);
-  const replies = new Set(steps.flatMap((step) => [...marksIn(step.text), ...step.calls.map((call) => call.id)]));
-  const [first, ...others] = sessions.filter((session) => repliesIn(session).some((mark) => replies.has(mark)));
+  const replies = new Set(conversation.turns.flatMap((turn) => turn.steps).flatMap(marksOfReply));
+  const holders = sessions.filter((session) => repliesIn(session).some((mark) => replies.has(mark)));
+  const isFork = (session: Session) => holders.some((holder) => holder.key === session.parentKey);
+  const [first, ...others] = holders.filter((session) => !isFork(session));
   assert.ok(first, `${conversation.name} is in no session`);
   assert.equal(others.length, 0, `${conversation.name} is in ${[first, ...others].map((session) => session.key).join(" and ")}`);
   return first;
@@ -85,7 +86,7 @@ const resultLine = (id: string | undefined, marks: string[]) => `result of ${id}
 
 /** A reply is compared whole. Agents wrap prompts and results in words of their own, so those are compared by their marks. */
 function lineOf(message: Message): string {
-  const text = textOf(message);
+  const text = textOf(message.content);
   const marks = marksIn(text);
   if (message.role === "assistant") return assistantLine(text, callIds(message));
   if (message.role === "toolResult") return resultLine(message.toolCallId, marks);
@@ -94,17 +95,30 @@ function lineOf(message: Message): string {
   return `${message.role}: ${said.length > 0 ? said.join(" ") : text.slice(0, 200)}`;
 }
 
-/** The transcript must be the conversation, message for message. Only a stopped reply may be absent. */
-export function assertTranscript(conversation: Conversation, session: Session): void {
-  const actual = session.messages.map(lineOf);
+/** A client may give the results of parallel calls in the order that they ended. */
+function withResultsSorted(lines: string[]): string[] {
+  const runs: string[][] = [];
+  for (const [n, line] of lines.entries()) {
+    const followsResult = line.startsWith("result") && lines[n - 1]?.startsWith("result");
+    if (followsResult) runs.at(-1)?.push(line);
+    else runs.push([line]);
+  }
+  return runs.flatMap((run) => run.sort());
+}
+
+/** The transcript must be the conversation, message for message, after the client's `preamble`. Only a stopped reply may be absent. */
+export function assertTranscript(conversation: Conversation, session: Session, preamble?: RegExp): void {
+  const actual = withResultsSorted(session.messages.map(lineOf));
+  if (preamble) assert.match(actual.shift() ?? "", preamble);
   const expected: string[] = [];
-  for (const turn of conversation.turns) {
+  for (const turn of turnsOf(conversation)) {
     expected.push(`user: ${marksIn(turn.prompt).join(" ")}`);
     for (const step of turn.steps) {
       const ids = step.calls.map((call) => call.id);
       const line = assistantLine(step.text, ids);
       if (!step.stalls || actual.includes(line)) expected.push(line);
       expected.push(...step.calls.map((call) => resultLine(call.id, call.returns)));
+      if (step.brings) expected.push(`user: ${step.brings.join(" ")}`);
     }
   }
   assert.deepEqual(actual, expected);

@@ -1,15 +1,19 @@
 // opencode, as a server that is driven over its HTTP API.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { type Agent, apiKey, believedWindow, type Home, installed, modelName, type Program } from "./agent.ts";
-import { type Call, type Request, type SideCall, textOf } from "./model.ts";
+import type { Request } from "../model/api.ts";
+import type { SideCall } from "../model/model.ts";
+import { type Call, calling, reportOf, type Step, type Turn } from "../script.ts";
+import { type Agent, apiKey, believedWindow, installed, modelName } from "./agent.ts";
+import type { Home } from "./home.ts";
+import type { Program } from "./program.ts";
 
 interface Reply {
   info: { error?: unknown };
   parts: { type: string; text?: string }[];
 }
 
-const model = { providerID: "gateway", modelID: modelName };
+const model = { providerID: "plant", modelID: modelName };
 const switchedOff = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"];
 
 /** The package's install script would pick the binary. The baseline build, where there is one, runs on any processor. */
@@ -24,16 +28,16 @@ export class Opencode implements Agent {
   #url = "";
   #session = "";
 
-  constructor(home: Home, baseURL: string) {
+  constructor(home: Home, provider: string) {
     this.#home = home;
     const models = { [modelName]: { limit: { context: believedWindow, output: 4000 } } };
-    const gateway = { npm: "@ai-sdk/openai-compatible", options: { baseURL, apiKey }, models };
-    home.write(".config/opencode/opencode.json", { provider: { gateway }, model: `gateway/${modelName}`, enabled_providers: ["gateway"] });
+    const plant = { npm: "@ai-sdk/openai-compatible", options: { baseURL: `${provider}/v1`, apiKey }, models };
+    home.write(".config/opencode/opencode.json", { provider: { plant }, model: `plant/${modelName}`, enabled_providers: ["plant"] });
   }
 
   async #serve(): Promise<void> {
     const env = { OPENCODE_PURE: "1", ...Object.fromEntries(switchedOff.map((name) => [`OPENCODE_DISABLE_${name}`, "1"])) };
-    this.#program = this.#home.run(executable(), ["serve", "--hostname=127.0.0.1", "--port=0"], env);
+    this.#program = this.#home.run("opencode", [executable()], ["serve", "--hostname=127.0.0.1", "--port=0"], env);
     this.#url = await this.#program.waitFor("opencode's address", () => /listening on (http:\S+)/.exec(this.#program.output)?.[1]);
   }
 
@@ -86,12 +90,15 @@ export class Opencode implements Agent {
     return { name: "read", args: { filePath } };
   }
 
-  delegateCalls(tasks: string[]): Call[] {
-    return tasks.map((prompt) => ({ name: "task", args: { description: "Check one file", prompt, subagent_type: "general" } }));
+  delegate(tasks: Turn[]): Step[] {
+    const settings = { description: "Check one file", subagent_type: "general" };
+    return [
+      { text: "", calls: tasks.map((task) => calling({ name: "task", args: { ...settings, prompt: task.prompt } }, reportOf(task))) },
+    ];
   }
 
   sideCall(request: Request): SideCall | undefined {
-    if (request.tools?.length) return undefined;
-    return { kind: /\btitle\b/.test(textOf(request.messages[0]).slice(0, 100)) ? "title" : "summary" };
+    if (request.tools.length > 0) return undefined;
+    return { kind: /\btitle\b/.test(request.messages[0]?.text.slice(0, 100) ?? "") ? "title" : "summary" };
   }
 }

@@ -1,8 +1,12 @@
 // qwen-code, with lines of JSON on its input and output.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { type Agent, apiKey, believedWindow, type Home, installed, modelName, type Program } from "./agent.ts";
-import { type Call, type Request, type SideCall, textOf } from "./model.ts";
+import type { Request } from "../model/api.ts";
+import type { SideCall } from "../model/model.ts";
+import { type Call, calling, reportOf, type Step, type Turn } from "../script.ts";
+import { type Agent, apiKey, believedWindow, installed, modelName } from "./agent.ts";
+import type { Home } from "./home.ts";
+import type { Program } from "./program.ts";
 
 interface Event {
   type: string;
@@ -16,9 +20,9 @@ export class Qwen implements Agent {
   readonly #baseUrl: string;
   #program!: Program<Event>;
 
-  constructor(home: Home, baseUrl: string) {
+  constructor(home: Home, provider: string) {
     this.#home = home;
-    this.#baseUrl = baseUrl;
+    this.#baseUrl = `${provider}/v1`;
     home.write(".qwen/settings.json", {
       general: { enableAutoUpdate: false },
       privacy: { usageStatisticsEnabled: false },
@@ -29,9 +33,9 @@ export class Qwen implements Agent {
   }
 
   async start(...flags: string[]): Promise<void> {
-    const args = [installed("@qwen-code/qwen-code/cli-entry.js"), "--input-format=stream-json", "--output-format=stream-json", ...flags];
+    const args = ["--input-format=stream-json", "--output-format=stream-json", ...flags];
     const env = { OPENAI_BASE_URL: this.#baseUrl, OPENAI_API_KEY: apiKey, OPENAI_MODEL: modelName };
-    this.#program = this.#home.run(process.execPath, args, env);
+    this.#program = this.#home.run("qwen", [process.execPath, installed("@qwen-code/qwen-code/cli-entry.js")], args, env);
     await this.#control("initialize");
   }
 
@@ -75,18 +79,20 @@ export class Qwen implements Agent {
     return { name: "read_file", args: { file_path: path } };
   }
 
-  delegateCalls(tasks: string[]): Call[] {
+  delegate(tasks: Turn[]): Step[] {
     const settings = { description: "Check one file", subagent_type: "general-purpose", run_in_background: false };
-    return tasks.map((prompt) => ({ name: "agent", args: { ...settings, prompt } }));
+    return [
+      { text: "", calls: tasks.map((task) => calling({ name: "agent", args: { ...settings, prompt: task.prompt } }, reportOf(task))) },
+    ];
   }
 
   sideCall(request: Request): SideCall | undefined {
-    const tools = request.tools?.map((tool) => tool.function.name) ?? [];
+    const tools = request.tools.map((tool) => tool.name);
     if (tools.includes("respond_in_schema")) return { kind: "safety", call: { name: "respond_in_schema", args: { shouldBlock: false } } };
     // The instruction to compact is the last message, or the system prompt if the agent's own one is not reused.
-    const asksForSnapshot = [request.messages[0], request.messages.at(-1)].some((message) => textOf(message).includes("<state_snapshot>"));
+    const asksForSnapshot = [request.messages[0], request.messages.at(-1)].some((message) => message?.text.includes("<state_snapshot>"));
     if (asksForSnapshot) return { kind: "summary", wrap: (text) => `<state_snapshot>\n${text}\n</state_snapshot>` };
-    if (/\bmemory\b/i.test(textOf(request.messages[0]).slice(0, 200))) return { kind: "memory" };
+    if (/\bmemory\b/i.test(request.messages[0]?.text.slice(0, 200) ?? "")) return { kind: "memory" };
     return undefined;
   }
 }

@@ -1,7 +1,11 @@
 // pi, in its RPC mode. Its sub-agents come from the example extension in its package.
 import assert from "node:assert/strict";
-import { type Agent, apiKey, believedWindow, type Home, installed, modelName, type Program } from "./agent.ts";
-import type { Call, Request, SideCall } from "./model.ts";
+import type { Request } from "../model/api.ts";
+import type { SideCall } from "../model/model.ts";
+import { type Call, calling, reportOf, type Step, type Turn } from "../script.ts";
+import { type Agent, apiKey, believedWindow, installed, modelName } from "./agent.ts";
+import type { Home } from "./home.ts";
+import type { Program } from "./program.ts";
 
 interface Event {
   type: string;
@@ -17,10 +21,10 @@ export class Pi implements Agent {
   readonly #home: Home;
   #program!: Program<Event>;
 
-  constructor(home: Home, baseUrl: string) {
+  constructor(home: Home, provider: string) {
     this.#home = home;
     const models = [{ id: modelName, contextWindow: believedWindow, maxTokens: 4000 }];
-    home.write(".pi/agent/models.json", { providers: { gateway: { baseUrl, apiKey, api: "openai-completions", models } } });
+    home.write(".pi/agent/models.json", { providers: { plant: { baseUrl: `${provider}/v1`, apiKey, api: "openai-completions", models } } });
     // By default pi keeps the last 20,000 tokens, and would find nothing to summarise in a short conversation.
     home.write(".pi/agent/settings.json", { compaction: { keepRecentTokens: 600 } });
     home.write(".pi/agent/agents/helper.md", "---\nname: helper\ndescription: Does one small job\n---\nDo the job, and report briefly.\n");
@@ -28,9 +32,9 @@ export class Pi implements Agent {
 
   async start(...flags: string[]): Promise<void> {
     const extension = `${folder}/examples/extensions/subagent/index.ts`;
-    const args = ["--mode", "rpc", "--provider", "gateway", "--model", modelName, "--extension", extension, ...flags];
+    const args = ["--mode", "rpc", "--provider", "plant", "--model", modelName, "--extension", extension, ...flags];
     const env = { PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0" };
-    this.#program = this.#home.run(process.execPath, [`${folder}/dist/bundle/cli.js`, ...args], env);
+    this.#program = this.#home.run("pi", [process.execPath, `${folder}/dist/bundle/cli.js`], args, env);
     await this.#command("get_state");
   }
 
@@ -73,11 +77,12 @@ export class Pi implements Agent {
     return { name: "read", args: { path } };
   }
 
-  delegateCalls(tasks: string[]): Call[] {
-    return [{ name: "subagent", args: { tasks: tasks.map((task) => ({ agent: "helper", task })) } }];
+  delegate(tasks: Turn[]): Step[] {
+    const args = { tasks: tasks.map((task) => ({ agent: "helper", task: task.prompt })) };
+    return [{ text: "", calls: [calling({ name: "subagent", args }, tasks.flatMap(reportOf))] }];
   }
 
   sideCall(request: Request): SideCall | undefined {
-    return request.tools?.length ? undefined : { kind: "summary" };
+    return request.tools.length > 0 ? undefined : { kind: "summary" };
   }
 }

@@ -1,0 +1,29 @@
+// A user's scratch home, with a project folder.
+import { spawn } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { newFolder } from "../../testjs/gateway.ts";
+import { Program } from "./program.ts";
+
+export class Home {
+  readonly path = newFolder();
+  readonly project = join(this.path, "project");
+
+  constructor() {
+    for (const folder of [this.project, join(this.path, "tmp")]) mkdirSync(folder);
+  }
+
+  /** Writes text or JSON, and returns the file's whole path. */
+  write(name: string, content: string | object): string {
+    const path = join(this.path, name);
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, typeof content === "string" ? content : JSON.stringify(content));
+    return path;
+  }
+
+  /** The program inherits none of the caller's environment. */
+  run<Event>(_name: string, [command = "", ...first]: string[], args: string[], env: Record<string, string>): Program<Event> {
+    const base = { HOME: this.path, TMPDIR: join(this.path, "tmp"), PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, DO_NOT_TRACK: "1" };
+    return new Program(spawn(command, [...first, ...args], { cwd: this.project, env: { ...base, ...env }, detached: true }));
+  }
+}
