@@ -42,14 +42,20 @@ export function checkOutcome(stage: Stage<Client>): void {
 
   test("the model refused no request", () => assert.deepEqual(model.refusals, []));
 
-  test("the client's key reached the provider, and is in no file or log of the gateway's", () => {
-    const keyless = model.received.filter(({ headers }) => ![headers["x-api-key"], headers.authorization].join().includes(apiKey));
-    assert.equal(keyless.length, 0);
-    const files = filesIn(stage.data);
+  test("each run gave the inspector's link", () => {
+    for (const { output } of stage.home.programs) assert.match(output, /the inspector is at http:/);
+  });
+
+  test("the provider got its own key and no other, and the gateway kept none", () => {
+    const keys = [apiKey, stage.key];
+    for (const { headers } of model.received) {
+      assert.deepEqual(new Set(keys.filter((key) => JSON.stringify(headers).includes(key))), new Set([stage.key]));
+    }
+    const files = filesIn(stage.launcher.data);
     const holding = (text: string) => files.filter((file) => readFileSync(file).includes(text));
     assert.notDeepEqual(holding(stage.current.turns[0]?.prompt ?? ""), [], "the search cannot read the files");
-    assert.deepEqual(holding(apiKey), []);
-    assert.ok(!stage.reader.output().includes(apiKey));
+    assert.deepEqual(keys.flatMap(holding), []);
+    assert.ok(!keys.some((key) => stage.output().includes(key)), "a key was printed");
   });
 
   test("each step's prompt had its own conversation, and no other", () => assert.deepEqual(model.wrongHistories, []));

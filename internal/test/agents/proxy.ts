@@ -30,8 +30,11 @@ export function failureOf({ url, headers, status, replyType, reply, state }: Exc
 
 export class RecordingProxy {
   readonly exchanges: Exchange[] = [];
-  /** The gateway's URL. */
-  target = "";
+  readonly #gatewayUrl: string;
+
+  constructor(gatewayUrl: string) {
+    this.#gatewayUrl = gatewayUrl;
+  }
 
   /** Returns the URL to use in place of the gateway's. */
   async listen(): Promise<string> {
@@ -47,7 +50,7 @@ export class RecordingProxy {
         response.destroy();
       };
 
-      const onward = request(this.target + url, { method, headers, agent: false }, (reply) => {
+      const onward = request(this.#gatewayUrl + url, { method, headers, agent: false }, (reply) => {
         exchange.status = reply.statusCode ?? 0;
         exchange.replyType = reply.headers["content-type"] ?? "";
         response.writeHead(exchange.status, reply.headers);

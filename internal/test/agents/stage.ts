@@ -3,12 +3,13 @@ import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Gateway, newFolder, serve, until } from "../testjs/gateway.ts";
-import { apiKey, type Client } from "./clients/agent.ts";
+import { type Gateway, until } from "../testjs/gateway.ts";
+import { apiKey, type Client, modelName } from "./clients/agent.ts";
 import { Home } from "./clients/home.ts";
+import { Launcher } from "./launcher.ts";
 import type { ApiName } from "./model/api.ts";
 import { Model } from "./model/model.ts";
-import { type Exchange, RecordingProxy } from "./proxy.ts";
+import type { Exchange } from "./proxy.ts";
 import { type Conversation, calling, newMark, newTurn, prose, type Step } from "./script.ts";
 import { readSessions, type Session } from "./sessions.ts";
 
@@ -28,9 +29,11 @@ export class Stage<C extends Client> {
   readonly cast: Cast<C>;
   readonly conversations: Conversation[] = [];
   readonly model: Model;
-  readonly proxy = new RecordingProxy();
-  readonly data = newFolder();
-  home!: Home;
+  readonly launcher = new Launcher();
+  readonly proxy = this.launcher.proxy;
+  readonly home = new Home((command) => this.launcher.wrap(command));
+  /** The key that the model takes: the client's own, unless `--upstream` replaces its provider. */
+  readonly key: string;
   client!: C;
   current!: Conversation;
   /** The request that the user stopped. */
@@ -41,19 +44,20 @@ export class Stage<C extends Client> {
 
   constructor(cast: Cast<C>) {
     this.cast = cast;
-    this.model = new Model(cast.backend, { key: apiKey, window: contextWindow }, this.conversations);
+    this.key = cast.api === cast.backend ? apiKey : "sk-made-up-for-the-upstream";
+    this.model = new Model(cast.backend, { key: this.key, window: contextWindow }, this.conversations);
   }
 
   async open(): Promise<void> {
     const provider = await this.model.listen(() => this.client);
-    this.home = new Home();
-    this.reader = await serve(
-      [`--upstream=${provider}/v1`, `--upstream-api=${this.cast.backend}`, `--context-window=${contextWindow}`],
-      { "upstream-key": apiKey },
-      this.data,
-    );
-    this.proxy.target = `${this.reader.url}/auto`;
-    this.client = this.cast.newClient(this.home, await this.proxy.listen());
+    const window = `--context-window=${contextWindow}`;
+    if (this.cast.api === this.cast.backend) {
+      await this.launcher.open([window], {});
+    } else {
+      const upstream = [`--upstream=${provider}/v1`, `--upstream-api=${this.cast.backend}`, `--model=${modelName}`];
+      await this.launcher.open([window, ...upstream], { PIPELINE_UPSTREAM_KEY: this.key });
+    }
+    this.client = this.cast.newClient(this.home, provider);
     await this.client.start();
     this.begin("the first conversation");
   }
@@ -62,6 +66,7 @@ export class Stage<C extends Client> {
   async finish(): Promise<void> {
     await this.quiet();
     await this.client.stop();
+    this.reader = await this.launcher.serveData();
     this.sessions = await readSessions(this.reader);
   }
 
@@ -78,7 +83,12 @@ export class Stage<C extends Client> {
     write("client", this.proxy.exchanges);
     write("model", this.model.received);
     write("sessions", this.sessions);
-    writeFileSync(path("log"), this.reader.output());
+    writeFileSync(path("log"), this.output());
+  }
+
+  /** What `pipeline run` and the client have printed, besides the client's events. */
+  output(): string {
+    return this.home.programs.map((program) => program.output).join("");
   }
 
   newConversation(name: string, more: Partial<Conversation>): Conversation {

@@ -19,7 +19,7 @@ export class App implements Client {
   }
 
   async start(): Promise<void> {
-    this.#program = this.#home.run("app", [process.execPath, "app.mts"], [], this.#env);
+    this.#program = this.#home.run({ name: "app", program: [process.execPath, "app.mts"], args: [], env: this.#env });
   }
 
   stop(): Promise<void> {

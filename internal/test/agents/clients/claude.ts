@@ -37,7 +37,12 @@ export class Claude implements Agent {
   async #run(...flags: string[]): Promise<void> {
     const streams = ["--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"];
     const args = [...streams, "--permission-mode=manual", "--allowed-tools=Read,Agent", ...flags];
-    this.#program = this.#home.run("claude", [installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`)], args, this.#env);
+    this.#program = this.#home.run({
+      name: "claude",
+      program: [installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`)],
+      args,
+      env: this.#env,
+    });
     await this.#control("initialize");
   }
 

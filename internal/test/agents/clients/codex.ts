@@ -42,7 +42,7 @@ export class Codex implements Agent {
   }
 
   async #serve(): Promise<void> {
-    this.#program = this.#home.run("codex", [executable], ["app-server"], {});
+    this.#program = this.#home.run({ name: "codex", program: [executable], args: ["app-server"], env: {} });
     await this.#call("initialize", { clientInfo: { name: "agents-e2e", version: "1" } });
     this.#program.tell({ method: "initialized" });
   }

@@ -5,11 +5,24 @@ import { dirname, join } from "node:path";
 import { newFolder } from "../../testjs/gateway.ts";
 import { Program } from "./program.ts";
 
+export interface Command {
+  /** What a user would type. */
+  name: string;
+  /** What that stands for: an executable, or Node and a script. */
+  program: string[];
+  args: string[];
+  env: Record<string, string>;
+}
+
 export class Home {
   readonly path = newFolder();
   readonly project = join(this.path, "project");
+  /** All that have been run here. */
+  readonly programs: Program<unknown>[] = [];
+  readonly #wrap: (command: Command) => Command;
 
-  constructor() {
+  constructor(wrap: (command: Command) => Command) {
+    this.#wrap = wrap;
     for (const folder of [this.project, join(this.path, "tmp")]) mkdirSync(folder);
   }
 
@@ -22,8 +35,12 @@ export class Home {
   }
 
   /** The program inherits none of the caller's environment. */
-  run<Event>(_name: string, [command = "", ...first]: string[], args: string[], env: Record<string, string>): Program<Event> {
+  run<Event>(command: Command): Program<Event> {
+    const { program, args, env } = this.#wrap(command);
+    const [executable = "", ...rest] = [...program, ...args];
     const base = { HOME: this.path, TMPDIR: join(this.path, "tmp"), PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, DO_NOT_TRACK: "1" };
-    return new Program(spawn(command, [...first, ...args], { cwd: this.project, env: { ...base, ...env }, detached: true }));
+    const started = new Program<Event>(spawn(executable, rest, { cwd: this.project, env: { ...base, ...env }, detached: true }));
+    this.programs.push(started);
+    return started;
   }
 }

@@ -37,7 +37,7 @@ export class Opencode implements Agent {
 
   async #serve(): Promise<void> {
     const env = { OPENCODE_PURE: "1", ...Object.fromEntries(switchedOff.map((name) => [`OPENCODE_DISABLE_${name}`, "1"])) };
-    this.#program = this.#home.run("opencode", [executable()], ["serve", "--hostname=127.0.0.1", "--port=0"], env);
+    this.#program = this.#home.run({ name: "opencode", program: [executable()], args: ["serve", "--hostname=127.0.0.1", "--port=0"], env });
     this.#url = await this.#program.waitFor("opencode's address", () => /listening on (http:\S+)/.exec(this.#program.output)?.[1]);
   }
 

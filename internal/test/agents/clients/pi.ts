@@ -34,7 +34,7 @@ export class Pi implements Agent {
     const extension = `${folder}/examples/extensions/subagent/index.ts`;
     const args = ["--mode", "rpc", "--provider", "plant", "--model", modelName, "--extension", extension, ...flags];
     const env = { PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1", PI_TELEMETRY: "0" };
-    this.#program = this.#home.run("pi", [process.execPath, `${folder}/dist/bundle/cli.js`], args, env);
+    this.#program = this.#home.run({ name: "pi", program: [process.execPath, `${folder}/dist/bundle/cli.js`], args, env });
     await this.#command("get_state");
   }
 

@@ -35,7 +35,12 @@ export class Qwen implements Agent {
   async start(...flags: string[]): Promise<void> {
     const args = ["--input-format=stream-json", "--output-format=stream-json", ...flags];
     const env = { OPENAI_BASE_URL: this.#baseUrl, OPENAI_API_KEY: apiKey, OPENAI_MODEL: modelName };
-    this.#program = this.#home.run("qwen", [process.execPath, installed("@qwen-code/qwen-code/cli-entry.js")], args, env);
+    this.#program = this.#home.run({
+      name: "qwen",
+      program: [process.execPath, installed("@qwen-code/qwen-code/cli-entry.js")],
+      args,
+      env,
+    });
     await this.#control("initialize");
   }
 
