@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { until } from "../testjs/gateway.ts";
 import type { Agent, Client } from "./clients/agent.ts";
+import type { Exchange } from "./proxy.ts";
 import { marksIn, newTurn, words } from "./script.ts";
 import { contextWindow, type Stage } from "./stage.ts";
 
@@ -67,19 +68,25 @@ async function outgrowTheWindow(stage: Stage<Agent>): Promise<void> {
   assert.ok(largest > contextWindow, `the agent sent only ${largest} tokens`);
 }
 
+function capOf(body: unknown): number {
+  return (body as { max_tokens?: number }).max_tokens ?? 0;
+}
+
 /** Holds for one API on both sides, while the history fits. */
 function testTransparency(stage: Stage<Client>): void {
   if (stage.cast.api !== stage.cast.backend) return;
   test("so far, the model got each request as it was sent", async () => {
     await stage.quiet();
-    const comparable = ({ url, headers, body }: { url: string; headers: object; body: unknown }) => ({
+    // The gateway asks for usage, and lowers a cap on the reply that is above the whole window.
+    const comparable = ({ url, headers, body }: Pick<Exchange, "url" | "headers" | "body">, sent = body) => ({
       query: url.split("?")[1],
-      betas: "anthropic-beta" in headers && headers["anthropic-beta"],
-      body: { ...(body as object), stream_options: null },
+      betas: headers["anthropic-beta"],
+      body: { ...(body as object), stream_options: null, ...(capOf(sent) > contextWindow && { max_tokens: null }) },
     });
-    const sent = stage.proxy.exchanges.filter((exchange) => exchange.method === "POST").map(comparable);
-    const received = stage.model.received.map(comparable);
-    const changed = sent.flatMap((request, n) => (received.some((got) => isDeepStrictEqual(got, request)) ? [] : [n]));
+    const sent = stage.proxy.exchanges.filter((exchange) => exchange.method === "POST");
+    const { received } = stage.model;
+    const wasReceived = (request: Exchange) => received.some((got) => isDeepStrictEqual(comparable(got, request.body), comparable(request)));
+    const changed = sent.flatMap((request, n) => (wasReceived(request) ? [] : [n]));
     assert.deepEqual(changed, [], "the requests with these numbers were changed or held back");
     assert.equal(received.length, sent.length);
   });

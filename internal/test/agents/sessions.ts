@@ -116,7 +116,9 @@ export function assertTranscript(conversation: Conversation, session: Session, p
     for (const step of turn.steps) {
       const ids = step.calls.map((call) => call.id);
       const line = assistantLine(step.text, ids);
-      if (!step.stalls || actual.includes(line)) expected.push(line);
+      // Of a stopped reply, a client may keep the reasoning alone.
+      const stoppedForms = [line, assistantLine("", [])].filter((form) => form === actual[expected.length]);
+      expected.push(...(step.stalls ? stoppedForms : [line]));
       expected.push(...step.calls.map((call) => resultLine(call.id, call.returns)));
       if (step.brings) expected.push(`user: ${step.brings.join(" ")}`);
     }

@@ -117,17 +117,20 @@ export class Codex implements Agent {
   /** A report is a message that can cut a reply short. So each sub-agent reports only once the parent waits for it. */
   delegate(tasks: Turn[]): Step[] {
     const waits = () => this.#reported("item/started").filter(({ item }) => item?.tool === "wait").length;
-    const calls = tasks.map((task, n) => calling({ name: "spawn_agent", args: { task_name: `helper${n}`, message: task.prompt } }));
-    const spawn = { text: "", calls };
-    for (const [n, task] of tasks.entries()) {
+    const spawns = tasks.map((task, n) => {
+      const spawn = { text: "", calls: [calling({ name: "spawn_agent", args: { task_name: `helper${n}`, message: task.prompt } })] };
       task.conversation.forksAt = spawn;
       Object.assign(task.steps.at(-1) ?? {}, { waitsFor: () => waits() > n });
-    }
+      return spawn;
+    });
     const wait = { name: "wait_agent", args: { timeout_ms: 60_000 } };
-    return [spawn, ...tasks.map((task) => ({ text: "", calls: [calling(wait)], brings: reportOf(task) }))];
+    return [...spawns, ...tasks.map((task) => ({ text: "", calls: [calling(wait)], brings: reportOf(task) }))];
   }
 
   sideCall(request: Request): SideCall | undefined {
-    return request.compacts ? { kind: "summary" } : undefined;
+    // Where the provider does not compact, Codex or the gateway asks for a summary in a last message.
+    const latest = request.messages.at(-1);
+    const asksInWords = latest?.role === "user" && /\bsummary\b/.test(latest.text) && !/\(ask-\d+\)$/.test(latest.text);
+    return request.compacts || asksInWords ? { kind: "summary" } : undefined;
   }
 }

@@ -109,8 +109,10 @@ export class Messages implements Api {
       }
     }
     const latest = blocksOf(body.messages.findLast((message) => message.role === "assistant")?.content);
+    const isInToolLoop = blocksOf(body.messages.findLast((message) => message.role === "user")?.content).every((block) => block.tool_use_id);
+    if (!body.thinking || !isInToolLoop) return;
     for (const [signature, thought] of this.#thoughts) {
-      const isDue = body.thinking && thought.summaries === summaries && latest.some((block) => thought.callIds.includes(block.id ?? ""));
+      const isDue = thought.summaries === summaries && latest.some((block) => thought.callIds.includes(block.id ?? ""));
       demand(!isDue || latest[0]?.signature === signature, "`thinking` blocks in the latest assistant message cannot be modified.");
     }
   }
