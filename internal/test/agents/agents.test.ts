@@ -2,11 +2,10 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { checkOutcome } from "./checks.ts";
-import type { Agent, Client } from "./clients/agent.ts";
+import type { Client } from "./clients/agent.ts";
 import { App } from "./clients/app.ts";
 import { Claude } from "./clients/claude.ts";
 import { Codex } from "./clients/codex.ts";
-import type { Home } from "./clients/home.ts";
 import { Opencode } from "./clients/opencode.ts";
 import { Pi } from "./clients/pi.ts";
 import { Qwen } from "./clients/qwen.ts";
@@ -37,15 +36,16 @@ function add<C extends Client>(
   }
 }
 
-function addAgent(name: string, Driver: new (home: Home, provider: string) => Agent, ...backends: [ApiName, ...ApiName[]]): void {
-  add(name, backends, (home, provider) => new Driver(home, provider), playAgent);
-}
-
-addAgent("claude-code", Claude, "anthropic", "openai", "responses");
-addAgent("codex", Codex, "responses", "openai", "anthropic");
-addAgent("pi", Pi, "openai");
-addAgent("opencode", Opencode, "openai");
-addAgent("qwen-code", Qwen, "openai");
+add("claude-code", ["anthropic", "openai", "responses"], (home, provider) => new Claude(home, provider), playAgent);
+add(
+  "codex",
+  ["responses", "openai", "anthropic"],
+  (home, provider, backend) => new Codex(home, provider, backend !== "anthropic"),
+  playAgent,
+);
+add("pi", ["openai"], (home, provider) => new Pi(home, provider), playAgent);
+add("opencode", ["openai"], (home, provider) => new Opencode(home, provider), playAgent);
+add("qwen-code", ["openai"], (home, provider) => new Qwen(home, provider), playAgent);
 for (const name of ["ai", "openai-agents"]) add(name, ["responses", "openai"], (home, provider) => new App(name, home, provider), playApp);
 
 for (const name of process.env.AGENTS?.match(/\S+/g) ?? suites.keys()) {

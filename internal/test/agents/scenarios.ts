@@ -85,7 +85,8 @@ function testTransparency(stage: Stage<Client>): void {
     });
     const sent = stage.proxy.exchanges.filter((exchange) => exchange.method === "POST");
     const { received } = stage.model;
-    const wasReceived = (request: Exchange) => received.some((got) => isDeepStrictEqual(comparable(got, request.body), comparable(request)));
+    const wasReceived = (request: Exchange) =>
+      received.some((got) => isDeepStrictEqual(comparable(got, request.body), comparable(request)));
     const changed = sent.flatMap((request, n) => (wasReceived(request) ? [] : [n]));
     assert.deepEqual(changed, [], "the requests with these numbers were changed or held back");
     assert.equal(received.length, sent.length);

@@ -19,7 +19,7 @@ export const contextWindow = 64_000;
 export interface Cast<C extends Client> {
   name: string;
   /** `provider` is the origin that the client's own settings name. */
-  newClient(home: Home, provider: string): C;
+  newClient(home: Home, provider: string, backend: ApiName): C;
   /** The API that the client speaks. */
   api: ApiName;
   backend: ApiName;
@@ -57,7 +57,7 @@ export class Stage<C extends Client> {
       const upstream = [`--upstream=${provider}/v1`, `--upstream-api=${this.cast.backend}`, `--model=${modelName}`];
       await this.launcher.open([window, ...upstream], { PIPELINE_UPSTREAM_KEY: this.key });
     }
-    this.client = this.cast.newClient(this.home, provider);
+    this.client = this.cast.newClient(this.home, provider, this.cast.backend);
     await this.client.start();
     this.begin("the first conversation");
   }

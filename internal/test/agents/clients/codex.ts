@@ -1,4 +1,4 @@
-// Codex with its built-in provider and default model, as a server that is driven by JSON-RPC.
+// Codex with its default model, as a server that is driven by JSON-RPC.
 import assert from "node:assert/strict";
 import type { Request } from "../model/api.ts";
 import type { SideCall } from "../model/model.ts";
@@ -35,10 +35,11 @@ export class Codex implements Agent {
   #requests = 0;
   #thread = "";
 
-  constructor(home: Home, provider: string) {
+  /** Signed out, it is given a provider of the gateway's, with which it writes its own summaries. */
+  constructor(home: Home, provider: string, isSignedIn: boolean) {
     this.#home = home;
     home.write(".codex/config.toml", `openai_base_url = "${provider}/v1"\n${settings}`);
-    home.write(".codex/auth.json", { auth_mode: "apikey", OPENAI_API_KEY: apiKey });
+    if (isSignedIn) home.write(".codex/auth.json", { auth_mode: "apikey", OPENAI_API_KEY: apiKey });
   }
 
   async #serve(): Promise<void> {

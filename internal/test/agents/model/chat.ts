@@ -26,6 +26,8 @@ interface ChatMessage {
 interface Body {
   messages: ChatMessage[];
   stream?: boolean;
+  max_tokens?: number;
+  max_completion_tokens?: number;
   tools?: { type: string; function: { name: string; parameters?: object } }[];
 }
 
@@ -116,8 +118,11 @@ export class Chat implements Api {
       return { name: tool.function.name, schema: tool.function.parameters ?? {} };
     });
     const tokens = tokensOf(body);
-    const sizes = `This model's maximum context length is ${window} tokens. However, your messages resulted in ${tokens} tokens.`;
-    demand(tokens <= window, `${sizes} Please reduce the length of the messages.`, "context_length_exceeded");
+    const cap = body.max_completion_tokens ?? body.max_tokens ?? 0;
+    const limit = `This model's maximum context length is ${window} tokens. However,`;
+    demand(tokens <= window, `${limit} your messages resulted in ${tokens} tokens.`, "context_length_exceeded");
+    const parts = `${tokens} in the messages, ${cap} in the completion`;
+    demand(tokens + cap <= window, `${limit} you requested ${tokens + cap} tokens (${parts}).`, "context_length_exceeded");
     return { request: { messages: body.messages.map(readMessage), tools, tokens }, send: (response, reply) => send(response, body, reply) };
   }
 }

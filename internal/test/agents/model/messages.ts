@@ -109,7 +109,9 @@ export class Messages implements Api {
       }
     }
     const latest = blocksOf(body.messages.findLast((message) => message.role === "assistant")?.content);
-    const isInToolLoop = blocksOf(body.messages.findLast((message) => message.role === "user")?.content).every((block) => block.tool_use_id);
+    const isInToolLoop = blocksOf(body.messages.findLast((message) => message.role === "user")?.content).every(
+      (block) => block.tool_use_id,
+    );
     if (!body.thinking || !isInToolLoop) return;
     for (const [signature, thought] of this.#thoughts) {
       const isDue = thought.summaries === summaries && latest.some((block) => thought.callIds.includes(block.id ?? ""));

@@ -95,6 +95,7 @@ test("the chat server is strict", () => {
     [/cache_control/, { messages: [user({ type: "text", text: "Hello", cache_control: {} })] }],
     [/No result/, { messages: [call] }],
     [/no such call/, { messages: [result] }],
-    [/maximum context length/, { messages: [tooLong] }],
+    [/your messages resulted/, { messages: [tooLong] }],
+    [/1000 in the completion/, { max_tokens: 1000 }],
   ]);
 });
