@@ -30,8 +30,9 @@ type Prompt struct {
 	// View is what the request of a turn's prompt changed.
 	View ViewChange
 
-	// last is a side call's last message.
-	last *engine.Entry
+	// last is a side call's last message, and results are as in [SideCall].
+	last    *engine.Entry
+	results []engine.Message
 }
 
 // Literal is a stored [events.Literal]. Entry has its count, and its message if
@@ -72,7 +73,7 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 		if messages, err = s.extendPrompt(s.sidePrompts[d.System], d); len(messages) == 0 {
 			return cmp.Or(err, errors.New("the side call has no message"))
 		}
-		p.Turn, p.last = "", messages[len(messages)-1]
+		p.Turn, p.last, p.results = "", messages[len(messages)-1], latestResults(messages)
 		s.sidePrompts[d.System] = messages
 	}
 	s.Prompts = append(s.Prompts, p)

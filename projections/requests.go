@@ -53,6 +53,8 @@ type Stopped struct {
 type SideCall struct {
 	// Asked is the last message of its request.
 	Asked, Reply engine.Message
+	// Results holds the tool results after the last reply in its request.
+	Results []engine.Message
 }
 
 // trackRequests sees each event once the rest of the session has, but for the head.
@@ -102,6 +104,16 @@ func (s *Session) failStep(d *events.StepFailed) {
 
 func (s *Session) noteSideCall(p *Prompt, d *events.Replied) {
 	s.use(d.Key, d.Digest)
-	call := SideCall{Asked: p.last.Message, Reply: d.Entry.Message}
+	call := SideCall{Asked: p.last.Message, Reply: d.Entry.Message, Results: p.results}
 	s.SideCalls = append(slices.Clip(s.SideCalls[max(0, len(s.SideCalls)+1-maxSideCalls):]), call)
+}
+
+func latestResults(messages []*engine.Entry) (results []engine.Message) {
+	for i := len(messages) - 1; i >= 0 && messages[i].Role != engine.RoleAssistant; i-- {
+		if messages[i].Role == engine.RoleToolResult {
+			results = append(results, messages[i].Message)
+		}
+	}
+	slices.Reverse(results)
+	return results
 }

@@ -70,7 +70,7 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 		a.acceptStopped()
 	case a.view.lastMoved >= len(s.Path):
 		// Prompts hold an open turn whole, so one that the client has cut into ends here.
-		a.change(accept(s, len(s.Open.Nodes)-s.Open.Answered, nil, events.CommitAbandoned, st.engine.Selected))
+		a.change(accept(s, len(s.Open.Nodes)-s.Open.Answered, a.summarisedResults(), events.CommitAbandoned, st.engine.Selected))
 	case slices.ContainsFunc(a.fresh, isUser):
 		a.leaveTurn()
 	default:
@@ -174,6 +174,30 @@ func (a *admitter) partialReply() engine.Entry {
 		a.view.lastMoved = max(a.view.lastMoved, a.length)
 	}
 	return entry
+}
+
+// summarisedResults is for a client that has compacted between its tool calls and their results,
+// and so has sent those only in its request for the summary. They join the transcript, and are in no prompt.
+func (a *admitter) summarisedResults() (entries []engine.Entry) {
+	seen, compaction := seenBranch(a.s), a.view.compaction
+	reply := seen[len(seen)-1]
+	if compaction == nil || compaction.Through != reply.ID {
+		return nil
+	}
+	answersReply := func(m engine.Message) bool {
+		return slices.ContainsFunc(reply.ToolCalls(), func(call engine.Block) bool { return call.ID == m.ToolCallID })
+	}
+	for _, side := range a.s.SideCalls {
+		if len(side.Results) > 0 && answersReply(side.Results[0]) {
+			entries = a.env.entries(side.Results...)
+		}
+	}
+	if n := len(entries); n > 0 {
+		compaction.Through = entries[n-1].ID
+		a.view.change.Dropped = append(a.view.change.Dropped, events.Part{Last: compaction.Through, Count: n})
+		a.length += n
+	}
+	return entries
 }
 
 // entryIDs returns the id of the entry for each of the request's messages, or "".

@@ -132,3 +132,25 @@ func TestAnUpdateOfSettingsIsNoMessage(t *testing.T) {
 	assert.Equal(t, []string{"one"}, sentTexts(lastTurnCall(g)))
 	assert.Len(t, g.Session("codex/t").Messages(), 2)
 }
+
+func TestResultsThatOnlyACompactionWasSentJoinTheTranscript(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{})
+	send := threadOf(g, false)
+	scriptTurns(g, callingTools("call_1", "call_2"), testmodel.Response{Text: writtenSummary})
+	history := append([]any{tn.User("one")}, send(tn.User("one"))...)
+	for _, id := range []string{"call_1", "call_2"} {
+		history = append(history, tn.Object{"type": "function_call_output", "call_id": id, "output": "the result of " + id})
+	}
+	history = append([]any{tn.User("one")}, send(append(history, trigger)...)...)
+	history = append(history, send(history...)...)
+	send(append(history, tn.User("two"))...)
+
+	s := g.Session("codex/t")
+	assert.Equal(t, []string{"user", "assistant", "tool", "tool", "user", "assistant", "user", "assistant"}, column(s.Messages(), "role"))
+	assert.Equal(t, "the result of call_2", s.Messages()[3].Get("content").Str)
+	assert.NotContains(t, sentText(lastTurnCall(g)), "the result of")
+	assert.Equal(t, 1, compactionCount(s))
+	assert.Len(t, replayed(t, s.Do(http.MethodGet, s.Path("/export"), nil).OK().Body), 4)
+	assertNoneRejected(t, g)
+}
