@@ -1,6 +1,6 @@
 // What a user does with a client. Each function declares tests, which run in order.
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { type TestContext, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { until } from "../testjs/gateway.ts";
@@ -68,6 +68,19 @@ async function outgrowTheWindow(stage: Stage<Agent>): Promise<void> {
   assert.ok(largest > contextWindow, `the agent sent only ${largest} tokens`);
 }
 
+async function compactInMidTurn(stage: Stage<Agent>, t: TestContext): Promise<void> {
+  if (!stage.client.newShortConversation) return t.skip("its driver cannot set a threshold");
+  await stage.quiet();
+  await stage.client.newShortConversation(24_000);
+  stage.begin("the short conversation");
+  const from = stage.model.received.length;
+  const rounds = [250, 250, 250, 250, 3].map((lines) => stage.reading(lines));
+  await stage.say("Go through the whole ledger.", ...rounds, words());
+  await stage.say("What did it say?", words());
+  stage.current.compactions = stage.model.received.slice(from).filter((call) => call.kind === "summary").length;
+  assert.notEqual(stage.current.compactions, 0);
+}
+
 function capOf(body: unknown): number {
   return (body as { max_tokens?: number }).max_tokens ?? 0;
 }
@@ -124,4 +137,5 @@ export function playAgent(stage: Stage<Agent>): void {
   testTransparency(stage);
   test("a run that outgrows the model's window", () => outgrowTheWindow(stage));
   test("its own compaction after the gateway's", () => compactAndGoOn(stage));
+  test("its own compaction in the middle of its first turn", (t) => compactInMidTurn(stage, t));
 }

@@ -13,6 +13,8 @@ export interface Step {
   calls: (Call & { id: string; returns: string[] })[];
   /** The marks of a sub-agent's report that comes after the results, as a message of its own. */
   brings?: string[];
+  /** The request for it held nothing to answer but the client's summary, which so begins a turn. */
+  answersSummary?: boolean;
   /** The stream stalls after the text, until the client leaves. */
   stalls?: boolean;
   /** The reply is held back until this is true. */

@@ -84,10 +84,19 @@ export function sessionOf(conversation: Conversation, sessions: Session[]): Sess
 const assistantLine = (text: string, ids: string[]) => `assistant: ${[text.trim(), ...ids].filter(Boolean).join(" ")}`;
 const resultLine = (id: string | undefined, marks: string[]) => `result of ${id}: ${[...new Set(marks)].sort().join(" ")}`;
 
+const summaryLine = "user: the client's summary";
+
+/** A provider's summary is encrypted, and any other has the mark of the side call that wrote it. */
+function isSummary({ role, content }: Message): boolean {
+  const isEncrypted = Array.isArray(content) && content[0]?.type === "responses:compaction";
+  return role === "user" && (isEncrypted || /^side-\d+$/.test(marksIn(textOf(content)).join()));
+}
+
 /** A reply is compared whole. Agents wrap prompts and results in words of their own, so those are compared by their marks. */
 function lineOf(message: Message): string {
   const text = textOf(message.content);
   const marks = marksIn(text);
+  if (isSummary(message)) return summaryLine;
   if (message.role === "assistant") return assistantLine(text, callIds(message));
   if (message.role === "toolResult") return resultLine(message.toolCallId, marks);
   // After it compacts, an agent may attach the files that it read last to the next prompt.
@@ -114,6 +123,7 @@ export function assertTranscript(conversation: Conversation, session: Session, p
   for (const turn of turnsOf(conversation)) {
     expected.push(`user: ${marksIn(turn.prompt).join(" ")}`);
     for (const step of turn.steps) {
+      if (step.answersSummary) expected.push(summaryLine);
       const ids = step.calls.map((call) => call.id);
       const line = assistantLine(step.text, ids);
       // Of a stopped reply, a client may keep the reasoning alone.

@@ -5,7 +5,7 @@ import type { Call, Step, Turn } from "../script.ts";
 
 export const modelName = "scripted";
 export const apiKey = "sk-made-up-for-this-test";
-/** The window that each agent is told of. The scenarios never fill it, so an agent compacts only when asked to. */
+/** The window that each agent is told of. The scenarios never fill it, so an agent compacts only when it is told to. */
 export const believedWindow = 400_000;
 
 /** A program that holds a conversation, and has a tool that reads files. */
@@ -27,6 +27,8 @@ export interface Agent extends Client {
   /** Ends the process, and takes up its conversation in a new one. */
   resume(): Promise<void>;
   newConversation(): Promise<void>;
+  /** Begins a conversation that the agent compacts by itself, whenever it has about that many tokens. */
+  newShortConversation?(tokens: number): Promise<void>;
   /** Stops the running turn, as a user would. */
   abort(): Promise<void>;
   /** Has the agent summarise its own history. */

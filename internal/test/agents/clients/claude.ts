@@ -70,6 +70,12 @@ export class Claude implements Agent {
     await this.start();
   }
 
+  newShortConversation(tokens: number): Promise<void> {
+    // The share is of the window less what it keeps for a summary.
+    Object.assign(this.#env, { CLAUDE_CODE_AUTO_COMPACT_WINDOW: "120000", CLAUDE_AUTOCOMPACT_PCT_OVERRIDE: String(tokens / 1000) });
+    return this.newConversation();
+  }
+
   stop(): Promise<void> {
     return this.#program.finish();
   }

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import type { Request } from "../model/api.ts";
 import type { SideCall } from "../model/model.ts";
-import { type Call, calling, reportOf, type Step, type Turn } from "../script.ts";
+import { type Call, calling, marksIn, reportOf, type Step, type Turn } from "../script.ts";
 import { type Agent, apiKey, installed } from "./agent.ts";
 import type { Home } from "./home.ts";
 import type { Program } from "./program.ts";
@@ -82,8 +82,12 @@ export class Codex implements Agent {
     await this.#call("thread/resume", { threadId: this.#thread });
   }
 
-  async newConversation(): Promise<void> {
-    this.#thread = (await this.#call("thread/start", {}))?.thread?.id ?? "";
+  async newConversation(config: object = {}): Promise<void> {
+    this.#thread = (await this.#call("thread/start", { config }))?.thread?.id ?? "";
+  }
+
+  newShortConversation(tokens: number): Promise<void> {
+    return this.newConversation({ model_auto_compact_token_limit: tokens });
   }
 
   stop(): Promise<void> {
@@ -131,7 +135,7 @@ export class Codex implements Agent {
   sideCall(request: Request): SideCall | undefined {
     // Where the provider does not compact, Codex or the gateway asks for a summary in a last message.
     const latest = request.messages.at(-1);
-    const asksInWords = latest?.role === "user" && /\bsummary\b/.test(latest.text) && !/\(ask-\d+\)$/.test(latest.text);
+    const asksInWords = latest?.role === "user" && /\bsummary\b/.test(latest.text) && marksIn(latest.text).length === 0;
     return request.compacts || asksInWords ? { kind: "summary" } : undefined;
   }
 }

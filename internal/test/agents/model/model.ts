@@ -135,6 +135,7 @@ export class Model {
     const step = turn?.steps[turn.asked];
     demand(turn && step, `No step is left for: ${request.messages.at(-1)?.text.slice(-200)}`);
     this.#checkHistory(request, turn);
+    step.answersSummary = turn.asked > 0 && request.messages.every((message) => message.role !== "assistant");
     turn.asked++;
     await until(`the moment to answer "${turn.prompt}"`, step.waitsFor ?? (() => true));
     return step;
