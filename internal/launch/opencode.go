@@ -182,7 +182,7 @@ func (s opencodeSettings) provider(p *Plan, id string) (_ Provider, known bool) 
 	if url == "" || strings.Contains(url, "${") || strings.HasPrefix(id, "github-copilot") {
 		return Provider{}, false
 	}
-	if id == "openai" {
+	if id == "openai" && strings.HasSuffix(strings.TrimRight(url, "/"), "/v1") { // which its ChatGPT login replaces
 		return Provider{URL: url, AccountURL: chatGPTURL}, true
 	}
 	return Provider{URL: url}, true
