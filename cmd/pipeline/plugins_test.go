@@ -53,7 +53,7 @@ func TestS2_APluginFromInstallToUninstall(t *testing.T) {
 			old := startWorker(t, "window", replaced)
 			url := p.install("window")
 			for worker, why := range map[*process]string{
-				old:                                     badPassword,
+				old: badPassword,
 				startExample(t, "window", as("window:wrong")): badPassword,
 				startExample(t, "window", unmanaged):          noCredentials,
 				startExample(t, "window", p.install("other")): noCredentials,

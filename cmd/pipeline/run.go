@@ -64,7 +64,7 @@ Every flag of serve works here. Those about models apply to this run alone.`,
 		flags.AddFlag(f)
 	})
 	flags.Lookup("upstream").Usage = "base `URL` of a model API, with its key in PIPELINE_UPSTREAM_KEY (default: the command's own provider)"
-	flags.Lookup("context-window").Usage = "the model's window, in tokens; with the command's own provider, the default is what that takes"
+	flags.Lookup("context-window").Usage = "tokens; the default is for --upstream, and the command's own provider gets all that it takes"
 	flags.StringVar(&options.model, "model", "", "the upstream's `model` that answers, whichever the command asks for")
 	flags.StringVar(&options.agent, "agent", "", "the `agent` that a wrapper runs: "+strings.Join(launch.Names(), ", "))
 	flags.StringVar(&options.ca, "ca", os.Getenv("PIPELINE_CA"), "`file` of the authorities to trust, for a gateway with HTTPS (PIPELINE_CA)")
@@ -112,7 +112,7 @@ func runThroughGateway(cmd *cobra.Command, options runOptions, args []string) (*
 		for _, note := range plan.Notes {
 			say(stderr, "%s", note)
 		}
-		ended, err = runInForeground(plan.Args, plan.Env)
+		ended, err = runInForeground(cmd.Context(), plan.Args, plan.Env)
 	}
 	switch closed, known := release(); {
 	case err != nil || !known:

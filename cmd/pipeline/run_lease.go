@@ -78,7 +78,7 @@ func isPassing(err error) bool {
 func (l *lease) open(ctx context.Context) error {
 	held, drop := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, drop)()
-	resp, err := l.client.send(held, http.MethodPut, l.path(), l.request)
+	resp, err := l.client.send(held, http.MethodPut, l.path(), l.request) //nolint:bodyclose // the goroutine below closes it
 	if err != nil {
 		drop()
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -8,7 +9,8 @@ import (
 )
 
 // runInForeground runs a command on this process's terminal and files, and passes signals on to it.
-func runInForeground(args, env []string) (*os.ProcessState, error) {
+// Ctx ends at a signal that came too early for that.
+func runInForeground(ctx context.Context, args, env []string) (*os.ProcessState, error) {
 	// On Linux the command is told when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -17,6 +19,9 @@ func runInForeground(args, env []string) (*os.ProcessState, error) {
 		if !signal.Ignored(s) { // as under nohup, and then the command inherits that
 			signal.Notify(signals, s)
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr

@@ -44,6 +44,11 @@ func Names() (names []string) {
 // of the first argument that is the agent's own.
 func identify(args []string, named string) (_ agent, own int, _ error) {
 	at := programIndex(args)
+	for _, a := range agents {
+		if i := slices.IndexFunc(args, a.isCalled); a.name == named && i >= 0 { // as in: nice -n 5 codex
+			at = i
+		}
+	}
 	own = at + 1
 	if at > 0 && own < len(args) && args[own] == "--" { // npm's, which the agent does not get
 		own++

@@ -80,6 +80,9 @@ func TestAnAgentIsKnownHoweverItIsStarted(t *testing.T) {
 	agent, _, err := identify([]string{"./wrapper"}, "pi")
 	require.NoError(t, err)
 	assert.Equal(t, "pi", agent.name)
+	_, own, err := identify(strings.Fields("nice -n 5 codex exec"), "codex")
+	require.NoError(t, err)
+	assert.Equal(t, 4, own)
 }
 
 func TestAnyOtherProgramGetsTheUsualVariables(t *testing.T) {

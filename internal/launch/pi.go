@@ -18,26 +18,33 @@ func preparePi(p *Plan) (pointer, error) {
 		if p.hasSubcommand(piSubcommands...) {
 			return nil
 		}
-		script, err := p.redirect("pi-coding-agent", base(anyProvider))
+		provider := piProvider(p.Upstream, base(anyProvider))
+		script, err := p.redirect("pi-coding-agent", base(anyProvider), provider)
 		if err != nil {
 			return err
 		}
 		p.Args = slices.Insert(p.Args, p.own, "--extension", script)
-		switch u := p.Upstream; {
-		case u != nil && u.Model != "":
-			model := settings{
-				"id": u.Model, "name": u.Model, "input": []string{"text", "image"}, "contextWindow": u.Window, "maxTokens": replyTokens(u.Window),
-				"cost": settings{"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
-			}
-			provider := settings{"baseUrl": base(anyProvider), "apiKey": placeholderKey, "api": piAPIs[u.API], "models": []settings{model}}
-			p.setenv("TURNPIPE_PI_PROVIDER", string(provider.json()))
-			p.setOption(u.Model, "--model")
+		switch {
+		case provider != nil:
+			p.setOption(p.Upstream.Model, "--model")
 			p.setOption(ownProvider, "--provider")
 		case !piHasProvider(p):
 			p.supplyKey("OPENAI_API_KEY")
 		}
 		return nil
 	}, nil
+}
+
+// piProvider describes an upstream's model to pi. It returns nil if none is named.
+func piProvider(u *Upstream, base string) settings {
+	if u == nil || u.Model == "" {
+		return nil
+	}
+	model := settings{
+		"id": u.Model, "name": u.Model, "input": []string{"text", "image"}, "contextWindow": u.Window, "maxTokens": replyTokens(u.Window),
+		"cost": settings{"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
+	}
+	return settings{"baseUrl": base, "apiKey": placeholderKey, "api": piAPIs[u.API], "models": []settings{model}}
 }
 
 // piHasProvider reports whether pi can choose a model without being given a key.

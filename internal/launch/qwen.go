@@ -20,7 +20,7 @@ func prepareQwen(p *Plan) (pointer, error) {
 	}
 	p.Providers[anyProvider] = Provider{}
 	return func(base func(string) string) error {
-		if _, err := p.redirect("qwen-code", base(anyProvider)); err != nil || p.Upstream == nil {
+		if _, err := p.redirect("qwen-code", base(anyProvider), nil); err != nil || p.Upstream == nil {
 			return err
 		}
 		p.supplyKey("OPENAI_API_KEY")

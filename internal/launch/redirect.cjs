@@ -3,7 +3,7 @@
 "use strict";
 
 const { existsSync, readdirSync, realpathSync } = require("fs");
-const { dirname, join } = require("path");
+const { basename, dirname, join } = require("path");
 const { pathToFileURL } = require("url");
 
 const run = JSON.parse(process.env.TURNPIPE_REDIRECT || "{}");
@@ -74,10 +74,13 @@ const main = process.argv[1] && existsSync(process.argv[1]) ? realpathSync(proce
 if (run.program && main.includes(run.program) && !globalThis[installed]) {
   install();
   installInBundle(main);
+  // A sub-agent of pi's is another process, which needs the provider that its parent was given.
+  const isSubagent = /^-/.test(process.argv[2]) && !process.argv.some((arg) => arg.endsWith(basename(__filename)));
+  if (run.provider && isSubagent) process.argv.splice(2, 0, "--extension", __filename);
 }
 
 // pi also loads this as an extension, which its standalone build needs.
 module.exports = (pi) => {
   install();
-  if (process.env.TURNPIPE_PI_PROVIDER) pi.registerProvider("turnpipe", JSON.parse(process.env.TURNPIPE_PI_PROVIDER));
+  if (run.provider) pi.registerProvider("turnpipe", run.provider);
 };

@@ -20,12 +20,12 @@ var redirectScript []byte
 const anyProvider = "any"
 
 // redirect has Node load the script into the processes whose main file's path holds program.
-// It returns the script's path.
-func (p *Plan) redirect(program, base string) (path string, err error) {
+// It returns the script's path. Provider, if not nil, is one to add to pi.
+func (p *Plan) redirect(program, base string, provider settings) (path string, err error) {
 	if path, err = p.writeLasting("redirect", ".cjs", redirectScript); err != nil {
 		return "", err
 	}
-	p.setenv("TURNPIPE_REDIRECT", string(settings{"program": program, "base": base}.json()))
+	p.setenv("TURNPIPE_REDIRECT", string(settings{"program": program, "base": base, "provider": provider}.json()))
 	preload := `--require "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(path) + `"`
 	if options := p.Env.Get("NODE_OPTIONS"); !strings.Contains(options, preload) {
 		p.setenv("NODE_OPTIONS", strings.TrimSpace(options+" "+preload))

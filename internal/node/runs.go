@@ -17,8 +17,8 @@ import (
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
-// providerWindow is the window of a run's own provider, unless one is set. The agent knows the
-// real one and compacts by it, so the gateway waits until the provider refuses a prompt.
+// providerWindow is the window of a run's own provider, unless one is set or the threshold is a share of it.
+// The agent knows the real one and compacts by it, so the gateway waits until the provider refuses a prompt.
 const providerWindow = 2_000_000
 
 // maxProviders bounds the providers that one run keeps connections and learned limits for.
@@ -80,7 +80,8 @@ func (n *Node) routesForRun(req gateway.RunRequest) backend.Routes {
 	if n.cfg.hasBackends() {
 		routes = backend.Routes{Limits: turn.DefaultLimits, MaxRetryWait: routes.MaxRetryWait, Summary: turn.SummarySettings{Guidance: routes.Summary.Guidance}}
 	}
-	if req.Settings["upstream"] == "" && routes.Limits.Window == turn.DefaultLimits.Window {
+	isRelative := routes.Limits.Threshold.Percent > 0 || strings.HasSuffix(req.Settings["compact-threshold"], "%")
+	if req.Settings["upstream"] == "" && routes.Limits.Window == turn.DefaultLimits.Window && !isRelative {
 		routes.Limits.Window = providerWindow
 	}
 	return routes
