@@ -84,7 +84,10 @@ func (a *Aside) Failed(failure *wire.Failure, relayed bool) (_ *events.ModelFail
 	case repeat:
 		again = true
 	case shrinkPrompt:
-		again = smaller && a.side != nil
+		again = a.side != nil && (smaller || failure.Kind == wire.KindOverflow)
+		if again && !smaller { // the refusal names no window, so this is a guess for one call
+			a.limits.Window = min(a.limits.Window, a.sentTokens) * 2 / 3
+		}
 	case lowerCap:
 		sent := cmp.Or(a.plan.MaxOutput, a.req.MaxOutput)
 		again = failure.Cause == wire.CauseOutputCap && a.limits.lowerOutputCap(failure, lesson, a.req.MaxOutput, sent, a.sentTokens)

@@ -154,3 +154,21 @@ func TestResultsThatOnlyACompactionWasSentJoinTheTranscript(t *testing.T) {
 	assert.Len(t, replayed(t, s.Do(http.MethodGet, s.Path("/export"), nil).OK().Body), 4)
 	assertNoneRejected(t, g)
 }
+
+func TestACompactionIsFittedToAWindowThatTheProviderDoesNotName(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{})
+	send := threadOf(g, false)
+	var history []any
+	for _, label := range []string{"one", "two", "three"} {
+		history = append(history, tn.User(padded(label, 3000)))
+		history = append(history, send(history...)...)
+	}
+	overflow := `{"error":{"message":"Your input exceeds the context window of this model.","code":"context_length_exceeded"}}`
+	scriptTurns(g, testmodel.Response{Status: http.StatusBadRequest, Body: overflow}, testmodel.Response{Text: writtenSummary})
+
+	assert.Contains(t, jsonText(t, send(append(history, trigger)...)), writtenSummary)
+	calls := turnCalls(g)
+	require.Len(t, calls, 5)
+	assert.Less(t, len(calls[4].Body), len(calls[3].Body)*3/4)
+}
