@@ -40,7 +40,15 @@ export function checkOutcome(stage: Stage<Client>): void {
     assert.deepEqual(failures, []);
   });
 
-  test("the model refused no request", () => assert.deepEqual(model.refusals, []));
+  if (stage.cast.hidesWindow) {
+    test("the model refused requests only for their length, and at most one for each compaction", () => {
+      for (const refusal of model.refusals) assert.match(refusal, /too long|context window/);
+      const compactions = stage.sessions.flatMap((session) => session.compactions).length;
+      assert.ok(model.refusals.length >= 1 && model.refusals.length <= compactions, `it refused ${model.refusals.length}`);
+    });
+  } else {
+    test("the model refused no request", () => assert.deepEqual(model.refusals, []));
+  }
 
   test("each run gave the inspector's link", () => {
     for (const { output } of stage.home.programs) assert.match(output, /the inspector is at http:/);
@@ -92,7 +100,7 @@ export function checkOutcome(stage: Stage<Client>): void {
     const prompts = ownSessions().flatMap((session) => session.prompts);
     const mislabelled = prompts.flatMap(({ hash, purpose }) => {
       const kind = kinds.get(hash) ?? "unknown";
-      return purpose === (purposes[kind] ?? "side") ? [] : [`a ${kind} call has the purpose ${purpose}`];
+      return kind === "refused" || purpose === (purposes[kind] ?? "side") ? [] : [`a ${kind} call has the purpose ${purpose}`];
     });
     assert.deepEqual(mislabelled, []);
   });

@@ -110,6 +110,11 @@ export function playApp(stage: Stage<Client>): void {
   test("tool loops", () => toolLoops(stage));
 }
 
+export function playLongRun(stage: Stage<Agent>): void {
+  test("a run that outgrows the model's window", () => outgrowTheWindow(stage));
+  test("its own compaction after the gateway's", () => compactAndGoOn(stage));
+}
+
 export function playAgent(stage: Stage<Agent>): void {
   test("tool loops", () => toolLoops(stage));
   test("parallel sub-agents", () => subAgents(stage));
@@ -135,7 +140,6 @@ export function playAgent(stage: Stage<Agent>): void {
   });
 
   testTransparency(stage);
-  test("a run that outgrows the model's window", () => outgrowTheWindow(stage));
-  test("its own compaction after the gateway's", () => compactAndGoOn(stage));
+  playLongRun(stage);
   test("its own compaction in the middle of its first turn", (t) => compactInMidTurn(stage, t));
 }

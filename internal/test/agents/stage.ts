@@ -13,7 +13,7 @@ import type { Exchange } from "./proxy.ts";
 import { type Conversation, calling, newMark, newTurn, prose, type Step } from "./script.ts";
 import { readSessions, type Session } from "./sessions.ts";
 
-/** The model's real window, which only the gateway is told of. */
+/** The model's real window, which no client is told of. */
 export const contextWindow = 64_000;
 
 export interface Cast<C extends Client> {
@@ -23,6 +23,8 @@ export interface Cast<C extends Client> {
   /** The API that the client speaks. */
   api: ApiName;
   backend: ApiName;
+  /** The gateway is not told of the window either, and has to learn it from the provider's refusals. */
+  hidesWindow?: boolean;
 }
 
 export class Stage<C extends Client> {
@@ -50,12 +52,12 @@ export class Stage<C extends Client> {
 
   async open(): Promise<void> {
     const provider = await this.model.listen(() => this.client);
-    const window = `--context-window=${contextWindow}`;
+    const window = this.cast.hidesWindow ? [] : [`--context-window=${contextWindow}`];
     if (this.cast.api === this.cast.backend) {
-      await this.launcher.open([window], {});
+      await this.launcher.open(window, {});
     } else {
       const upstream = [`--upstream=${provider}/v1`, `--upstream-api=${this.cast.backend}`, `--model=${modelName}`];
-      await this.launcher.open([window, ...upstream], { PIPELINE_UPSTREAM_KEY: this.key });
+      await this.launcher.open([...window, ...upstream], { PIPELINE_UPSTREAM_KEY: this.key });
     }
     this.client = this.cast.newClient(this.home, provider, this.cast.backend);
     await this.client.start();

@@ -43,7 +43,8 @@ export interface Api {
   path: string;
   /** Throws a `Refusal` for whatever the provider refuses. */
   accept(body: unknown, headers: IncomingHttpHeaders): Exchange;
-  errorBody(refusal: Refusal): object;
+  /** `body` is that of the request, if it could be read. */
+  refuse(response: ServerResponse, refusal: Refusal, body: unknown): void;
 }
 
 /** What a provider knows before any request. */

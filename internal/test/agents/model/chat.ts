@@ -14,7 +14,7 @@ import {
   textOf,
   tokensOf,
 } from "./api.ts";
-import { checkFields, checkKey, checkName, errorBody } from "./openai.ts";
+import { checkFields, checkKey, checkName, refuse } from "./openai.ts";
 
 interface ChatMessage {
   role: string;
@@ -99,7 +99,7 @@ function send(response: ServerResponse, body: Body, reply: Reply): void {
 
 export class Chat implements Api {
   readonly path = "/v1/chat/completions";
-  readonly errorBody = errorBody;
+  readonly refuse = refuse;
   readonly #account: Account;
 
   constructor(account: Account) {

@@ -65,8 +65,8 @@ export class Messages implements Api {
     this.#account = account;
   }
 
-  errorBody({ message, code }: Refusal): object {
-    return { type: "error", error: { type: code ?? "invalid_request_error", message }, request_id: newId("req") };
+  refuse(response: ServerResponse, { message, code, status }: Refusal): void {
+    sendJson(response, { type: "error", error: { type: code ?? "invalid_request_error", message }, request_id: newId("req") }, status);
   }
 
   /** Answers `count_tokens`. */

@@ -89,22 +89,23 @@ export class Model {
       if (incoming.method !== "POST") return void response.writeHead(incoming.headers.upgrade ? 426 : 404).end();
       this.open++;
       response.on("close", () => this.open--);
+      const received: Received = { url: incoming.url ?? "", headers: incoming.headers, body: null, kind: "refused" };
+      this.received.push(received);
       try {
-        await this.#serve(incoming, response, dialect());
+        received.body = await json(incoming);
+        await this.#serve(received, response, dialect());
       } catch (error) {
         const refusal = error instanceof Refusal ? error : new Refusal(String(error));
         this.refusals.push(refusal.message);
-        sendJson(response, this.#api.errorBody(refusal), refusal.status);
+        this.#api.refuse(response, refusal, received.body);
       }
     });
     await once(server.listen(0, "127.0.0.1").unref(), "listening");
     return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   }
 
-  async #serve(incoming: IncomingMessage, response: ServerResponse, dialect: Dialect): Promise<void> {
-    const { url = "", headers } = incoming;
-    const received: Received = { url, headers, body: await json(incoming), kind: "refused" };
-    this.received.push(received);
+  async #serve(received: Received, response: ServerResponse, dialect: Dialect): Promise<void> {
+    const { url, headers } = received;
     const [path] = url.split("?");
     if (this.#api instanceof Messages && path === `${this.#api.path}/count_tokens`) {
       sendJson(response, this.#api.count(received.body, headers));

@@ -1,9 +1,9 @@
 // What OpenAI's two APIs have in common: keys, errors and names.
-import type { IncomingHttpHeaders } from "node:http";
-import { demand, type Refusal, strayField } from "./api.ts";
+import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+import { demand, type Refusal, sendJson, strayField } from "./api.ts";
 
-export function errorBody({ message, code }: Refusal): object {
-  return { error: { message, type: "invalid_request_error", param: null, code } };
+export function refuse(response: ServerResponse, { message, code, status }: Refusal): void {
+  sendJson(response, { error: { message, type: "invalid_request_error", param: null, code } }, status);
 }
 
 export function checkKey(headers: IncomingHttpHeaders, key: string): void {

@@ -10,13 +10,14 @@ import {
   type Message,
   newId,
   openEvents,
+  type Refusal,
   type Reply,
   sendJson,
   type Tool,
   textOf,
   tokensOf,
 } from "./api.ts";
-import { checkKey, errorBody } from "./openai.ts";
+import { checkKey, refuse } from "./openai.ts";
 import { type Body, checkRequest, checkToolPairs, type Item, itemsOf, type ToolParam } from "./responses-rules.ts";
 
 type Emit = (type: string, fields: object) => void;
@@ -69,7 +70,6 @@ function streamItem(emit: Emit, item: Item, stalls: boolean): void {
 
 export class Responses implements Api {
   readonly path = "/v1/responses";
-  readonly errorBody = errorBody;
   readonly #account: Account;
   /** What each encrypted content stands for, and the item that it was issued with. */
   readonly #secrets = new Map<string, { id: string; text: string }>();
@@ -101,6 +101,21 @@ export class Responses implements Api {
       this.#send(response, body, { items, tokens, output, stalls: reply.stalls ?? false });
     };
     return { request: { messages, tools, tokens, compacts }, send };
+  }
+
+  /** The provider finds an overflow only once it has begun a stream. */
+  refuse(response: ServerResponse, refusal: Refusal, body: unknown): void {
+    const { code, message } = refusal;
+    if (code !== "context_length_exceeded" || !(body as Body).stream) {
+      refuse(response, refusal);
+      return;
+    }
+    const event = openEvents(response);
+    const head = { id: newId("resp"), object: "response", created_at: 1, output: [] };
+    event("response.created", { sequence_number: 0, response: { ...head, status: "in_progress" } });
+    event("error", { sequence_number: 1, error: { type: "invalid_request_error", code, message, param: "input" } });
+    event("response.failed", { sequence_number: 2, response: { ...head, status: "failed", error: { code, message } } });
+    response.end();
   }
 
   #historyOf(body: Body): Item[] {
