@@ -1213,6 +1213,8 @@ components:
         The model's reply, which in a session is durable. A stream ends with the data `[DONE]`, or else with an error.
         The headers come only in a session, and only where they apply.
       headers: &replyHeaders
+        X-Context-Excerpted: {description: How many messages of the current turn were cut or left out., schema: {type: integer}}
+        X-Context-Adapted: {description: "The fields that were left out or renamed, since the model refuses them.", schema: {type: string}}
         X-Context-Not-Carried: {description: What the request had and its backend's API has no place for., schema: {type: string}}
         X-Session-Key: {description: "The session that the request went to, percent-encoded.", schema: {type: string}}
         X-Side-Call: {description: The request was no turn., schema: {type: boolean}}
@@ -1222,7 +1224,7 @@ components:
         X-Context-Compacted: {description: This request compacted the history., schema: {type: boolean}}
         X-Context-Trimmed: {description: "How many messages the prompt lacked, or had cut, that no summary covers.", schema: {type: integer}}
         X-Context-Truncated: {description: "The tokens that the model reported, if they show that its server cut the prompt.", schema: {type: integer}}
-        X-Context-Images-Dropped: {description: How many older images the prompt had as markers., schema: {type: integer}}
+        X-Context-Images-Dropped: {description: How many images and other attachments the prompt had as markers., schema: {type: integer}}
         X-Session-Branched: {description: "The entry that the session branched after, or `start`.", schema: {type: string}}
         Idempotent-Replayed: {description: The reply is a stored one., schema: {type: boolean}}
         Server-Timing: {description: "Milliseconds in `queue`, `assemble`, `compact`, `log` and `model`.", schema: {type: string}}
@@ -1521,6 +1523,8 @@ components:
         engine: {type: string}
         model: {type: string}
         api: {type: string, enum: [anthropic, responses], description: "The client's API, unless that is OpenAI's chat."}
+        adapted: {type: array, items: {type: string}, description: As in `X-Context-Adapted`.}
+        excerpted: {type: integer, description: As in `X-Context-Excerpted`.}
         notCarried: {type: array, items: {type: string}, description: As in `X-Context-Not-Carried`.}
         degraded: {type: string}
         contextProjection: {$ref: "#/components/schemas/Projection"}

@@ -48,15 +48,19 @@ type Planned struct {
 	EditedFrom int `json:"editedFrom,omitempty"`
 	// Lost names what the request had and its backend's API has no place for.
 	Lost []string `json:"lost,omitempty"`
+	// Adapted has a line for each field that was left out or renamed, since the model had refused it.
+	Adapted string `json:"adapted,omitempty"`
 
 	Tokens Breakdown `json:"tokens"`
 	// Budget is the most tokens that the prompt could have had.
 	Budget int `json:"budget,omitempty"`
 	// Repaired, Trimmed and ImagesDropped count what the host changed in the
-	// engine's result: repairs, messages left out, and images turned into markers.
+	// engine's result: repairs, messages left out, and attachments turned into markers.
 	Repaired      int `json:"repaired,omitempty"`
 	Trimmed       int `json:"trimmed,omitempty"`
 	ImagesDropped int `json:"imagesDropped,omitempty"`
+	// Excerpted counts the messages of the current turn that were cut or left out.
+	Excerpted int `json:"excerpted,omitempty"`
 	// ResultsPruned counts the old tool results that were cut to excerpts.
 	ResultsPruned int `json:"resultsPruned,omitempty"`
 	// AssembleMicros is how long the engine took.
@@ -169,6 +173,8 @@ type ModelFailed struct {
 	PromptTokens int `json:"promptTokens,omitempty"`
 	// PromptAtLeast says that the error gave only a lower bound for the prompt.
 	PromptAtLeast bool `json:"promptAtLeast,omitempty"`
+	// Field is as a line of [Planned.Adapted], for the cause "field".
+	Field string `json:"field,omitempty"`
 	// Allowed and Requested are the tokens that a refusal of a cap, or an account's ceiling, named.
 	Allowed   int `json:"allowed,omitempty"`
 	Requested int `json:"requested,omitempty"`

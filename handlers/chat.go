@@ -183,8 +183,7 @@ func (s *session) replay(ctx context.Context, version uint64, req turn.Request, 
 		}
 		if prompt := state.TurnPrompt(version); prompt != nil && prompt.Turn == a.TurnID {
 			plan := prompt.Plan
-			a.Served, a.Trimmed, a.ImagesDropped = Served{plan.Engine, plan.Degraded}, plan.Trimmed, plan.ImagesDropped
-			a.Lost = plan.Lost
+			a.Served, a.Losses = Served{plan.Engine, plan.Degraded}, turn.LossesOf(plan)
 		}
 	})
 	return nil

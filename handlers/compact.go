@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
@@ -46,11 +48,19 @@ func (v *visit) compactNow(ctx context.Context, c Compaction, mayYield bool) (en
 	if err != nil {
 		return engine.CompactResult{}, Served{}, err
 	}
+	ctx, release := v.p.outlive(ctx)
+	defer release()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(l.Context, func() { cancel(engine.ErrLeaseEnded) })()
 	result, err := v.compactUnder(ctx, l, &e, c, engine.CompactParams{CompactionTarget: engine.TargetThreshold, Force: true}, mayYield)
 	return result, e.served(), err
+}
+
+// outlive returns the context for a compaction, which ends with the host and not with its request.
+// A client that gives up sooner than a summary takes would otherwise start it again at every retry.
+func (p *Pipeline) outlive(request context.Context) (_ context.Context, release func()) {
+	return context.WithCancel(trace.ContextWithSpan(p.Context(), trace.SpanFromContext(request)))
 }
 
 // QueueCompaction accepts a compaction, and returns the lease that it will run

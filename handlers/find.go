@@ -59,13 +59,22 @@ func (p *Pipeline) byTips(clues turn.Clues) (*projections.Head, error) {
 			return nil, err
 		}
 		if i == len(clues.Tips) {
-			heads = slices.DeleteFunc(heads, func(h projections.Head) bool { return h.Step.ID != "" })
+			heads = slices.DeleteFunc(heads, func(h projections.Head) bool { return h.Step.ID != "" && !p.isCompacting(h) })
 		}
 		if len(heads) > 0 {
 			return &heads[p.Pick(len(heads))], nil
 		}
 	}
 	return nil, nil
+}
+
+// isCompacting reports whether a session's step waits for a summary. The same request again is then its
+// client's retry: a history that long is no opening which two conversations share.
+func (p *Pipeline) isCompacting(head projections.Head) (compacting bool) {
+	s := p.open(head.Subject)
+	defer s.Close()
+	s.Read(func(*projections.Session) { compacting = s.Memo.Compacting })
+	return compacting
 }
 
 // byLikeness compares the history with the sessions that have its latest known reply. If two

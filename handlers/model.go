@@ -79,9 +79,9 @@ func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model,
 		call := prepare(body)
 		reply, err := s.p.complete(ctx, s.models, h.SessionID, m, call.Call)
 		if err == nil {
-			return reply, s.Write(ctx, h, func(state *projections.Session) ([]events.Event, error) {
-				return aside.Replied(state, reply), nil
-			})
+			err = s.Write(ctx, h, func(state *projections.Session) ([]events.Event, error) { return aside.Replied(state, reply), nil })
+			s.models.Learn(call.Model, aside.Report.Lesson)
+			return reply, err
 		}
 		failure, failed := errors.AsType[*wire.Failure](err)
 		if !failed {
@@ -99,13 +99,18 @@ func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model,
 }
 
 // callModel is [session.callAside] for the summariser and the engine, whose replies no client gets.
+// They would take the reply to a prompt that was cut for one to all of it, so that is an overflow.
 func (rt *runtime) callModel(ctx context.Context, name string, m turn.Model, aside *turn.Aside) (wire.Reply, error) {
 	if rt.streams {
 		aside.Stream()
 	}
-	return rt.callAside(ctx, rt.guard, m, aside, func(body []byte) *watchedCall {
+	reply, err := rt.callAside(ctx, rt.guard, m, aside, func(body []byte) *watchedCall {
 		return &watchedCall{Call: wire.Call{Model: name, Body: body}}
 	})
+	if err == nil && aside.Cut {
+		return wire.Reply{}, wire.Failf(wire.KindOverflow, "the server seems to have read only %d tokens of the prompt", reply.Usage.Input)
+	}
+	return reply, err
 }
 
 // completionModel picks the model for an engine's own call. An engine spends the
@@ -147,7 +152,7 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 		err = fmt.Errorf("%w: %w", engine.ErrModelFailed, err)
 	}
 	return engine.Completion{
-		Text: reply.Message.Text(), Model: req.Model, StopReason: reply.FinishReason,
+		Text: reply.Message.Text(), Model: req.Model, StopReason: reply.Ending(),
 		Usage: engine.Usage{InputTokens: reply.Usage.Input, OutputTokens: reply.Usage.Output},
 	}, err
 }
@@ -158,10 +163,21 @@ func (p *Pipeline) Translate(ctx context.Context, req *wire.Request, client Clie
 	if err := m.Check(req); err != nil {
 		return a, err
 	}
-	body, lost, err := turn.Translate(req, m.For(turn.Request{Chat: req}))
-	if err == nil {
-		a.Lost = lost
-		a.Reply, err = p.complete(ctx, client.Models, "", m, p.watch(req, body, a, client).Call)
+	var refused wire.Refusals
+	for {
+		body, losses, err := turn.Translate(req, m.For(turn.Request{Chat: req}))
+		if err != nil {
+			return a, err
+		}
+		a.Losses = losses
+		call := p.watch(req, body, a, client)
+		a.Reply, err = p.complete(ctx, client.Models, "", m, call.Call)
+		if err == nil {
+			client.Models.Learn(req.Model, turn.Lesson{Refused: refused})
+		}
+		// The translation may have made the field, so the client cannot be left to take it out.
+		if failure, failed := errors.AsType[*wire.Failure](err); !failed || call.relayed || !m.Adapt(failure, &refused) {
+			return a, err
+		}
 	}
-	return a, err
 }

@@ -232,6 +232,10 @@ func (r *stepRun) assemble(ctx context.Context, action turn.Assemble) input {
 
 func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 	defer spend(&r.answer.Timing.Compact)()
+	r.Read(func(*projections.Session) { r.Memo.Compacting = true })
+	defer r.Read(func(*projections.Session) { r.Memo.Compacting = false })
+	ctx, release := r.p.outlive(ctx)
+	defer release()
 	var result engine.CompactResult
 	err := r.withEngine(r.claim, func(rt *runtime) (err error) {
 		result, _, err = rt.compact(ctx, action.Params, action.ByHost)

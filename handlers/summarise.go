@@ -145,8 +145,8 @@ func (rt *runtime) ask(ctx context.Context, model string, q legacy.Question) (st
 	switch failure, failed := errors.AsType[*wire.Failure](err); {
 	case failed && (failure.Kind == wire.KindOverflow || failure.Kind == wire.KindTooLarge || failure.Cause == wire.CauseCeiling):
 		return "", fmt.Errorf("%w: %w", legacy.ErrOverflow, err)
-	case err == nil && reply.IsCutOff():
-		return "", fmt.Errorf("the summary model's reply was cut off (%s)", reply.FinishReason)
+	case err == nil && reply.Ending() != "stop":
+		return "", fmt.Errorf("the summary model's reply was cut off (%.40s)", reply.Ending())
 	}
 	return reply.Message.Text(), err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -119,13 +120,23 @@ func (s Summariser) fold(ctx context.Context, job Job, entries []engine.Entry) (
 	return Summary{Text: text, Covers: at.entry}, nil
 }
 
-// withoutReasoning drops the reasoning that some models put before their answer.
+var (
+	reasoningStart = regexp.MustCompile(`^(?i:<(\w+:)?(think|thinking|thought|reasoning)>|\[THINK\]|◁think▷|<\|channel\|>analysis)`)
+	reasoningEnd   = regexp.MustCompile(`(?i)</(\w+:)?(think|thinking|thought|reasoning)>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>`)
+)
+
+// withoutReasoning drops the reasoning that some models put before their answer. Where a chat template
+// has opened it, the reply has only its end. Inside a line of the answer, such a tag is only quoted.
 func withoutReasoning(answer string) string {
 	answer = strings.TrimSpace(answer)
-	if strings.HasPrefix(answer, "<think>") {
-		_, answer, _ = strings.Cut(answer, "</think>")
+	opened, end := reasoningStart.MatchString(answer), reasoningEnd.FindStringIndex(answer)
+	switch {
+	case opened && end == nil:
+		return ""
+	case opened, end != nil && (strings.HasPrefix(answer[end[1]:]+"\n", "\n") || strings.HasSuffix("\n"+answer[:end[0]], "\n")):
+		return withoutReasoning(answer[end[1]:])
 	}
-	return strings.TrimSpace(answer)
+	return answer
 }
 
 const latestRequestHeading = "\n\nThe user's latest request in this part, word for word:\n"

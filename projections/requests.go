@@ -20,7 +20,18 @@ type Requests struct {
 	// SideCalls holds the latest that were answered, oldest first.
 	SideCalls []SideCall
 
+	CompactionFailures CompactionFailures
+
 	named map[string]*Node
+}
+
+// CompactionFailures counts those of one engine since the last compaction that did not fail.
+type CompactionFailures struct {
+	Engine string
+	Count  int
+	Latest time.Time
+	// StepsSince counts the steps that have been answered since the latest, its own too.
+	StepsSince int
 }
 
 // Named returns the reply that has one of [events.Marks.Names], as engines have rewritten it, or nil.
@@ -70,7 +81,16 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 			s.Latest.Turn, s.Latest.Reply = s.Turn.ID, s.Open.Nodes[len(s.Open.Nodes)-1]
 			s.Latest.Version, s.Latest.Answered = frame.Version, e.Time()
 			s.name(s.Latest.Reply, d.Marks.Names)
+			s.CompactionFailures.StepsSince++
 		}
+	case *events.Compacted:
+		s.CompactionFailures = CompactionFailures{}
+	case *events.CompactionSkipped:
+		count := 0
+		if d.Failed {
+			count = s.CompactionFailures.Count + 1
+		}
+		s.CompactionFailures = CompactionFailures{Engine: d.Engine, Count: count, Latest: e.Time()}
 	case *events.Branched:
 		s.Stopped = nil
 	case *events.Committed:

@@ -33,6 +33,9 @@ func Recent(entries []engine.Entry, budget int) int {
 // ImageMarker is the text that stands in for an image that was left out.
 const ImageMarker = "[An image was left out here to fit the model's limits.]"
 
+// AttachmentMarker is the same for a file, a recording or the like.
+const AttachmentMarker = "[An attachment was left out here to fit the model's limits.]"
+
 // Excerpt returns e cut down to at most limit tokens, or to the least that still
 // says what it was. Text keeps its beginning and end around a marker, tool
 // calls keep their ids and names, and reasoning goes whole, since cutting voids
@@ -83,7 +86,7 @@ func shorten(m engine.Message, keepBytes int) engine.Message {
 		case engine.BlockImage:
 			texts = append(texts, ImageMarker)
 		default:
-			texts = append(texts, "[An attachment was left out here to fit the model's limits.]")
+			texts = append(texts, AttachmentMarker)
 		}
 	}
 	share := keepBytes / max(1, len(calls)+min(1, len(texts)))

@@ -36,7 +36,11 @@ func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, erro
 	case ctx.Err() != nil:
 		return wire.Reply{}, ctx.Err()
 	case err != nil:
-		return wire.Reply{}, c.publish(err, resp.Header)
+		err = c.publish(err, resp.Header)
+		if failure, failed := errors.AsType[*wire.Failure](err); failed {
+			noticeRefusedPart(failure, call.Body)
+		}
+		return wire.Reply{}, err
 	}
 	return reply, nil
 }

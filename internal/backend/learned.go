@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // truncationWarningGap is the least time between two warnings about one model.
@@ -13,6 +14,7 @@ const truncationWarningGap = 10 * time.Minute
 type learned struct {
 	window, maxOutput int
 	needsOutputCap    bool
+	refused           wire.Refusals
 	warned            time.Time
 }
 
@@ -36,6 +38,10 @@ func (r *Router) Learn(model string, lesson turn.Lesson) {
 	}
 	if known.maxOutput != before.maxOutput || known.needsOutputCap != before.needsOutputCap {
 		r.logger.Warn("the model's output cap is lower than was asked for: set its max-output-tokens", "model", model, "cap", lesson.MaxOutput)
+	}
+	known.refused = known.refused.With(lesson.Refused)
+	if known.refused != before.refused {
+		r.logger.Warn("the model refuses fields, which are now left out or renamed", "model", model, "fields", lesson.Refused.Names())
 	}
 	if lesson.TruncatedTo > 0 {
 		r.truncations.Inc()

@@ -89,7 +89,7 @@ func (r *Router) Describe(name string) turn.Model {
 		m.Window, m.Guessed = seen.window, false
 	}
 	m.Window, m.MaxOutput = lowest(m.Window, seen.window), lowest(m.MaxOutput, seen.maxOutput)
-	m.NeedsOutputCap = seen.needsOutputCap
+	m.NeedsOutputCap, m.Refused = seen.needsOutputCap, seen.refused
 	return m
 }
 

@@ -151,6 +151,8 @@ func answerHeaders(a *handlers.Answer) http.Header {
 	set("X-Context-Images-Dropped", strconv.Itoa(a.ImagesDropped), a.ImagesDropped > 0)
 	set("X-Context-Truncated", strconv.Itoa(a.TruncatedTo), a.TruncatedTo > 0)
 	set("X-Context-Not-Carried", strings.Join(a.Lost, ", "), len(a.Lost) > 0)
+	set("X-Context-Excerpted", strconv.Itoa(a.Excerpted), a.Excerpted > 0)
+	set("X-Context-Adapted", strings.Join(a.Adapted, ", "), len(a.Adapted) > 0)
 	set("X-Context-Compacted", "true", a.Compacted)
 	set("Idempotent-Replayed", "true", a.Replayed)
 	if a.Branch != nil {

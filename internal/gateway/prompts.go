@@ -42,6 +42,8 @@ type Prompt struct {
 	Usage           events.Usage     `json:"usage,omitzero"`
 	Repaired        int              `json:"repaired,omitempty"`
 	Trimmed         int              `json:"trimmed,omitempty"`
+	Excerpted       int              `json:"excerpted,omitempty"`
+	Adapted         []string         `json:"adapted,omitempty"`
 	ImagesDropped   int              `json:"imagesDropped,omitempty"`
 	ResultsPruned   int              `json:"resultsPruned,omitempty"`
 }
@@ -51,7 +53,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 	described := Prompt{
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(p.Purpose), "turn"),
 		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, View: p.View, Status: "unanswered",
-		API: plan.API, NotCarried: plan.Lost,
+		API: plan.API, NotCarried: plan.Lost, Adapted: turn.LossesOf(plan).Adapted, Excerpted: plan.Excerpted,
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 	}

@@ -82,6 +82,8 @@ type Memo struct {
 	// session that was refused, since one odd refusal should not cost the others.
 	LikelyModel string
 	LikelyBytes int
+	// Compacting is set while a step compacts.
+	Compacting bool
 }
 
 // Open returns the subject's session, which the caller must close.

@@ -20,6 +20,8 @@ import (
 type Aside struct {
 	// Report is what it has done so far.
 	Report Report
+	// Cut says that the server seems to have read only part of the prompt that it has answered.
+	Cut bool
 
 	env Env
 	// req has all but the messages, which draft adds to a prompt and describes in its plan.
@@ -28,6 +30,7 @@ type Aside struct {
 	// limits are lowered by refusals, and given are as they were at the start.
 	limits, given Limits
 	retries       retries
+	refusedFields wire.Refusals
 	// side is set for a client's call, whose messages are fitted to the window.
 	side *sideCall
 
@@ -52,10 +55,10 @@ func (a *Aside) Plan(s *projections.Session) (body []byte, batch []events.Event,
 	}
 	a.sentTokens = ScaleOf(s, a.req.Model).ForOtherText().ToModel(plan.Tokens.Total())
 	a.limits.capOutput(&prompt, a.req, a.sentTokens)
-	body, plan.Lost = renderer.Render(prompt)
+	body = a.limits.render(prompt, plan)
 	w.plan(plan, prompt, body, measure(s, a.req), a.given)
 	a.prompt, a.plan = w.events[len(w.events)-1].ID, plan
-	a.Report.SessionID, a.Report.Trimmed, a.Report.Lost = s.ID, plan.Trimmed, plan.Lost
+	a.Report.SessionID, a.Report.Losses = s.ID, LossesOf(plan)
 	return body, w.events, nil
 }
 
@@ -66,6 +69,12 @@ func (a *Aside) Stream() { a.req.Fields = wire.Common().Streamed(a.req.Fields) }
 func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event {
 	w := newWriter(a.env, s)
 	d := &events.Replied{Prompt: a.prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
+	a.Report.Refused = a.refusedFields
+	a.Cut = a.side == nil && a.wasCut(s, reply)
+	d.Truncated = a.Cut
+	if a.Cut && reply.Usage.Input < a.plan.Tokens.Total()/2 { // a lesson holds for every session, so it needs more proof
+		a.Report.TruncatedTo = reply.Usage.Input
+	}
 	if a.side != nil { // a client may ask for it again
 		d.Entry.Message, d.Prefilled = a.side.extras.joinPrefill(reply.Message)
 		d.Key, d.Digest = a.side.req.Key, a.side.req.history.digest
@@ -73,6 +82,27 @@ func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event
 	}
 	w.add(d)
 	return w.events
+}
+
+// wasCut reports whether the usage shows that a server read only part of a prompt of plain text. A
+// false alarm costs only a smaller prompt, so this is readier to say so than [truncated].
+func (a *Aside) wasCut(s *projections.Session, reply wire.Reply) bool {
+	const leastWindow, windowUnit, slack = 512, 1024, 8
+	read, sent := max(reply.Usage.Input, reply.CachedTokens), a.plan.Tokens.Total()
+	if read < leastWindow || sent <= read {
+		return false
+	}
+	if fillsWindow := (read+slack)%windowUnit <= slack; fillsWindow && sent-read > read/32 {
+		return true
+	}
+	if reply.CachedTokens > 0 {
+		read = reply.Usage.Input + reply.CachedTokens // not all servers count those in the usage
+	}
+	least := sent / 2
+	if s.Gauge.Model == a.req.Model { // which shows how the model counts
+		least = min(sent, ScaleOf(s, a.req.Model).ToModel(sent)) * 2 / 3
+	}
+	return read < least && sent-read >= minMissingTokens
 }
 
 // Failed returns the event for a failure, and whether to plan again after a wait.
@@ -83,6 +113,8 @@ func (a *Aside) Failed(failure *wire.Failure, relayed bool) (_ *events.ModelFail
 	switch remedy {
 	case repeat:
 		again = true
+	case adaptField:
+		again = a.limits.Adapt(failure, &a.refusedFields)
 	case shrinkPrompt:
 		again = a.side != nil && (smaller || failure.Kind == wire.KindOverflow)
 		if again && !smaller { // the refusal names no window, so this is a guess for one call

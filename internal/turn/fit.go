@@ -80,43 +80,6 @@ func isProtected(e engine.Entry) bool { return e.Pinned || e.Role == engine.Role
 
 func roundUp(n, step int) int { return (n + step - 1) / step * step }
 
-// countImages returns how many inline images may be dropped, and the size of the one
-// that may not: the newest, if it is in the turn that starts at that index.
-func countImages(messages []*engine.Entry, turn int) (droppable, keptBytes int) {
-	for i, e := range messages {
-		for _, b := range e.Content {
-			if b.Data == "" {
-				continue
-			}
-			if droppable++; i >= turn {
-				keptBytes = len(b.Data)
-			}
-		}
-	}
-	return droppable - min(1, keptBytes), keptBytes
-}
-
-// dropImages turns at most that many of the oldest images into markers, until excess
-// bytes are gone, and then on to a multiple of step. It replaces elements of messages, and
-// returns how many images went.
-func dropImages(messages []*engine.Entry, most, excess, step int) (dropped int) {
-	freed := 0
-	for i := range messages {
-		m, before := messages[i].Message, dropped
-		m.Content = slices.Clone(m.Content)
-		for j, b := range m.Content {
-			if b.Data != "" && dropped < most && (freed < excess || freed < roundUp(excess, step) && dropped < most-1) {
-				m.Content[j] = engine.Text(transcript.ImageMarker)
-				freed, dropped = freed+len(b.Data)-len(transcript.ImageMarker), dropped+1
-			}
-		}
-		if dropped > before {
-			messages[i] = new(tokens.Entry(m))
-		}
-	}
-	return dropped
-}
-
 // rejoin moves the history's last round into a turn that starts with its late
 // results, so that they are sent as results and no trimming parts them.
 func rejoin(history, turn []engine.Entry, room int) (newHistory, newTurn []engine.Entry) {

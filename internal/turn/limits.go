@@ -22,6 +22,8 @@ type Limits struct {
 	MaxOutput int `json:"maxOutput,omitempty"`
 	// NeedsOutputCap says that the model has refused the cap that a request gets by default.
 	NeedsOutputCap bool `json:"needsOutputCap,omitempty"`
+	// Refused holds the fields that the model does not take.
+	Refused wire.Refusals `json:"refused,omitempty"`
 	// Reserve is kept free for the reply, though never more than a quarter of the window.
 	Reserve   int       `json:"reserve"`
 	Threshold Threshold `json:"threshold,omitzero"`

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
@@ -50,6 +51,8 @@ type Lesson struct {
 	// Window and MaxOutput are those that a refusal named. NeedsOutputCap is as in [Limits].
 	Window, MaxOutput int
 	NeedsOutputCap    bool
+	// Refused holds the fields without which a refused request was answered.
+	Refused wire.Refusals
 	// TruncatedTo is how many tokens the model read, if that seems to be only part of the prompt.
 	TruncatedTo int
 }
@@ -67,6 +70,14 @@ type Target struct {
 func (t Target) renderer() wire.Renderer {
 	r, _ := wire.RendererNamed(t.Renderer) // the configuration has been checked
 	return r
+}
+
+// render returns the body for a prompt, and notes in its plan what that lacks.
+func (l Limits) render(prompt wire.Prompt, plan *events.Planned) (body []byte) {
+	body, plan.Lost = l.Target.renderer().Render(prompt)
+	body, adapted := l.Refused.Adapt(body)
+	plan.Adapted = string(adapted)
+	return body
 }
 
 // addressed returns a copy of a request, with its fields as its backend gets them.

@@ -36,7 +36,7 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 	turnSize := engine.TotalTokens(d.turn)
 	size, limit := engine.TotalTokens(d.history)+d.addition.Tokens, st.budget.history(turnSize)
 	estimate, checked := st.precheck(s, result, size, saved)
-	if target := st.budget.target(turnSize, pinnedTokens(d.history)); checked && st.compaction == nil && !st.limits.Threshold.Off && estimate > target {
+	if target := st.budget.target(turnSize, pinnedTokens(d.history)); checked && st.mayCompact(s) && !st.limits.Threshold.Off && estimate > target {
 		reason := engine.TargetThreshold
 		if st.historyTokens = size; estimate > limit {
 			reason = engine.TargetBudget
@@ -106,10 +106,11 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	d.plan.Tokens = st.breakdown(messages, d)
 	st.limits.capOutput(&prompt, chat, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
 	body := st.render(s, &prompt, d.plan)
-	var droppable, newest int
+	var newest int
 	if limit := min(st.limits.MaxBytes, cmp.Or(st.limits.LikelyBytes, st.limits.MaxBytes)); len(body) > limit {
-		droppable, newest = countImages(messages, len(d.history))
-		d.plan.ImagesDropped += dropImages(messages, droppable, len(body)-limit, max(1, limit/4))
+		var droppable []place
+		droppable, newest = st.droppable(d)
+		d.plan.ImagesDropped += dropAttachments(messages, droppable, len(body)-limit, max(1, limit/4))
 		prompt.Messages = st.extras.weave(messages)
 		d.plan.Tokens, body = st.breakdown(messages, d), st.render(s, &prompt, d.plan)
 	}
@@ -128,18 +129,18 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	plan.Parts = w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
 	plan.AsSent = st.forms.asSent && (s.HasWordings || len(st.forms.respelled) > 0)
 	plan.Trimmed += st.extras.omitted
+	plan.Excerpted += st.turn.cuts()
 	w.plan(plan, prompt, body, st.size, st.given)
-	st.Report.Trimmed, st.Report.ImagesDropped, st.Report.Lost = plan.Trimmed, plan.ImagesDropped, plan.Lost
+	st.Report.Losses = LossesOf(plan)
 	return Output{Events: w.events, Next: CallModel{body}}
 }
 
-func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events.Planned) (body []byte) {
+func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events.Planned) []byte {
 	// Chat has nothing that an edit makes void.
 	if st.forms.asSent && prompt.API != wire.Common() {
 		prompt.EditedFrom = st.editedFrom(s, prompt.Messages)
 	}
-	body, plan.Lost = st.limits.Target.renderer().Render(*prompt)
-	return body
+	return st.limits.render(*prompt, plan)
 }
 
 // editedFrom compares a prompt's messages with the client's view, for [wire.Prompt].

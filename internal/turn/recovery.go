@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -22,7 +23,10 @@ type recovery struct {
 	refusal                  *wire.Failure
 	overflowed, refusedBytes bool
 	// refusedParts holds the causes of [omissions] that this step has met.
-	refusedParts []wire.Cause
+	refusedParts  []wire.Cause
+	refusedFields wire.Refusals
+	// refusedBefore is from [refusedBefore].
+	refusedBefore []transcript.Fingerprint
 }
 
 // send notes a prompt's size. It refuses one that is no smaller than the last
@@ -60,6 +64,7 @@ func (st *Step) ModelFailed(s *projections.Session, failure *wire.Failure, relay
 		return st.tooBig(s, logged, failure)
 	case remedy == lowerCap:
 		st.limits.learnWindow(failure, &st.Report.Lesson)
+	case remedy == adaptField && st.limits.Adapt(failure, &r.refusedFields):
 	case remedy == repeat, remedy == omitRefused && st.omitMore(s, failure.Cause):
 	default:
 		return st.failAfter(s, logged, failure)
@@ -127,7 +132,7 @@ func (st *Step) tooManyBytes(s *projections.Session, tokens, textBytes, imageByt
 		return st.Fail(s, r.giveUp("it cannot be made small enough"))
 	case stuck:
 		return st.Fail(s, Refuse(CodeTooLarge, "messages",
-			"the prompt needs %d bytes, %d of them for its newest image, and the limit is %d (max-prompt-bytes)",
+			"the prompt needs %d bytes, %d of them for its newest attachments, and the limit is %d (max-prompt-bytes)",
 			textBytes+imageBytes, imageBytes, st.limits.MaxBytes))
 	}
 	r.ceiling = fixed + int(int64(tokens-fixed)*int64(room)/int64(textBytes)*3/4)

@@ -22,6 +22,7 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 		return nil, err
 	}
 	body, _ := renderer.Render(prompt)
+	body, _ = wire.Refusals(plan.Adapted).Adapt(body)
 	if events.Hash(body) != plan.Hash {
 		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
 	}

@@ -58,7 +58,7 @@ func (st *Step) duckCeiling(d *draft, failure *wire.Failure) (smaller bool) {
 	var cut, trimmed int
 	d.turn, cut = shrunk(d.turn, room-min(room/4, engine.TotalTokens(d.history)))
 	d.history, trimmed = trim(d.history, max(0, room-engine.TotalTokens(d.turn)), 1)
-	d.plan.Trimmed, st.budget.total = d.plan.Trimmed+cut+trimmed, target
+	d.plan.Trimmed, d.plan.Excerpted, st.budget.total = d.plan.Trimmed+cut+trimmed, d.plan.Excerpted+cut, target
 	return smaller || engine.TotalTokens(d.history)+engine.TotalTokens(d.turn) < before
 }
 

@@ -28,6 +28,7 @@ const (
 	shrinkPrompt
 	lowerCap
 	omitRefused
+	adaptField
 	restartThread
 )
 
@@ -48,8 +49,10 @@ func (r *retries) next(failure *wire.Failure, relayed bool, maxWait time.Duratio
 		return restartThread, 0
 	case failure.Kind == wire.KindOverflow, failure.Kind == wire.KindTooLarge:
 		return shrinkPrompt, 0
-	case failure.Cause == wire.CauseSignature, failure.Cause == wire.CauseImage:
+	case failure.Cause == wire.CauseSignature, failure.Cause == wire.CauseImage, failure.Cause == wire.CauseAttachment:
 		return omitRefused, 0
+	case failure.Cause == wire.CauseField:
+		return adaptField, 0
 	case failure.Cause == wire.CauseOutputCap, failure.Cause == wire.CauseCeiling:
 		r.lowered++
 		if r.lowered > maxAttempts {
@@ -79,6 +82,13 @@ func (l *Limits) learnWindow(failure *wire.Failure, lesson *Lesson) bool {
 	return true
 }
 
+// Adapt takes the field that a refusal names, adds it to met, and reports whether that is news.
+func (l *Limits) Adapt(failure *wire.Failure, met *wire.Refusals) bool {
+	before := *met
+	l.Refused, *met = l.Refused.With(failure.Field), before.With(failure.Field)
+	return *met != before && len(met.Names()) <= maxRetries
+}
+
 // lowerOutputCap takes the cap that a refusal names, or else guesses one for this request. Asked is
 // the caller's cap and sent the refused one, each 0 for none. It reports whether a lower one is left.
 func (l *Limits) lowerOutputCap(failure *wire.Failure, lesson *Lesson, asked, sent, promptTokens int) bool {
@@ -99,7 +109,7 @@ func failureEvent(prompt string, failure *wire.Failure) *events.ModelFailed {
 	return &events.ModelFailed{
 		Prompt: prompt, Kind: string(failure.Kind), Cause: string(failure.Cause), Status: failure.Status, Message: brief(failure.Message),
 		Window: failure.Limit, PromptTokens: failure.PromptTokens, PromptAtLeast: failure.PromptAtLeast,
-		Allowed: failure.Allowed, Requested: failure.Requested,
+		Field: string(failure.Field), Allowed: failure.Allowed, Requested: failure.Requested,
 	}
 }
 
@@ -107,6 +117,6 @@ func failureEvent(prompt string, failure *wire.Failure) *events.ModelFailed {
 func FailureOf(d *events.ModelFailed) *wire.Failure {
 	return &wire.Failure{
 		Kind: wire.Kind(d.Kind), Cause: wire.Cause(d.Cause), Status: d.Status, Message: d.Message,
-		Limit: d.Window, PromptTokens: d.PromptTokens, PromptAtLeast: d.PromptAtLeast, Allowed: d.Allowed, Requested: d.Requested,
+		Limit: d.Window, PromptTokens: d.PromptTokens, PromptAtLeast: d.PromptAtLeast, Allowed: d.Allowed, Field: wire.Refusals(d.Field), Requested: d.Requested,
 	}
 }

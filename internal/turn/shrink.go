@@ -69,8 +69,27 @@ func (t *openTurn) size() int {
 	return engine.TotalTokens(repaired)
 }
 
-// shrink cuts the turn down to budget, or as far as it will go. The user's request
-// and the latest round are the last to suffer.
+// usersSize counts the user's own messages, which are never cut.
+func (t *openTurn) usersSize() (size int) {
+	for _, e := range t.entries {
+		if isUser(e.Message) {
+			size += e.Tokens
+		}
+	}
+	return size
+}
+
+// cuts counts the entries that are excerpts or left out.
+func (t *openTurn) cuts() (count int) {
+	for i, e := range t.shown {
+		if e != &t.entries[i] {
+			count++
+		}
+	}
+	return count
+}
+
+// shrink cuts the turn down to budget, or as far as it will go. The latest round is the last to suffer.
 func (t *openTurn) shrink(budget int) {
 	size := t.size()
 	if size <= budget {
@@ -93,8 +112,10 @@ func (t *openTurn) shrink(budget int) {
 			excess -= t.cut(i, stubTokens)
 		}
 		for i := older; i < latest && (excess > 0 || t.entries[i].Role != engine.RoleAssistant); i++ {
-			excess -= t.sizeOf(i, i+1)
-			t.show(i, nil)
+			if !isUser(t.entries[i].Message) {
+				excess -= t.sizeOf(i, i+1)
+				t.show(i, nil)
+			}
 		}
 	}
 	if size := t.size(); size > budget {
@@ -109,7 +130,9 @@ func (t *openTurn) shrink(budget int) {
 func (t *openTurn) level(start, end, budget int) {
 	var indexes []int
 	for i := start; i < end; i++ {
-		if t.shown[i] != nil {
+		if isUser(t.entries[i].Message) {
+			budget -= t.sizeOf(i, i+1)
+		} else if t.shown[i] != nil {
 			indexes = append(indexes, i)
 		}
 	}
@@ -123,14 +146,10 @@ func (t *openTurn) level(start, end, budget int) {
 		}
 		return rank(a) - rank(b)
 	})
-	request := t.request()
 	for n, i := range indexes {
 		share := budget / (len(indexes) - n)
-		switch {
-		case t.entries[i].Role == engine.RoleAssistant:
+		if t.entries[i].Role == engine.RoleAssistant {
 			share = max(share, budget/3)
-		case i == request: // without it, the rest is of no use
-			share = max(share, stubTokens)
 		}
 		t.cut(i, share)
 		budget -= t.shown[i].Tokens
@@ -140,7 +159,7 @@ func (t *openTurn) level(start, end, budget int) {
 // cut shows at most limit tokens of an entry, and returns how many that saves.
 func (t *openTurn) cut(i, limit int) int {
 	before := t.sizeOf(i, i+1)
-	if before <= limit {
+	if before <= limit || isUser(t.entries[i].Message) {
 		return 0
 	}
 	excerpt := transcript.Excerpt(t.entries[i], limit, tokens.Message)

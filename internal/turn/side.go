@@ -41,6 +41,9 @@ func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.
 		}
 		messages, plan.Trimmed = fitSide(s, messages, plan.Budget-fixed)
 		prompt.EditedFrom = 1
+		if needed, room := engine.TotalTokens(messages), scale.ToHost(l.fullWindow())-fixed; needed > room {
+			return turnTooLong(needed, (&openTurn{entries: messages}).usersSize(), room, l)
+		}
 	}
 	prompt.Messages, prompt.Prefill = c.extras.weave(pointers(messages)), c.extras.prefill != nil
 	plan.Purpose, plan.AsSent = events.PurposeSide, form.asSent

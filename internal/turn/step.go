@@ -101,13 +101,8 @@ type Report struct {
 	SessionID, TurnID, StepID string
 	// Branch is set if the request moved the transcript to another branch.
 	Branch *events.Branched
-	// Trimmed counts the messages that the prompt lacks and no summary covers.
-	Trimmed int
-	// ImagesDropped counts the images that it has as markers.
-	ImagesDropped int
-	Compacted     bool
-	// Lost names what the request had and its backend's API has no place for.
-	Lost []string
+	Losses
+	Compacted bool
 	// Side says that the request was a side call.
 	Side bool
 	// Committed says that the reply ended the turn.
@@ -115,6 +110,17 @@ type Report struct {
 	// LikelyBytes is as in [Limits].
 	LikelyBytes int
 	Lesson
+}
+
+// Losses are all that a model did not get as it was sent, and that no summary covers. They are as in [events.Planned].
+type Losses struct {
+	Trimmed, Excerpted, ImagesDropped int
+	Lost, Adapted                     []string
+}
+
+// LossesOf returns a prompt's.
+func LossesOf(plan *events.Planned) Losses {
+	return Losses{plan.Trimmed, plan.Excerpted, plan.ImagesDropped, plan.Lost, wire.Refusals(plan.Adapted).Names()}
 }
 
 // NewStep returns a step that has yet to [Step.Start].
@@ -152,6 +158,7 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	if err != nil {
 		return refuse(err)
 	}
+	st.recovery.refusedBefore = refusedBefore(s)
 	st.forms.respelled = a.view.respelled
 	st.extras = extrasOf(s, st.req.history, a.entryIDs(st.req.history))
 	st.measureRequest(s)
@@ -200,20 +207,46 @@ func (st *Step) fitTurn(s *projections.Session) error {
 	}
 	scale := ScaleOf(s, st.req.Chat.Model)
 	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
-	st.turn.shrink(st.budget.turn)
+	// A long message of the user's leaves the turn's tool rounds a share of what it does not take.
+	most, users := max(st.budget.total, scale.ToHost(st.limits.fullWindow()))-fixed, st.turn.usersSize()
+	if st.recovery.ceiling > 0 {
+		most = st.budget.room()
+	}
+	st.turn.shrink(max(st.budget.turn, users+(most-users)/4))
 	needed := st.turn.size()
 	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.
 	if needed <= st.budget.room() || st.recovery.ceiling > 0 {
 		return nil
 	}
 	// A turn that cannot be cut further takes from the reply's reserve.
-	if room := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed; needed > room {
-		return Refuse(CodeOverflow, "messages",
-			"the current turn's %d messages need %d tokens even as excerpts, and the context window of %d tokens has room for %d",
-			len(st.turn.entries), needed, st.limits.Window, room)
+	if needed > most {
+		return turnTooLong(needed, users, most, st.limits)
 	}
 	st.budget.total = fixed + needed
 	return nil
+}
+
+func turnTooLong(needed, users, room int, l Limits) error {
+	return Refuse(CodeOverflow, "messages",
+		"Context length exceeded: the current turn needs %d tokens even with its tool results as excerpts, %d of them for the user's own messages, "+
+			"which are never cut. The context window of %d tokens has room for %d", needed, users, l.Window, room)
+}
+
+// After each failure in a row but the first, twice as many steps go without a compaction, up to maxStepsWithout.
+// After maxTimeWithout one is tried in any case.
+const (
+	maxStepsWithout = 63
+	maxTimeWithout  = 10 * time.Minute
+)
+
+// mayCompact is false once this attempt has had its compaction, and while a failing summariser is left alone.
+func (st *Step) mayCompact(s *projections.Session) bool {
+	failures := s.CompactionFailures
+	if st.compaction != nil || failures.Count == 0 || failures.Engine != st.engine.ID {
+		return st.compaction == nil
+	}
+	wait := min(1<<min(failures.Count-1, 16)-1, maxStepsWithout)
+	return failures.StepsSince > wait || wait == 0 || st.env.Now().Sub(failures.Latest) > maxTimeWithout
 }
 
 // Resume goes on from events that had to be applied first.
@@ -228,7 +261,7 @@ func (st *Step) Resume(s *projections.Session) Output {
 	if err := st.fitTurn(s); err != nil {
 		return st.Fail(s, err)
 	}
-	if overflowed {
+	if overflowed && st.mayCompact(s) {
 		return st.compact(st.budget.history(st.turn.size()), st.recovery.sentTokens, engine.TargetBudget, true)
 	}
 	return st.assemble()
@@ -264,6 +297,7 @@ func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 	if st.recovery.refusedBytes {
 		st.Report.LikelyBytes = max(st.limits.MaxBytes, st.recovery.sentBytes) // only now is it known to be low enough
 	}
+	st.Report.Refused = st.recovery.refusedFields // only now are they known to have been the cause
 	if st.redone {
 		return Output{Next: Finish{}}
 	}

@@ -44,6 +44,8 @@ type Failure struct { //nolint:errname // it is what a model call came to, as a 
 	// Allowed and Requested are the tokens that a [CauseOutputCap] or a [CauseCeiling]
 	// names, else 0.
 	Allowed, Requested int
+	// Field is the one that a [CauseField] names.
+	Field Refusals
 	// Wait is how long the upstream asks to be left alone, or 0.
 	Wait time.Duration
 }
@@ -68,6 +70,10 @@ const (
 	CauseSignature Cause = "signature"
 	// CauseImage means that the model cannot take one of the prompt's images, or so many.
 	CauseImage Cause = "image"
+	// CauseAttachment is the same for a file, a recording or the like.
+	CauseAttachment Cause = "attachment"
+	// CauseField means that the model does not take one of the request's fields, which it can do without.
+	CauseField Cause = "field"
 )
 
 // Passing reports whether waiting can help.

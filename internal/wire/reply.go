@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -86,6 +89,19 @@ type Reply struct {
 
 // Reasoned reports whether the usage counts reasoning.
 func (r Reply) Reasoned() bool { return Count(r.Details.Reasoning) > 0 }
+
+// normalEndings are servers' words for a reply that its model ended. Each has many more for other ends.
+var normalEndings = []string{"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished", "normal"}
+
+// Ending is "stop" for a reply that its model ended, and otherwise the provider's word for what did.
+func (r Reply) Ending() string {
+	if native := cmp.Or(r.NativeReason, r.FinishReason); slices.Contains(normalEndings, strings.ToLower(native)) {
+		return "stop"
+	} else if r.FinishReason == "stop" {
+		return native
+	}
+	return r.FinishReason
+}
 
 // IsCutOff reports whether the model stopped before it had finished.
 func (r Reply) IsCutOff() bool {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A summary reads at most this much of one message, and of its whole span. The rest is
-	// only indexed, so that importing a huge session does not spend a fortune unasked.
+	// A summary reads at most this much of one message that is not the user's, and of its whole span.
+	// The rest is only indexed, so that importing a huge session does not spend a fortune unasked.
 	maxReadBytes  = 4 << 10
 	maxReadTokens = 200_000
 	// minWindow is the least that a summary model is taken to read at once.
@@ -91,6 +91,9 @@ func (w *rollUp) read(a *archive, start, end int) int {
 		if r := a.entries[end-1]; r.first < a.passagesBefore(end) {
 			said := a.speakers[a.passages[r.first].speaker]
 			e := engine.Entry{Message: engine.NewMessage(said.role, transcript.Clip(r.text, maxReadBytes)), Tokens: max(1, min(r.tokens, maxReadBytes/4))}
+			if said.role == engine.RoleUser {
+				e.Message, e.Tokens = engine.NewMessage(said.role, r.text), max(1, r.tokens)
+			}
 			if said.label != string(said.role) {
 				e.Name = said.label
 			}

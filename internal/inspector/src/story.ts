@@ -197,8 +197,13 @@ export class Story {
         "warn",
         `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`,
       );
+    if (plan.excerpted)
+      this.notice(mark, "turn cut", "warn", `The host cut or left out ${count(plan.excerpted, "message")} of this turn's tool rounds.`);
     if (plan.imagesDropped)
-      this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "older image")}.`);
+      this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "attachment")}.`);
+    if (plan.lost) this.notice(mark, "not carried", "", `The backend's API has no place for: ${plan.lost.join(", ")}.`);
+    if (plan.adapted)
+      this.notice(mark, "adapted", "", `Left out or renamed, since the model refuses it: ${plan.adapted.trim().replaceAll("\n", ", ")}.`);
     if (plan.resultsPruned)
       this.notice(mark, "results cut", "", `The prompt had excerpts of ${count(plan.resultsPruned, "old tool result")}.`);
     if (plan.repaired)

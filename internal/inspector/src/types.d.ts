@@ -36,6 +36,9 @@ export interface Plan {
   budget?: number;
   repaired?: number;
   trimmed?: number;
+  excerpted?: number;
+  lost?: string[];
+  adapted?: string;
   imagesDropped?: number;
   resultsPruned?: number;
   assembleMicros?: number;
