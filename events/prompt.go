@@ -145,7 +145,9 @@ type Replied struct {
 	Thread   string `json:"thread,omitempty"`
 	Reasoned bool   `json:"reasoned,omitempty"`
 	// Prefilled is how many bytes at the start of the entry's text the client wrote, as a prefill.
-	Prefilled int `json:"prefilled,omitempty"`
+	// PrefilledBlocks is how many of its first blocks the client did, where those stay apart.
+	Prefilled       int `json:"prefilled,omitempty"`
+	PrefilledBlocks int `json:"prefilledBlocks,omitempty"`
 	// Marks is as in [Admitted]. So are Key and Digest, for a side call, which has no such event.
 	Marks  Marks  `json:"marks,omitzero"`
 	Key    string `json:"key,omitempty"`

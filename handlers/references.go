@@ -40,7 +40,7 @@ func (p *Pipeline) resolve(ctx context.Context, req turn.Request) (turn.Request,
 	chat, problem := req.Chat.Referrer.Resolve(func(id string) (engine.Message, bool) {
 		m, known := found.replies[id]
 		return m, known
-	}, found.earlier.System)
+	}, found.earlier.Setup)
 	if problem != nil {
 		return req, problem
 	}
@@ -99,7 +99,7 @@ func (p *Pipeline) takeReplies(ctx context.Context, subject string, found *refer
 				continue
 			}
 			found.replies[id] = reply.Message
-			if id == req.Chat.Previous {
+			if id == req.Chat.Previous && reply.ID != "" {
 				found.earlier, found.key = turn.EarlierThan(state, reply), state.Key
 			}
 		}

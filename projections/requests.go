@@ -35,6 +35,7 @@ type CompactionFailures struct {
 }
 
 // Named returns the reply that has one of [events.Marks.Names], as engines have rewritten it, or nil.
+// That of a side call has no id, since it is in no transcript.
 func (r *Requests) Named(mark string) *Node {
 	if n := r.named[mark]; n != nil {
 		return n.Current()
@@ -81,7 +82,12 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 			s.Latest.Turn, s.Latest.Reply = s.Turn.ID, s.Open.Nodes[len(s.Open.Nodes)-1]
 			s.Latest.Version, s.Latest.Answered = frame.Version, e.Time()
 			s.name(s.Latest.Reply, d.Marks.Names)
+			if len(d.Marks.Names) > 0 {
+				s.Latest.Reply.Asked = sinceLastReply(s.LastPrompt)
+			}
 			s.CompactionFailures.StepsSince++
+		} else {
+			s.name(&Node{Entry: d.Entry}, d.Marks.Names)
 		}
 	case *events.Compacted:
 		s.CompactionFailures = CompactionFailures{}
@@ -98,6 +104,14 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 			s.Stopped = nil
 		}
 	}
+}
+
+func sinceLastReply(prompt []*engine.Entry) []*engine.Entry {
+	start := len(prompt)
+	for start > 0 && prompt[start-1].Role != engine.RoleAssistant {
+		start--
+	}
+	return slices.Clone(prompt[start:])
 }
 
 func (r *Requests) name(reply *Node, marks []string) {

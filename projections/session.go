@@ -84,6 +84,9 @@ type Node struct {
 	Arrival events.Arrival
 	Plan    *events.Planned
 
+	// Asked is set on a reply that a client may name. It holds the end of its prompt, since the reply before.
+	Asked []*engine.Entry
+
 	replacement *Node
 }
 

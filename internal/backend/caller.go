@@ -73,21 +73,18 @@ func (c *Client) sign(req *http.Request) {
 	}
 	for name, values := range caller.Header {
 		// A client that brings its own key is talking to its own provider, which may want any header.
-		if isAmong(name, protocolHeaders) || c.clientKey && !isAmong(name, ownHeaders) {
+		if isAmong(name, protocolHeaders) && !credentialName.MatchString(name) || c.clientKey && !isAmong(name, ownHeaders) {
 			req.Header[name] = values
 		}
 	}
-	// Where both have a parameter, the operator's stands.
-	if caller.Query != "" && req.URL.RawQuery != "" {
-		query := req.URL.Query()
-		for name, values := range (&url.URL{RawQuery: caller.Query}).Query() {
-			if !query.Has(name) {
-				query[name] = values
-			}
+	query := req.URL.Query()
+	for parameter := range strings.SplitSeq(caller.Query, "&") {
+		escaped, _, _ := strings.Cut(parameter, "=")
+		name, err := url.QueryUnescape(escaped)
+		// Where both have a parameter, the operator's stands.
+		if err == nil && name != "" && !query.Has(name) && (c.clientKey || !credentialName.MatchString(name)) {
+			req.URL.RawQuery = strings.TrimPrefix(req.URL.RawQuery+"&"+parameter, "&")
 		}
-		req.URL.RawQuery = query.Encode()
-	} else if caller.Query != "" {
-		req.URL.RawQuery = caller.Query
 	}
 }
 

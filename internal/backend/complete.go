@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
@@ -39,6 +40,7 @@ func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, erro
 		err = c.publish(err, resp.Header)
 		if failure, failed := errors.AsType[*wire.Failure](err); failed {
 			noticeRefusedPart(failure, call.Body)
+			failure.API, failure.InStream = string(c.api), resp.StatusCode == http.StatusOK
 		}
 		return wire.Reply{}, err
 	}
@@ -106,6 +108,7 @@ func (c *Client) publish(err error, header http.Header) error {
 	if c.api == APIResponses {
 		noticeForgotten(e)
 	}
+	e.Original, _ = engine.ParseJSON([]byte(c.redact(string(e.Original)))) // absent if a secret was no string
 	takeWait(e, header, time.Now())
 	for _, field := range []*string{&e.Message, &e.Type, &e.Code, &e.Param, &e.RetryAfter} {
 		// Redact first: clipping could leave half a key that no longer matches.

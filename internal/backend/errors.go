@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
@@ -34,6 +35,9 @@ func parseError(status int, body []byte) *wire.Failure {
 	e := &wire.Failure{Status: status}
 	var detail gjson.Result
 	if json.Valid(body) {
+		if len(body) <= 2*maxMessageBytes {
+			e.Original, _ = engine.ParseJSON(body) // it is valid
+		}
 		detail = errorDetail(gjson.ParseBytes(body))
 		e.Message = errorMessage(detail)
 		e.Type = cmp.Or(detail.Get("type").Str, detail.Get("status").Str)

@@ -111,7 +111,7 @@ func forwardBytes(w http.ResponseWriter, body io.Reader) error {
 // cookies, or describe an encoding that the transport has already undone.
 func isSafeHeader(name string) bool {
 	switch name {
-	case "Content-Type", "Cache-Control", "Retry-After", "Retry-After-Ms", "X-Should-Retry", "Openai-Processing-Ms", "Openai-Version", "X-Accel-Buffering":
+	case "Content-Type", "Cache-Control", "Retry-After", "Retry-After-Ms", "Openai-Processing-Ms", "Openai-Version", "X-Accel-Buffering":
 		return true
 	}
 	return isAmong(name, accountHeaderNames)
@@ -119,7 +119,7 @@ func isSafeHeader(name string) bool {
 
 // accountHeaderNames identify a call to its provider, and tell what is left of a rate limit.
 var accountHeaderNames = []string{
-	"X-Request-Id", "Request-Id", "X-Ratelimit-", "Anthropic-Ratelimit-", "X-Codex-", "X-Reasoning-Included", "X-Models-Etag",
+	"X-Request-Id", "Request-Id", "X-Should-Retry", "X-Ratelimit-", "Anthropic-Ratelimit-", "X-Codex-", "X-Reasoning-Included", "X-Models-Etag",
 }
 
 // accountHeaders returns those that still hold when the gateway has written the response itself.

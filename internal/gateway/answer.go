@@ -63,7 +63,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, req *wire.Reque
 // failAnswer reports err inside the stream if that is where the client looks, and otherwise returns it.
 func (g *Gateway) failAnswer(out *responder, r *http.Request, err error) error {
 	failure := g.describe(r, err)
-	problem := failure.problem()
+	problem := failure.problem(out.req.API)
 	problem.Stream, problem.Begun = out.req.Stream, out.begun
 	status, _, events := out.req.API.Refuse(problem)
 	if !out.stream.started && status != http.StatusOK {

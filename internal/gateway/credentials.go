@@ -1,7 +1,11 @@
 package gateway
 
 import (
+	"maps"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -20,10 +24,19 @@ func (g *Gateway) modelsFor(r *http.Request, _ wire.API) *backend.Router {
 func (g *Gateway) modelsAs(r *http.Request, api wire.API, model string, answered func(http.Header)) *backend.Router {
 	header := r.Header.Clone()
 	header.Del(tokenHeader)
-	for name, token := range offeredTokens(r) {
-		if _, isOurs := g.grantOf(token); isOurs {
-			header.Del(name)
+	// A client may put its one key in several places, with a scheme before it or not.
+	holdsToken := func(value string) bool {
+		_, isOurs := g.grantOf(value[strings.LastIndexByte(value, ' ')+1:])
+		if !isOurs {
+			_, isOurs = g.grantOf(strings.TrimPrefix(value, "Bearer "))
 		}
+		return isOurs
 	}
-	return g.modelsFor(r, api).For(&backend.Caller{API: api, Model: model, Header: header, Query: r.URL.RawQuery, Answered: answered})
+	maps.DeleteFunc(header, func(_ string, values []string) bool { return slices.ContainsFunc(values, holdsToken) })
+	query := slices.DeleteFunc(strings.Split(r.URL.RawQuery, "&"), func(parameter string) bool {
+		_, escaped, _ := strings.Cut(parameter, "=")
+		value, _ := url.QueryUnescape(escaped) // a server could not read it either
+		return holdsToken(value)
+	})
+	return g.modelsFor(r, api).For(&backend.Caller{API: api, Model: model, Header: header, Query: strings.Join(query, "&"), Answered: answered})
 }

@@ -28,8 +28,8 @@ type apiError struct {
 	retryAfter                 string
 	// lasting says that the same request would only be refused again.
 	lasting bool
-	// overflow and overloaded are as in [wire.Problem].
-	overflow, overloaded bool
+	// failure is set if the error is a provider's.
+	failure *wire.Failure
 	// whole says that the message quotes nothing unchecked, and is not to be clipped.
 	whole bool
 }
@@ -78,7 +78,7 @@ func (g *Gateway) describe(r *http.Request, err error) *apiError {
 		lasting := e.Cause == wire.CauseQuota || e.Cause == wire.CauseCeiling
 		return &apiError{
 			status: e.Status, kind: e.Type, code: cmp.Or(e.Code, "upstream_"+string(e.Kind)), param: e.Param, message: e.Message,
-			retryAfter: e.RetryAfter, lasting: lasting, overflow: e.Kind == wire.KindOverflow, overloaded: e.Cause == wire.CauseOverloaded,
+			retryAfter: e.RetryAfter, lasting: lasting, failure: e,
 		}
 	}
 	switch {
@@ -105,10 +105,16 @@ type ErrorBody struct {
 	} `json:"error"`
 }
 
-func (e *apiError) problem() wire.Problem {
+func (e *apiError) problem(api wire.API) wire.Problem {
 	p := wire.Problem{
 		Status: e.status, Type: e.kind, Code: e.code, Param: e.param, Message: e.message,
-		Overflow: e.overflow || e.code == string(turn.CodeOverflow), Overloaded: e.overloaded || e.code == codeOverloaded,
+		Overflow: e.code == string(turn.CodeOverflow), Overloaded: e.code == codeOverloaded,
+	}
+	if f := e.failure; f != nil {
+		p.Overflow, p.Overloaded = f.Kind == wire.KindOverflow, f.Cause == wire.CauseOverloaded
+		if f.API == api.Name() && f.Original != "" {
+			p.Original, p.InStream = f.Original, f.InStream
+		}
 	}
 	if !e.whole {
 		p.Message = transcript.Clip(e.message, maxErrorBytes)
@@ -118,7 +124,7 @@ func (e *apiError) problem() wire.Problem {
 
 // body is the error as an [ErrorBody].
 func (e *apiError) body() []byte {
-	_, body, _ := wire.Common().Refuse(e.problem())
+	_, body, _ := wire.Common().Refuse(e.problem(wire.Common()))
 	return []byte(body)
 }
 
@@ -132,7 +138,7 @@ func (g *Gateway) sendError(w http.ResponseWriter, r *http.Request, err error) {
 	case e.lasting, e.code == string(turn.CodeKeyConflict), e.code == codeDamaged, e.code == backend.CodeCommandFailed:
 		w.Header().Set("X-Should-Retry", "false") // OpenAI's clients would otherwise retry these statuses
 	}
-	problem := e.problem()
+	problem := e.problem(apiOf(r))
 	problem.Stream = r.Header.Get("Accept") == "text/event-stream" // the body may not have been read
 	if status, body, events := apiOf(r).Refuse(problem); status == http.StatusOK {
 		_ = (&eventStream{w: w}).events(events...) // there is nobody left to tell of a failure

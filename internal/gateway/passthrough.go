@@ -65,6 +65,9 @@ func (g *Gateway) readInference(w http.ResponseWriter, r *http.Request) (*infere
 	if err != nil {
 		return nil, err
 	}
+	if cleaned := apiOf(r).WithoutMadeUp(object); cleaned != object {
+		object, body = cleaned, []byte(cleaned)
+	}
 	given := object.Get("model")
 	model, isText := given.Text()
 	if !isText && given != "" && given != "null" {

@@ -58,8 +58,9 @@ func (g *Gateway) passOr(w http.ResponseWriter, r *http.Request, api wire.API, p
 			return problem
 		}
 		return translate(req)
-	case name != "":
-		body = []byte(wire.WithModel(parsed, name))
+	}
+	if cleaned := api.WithoutMadeUp(parsed); name != "" || cleaned != parsed {
+		body = []byte(wire.WithModel(cleaned, cmp.Or(name, model)))
 	}
 	return forward(client, w, r, cmp.Or(path, client.Path()), jsonType, body)
 }

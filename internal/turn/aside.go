@@ -76,8 +76,9 @@ func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event
 		a.Report.TruncatedTo = reply.Usage.Input
 	}
 	if a.side != nil { // a client may ask for it again
-		d.Entry.Message, d.Prefilled = a.side.extras.joinPrefill(reply.Message)
+		d.Entry.Message = a.side.extras.joinPrefill(a.req.API, reply.Message, d)
 		d.Key, d.Digest = a.side.req.Key, a.side.req.history.digest
+		d.Marks.Names = a.side.req.nameMarks(reply)
 		w.response(d, a.req.API, reply)
 	}
 	w.add(d)

@@ -12,10 +12,12 @@ import (
 )
 
 // A line of a reply counts as quoted only if it has minQuoteBytes. In a lone message, which a
-// user may have typed, it needs minLoneQuoteBytes.
+// user may have typed, it needs minLoneQuoteBytes. More than maxOpeningMessages in a row are not
+// such a message with its reminders, but questions that a compaction has kept.
 const (
-	minQuoteBytes     = 8
-	minLoneQuoteBytes = 24
+	maxOpeningMessages = 4
+	minQuoteBytes      = 8
+	minLoneQuoteBytes  = 24
 )
 
 // placeCompacted places a history that shares no message with the session, if it is the
@@ -149,7 +151,7 @@ const maxSummaryMessages = 64
 // quoting returns how many of the first messages it takes to quote a reply, or 0.
 func (h *history) quoting(reply engine.Message) int {
 	least := minQuoteBytes
-	if h.past == 0 {
+	if h.past == 0 && len(h.messages) <= maxOpeningMessages {
 		least = minLoneQuoteBytes
 	}
 	for _, line := range gist(reply) {

@@ -135,24 +135,30 @@ func (x extras) weave(messages []*engine.Entry) []*engine.Entry {
 	return woven
 }
 
-// joinPrefill returns a reply as its client will send it back, with the prefill before it, and
-// how many bytes that adds. Some servers repeat the prefill themselves.
-func (x extras) joinPrefill(reply engine.Message) (_ engine.Message, added int) {
-	if x.prefill == nil || strings.HasPrefix(reply.Text(), x.prefill.Text()) {
-		return reply, 0
+// joinPrefill returns a reply as its client will send it back, with the prefill before it, and notes in
+// its event how much that adds. Some servers repeat the prefill themselves.
+func (x extras) joinPrefill(api wire.API, reply engine.Message, d *events.Replied) engine.Message {
+	if x.prefill == nil {
+		return reply
+	}
+	if whole, apart := api.Continued(x.prefill.Message, reply); apart {
+		d.PrefilledBlocks = len(x.prefill.Content)
+		return whole
 	}
 	at := slices.IndexFunc(reply.Content, func(b engine.Block) bool { return b.Type == engine.BlockText })
-	if at < 0 {
-		return reply, 0
+	if at < 0 || strings.HasPrefix(reply.Text(), x.prefill.Text()) {
+		return reply
 	}
 	reply.Content = slices.Clone(reply.Content)
 	reply.Content[at].Text = x.prefill.Text() + reply.Content[at].Text
-	return reply, len(x.prefill.Text())
+	d.Prefilled = len(x.prefill.Text())
+	return reply
 }
 
 // ReplyOf returns a logged reply as the model gave it, without its client's prefill.
 func ReplyOf(d *events.Replied) engine.Message {
 	reply := d.Entry.Message
+	reply.Content = reply.Content[min(max(d.PrefilledBlocks, 0), len(reply.Content)):]
 	at := slices.IndexFunc(reply.Content, func(b engine.Block) bool { return b.Type == engine.BlockText })
 	if d.Prefilled > 0 && at >= 0 && d.Prefilled <= len(reply.Content[at].Text) {
 		reply.Content = slices.Clone(reply.Content)

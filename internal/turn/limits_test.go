@@ -173,8 +173,11 @@ func TestTextIsCutToTheByteBudgetOrRefused(t *testing.T) {
 	d.limits.MaxBytes = 4000
 	d.onPrompt = func(body []byte) { assert.LessOrEqual(t, len(body), 4000) }
 	d.seed(user(words("old", 3000)), assistant("ok"))
-	_, err := d.chat(d.request("", "", user(words("new", 3000))), says(assistant("ok")))
+	_, err := d.chat(d.request("", "", user(words("new", 500))), says(assistant("ok")))
 	require.NoError(t, err)
+
+	_, err = d.chat(d.request("", "", user(words("new", 3000))), nil)
+	requireRefusal(t, err, turn.CodeTooLarge)
 
 	_, err = d.chat(d.request("", words("rule", 1000), user("Hi.")), nil)
 	requireRefusal(t, err, turn.CodeTooLarge)

@@ -88,7 +88,7 @@ func TestAnyHistoryBecomesAValidPromptWithinBudget(t *testing.T) {
 
 		// Each request is a new turn, or answers some of the calls that the last reply made.
 		var pending []engine.Block
-		tag := ""
+		tag, asked := "", 0
 		for step := range rapid.IntRange(1, 5).Draw(t, "steps") {
 			var messages []engine.Message
 			for _, call := range pending[:len(pending)-rapid.IntRange(0, len(pending)).Draw(t, "unanswered")] {
@@ -100,9 +100,10 @@ func TestAnyHistoryBecomesAValidPromptWithinBudget(t *testing.T) {
 				tag, kept = fmt.Sprintf("Q%d ", step), 1
 				messages = append(messages, user(tag+anyText(t, window)))
 				messages[0].Content = append(messages[0].Content, pick(t, "attached", nil, nil, []engine.Block{image})...)
+				asked = tokens.Message(messages[0])
 			} else if rapid.IntRange(0, 4).Draw(t, "idle") == 4 {
 				d.write(turn.Abandon(d.s, d.env, engine.LegacyID)...)
-				tag = ""
+				tag, asked = "", 0
 			}
 			reply := pick(t, "reply", anyCalls(t, window), assistant(anyText(t, window)))
 			pending = reply.ToolCalls()
@@ -113,15 +114,15 @@ func TestAnyHistoryBecomesAValidPromptWithinBudget(t *testing.T) {
 				require.True(t, slices.ContainsFunc(chat.Messages, func(m engine.Message) bool {
 					return m.Role == engine.RoleUser && strings.HasPrefix(m.Text(), tag)
 				}) || tag == "", "the request %q is missing from: %s", tag, show(chat.Messages...))
-				if last := messages[len(messages)-1]; len(system) < window/2 && kept == 1 && tokens.Message(last) < window/4 {
-					require.Equal(t, last.Text(), chat.Messages[len(chat.Messages)-1].Text(), "a request with room to spare was cut")
+				if last := messages[len(messages)-1]; kept == 1 {
+					require.Equal(t, last.Text(), chat.Messages[len(chat.Messages)-1].Text(), "the user's message was cut")
 				}
 				return wire.Reply{Message: reply}, nil
 			})
 			if err != nil {
 				const stubTokens = 64
 				requireRefusal(t, err, turn.CodeOverflow)
-				require.Greater(t, tokens.Text(system+fields)+(kept+1)*stubTokens, window, "refused, though it could fit: %v", err)
+				require.Greater(t, tokens.Text(system+fields)+asked+(kept+1)*stubTokens, window-window/32, "refused, though it could fit: %v", err)
 				return
 			}
 		}

@@ -26,12 +26,12 @@ func (r Request) nameMarks(reply wire.Reply) (marks []string) {
 type Earlier struct {
 	messages     []engine.Message
 	instructions []wire.Instruction
-	// System is that of the request which the reply answered.
-	System engine.JSON
+	// Setup is that of the request which the reply answered.
+	wire.Setup
 }
 
 // EarlierThan returns the conversation that ends with a reply. Its messages are numbered below zero,
-// since no request had them. Its instructions are those that the session's latest prompt has kept.
+// since no request had them.
 func EarlierThan(s *projections.Session, reply *projections.Node) (e Earlier) {
 	var branch []*projections.Node
 	for n := reply; n != nil; n = n.Parent {
@@ -39,20 +39,9 @@ func EarlierThan(s *projections.Session, reply *projections.Node) (e Earlier) {
 	}
 	slices.Reverse(branch)
 	if asked := lastRequestIn(branch); asked != nil {
-		e.System = literalValue(s, asked.Plan.System)
+		e.Setup = wire.Setup{System: literalValue(s, asked.Plan.System), Tools: literalValue(s, asked.Plan.Tools)}
 	}
-	// An instruction at the end of the latest prompt comes before the reply to it.
-	before, waiting := map[string][]engine.Message{}, []engine.Message(nil)
-	for _, entry := range s.LastPrompt {
-		if entry.Role == wire.RoleSystem {
-			waiting = append(waiting, entry.Message)
-		} else if s.Node(entry.ID) != nil && entry.Role != engine.RoleCompactionSummary {
-			before[entry.ID], waiting = waiting, nil
-		}
-	}
-	if latest := s.Latest.Reply; latest != nil {
-		before[latest.ID] = waiting
-	}
+	before := instructionsIn(s, branch)
 	items := slices.DeleteFunc(itemsOf(branch), func(n *projections.Node) bool { return !isVisible(n) })
 	items = items[:slices.Index(items, reply)+1]
 	for i, n := range items {
@@ -64,6 +53,26 @@ func EarlierThan(s *projections.Session, reply *projections.Node) (e Earlier) {
 		e.messages = append(e.messages, m)
 	}
 	return e
+}
+
+// instructionsIn returns those that came with a branch's requests, by the id of the entry that follows each.
+func instructionsIn(s *projections.Session, branch []*projections.Node) map[string][]engine.Message {
+	before, had := map[string][]engine.Message{}, map[string]bool{}
+	for _, reply := range branch {
+		var waiting []engine.Message
+		summarised := false
+		for _, e := range append(slices.Clip(reply.Asked), &reply.Entry) {
+			switch {
+			case e.Role == engine.RoleCompactionSummary:
+				summarised = true // so older instructions come right after it
+			case e.Role == wire.RoleSystem && (!summarised || !had[e.Text()]):
+				waiting, had[e.Text()] = append(waiting, e.Message), true
+			case len(waiting) > 0 && s.Node(e.ID) != nil:
+				before[e.ID], waiting = waiting, nil
+			}
+		}
+	}
+	return before
 }
 
 // After returns a request that has only what came since, with the earlier conversation before it.

@@ -301,16 +301,15 @@ func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 	if st.redone {
 		return Output{Next: Finish{}}
 	}
-	message, prefilled := st.extras.joinPrefill(reply.Message)
+	replied := &events.Replied{Usage: reply.Usage}
+	message := st.extras.joinPrefill(st.req.Chat.API, reply.Message, replied)
 	entries := st.env.entries(message)
 	w := newWriter(st.env, s)
 	if truncated(s, reply) {
 		st.Report.TruncatedTo = reply.Usage.Input
 	}
-	replied := &events.Replied{
-		Entry: entries[0], Prefilled: prefilled, Usage: reply.Usage, Truncated: st.Report.TruncatedTo > 0,
-		Marks: st.req.replyMarks(s, message, reply.Message),
-	}
+	replied.Entry, replied.Truncated = entries[0], st.Report.TruncatedTo > 0
+	replied.Marks = st.req.replyMarks(s, message, reply.Message)
 	replied.Marks.Names = st.req.nameMarks(reply)
 	w.response(replied, st.req.Chat.API, reply)
 	NoteThread(replied, s.TurnPrompt(s.Version).Plan, reply)
@@ -337,7 +336,7 @@ func (st *Step) Stopped(s *projections.Session, err error, seen string) Output {
 	if s.Step.ID != st.Report.StepID || strings.TrimSpace(seen) == "" {
 		return st.Fail(s, err)
 	}
-	partial, _ := st.extras.joinPrefill(engine.NewMessage(engine.RoleAssistant, seen))
+	partial := st.extras.joinPrefill(st.req.Chat.API, engine.NewMessage(engine.RoleAssistant, seen), &events.Replied{})
 	partial.Extra = `{"stopReason":"aborted"}`
 	return Output{Events: failStep(s, st.env, &events.StepFailed{Reason: brief(err.Error()), Partial: &partial}), Next: Finish{err}}
 }

@@ -45,6 +45,12 @@ type Requests interface {
 	// Echoed returns a client's echo of a reply as it is to be kept. It lacks what the gateway
 	// made up for that client, and has what the gateway noted of the reply.
 	Echoed(echo, reply engine.Message) engine.Message
+	// Continued returns a reply after all the blocks of its prefill, if that is how a client sends the two back.
+	// Otherwise their texts are one.
+	Continued(prefill, reply engine.Message) (_ engine.Message, apart bool)
+	// WithoutMadeUp returns a body that is to pass through, without the ids and signatures that the gateway
+	// gave its client for another API's model.
+	WithoutMadeUp(body engine.JSON) engine.JSON
 }
 
 // Replies writes to a client.

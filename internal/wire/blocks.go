@@ -44,6 +44,13 @@ func NewReply(api string, blocks []engine.Block) engine.Message {
 	return m
 }
 
+// Concat returns a reply with the blocks of an earlier one before its own.
+func Concat(api string, earlier, reply engine.Message) engine.Message {
+	whole := NewReply(api, slices.Concat(earlier.Content, reply.Content))
+	reply.Content, reply.Extra = whole.Content, reply.Extra.With(keepKey, whole.Extra.Get(keepKey))
+	return reply
+}
+
 // PlainReasoning is the signature of reasoning that any model may be shown.
 const PlainReasoning = "reasoning_content"
 

@@ -3,6 +3,8 @@ package wire
 import (
 	"fmt"
 	"time"
+
+	"github.com/turnpipe/turnpipe/engine"
 )
 
 // Kind says what a failure means, whatever status it came under.
@@ -46,6 +48,11 @@ type Failure struct { //nolint:errname // it is what a model call came to, as a 
 	Allowed, Requested int
 	// Field is the one that a [CauseField] names.
 	Field Refusals
+	// Original is the error as it came, if it is JSON of a modest size, and API names the backend's. InStream
+	// says that it came under 200.
+	Original engine.JSON
+	API      string
+	InStream bool
 	// Wait is how long the upstream asks to be left alone, or 0.
 	Wait time.Duration
 }

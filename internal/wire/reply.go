@@ -122,6 +122,9 @@ type Problem struct {
 	Type, Code, Param, Message string
 	// Overflow says that a shorter prompt would be accepted, and Overloaded that a later one may be.
 	Overflow, Overloaded bool
+	// Original is the provider's own error, if that speaks the client's API. InStream says that it came in a stream.
+	Original engine.JSON
+	InStream bool
 	// Stream says that the client asked for one, and Begun that it has been sent an event.
 	Stream, Begun bool
 }

@@ -45,10 +45,13 @@ type Request struct {
 type Referrer interface {
 	// IDs returns those that it names, the latest first.
 	IDs() []string
-	// Resolve returns the request with the parts that find has a reply for. Inherited is the
-	// System of the request that Previous answered.
-	Resolve(find func(id string) (engine.Message, bool), inherited engine.JSON) (*Request, *FieldError)
+	// Resolve returns the request with the parts that find has a reply for. Inherited is that
+	// of the request that Previous answered.
+	Resolve(find func(id string) (engine.Message, bool), inherited Setup) (*Request, *FieldError)
 }
+
+// Setup is the System and the Tools of a request.
+type Setup struct{ System, Tools engine.JSON }
 
 // Referable is an API whose clients can name an earlier reply and leave it out.
 type Referable interface {

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -165,4 +167,31 @@ func TestTokensAreCountedByTheBackendOrElseEstimated(t *testing.T) {
 	assert.Empty(t, append(sessionKeys(own), sessionKeys(other)...))
 	models := fetch(other, "/v1/models", "Anthropic-Version", "2023-06-01").OK()
 	assert.Equal(t, `["model","test-model",false]`, models.Get("[data.0.type,first_id,has_more]").Raw)
+}
+
+func TestWhatWasMadeUpForAClientNeverReachesItsOwnProvider(t *testing.T) {
+	t.Parallel()
+	own := startProvider(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"content":[],"output":[]}`) })
+	g, _ := startCanned(t, "openai", []string{`{"choices":[{"message":{"reasoning":"Hm.","content":"\n\n","tool_calls":[{"id":"a","function":{"name":"f"}}]}}]}`},
+		configFlag(t, "backends: {a: {url: %q, api: anthropic}, r: {url: %[1]q, api: responses}}\nmodels: {claude: {backend: a}, gpt: {backend: r}}", own.url))
+
+	request := requestTo("messages", false, "Hi")
+	request["max_tokens"], request["thinking"] = 2000, tn.Object{"type": "enabled", "budget_tokens": 1024}
+	content := g.Do(http.MethodPost, "/auto/v1/messages", request).OK().Get("content").Value()
+	request["model"], request["messages"] = "claude", []any{
+		tn.User("Hi"), tn.Object{"role": "assistant", "content": content}, tn.Object{"role": "user", "content": []any{tn.Object{"type": "tool_result", "tool_use_id": "a"}}},
+	}
+	g.Do(http.MethodPost, "/auto/v1/messages", request).OK()
+	assert.Equal(t, `[["tool_use"]]`, gjson.Get(own.takeOne(t).body, "[thinking,messages.1.content.#.type]").Raw, "a loop with no thinking takes no budget")
+
+	input := requestTo("responses", false, "Hi")
+	output := g.Do(http.MethodPost, "/auto/v1/responses", input).OK().Get("output").Value().([]any)
+	input["model"], input["input"] = "gpt", slices.Concat(dialogue("Hi"), output, []any{tn.Object{"type": "function_call_output", "call_id": "a", "output": ""}})
+	for path, body := range map[string]tn.Object{
+		"/v1/messages": request, "/auto/v1/messages/count_tokens": request, "/auto/v1/responses": input, "/v1/responses": input, "/v1/responses/compact": input,
+	} {
+		require.Contains(t, jsonText(t, body), "turnpipe")
+		g.Do(http.MethodPost, path, body).OK()
+		assert.NotContains(t, own.takeOne(t).body, "turnpipe", path)
+	}
 }

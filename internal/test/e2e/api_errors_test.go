@@ -123,3 +123,20 @@ func TestAnAgentsPromptIsTriedBeforeItIsCutToAGuessedWindow(t *testing.T) {
 	g.Do(http.MethodPost, "/s/other/v1/messages", requestTo("messages", false, texts...)).OK()
 	assert.Len(t, g.Model.Rejected(), 1, "the window has been learned")
 }
+
+func TestAProvidersOwnErrorReachesAClientOfItsAPIWhole(t *testing.T) {
+	t.Parallel()
+	const limit = `{"type":"error","error":{"type":"usage_limit_reached","message":"Your usage limit is used up.","resets_at":7},"request_id":"r"}`
+	for api, route := range map[string]string{"anthropic": "messages", "responses": "responses"} {
+		g := tn.Start(t, tn.Options{Flags: []string{"--upstream-api", api}, Model: testmodel.Config{API: api, Respond: func(*testmodel.Call) testmodel.Response {
+			return testmodel.Response{Status: http.StatusTooManyRequests, Body: limit, Header: http.Header{"X-Should-Retry": {"false"}}}
+		}}})
+		reply := g.Do(http.MethodPost, "/auto/v1/"+route, requestTo(route, true, "Hi"))
+		assert.Equal(t, `429 false ["usage_limit_reached",7,"r"]`,
+			fmt.Sprint(reply.Status, " ", reply.Header.Get("X-Should-Retry"), " ", reply.Get("[error.type,error.resets_at,request_id]").Raw))
+	}
+	g, _ := startCanned(t, "responses", []string{typedStream(`{"type":"response.created","response":{}}`,
+		`{"type":"response.failed","response":{"status":"failed","error":{"code":"invalid_prompt","message":"No."}}}`)})
+	events := eventsIn(g.Do(http.MethodPost, "/auto/v1/responses", requestTo("responses", true, "Hi")).OK().Body)
+	assert.Equal(t, "invalid_prompt", events[len(events)-1].Get("response.error.code").Str)
+}

@@ -100,11 +100,13 @@ models: {m: {backend: own}, other: {backend: other}, paid: {backend: paid}}`, ow
 	assert.Equal(t, "||", credentials(other))
 
 	request = requestTo("messages", false, "Hi")
-	agent.Do(http.MethodPost, "/s/b/v1/messages", request, "Authorization", "Bearer "+gatewayToken).OK()
-	assert.Equal(t, "||", credentials(own))
+	agent.Do(http.MethodPost, "/s/b/v1/messages?key="+gatewayToken, request, "Authorization", gatewayToken, "X-Api-Key", gatewayToken, "Api-Key", gatewayToken).OK()
+	assert.NotContains(t, fmt.Sprint(own.takeOne(t)), gatewayToken)
 	request["model"] = "paid"
 	agent.Do(http.MethodPost, "/s/c/v1/messages", request, subscription...).OK()
 	assert.Equal(t, "|"+providerKey+"|", credentials(paid))
+	agent.Do(http.MethodPost, "/s/c/v1/messages?api-key="+clientKey, request, append(subscription, "X-Openai-Api-Key", clientKey)...).OK()
+	assert.NotContains(t, fmt.Sprint(paid.takeOne(t)), clientKey)
 
 	refused := agent.Do(http.MethodPost, "/s/c/v1/messages", request, "X-Api-Key", clientKey)
 	require.Equal(t, http.StatusUnauthorized, refused.Status)

@@ -89,3 +89,18 @@ func TestAReferenceToAnItemIsThatItem(t *testing.T) {
 		assert.Equal(t, []string{"Hi", "Hello.", "More", "Hello."}, column(g.Session(keyOf(t, next)).Messages(), "content"))
 	}
 }
+
+func TestABranchOfResponsesKeepsItsOwnInstructionsAndTools(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{})
+	after := func(previous any, input ...any) any {
+		return g.Do(http.MethodPost, "/auto/v1/responses", tn.Object{"model": "m", "previous_response_id": previous, "input": input}).OK().Get("id").Str
+	}
+	first := after(nil, tn.Object{"type": "additional_tools", "role": "developer", "tools": []any{tn.Object{"type": "function", "name": "read"}}}, tn.User("One"))
+	third := after(after(first, tn.Object{"role": "developer", "content": "In French."}, tn.User("Two")), tn.User("Three"))
+	after(first, tn.User("Other"))
+	assert.NotContains(t, sentText(lastTurnCall(g)), "French")
+	after(third)
+	assert.Equal(t, "[System message]\nIn French.", sentTexts(lastTurnCall(g))[2])
+	assert.Equal(t, "read", gjson.GetBytes(lastTurnCall(g).Body, "tools.0.function.name").Str)
+}

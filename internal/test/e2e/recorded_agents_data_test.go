@@ -42,7 +42,7 @@ func TestRealDataClaudeCodeAndCodexPlayThroughAuto(t *testing.T) {
 				// The child's answer interrupts a reply, of which Codex keeps only the reasoning.
 				requests: []int{0, 1, 2, 3, 4, 6, 7, 8, 9, 10}, compactions: 1,
 				transcript: codexOpening + `tool {"task_name":"/root/child"} | assistant | user child done 6 | assistant done 7 | ` +
-					"user four BIG | assistant answer 8 | user again after compaction | assistant answer 11",
+					"user four BIG | assistant answer 8 | user after compaction | assistant answer 10 | user again after compaction | assistant answer 11",
 			},
 			{requests: []int{5}, transcript: codexOpening + "tool aborted | user child task | assistant child done 6"},
 		}},

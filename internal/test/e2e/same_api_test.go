@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -177,16 +179,99 @@ func TestOneAPIOnBothSidesLosesNothingEitherWay(t *testing.T) {
 
 func TestAPausedTurnGoesOnFromItsServerTools(t *testing.T) {
 	t.Parallel()
-	const paused = `[{"type":"server_tool_use","id":"srvtoolu_1","name":"web_search","input":{}}]`
-	g, provider := startCanned(t, "anthropic", []string{
-		`{"content":` + paused + `,"stop_reason":"pause_turn"}`, `{"content":[{"type":"text","text":"Found."}],"stop_reason":"end_turn"}`,
-	})
-	const opening = `{"model":"m","max_tokens":9,"messages":[{"role":"user","content":"Search."}`
-	assert.Equal(t, "pause_turn", g.Do(http.MethodPost, "/auto/v1/messages", opening+"]}").OK().Get("stop_reason").Str)
-	second := opening + `,{"role":"assistant","content":` + paused + `}]}`
-	assert.Equal(t, "Found.", g.Do(http.MethodPost, "/auto/v1/messages", second).OK().Get("content.0.text").Str)
-	assert.JSONEq(t, second, provider.take()[1].body)
-	assert.Len(t, sessionKeys(g), 1)
+	parts := []string{
+		`[{"type":"text","text":"Looking."},{"type":"server_tool_use","id":"s1","name":"web_search","input":{}}]`,
+		`[{"type":"web_search_tool_result","tool_use_id":"s1","content":[]}]`, `[{"type":"text","text":"Found."}]`,
+	}
+	var replies []string
+	for i, reason := range []string{"pause_turn", "pause_turn", "end_turn"} {
+		replies = append(replies, `{"content":`+parts[i]+`,"stop_reason":"`+reason+`"}`)
+	}
+	g, provider := startCanned(t, "anthropic", replies)
+	history := []string{`{"role":"user","content":"Search."}`}
+	post := func() tn.Response {
+		request := `{"model":"m","max_tokens":9,"messages":` + list(history...) + "}"
+		reply := g.Do(http.MethodPost, "/auto/v1/messages", request).OK()
+		assert.JSONEq(t, request, provider.takeOne(t).body)
+		return reply
+	}
+	for i, part := range parts {
+		assert.JSONEq(t, replies[i], post().Body)
+		history = append(history, `{"role":"assistant","content":`+part+`}`)
+	}
+	history = append(history, `{"role":"user","content":"Thanks."}`)
+	assert.Empty(t, post().Header.Get("X-Session-Branched"))
+	require.Len(t, sessionKeys(g), 1)
+	assert.Equal(t, []string{"Search.", "Looking.Found.", "Thanks.", "Found."}, column(g.Session(sessionKeys(g)[0]).Messages(), "content"))
+}
+
+func TestUnusualRequestsThatAreValidLoseNothing(t *testing.T) {
+	t.Parallel()
+	const hi, text = `{"role":"user","content":"Hi"}`, `{"content":[{"type":"text","text":"Fine."}],"output":[]}`
+	use := func(id string) string {
+		return `{"role":"assistant","content":[{"type":"tool_use","id":"` + id + `","name":"f","input":{}}]}`
+	}
+	call := func(id string) string {
+		return `{"type":"function_call","call_id":"` + id + `","name":"f","arguments":"{}"}`
+	}
+	output := func(id string) string {
+		return `{"type":"function_call_output","call_id":"` + id + `","output":"` + id + `"}`
+	}
+	for api, requests := range map[string][][2]string{
+		"anthropic": {
+			{`"max_tokens":0,"messages":` + list(hi)},
+			{`"max_tokens":9,"messages":` + list(hi, use("a"), use("b"),
+				`{"role":"user","content":[{"type":"tool_result","tool_use_id":"a"},{"type":"tool_result","tool_use_id":"b","content":""}]}`)},
+		},
+		"responses": {
+			{`"prompt":{"id":"p"}`}, {`"prompt":{"id":"p"},"input":[]`}, {`"input":[{"role":"developer","content":"Greet."}]`},
+			{`"input":` + list(hi, call("a"), hi, output("a")), `"input":` + list(hi, call("a"), output("a"), hi)},
+			{
+				`"input":` + list(hi, call("a"), call("b"), output("a"), call("c"), output("b"), output("c")),
+				`"input":` + list(hi, call("a"), call("b"), output("a"), output("b"), call("c"), output("c")),
+			},
+		},
+	} {
+		g, provider := startCanned(t, api, []string{text})
+		for _, request := range requests {
+			g.Do(http.MethodPost, "/auto/v1/"+strings.Replace(api, "anthropic", "messages", 1), `{"model":"m",`+request[0]+"}").OK()
+			assert.JSONEq(t, `{"model":"m",`+cmp.Or(request[1], request[0])+"}", provider.takeOne(t).body)
+		}
+	}
+}
+
+// llama.cpp ends all its blocks at the last.
+func TestAStreamsBlocksMayOverlap(t *testing.T) {
+	t.Parallel()
+	stream := typedStream(`{"type":"message_start","message":{"id":"m"}}`,
+		`{"type":"content_block_start","index":0,"content_block":{"type":"thinking","thinking":""}}`,
+		`{"type":"content_block_start","index":1,"content_block":{"type":"text","text":""}}`,
+		`{"type":"content_block_delta","index":1,"delta":{"type":"text_delta","text":"Fine."}}`,
+		`{"type":"content_block_delta","index":0,"delta":{"type":"signature_delta","signature":"S"}}`,
+		`{"type":"content_block_stop","index":0}`, `{"type":"content_block_stop","index":1}`,
+		`{"type":"message_delta","delta":{"stop_reason":"end_turn"}}`, `{"type":"message_stop"}`)
+	g, _ := startCanned(t, "anthropic", []string{stream})
+	assert.Equal(t, stream, g.Do(http.MethodPost, "/s/a/v1/messages", requestTo("messages", true, "Hi")).OK().Body)
+	s := g.Session("a")
+	assert.Equal(t, `["S","Fine."]`, s.List(s.Path("/messages"))[1].Get("message.content.[0.thinkingSignature,1.text]").Raw)
+}
+
+func TestAnEditLeavesNothingThatPointsAtWhatItTook(t *testing.T) {
+	t.Parallel()
+	g, provider := startCanned(t, "anthropic", []string{`{"content":[{"type":"text","text":"Fine."}],"stop_reason":"end_turn"}`},
+		"--context-window=2000", "--keep-recent-tokens=600")
+	reply := func(blocks string) json.RawMessage {
+		return json.RawMessage(`{"role":"assistant","content":[` + blocks + `]}`)
+	}
+	g.Do(http.MethodPost, "/s/a/v1/messages", tn.Object{"model": "m", "max_tokens": 100, "messages": []any{
+		tn.User(padded("A document", 800)), reply(`{"type":"text","text":"` + padded("Long", 800) + `"},{"type":"server_tool_use","id":"s1","name":"web_search","input":{}}`),
+		tn.User("Well?"), reply(`{"type":"web_search_tool_result","tool_use_id":"s1","content":[]},` +
+			`{"type":"text","text":"It says so.","citations":[{"type":"char_location","document_index":0},{"type":"web_search_result_location","url":"u"}]}`),
+		tn.User("Thanks."),
+	}}).OK()
+	requests := provider.take()
+	assert.JSONEq(t, `[{"type":"text","text":"It says so.","citations":[{"type":"web_search_result_location","url":"u"}]}]`,
+		gjson.Get(requests[len(requests)-1].body, "messages.1.content").Raw)
 }
 
 // The test server binds thinking to its prompt, counts markers, and keeps a cache by them.

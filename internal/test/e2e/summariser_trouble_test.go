@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,7 +42,8 @@ func TestASummaryLacksItsModelsReasoning(t *testing.T) {
 		scriptSummaries(g, func(*testmodel.Call) testmodel.Response { return testmodel.Response{Text: answer} })
 		s := g.Session(answer)
 		s.Commit("k", exchanges("e", 2, 200)...).OK()
-		assert.Equal(t, want, s.Post("/compact", tn.Object{"model": "m"}).OK().Get("result.summary").Str)
+		summary, _, _ := strings.Cut(s.Post("/compact", tn.Object{"model": "m"}).OK().Get("result.summary").Str, "\n\nThe user's latest request")
+		assert.Equal(t, want, summary)
 	}
 }
 
@@ -60,9 +62,8 @@ func TestAPromptThatAServerCutIsNeverTheSourceOfASummary(t *testing.T) {
 			})
 			s := g.Session("a")
 			s.Commit("k", append(exchanges("e", pairs, 200), dialogue("last", "one")...)...).OK()
-			result := s.Post("/compact", tn.Object{"model": "test"}).OK()
-			require.True(t, result.Get("compacted").Bool(), result.Body)
-			summary := result.Get("result.summary").Str
+			s.Post("/compact", tn.Object{"model": "test"}).OK() // recall's maintenance may come first
+			summary := strings.Join(column(s.Events("compaction.recorded"), "data.summary.message.summary"), "\n")
 			assert.NotContains(t, summary, "a part")
 			assert.Contains(t, summary, "<e0><e1>", id)
 		}

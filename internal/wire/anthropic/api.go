@@ -23,8 +23,31 @@ type api struct{}
 
 func (api) Name() string { return extraKey }
 
-func (api) WithOutputCap(fields engine.JSON) engine.JSON {
-	return fields.With("max_tokens", cmp.Or(fields.Get("max_tokens"), "0"))
+// WithOutputCap adds nothing, since 0 is a cap of its own here: it only fills the cache.
+func (api) WithOutputCap(fields engine.JSON) engine.JSON { return fields }
+
+// Continued takes a prefill with more than text for a turn that was paused.
+func (api) Continued(prefill, reply engine.Message) (engine.Message, bool) {
+	paused := slices.ContainsFunc(prefill.Content, func(b engine.Block) bool { return b.Type != engine.BlockText })
+	return wire.Concat(extraKey, prefill, reply), paused
+}
+
+func (api) WithoutMadeUp(body engine.JSON) engine.JSON {
+	const madeUp = `"signature":"` + ownSignature + `"`
+	if !strings.Contains(string(body), madeUp) {
+		return body
+	}
+	var messages []engine.JSON
+	for m := range body.Get("messages").Elements() {
+		if content := m.Get("content"); strings.Contains(string(content), madeUp) {
+			kept := slices.DeleteFunc(slices.Collect(content.Elements()), func(b engine.JSON) bool { return b.Get("signature") == `"`+ownSignature+`"` })
+			m = m.With("content", wire.ArrayOrAbsent(kept))
+		}
+		if m.Get("content") != "" {
+			messages = append(messages, m)
+		}
+	}
+	return body.With("messages", wire.Array(messages))
 }
 
 func (api) SystemTexts(system engine.JSON) (texts []string) {
@@ -51,6 +74,9 @@ func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) { return 
 
 // Echoed gives thinking back the hash of the prompt that it answered.
 func (api) Echoed(echo, reply engine.Message) engine.Message {
+	if reply.Role == engine.RoleAssistant && reply.Extra.Get(extraKey) == "" {
+		note(&echo, foreignKey, "true")
+	}
 	if !slices.ContainsFunc(echo.Content, isSigned) {
 		return echo
 	}
@@ -89,6 +115,9 @@ func (api) Refuse(p wire.Problem) (int, engine.JSON, []wire.Event) {
 	kind := cmp.Or(errorTypes[p.Status], errorTypes[p.Status/100*100], "api_error")
 	event := wire.TypedEvent("error", "error", engine.ObjectOf(
 		"type", engine.JSONString(kind), "message", engine.JSONString(p.Message), "code", wire.TextOrAbsent(p.Code), "param", wire.TextOrAbsent(p.Param)))
+	if detail := p.Original.Get("error"); p.Original.Get("type") == `"error"` && detail.IsObject() {
+		event.Data = wire.OneLine(p.Original.With("error", detail.With("message", engine.JSONString(p.Message))))
+	}
 	return p.Status, engine.JSON(event.Data), []wire.Event{event}
 }
 

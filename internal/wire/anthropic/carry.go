@@ -36,6 +36,12 @@ func (a api) Carry(p *wire.Prompt, c *wire.Carrier) {
 		}
 	}
 	carryThinking(p.Fields, c)
+	if p.MaxOutput > 0 {
+		c.Fields = chat.API.WithOutputCap(c.Fields)
+	}
+	if slices.ContainsFunc(p.Messages, func(e *engine.Entry) bool { return e.IsError }) {
+		c.Lose("tool_result.is_error")
+	}
 	if p.Fields.Get("stream") == "true" {
 		c.Fields = chat.API.Streamed(c.Fields)
 	}
@@ -50,6 +56,8 @@ func carryTools(all engine.JSON, c *wire.Carrier) engine.JSON {
 		name, schema := wire.TextOf(tool.Get("name")), tool.Get("input_schema")
 		if schema.IsObject() {
 			tools = append(tools, chat.Function(name, tool.Get("description"), schema, tool.Get("strict")))
+			// The last three change only how the tool is sent.
+			c.LoseOthers("tools.", tool, "type", "name", "description", "input_schema", "strict", "cache_control", "defer_loading", "eager_input_streaming")
 		} else {
 			c.Lose("tools." + cmp.Or(name, wire.TextOf(tool.Get("type"))))
 		}

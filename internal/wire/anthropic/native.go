@@ -19,6 +19,8 @@ type nativePrompt struct {
 	prompt
 	// waiting holds system messages that have lost their place. One must come right before a reply.
 	waiting *message
+	// paired is from [pairedServerTools].
+	paired map[engine.JSON]bool
 	// unhashed holds what has been added since the prefix was last needed. Most prompts never need it.
 	unhashed []message
 }
@@ -30,6 +32,7 @@ func renderNative(p wire.Prompt) []byte {
 	// An addition comes last, so the client's system prompt is still read from the cache when it changes.
 	a.system, a.edited = append(a.system, textBlocks(p.Addition)...), p.Addition != ""
 	a.unhashed = []message{{role: "tools", blocks: a.tools}, {role: "system", blocks: a.system}}
+	a.paired = pairedServerTools(p)
 	var before engine.Role
 	for i, e := range p.Messages {
 		a.edited = a.edited || i+1 == p.EditedFrom
@@ -127,11 +130,69 @@ func (a *nativePrompt) addReply(m engine.Message, next message) {
 	if voided {
 		next.blocks = slices.DeleteFunc(next.blocks, block.isThinking)
 	}
-	// A reply of another model, or an excerpt, has no notes.
-	a.lacksThinking = a.lacksThinking || (voided || notes == "") && slices.ContainsFunc(m.Content, wire.IsToolCall)
-	if len(next.blocks) > 0 {
+	a.lacksThinking = a.lacksThinking || (voided || isForeign(notes)) && slices.ContainsFunc(m.Content, wire.IsToolCall)
+	if a.edited {
+		next.blocks = a.withoutLooseEnds(next.blocks)
+	}
+	start := 0
+	for split := range notes.Get(splitsKey).Elements() {
+		if end := wire.Count(split); len(next.blocks) == len(m.Content) && start < end && end < len(next.blocks) {
+			a.append(message{role: m.Role, blocks: slices.Clip(next.blocks[start:end])}, false)
+			start = end
+		}
+	}
+	if next.blocks = next.blocks[start:]; len(next.blocks) > 0 {
 		a.append(next, false)
 	}
+}
+
+// isForeign takes a message's notes. An excerpt, or one that another API brought, has none.
+func isForeign(notes engine.JSON) bool { return notes == "" || notes.Get(foreignKey) != "" }
+
+// pairedServerTools returns the ids of the calls to Anthropic's own tools that a prompt has whole. A result can
+// come a reply after its call, so a call in the last reply needs none.
+func pairedServerTools(p wire.Prompt) map[engine.JSON]bool {
+	if p.EditedFrom == 0 && p.Addition == "" {
+		return nil
+	}
+	paired, called := map[engine.JSON]bool{}, map[engine.JSON]bool{}
+	var latest []engine.JSON
+	for _, e := range p.Messages {
+		if e.Role != engine.RoleAssistant {
+			continue
+		}
+		latest = nil
+		for _, b := range e.Content {
+			if native := b.Extra.Get(extraKey); strings.HasSuffix(string(b.Type), "_tool_use") {
+				called[native.Get("id")], latest = true, append(latest, native.Get("id"))
+			} else if id := native.Get("tool_use_id"); called[id] {
+				paired[id] = true
+			}
+		}
+	}
+	for _, id := range latest {
+		paired[id] = true
+	}
+	return paired
+}
+
+// withoutLooseEnds takes out of a reply what points at something that an edit may have taken: half of a call
+// to one of Anthropic's tools, and citations that name a document by its place in the prompt.
+func (a *nativePrompt) withoutLooseEnds(blocks []block) (kept []block) {
+	for _, b := range blocks {
+		switch kind := b.kind(); {
+		case strings.HasSuffix(kind, "_tool_use") && !a.paired[b.json.Get("id")]:
+			continue
+		case strings.HasSuffix(kind, "_tool_result") && !a.paired[b.json.Get("tool_use_id")]:
+			continue
+		case kind == "text" && b.json.Get("citations").IsArray():
+			b.json = b.json.With("citations", wire.ArrayOrAbsent(slices.DeleteFunc(slices.Collect(b.json.Get("citations").Elements()), func(c engine.JSON) bool {
+				return c.Get("document_index") != "" || c.Get("search_result_index") != ""
+			})))
+		}
+		kept = append(kept, b)
+	}
+	return kept
 }
 
 // hash returns that of the prompt so far.
@@ -146,7 +207,7 @@ func (a *nativePrompt) hash() string {
 // nativeFields changes the client's only where the gateway's changes would make them invalid.
 func (a *nativePrompt) nativeFields(p wire.Prompt) engine.JSON {
 	fields, thinking := p.Fields, p.Fields.Get("thinking")
-	if p.MaxOutput > 0 {
+	if p.MaxOutput > 0 && fields.Get("max_tokens") != "0" {
 		fields = fields.With("max_tokens", wire.Number(p.MaxOutput))
 	}
 	if thinking.Get("type") != `"enabled"` {
@@ -217,7 +278,7 @@ func nativeBlocks(m engine.Message, notes engine.JSON) (blocks []block) {
 		markers[index] = marker
 	}
 	for i, b := range m.Content {
-		if b.Type == engine.BlockText && (b.Text == "" || notes == "" && strings.TrimSpace(b.Text) == "") {
+		if b.Type == engine.BlockText && (b.Text == "" || isForeign(notes) && strings.TrimSpace(b.Text) == "") {
 			continue
 		}
 		if written := nativeBlock(b); written != "" {

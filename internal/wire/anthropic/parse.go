@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -22,6 +23,10 @@ const (
 	// One message of the API becomes several if it has tool results. joinsKey marks what followed
 	// results in their message, and apartKey a result that followed another in a message of its own.
 	joinsKey, apartKey = "joins", "apart"
+	// splitsKey lists the blocks of a reply with which the client began another message.
+	splitsKey = "splits"
+	// foreignKey marks the echo of a reply that another API's model gave.
+	foreignKey = "foreign"
 )
 
 // ownSignature is on thinking that the gateway gives a client from another API's model.
@@ -46,15 +51,19 @@ func (a api) Parse(body engine.JSON, maxMessages int) (*wire.Request, *wire.Fiel
 	if err := wire.CheckCount("messages", messages, maxMessages); err != nil {
 		return nil, err
 	}
-	index := 0
-	for message := range messages.Elements() {
+	all := slices.Collect(messages.Elements())
+	for index := 0; index < len(all); {
+		message, splits := joinReplies(all[index:])
 		if err := addMessage(r, message, index); err != nil {
 			return nil, err.Under(fmt.Sprintf("messages[%d]", index))
 		}
 		if len(r.Messages) > maxMessages {
 			return nil, wire.TooManyMessages("messages", maxMessages)
 		}
-		index++
+		if len(splits) > 0 {
+			note(&r.Messages[len(r.Messages)-1], splitsKey, wire.Array(splits))
+		}
+		index += 1 + len(splits)
 	}
 	if len(r.Messages) == 0 {
 		return nil, &wire.FieldError{Param: "messages", Problem: "must hold a user message"}
@@ -68,6 +77,22 @@ func (a api) ParseFields(fields engine.JSON) (*wire.Request, *wire.FieldError) {
 		r.NoCalls = fields.Get("tool_choice").Get("type") == `"none"`
 	}
 	return r, err
+}
+
+// joinReplies returns the first of messages. As for the API, replies that follow each other are one, such
+// as the parts of a turn that was paused. Splits has the number of blocks before each later part.
+func joinReplies(messages []engine.JSON) (message engine.JSON, splits []engine.JSON) {
+	isPart := func(m engine.JSON) bool {
+		return m.Get("role") == `"assistant"` && m.Get("content").IsArray() && m.Without("role", "content") == ""
+	}
+	if len(messages) < 2 || !strings.Contains(string(messages[1]), `"role":"assistant"`) || !isPart(messages[0]) {
+		return messages[0], nil
+	}
+	blocks := slices.Collect(messages[0].Get("content").Elements())
+	for i := 1; i < len(messages) && isPart(messages[i]); i++ {
+		splits, blocks = append(splits, wire.Number(len(blocks))), slices.AppendSeq(blocks, messages[i].Get("content").Elements())
+	}
+	return messages[0].With("content", wire.Array(blocks)), splits
 }
 
 func addMessage(r *wire.Request, message engine.JSON, index int) *wire.FieldError {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -84,13 +85,15 @@ type reader struct {
 	out *wire.Outlet
 	// message has all but the blocks, and is absent until it has begun.
 	message engine.JSON
-	blocks  []engine.JSON
-	// open is nil between blocks. The API sends one at a time.
-	open *partialBlock
+	blocks  []*partialBlock
+	// open holds the blocks that have not ended, by their indexes. Some servers end them all at the last.
+	open map[engine.JSON]*partialBlock
 }
 
 type partialBlock struct {
-	index, start engine.JSON
+	// start is the block so far, but for what follows. Call is its number, if it is one.
+	start engine.JSON
+	call  int
 	// pieces holds the members that deltas add to, in the order of names.
 	names     []string
 	pieces    map[string]*strings.Builder
@@ -99,7 +102,7 @@ type partialBlock struct {
 
 // take passes on pings, and the events that later versions of the API may add, without reading them.
 func (r *reader) take(kind string, data engine.JSON, ev wire.Event) error {
-	inBlock := r.open != nil && r.open.index == data.Get("index")
+	index := data.Get("index")
 	switch {
 	case kind == "message_start" && r.message != "":
 		return wire.Cutf("begins twice")
@@ -114,14 +117,14 @@ func (r *reader) take(kind string, data engine.JSON, ev wire.Event) error {
 	case !strings.HasPrefix(kind, "content_block_"):
 		r.out.Open(ev)
 		return nil
-	case r.message == "", kind != "content_block_start" && !inBlock:
+	case r.message == "", kind != "content_block_start" && r.open[index] == nil:
 		return wire.Cutf("has a %s out of its order", kind)
 	case kind == "content_block_start":
-		r.openBlock(data.Get("index"), data.Get("content_block"))
+		r.openBlock(index, data.Get("content_block"))
 	case kind == "content_block_delta":
-		r.extendBlock(data.Get("delta"))
+		r.extendBlock(r.open[index], data.Get("delta"))
 	case kind == "content_block_stop":
-		r.closeBlock()
+		r.closeBlock(index)
 	}
 	r.out.Pass(ev)
 	return nil
@@ -130,11 +133,12 @@ func (r *reader) take(kind string, data engine.JSON, ev wire.Event) error {
 // begin takes in a message, which is empty at the start of a stream.
 func (r *reader) begin(message engine.JSON) {
 	r.message = message.With("content", "0") // holds the member's place
+	r.open = map[engine.JSON]*partialBlock{}
 	r.out.Head = wire.Head{ID: wire.TextOf(message.Get("id")), Model: wire.TextOf(message.Get("model")), Created: time.Now()}
 	for start := range message.Get("content").Elements() {
 		r.openBlock("", start)
+		r.closeBlock("")
 	}
-	r.closeBlock()
 }
 
 // update takes what a message has come to. Its counts are totals so far.
@@ -159,32 +163,32 @@ func overlay(object, changes engine.JSON) engine.JSON {
 func (r *reader) stopReason() string { return wire.TextOf(r.message.Get("stop_reason")) }
 
 func (r *reader) openBlock(index, start engine.JSON) {
-	r.closeBlock()
+	r.closeBlock(index)
 	if start.Get("type") == `"tool_use"` {
 		id := r.out.CallID(wire.TextOf(start.Get("id")))
 		start = start.With("id", engine.JSONString(id))
 		r.out.OpenCall(wire.Delta{ID: id, Name: wire.TextOf(start.Get("name"))})
 	}
-	r.open = &partialBlock{index: index, start: start, pieces: map[string]*strings.Builder{}}
-	r.say(start)
+	b := &partialBlock{start: start, call: r.out.Calls() - 1, pieces: map[string]*strings.Builder{}}
+	r.blocks, r.open[index] = append(r.blocks, b), b
+	r.say(b, start)
 }
 
-// say passes on what the start of the open block, or a delta of it, has for a client of another API.
-func (r *reader) say(part engine.JSON) {
-	switch r.open.start.Get("type") {
+// say passes on what the start of a block, or a delta of it, has for a client of another API.
+func (r *reader) say(b *partialBlock, part engine.JSON) {
+	switch b.start.Get("type") {
 	case `"text"`:
 		r.out.Say(wire.DeltaText, wire.TextOf(part.Get("text")))
 	case `"thinking"`:
 		r.out.Say(wire.DeltaThinking, wire.TextOf(part.Get("thinking")))
 	case `"tool_use"`:
-		r.out.ExtendCall(r.out.Calls()-1, wire.TextOf(part.Get("partial_json")))
+		r.out.ExtendCall(b.call, wire.TextOf(part.Get("partial_json")))
 	}
 }
 
 // extendBlock takes a string in a delta of any type for the next piece of the member with that name.
-func (r *reader) extendBlock(delta engine.JSON) {
-	b := r.open
-	r.say(delta)
+func (r *reader) extendBlock(b *partialBlock, delta engine.JSON) {
+	r.say(b, delta)
 	for name, value := range delta.Members() {
 		switch piece, isText := value.Text(); {
 		case name == "type":
@@ -201,9 +205,9 @@ func (r *reader) extendBlock(delta engine.JSON) {
 	}
 }
 
-func (r *reader) closeBlock() {
-	b := r.open
-	r.open = nil
+func (r *reader) closeBlock(index engine.JSON) {
+	b := r.open[index]
+	delete(r.open, index)
 	if b == nil || wire.TextOf(b.start.Get("type")) == "" {
 		return
 	}
@@ -221,12 +225,12 @@ func (r *reader) closeBlock() {
 	isCall := whole.Get("type") == `"tool_use"`
 	if isCall && input == "" {
 		input = string(cmp.Or(whole.Get("input"), "{}"))
-		r.out.ExtendCall(r.out.Calls()-1, input)
+		r.out.ExtendCall(b.call, input)
 	}
 	if input != "" {
 		whole = whole.With("input", chat.Call("", "", input).Arguments)
 	}
-	r.blocks = append(r.blocks, whole)
+	b.start = whole
 }
 
 // finishReasons has the stop reasons that mean something other than "stop".
@@ -238,11 +242,19 @@ var finishReasons = map[string]string{
 }
 
 func (r *reader) finish() (wire.Reply, error) {
-	if r.message == "" || r.open != nil && r.stopReason() == "" {
+	if r.message == "" || len(r.open) > 0 && r.stopReason() == "" {
 		return wire.Reply{}, wire.Cutf("ended before its message was whole")
 	}
-	r.closeBlock()
-	message, problem := parseReply(wire.Array(r.blocks))
+	for _, index := range slices.Sorted(maps.Keys(r.open)) {
+		r.closeBlock(index)
+	}
+	var blocks []engine.JSON
+	for _, b := range r.blocks {
+		if wire.TextOf(b.start.Get("type")) != "" {
+			blocks = append(blocks, b.start)
+		}
+	}
+	message, problem := parseReply(wire.Array(blocks))
 	if problem != nil {
 		return wire.Reply{}, wire.Cutf("cannot be read: %v", problem)
 	}

@@ -45,6 +45,10 @@ func (api) Carry(p *wire.Prompt, c *wire.Carrier) {
 	}
 }
 
+func (api) Continued(_, reply engine.Message) (engine.Message, bool) { return reply, false }
+
+func (api) WithoutMadeUp(body engine.JSON) engine.JSON { return body }
+
 // Portable is never needed: every renderer knows chat's own parts.
 func (api) Portable(b engine.Block) (engine.Block, bool) { return b, true }
 

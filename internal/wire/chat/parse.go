@@ -140,6 +140,12 @@ func Image(url string) engine.Block {
 	return block
 }
 
+// WithDetail returns an image that is to be looked at that closely.
+func WithDetail(image engine.Block, detail engine.JSON) engine.Block {
+	image.Extra = image.Extra.With(extraKey, engine.ObjectOf("image_url", engine.ObjectOf("detail", detail)))
+	return image
+}
+
 // ImageURL undoes [Image].
 func ImageURL(b engine.Block) string {
 	if b.URL != "" {

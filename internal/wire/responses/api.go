@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -64,17 +65,49 @@ func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
 
 func (api) Echoed(echo, _ engine.Message) engine.Message { return echo }
 
-// Refuse gives an overflow in the stream, as the API does. Its clients look for one only there.
+// Continued puts the blank line before the reply's text that parsing the two together would.
+func (api) Continued(prefill, reply engine.Message) (engine.Message, bool) {
+	whole := wire.Concat(extraKey, prefill, reply)
+	own := whole.Content[len(prefill.Content):]
+	if first := slices.IndexFunc(own, func(b engine.Block) bool { return b.Text != "" }); first >= 0 && prefill.Text() != "" {
+		own[first].Text = gap + own[first].Text
+		note(&own[first], gapKey, "true")
+	}
+	return whole, true
+}
+
+func (api) WithoutMadeUp(body engine.JSON) engine.JSON {
+	if !strings.Contains(string(body), "_"+ownMark) || !body.Get("input").IsArray() {
+		return body
+	}
+	var w itemWriter
+	for item := range body.Get("input").Elements() {
+		switch h := headerOf(item); {
+		case !isOwnID(wire.TextOf(h.id)), h.kind == itemReference:
+			w.items = append(w.items, item)
+		case h.kind == compaction:
+			w.addMessage(parseCompaction(item, h))
+		case h.kind != "reasoning":
+			w.items = append(w.items, item.Without("id"))
+		}
+	}
+	return body.With("input", wire.Array(w.items))
+}
+
+// Refuse gives in the stream an overflow, and what came in one, as the API does. Its clients look for those only there.
 func (api) Refuse(p wire.Problem) (int, engine.JSON, []wire.Event) {
 	if p.Overflow {
 		p.Code = "context_length_exceeded"
 	}
 	status, body, _ := chat.API.Refuse(p)
-	if p.Overflow && p.Stream {
+	if (p.Overflow || p.InStream) && p.Stream {
 		status = http.StatusOK
 	}
 	detail := body.Get("error")
-	if p.Overloaded {
+	if original := p.Original.Get("error"); original.IsObject() && !p.Overflow {
+		detail = original.With("message", detail.Get("message")).With("code", cmp.Or(original.Get("code"), detail.Get("code")))
+		body = p.Original.With("error", detail)
+	} else if p.Overloaded {
 		detail = detail.With("code", `"server_is_overloaded"`)
 	}
 	response := engine.ObjectOf("id", `"resp_`+ownMark+`"`, "object", `"response"`, "created_at", "0", "model", `""`, "status", `"failed"`,

@@ -16,6 +16,8 @@ const (
 	itemKey, partKey = "item", "part"
 	// stringKey says that the item's content was a string, and bareKey that the whole input was.
 	stringKey, bareKey = "string", "bare"
+	// absentKey marks the text that stands for a request with no message.
+	absentKey = "absent"
 	// gapKey says that the text begins with a blank line of the gateway's. It keeps the messages of
 	// one reply apart, in an API that has one text for them all.
 	gapKey = "gap"
@@ -100,11 +102,14 @@ func parsePart(part engine.JSON) (b engine.Block, _ *wire.FieldError) {
 	case kind == "input_image" && url != "":
 		b = chat.Image(url)
 		b.Extra = keep(partKey, part.Without("image_url"))
+		if detail := part.Get("detail"); detail == `"low"` || detail == `"high"` {
+			b = chat.WithDetail(b, detail)
+		}
 		return b, nil
 	case kind == encryptedPart && isText && !strings.HasPrefix(text, cipherPrefix):
 	case kind != "input_text" && kind != "output_text" && kind != "refusal":
 		return wire.Opaque(extraKey, kind, engine.ObjectOf(partKey, part)), nil
-	case !isText:
+	case !isText && (kind == "input_text" || part.Get(textMember(kind)) != ""):
 		return b, &wire.FieldError{Param: textMember(kind), Problem: "must be a string"}
 	}
 	b = engine.Block{Type: engine.BlockText, Text: text, Extra: keep(partKey, part.Without(textMember(kind)))}

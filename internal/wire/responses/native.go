@@ -33,7 +33,7 @@ func renderNative(p wire.Prompt) []byte {
 		w.edited = w.edited || i+1 == p.EditedFrom
 		w.addMessage(ids.Rename(e.Message))
 	}
-	input := wire.Array(w.items)
+	input := wire.ArrayOrAbsent(w.items)
 	if only := p.Messages; len(w.items) == 1 && len(only) == 1 && len(only[0].Content) == 1 && only[0].Content[0].Extra.Get(extraKey).Get(bareKey) != "" {
 		input = engine.JSONString(only[0].Text())
 	}
@@ -43,6 +43,9 @@ func renderNative(p wire.Prompt) []byte {
 		fields = fields.With("max_output_tokens", outputCap(p))
 	}
 	var body engine.Object
+	if input != "" {
+		fields = fields.Without("input")
+	}
 	body.AddAll(fields)
 	body.Add("tools", wire.ArrayOrAbsent(declared))
 	body.Add("instructions", p.System.Get("instructions"))
@@ -152,7 +155,7 @@ func (w *itemWriter) partOf(role engine.Role, b engine.Block) engine.JSON {
 	kept := b.Extra.Get(extraKey)
 	part := kept.Get(partKey)
 	switch {
-	case b.Type == engine.BlockText && b.Text == "" && kept == "" && role == engine.RoleAssistant:
+	case kept.Get(absentKey) != "", b.Type == engine.BlockText && b.Text == "" && kept == "" && role == engine.RoleAssistant:
 		return ""
 	case b.Type == engine.BlockText:
 		text := b.Text

@@ -42,7 +42,9 @@ type parser struct {
 	maxMessages int
 	// find is nil until the request is resolved, and inherited is as in [wire.Referrer].
 	find      func(id string) (engine.Message, bool)
-	inherited engine.JSON
+	inherited wire.Setup
+	// outputs holds the items of the replies that have been looked up, by the ids of both.
+	outputs map[string]map[engine.JSON]engine.JSON
 
 	request *wire.Request
 	// named holds the ids that the request has, and could not look up.
@@ -54,8 +56,8 @@ type parser struct {
 
 func (p *parser) IDs() []string { return p.named }
 
-func (p *parser) Resolve(find func(string) (engine.Message, bool), inherited engine.JSON) (*wire.Request, *wire.FieldError) {
-	return (&parser{body: p.body, maxMessages: p.maxMessages, find: find, inherited: inherited}).parse()
+func (p *parser) Resolve(find func(string) (engine.Message, bool), inherited wire.Setup) (*wire.Request, *wire.FieldError) {
+	return (&parser{body: p.body, maxMessages: p.maxMessages, find: find, inherited: inherited, outputs: map[string]map[engine.JSON]engine.JSON{}}).parse()
 }
 
 func (p *parser) parse() (*wire.Request, *wire.FieldError) {
@@ -82,7 +84,12 @@ func (p *parser) parse() (*wire.Request, *wire.FieldError) {
 	}
 	r := p.request
 	r.Previous = wire.TextOf(previous)
-	p.tools, p.system = slices.Collect(tools.Elements()), slices.Collect(p.inherited.Get("input").Elements())
+	p.tools, p.system = slices.Collect(tools.Elements()), slices.Collect(p.inherited.System.Get("input").Elements())
+	for t := range p.inherited.Tools.Elements() {
+		if t.Get("type") == `"`+additionalTools+`"` { // it was input, and so is part of the conversation
+			p.tools = append(p.tools, t)
+		}
+	}
 	if err := p.readInput(input); err != nil {
 		return nil, err
 	}
@@ -103,7 +110,10 @@ func (p *parser) readInput(input engine.JSON) *wire.FieldError {
 		p.request.Messages, p.request.Indexes = []engine.Message{{Role: engine.RoleUser, Content: []engine.Block{b}}}, []int{0}
 		return nil
 	}
-	if err := wire.CheckCount("input", input, p.maxMessages); err != nil {
+	r := p.request
+	if wire.IsBlank(input) && (r.Previous != "" || r.Fields.Get("prompt").IsObject()) {
+		r.Fields = r.Fields.With("input", input)
+	} else if err := wire.CheckCount("input", input, p.maxMessages); err != nil {
 		return err
 	}
 	items := slices.Collect(input.Elements())
@@ -115,10 +125,40 @@ func (p *parser) readInput(input engine.JSON) *wire.FieldError {
 	if err := p.endReply(); err != nil {
 		return err
 	}
-	if len(p.request.Messages) == 0 {
-		return &wire.FieldError{Param: "input", Problem: "must hold a user message or a tool's output"}
+	if len(r.Messages) == 0 { // a turn needs a message, which only a backend of another API is sent
+		b := engine.Text("[Continue.]")
+		b.Extra = keep(absentKey, "true")
+		r.Messages, r.Indexes = []engine.Message{{Role: engine.RoleUser, Content: []engine.Block{b}}}, []int{len(items)}
 	}
+	gatherOutputs(r)
 	return nil
+}
+
+// gatherOutputs moves each output to right after the reply that called for it. This API takes one anywhere
+// later, and the neutral form does not.
+func gatherOutputs(r *wire.Request) {
+	callers, places, moved := map[string]int{}, make([]int, len(r.Messages)), false
+	for i, m := range r.Messages {
+		places[i] = i
+		for _, call := range m.ToolCalls() {
+			callers[call.ID] = i
+		}
+		if caller, called := callers[m.ToolCallID]; called {
+			places[i], moved = caller, moved || places[i-1] != caller
+		}
+	}
+	if !moved {
+		return
+	}
+	order := make([]int, len(places))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return places[a] - places[b] })
+	messages, indexes := slices.Clone(r.Messages), slices.Clone(r.Indexes)
+	for i, from := range order {
+		r.Messages[i], r.Indexes[i] = messages[from], indexes[places[from]]
+	}
 }
 
 func (p *parser) readItem(item engine.JSON, index int, last bool) *wire.FieldError {
@@ -193,11 +233,19 @@ func (p *parser) expand(item engine.JSON, h header) []engine.JSON {
 		p.named = append(p.named, replyID)
 		return []engine.JSON{item}
 	}
-	// A stream can have more messages than the stored reply, whose first then has all the text.
-	for _, stored := range outputOf(reply, toolTable(wire.Array(p.tools)), unique) {
-		if stored.Get("id") == h.id {
-			return []engine.JSON{stored.With(referenceKey, wire.Flag(unique == ""))}
+	if p.outputs[replyID] == nil {
+		p.outputs[replyID] = map[engine.JSON]engine.JSON{}
+		for _, stored := range outputOf(reply, toolTable(wire.Array(p.tools)), unique) {
+			p.outputs[replyID][stored.Get("id")] = stored.With(referenceKey, wire.Flag(unique == ""))
 		}
+		// Each of a provider's ids leads to the whole reply.
+		for other := range p.outputs[replyID] {
+			p.outputs[wire.TextOf(other)] = p.outputs[replyID]
+		}
+	}
+	// A stream can have more messages than the stored reply, whose first then has all the text.
+	if stored := p.outputs[replyID][h.id]; stored != "" {
+		return []engine.JSON{stored}
 	}
 	return nil
 }
