@@ -211,10 +211,9 @@ func TestARunsSizesAreItsOwn(t *testing.T) {
 	all := newRuns(t)
 	long := strings.Repeat("This does not fit a small window. ", 400)
 	small, usual := all.start(nil, "--context-window=1000"), all.start(nil)
-	small.ask(long, "").OK()
+	small.ask(long, "").Refused(http.StatusBadRequest, "window of 1000 tokens")
 	usual.ask(long, "").OK()
-	assert.Less(t, len(all.spare.Calls()[0].LastText()), len(long)/2)
-	assert.Equal(t, long, all.spare.Calls()[1].LastText())
+	assert.Equal(t, long, all.spare.Calls()[0].LastText())
 }
 
 func TestARunTakesTheBackendsOfItsConfigFile(t *testing.T) {

@@ -169,12 +169,14 @@ func TestErrorsHideTheKey(t *testing.T) {
 }
 
 func TestRetryAfterIsKept(t *testing.T) {
+	const body = `{"error":{"message":"later","type":"t","code":429,"param":"p"}}`
 	e := failure(t, serve(t, Config{}, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Retry-After", "7")
-		answer(429, `{"error":{"message":"later","type":"t","code":429,"param":"p"}}`)(w, r)
+		answer(429, body)(w, r)
 	}))
 	assert.Equal(t, &wire.Failure{
 		Kind: wire.KindRefused, Cause: wire.CauseRateLimit, Status: 429, Message: "later", Type: "t", Code: "429", Param: "p", RetryAfter: "7", Wait: 7 * time.Second,
+		Original: body, API: "openai",
 	}, e)
 }
 
