@@ -21,10 +21,6 @@ const (
 	perToolCall = 8
 	// betweenParts covers the line break that providers join a message's texts with.
 	betweenParts = 1
-	// perImage is about the most that common models charge for one image.
-	perImage = 1600
-	// Audio and documents cost far less than their base64 would as text.
-	attachmentBytesPerToken = 40
 
 	// pieceBytes bounds the tokenizer's working memory.
 	pieceBytes = 32 << 10
@@ -63,36 +59,42 @@ func nextPiece(text string) string {
 	return text[:end]
 }
 
-// Message estimates what m adds to a prompt. It errs high.
+// Message estimates what m adds to a prompt. It errs high for text. An attachment counts about what
+// providers charge for it. What is signed or encrypted counts nothing: only reported usage shows its cost.
 func Message(m engine.Message) int {
-	count := perMessage + Text(m.Name) + Text(m.ToolName) + Text(m.ToolCallID) + providerFields(m.Extra)
+	fields := m.Extra.Get(chatFields)
+	if words := m.Extra.Get("saidWithoutText"); words != "" {
+		fields = words // a prompt has them in place of the reply's audio
+	}
+	count := perMessage + Text(m.Name) + Text(m.ToolName) + Text(m.ToolCallID) + value(fields, 0)
 	if m.Role == engine.RoleCompactionSummary {
 		count += summaryFraming + Text(m.Summary)
 	}
-	separator := 0
+	separator, thinking := 0, 0
 	for _, b := range m.Content {
 		switch b.Type {
 		case engine.BlockText:
 			count, separator = count+separator+Text(b.Text), betweenParts
 		case engine.BlockThinking:
-			count += Text(b.Thinking)
+			thinking += Text(b.Thinking)
 		case engine.BlockToolCall:
 			// Arguments may be kept twice, parsed and as written, but are sent once.
-			count += perToolCall + Text(b.ID) + Text(b.Name) + max(Text(string(b.Arguments)), providerFields(b.Extra))
+			count += perToolCall + Text(b.ID) + Text(b.Name) + max(Text(string(b.Arguments)), value(b.Extra.Get(chatFields), 0))
 		case engine.BlockImage:
-			count += perImage
+			count += image(b.Data)
 		default:
-			count += max(len(b.Extra)/attachmentBytesPerToken, min(len(b.Extra)/2, perImage))
+			count += value(b.Extra, 0)
 		}
 	}
-	return count
+	// These repeat the thinking, with its signatures.
+	return count + max(thinking, value(fields.Get("reasoning_details"), 0), value(fields.Get("thinking_blocks"), 0))
 }
+
+// chatFields is the member of an Extra with the fields that go back to a provider of OpenAI's chat.
+const chatFields = "openai"
 
 // summaryFraming covers the words that tell a model what a summary is.
 const summaryFraming = 50
-
-// providerFields counts the opaque fields that go back to the provider.
-func providerFields(extra engine.JSON) int { return Text(string(extra.Get("openai"))) }
 
 // Entry returns m as an entry of an engine's own, with its count.
 func Entry(m engine.Message) engine.Entry { return engine.Entry{Message: m, Tokens: Message(m)} }

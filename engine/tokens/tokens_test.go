@@ -64,7 +64,6 @@ func TestMessageCountsWhatIsSent(t *testing.T) {
 		"not the host's fields": {engine.Message{Extra: object}, 0},
 		"inline image":          {holding(engine.Block{Type: engine.BlockImage, Data: data}), 1600},
 		"linked image":          {holding(engine.Block{Type: engine.BlockImage, URL: "cat.png"}), 1600},
-		"audio":                 {holding(engine.Block{Type: "audio", Extra: engine.JSON("").With("data", engine.JSONString(data))}), len(data) / 40},
 	} {
 		count := Entry(tc.message).Tokens
 		assert.Greater(t, count, tc.least, name)
