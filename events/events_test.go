@@ -126,6 +126,7 @@ func addedInFormat2() Frame {
 			Parts: []Part{{Same: 2, From: 1}}, Limits: "limits", API: "anthropic", EditedFrom: 2, Adapted: "seed\n", Excerpted: 3, Lost: []string{"top_k"},
 		},
 		&Replied{Entry: entry, Prefilled: 1, PrefilledBlocks: 2, Marks: marks, Key: "key", Digest: "digest", Thread: "thread", Reasoned: true, API: "responses", Repeated: "repeated"},
+		&Replied{Entry: entry, Usage: Usage{Input: 2, Output: 1, Summed: true}},
 		&ModelFailed{PromptAtLeast: true, Field: "seed\n", Allowed: 1, Requested: 2},
 		&StepFailed{Reason: "why", Partial: &entry.Message},
 		&Committed{Length: 1, Reason: CommitAborted, Owes: "e"},

@@ -158,6 +158,9 @@ type Replied struct {
 type Usage struct {
 	Input  int `json:"input"`
 	Output int `json:"output"`
+	// Summed says that the provider ran tools of its own, and added up its passes over a growing
+	// prompt. Input is then what was billed, and no measure of what was sent.
+	Summed bool `json:"summed,omitempty"`
 }
 
 // ModelFailed records a model call that gave no usable reply.

@@ -180,7 +180,9 @@ func (s *Session) reply(d *events.Replied) error {
 	if d.Prompt != "" {
 		return nil
 	}
-	s.measure(p, d.Usage.Input)
+	if !d.Usage.Summed {
+		s.measure(p, d.Usage.Input)
+	}
 	err = s.extendTurn(0, []engine.Entry{d.Entry})
 	s.Open.Answered = len(s.Open.Nodes)
 	return err

@@ -89,6 +89,9 @@ func shorten(m engine.Message, keepBytes int) engine.Message {
 			texts = append(texts, AttachmentMarker)
 		}
 	}
+	if words, said := m.Extra.Get(saidWithoutText).Text(); said {
+		texts = append(texts, words)
+	}
 	share := keepBytes / max(1, len(calls)+min(1, len(texts)))
 	out := engine.Message{
 		Role: m.Role, Name: m.Name, ToolCallID: m.ToolCallID, ToolName: m.ToolName, IsError: m.IsError,

@@ -33,6 +33,9 @@ func Quote(m engine.Message) string {
 			body = append(body, fmt.Sprintf("[%s]", b.Type))
 		}
 	}
+	if words, said := m.Extra.Get(saidWithoutText).Text(); said {
+		body = append(body, words)
+	}
 	if m.Summary != "" {
 		body = append(body, m.Summary)
 	}

@@ -91,9 +91,12 @@ func quoteStray(result engine.Message) engine.Message {
 	return m
 }
 
+// saidWithoutText is the member of a reply's Extra with the words of its refusal or its speech.
+const saidWithoutText = "saidWithoutText"
+
 // Sendable reports whether m has a place in a prompt. Unknown roles, messages
 // marked excludeFromContext and assistant messages that say nothing have none,
-// unless those are marked keepInContext for what only their provider can read.
+// unless those are marked keepInContext for a refusal, speech, or what only their provider can read.
 func Sendable(m engine.Message) bool { return sendable(&m) }
 
 func sendable(m *engine.Message) bool {
@@ -109,7 +112,7 @@ func sendable(m *engine.Message) bool {
 				return true
 			}
 		}
-		return len(m.Content) > 0 && m.Extra.Get("keepInContext") != ""
+		return m.Extra.Get("keepInContext") != "" && (len(m.Content) > 0 || m.Extra.Get(saidWithoutText) != "")
 	}
 	return false
 }

@@ -64,7 +64,7 @@ func TestAnthropicReplyBecomesACompletion(t *testing.T) {
 func TestAnthropicStopReasons(t *testing.T) {
 	t.Parallel()
 	for reason, want := range map[string]string{
-		"end_turn": "stop", "stop_sequence": "stop", "pause_turn": "stop", "unheard_of": "stop",
+		"end_turn": "stop", "stop_sequence": "stop", "pause_turn": "length", "unheard_of": "stop",
 		"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "content_filter",
 	} {
 		tr, err := playAnthropic(t, `{"content":[],"stop_reason":"`+reason+`"}`)

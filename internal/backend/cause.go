@@ -26,7 +26,8 @@ var (
 		`queue is full`, `^loading model`, `model is (currently |still )?(loading|not ready)`, `负载`, `繁忙`, `过载`)
 
 	badSignature = anyOf(`invalid (signature|data) in (redacted )?thinking`, `thinking blocks?.{0,60}cannot be modified`, `thinking\.signature`,
-		`(invalid|corrupted) thought ?signature`, `(thought|thinking|reasoning) ?signature.{0,20}(not valid|invalid)`)
+		`(invalid|corrupted) thought ?signature`, `(thought|thinking|reasoning) ?signature.{0,20}(not valid|invalid)`,
+		`invalid encrypted content`, `encrypted content.{0,200}could not be (verified|decrypted)`, `provided without its required`)
 	badImage = anyOf(`(not|nt|endpoints.{0,20}) support.{0,20}\b(image|vision|multi-?modal)`, `\b(image|vision|multi-?modal).{0,30}(not|only) supported`,
 		`not a (multi-?modal|vision|vlm)`, `required for image input`, `(invalid|unsupported|unknown variant) image`, `image dimensions`,
 		`(could not|unable to|failed to|cannot) (process|download|decode|load|fetch) (\w+ ){0,2}image`, `image does not match`,

@@ -20,16 +20,25 @@ import (
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Events
 // may have been relayed before it.
 func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, error) {
-	resp, err := c.send(ctx, c.dialect.path, "application/json", call.Body)
+	out := wire.NewOutlet(call, c.dialect.api)
+	reply, err := c.exchange(ctx, call.Body, out)
+	for reply.Continuation != nil {
+		reply, err = c.exchange(ctx, reply.Continuation, out)
+	}
+	return reply, err
+}
+
+// exchange sends one request, and reads its answer through out.
+func (c *Client) exchange(ctx context.Context, body []byte, out *wire.Outlet) (wire.Reply, error) {
+	resp, err := c.send(ctx, c.dialect.path, "application/json", body)
 	if err != nil {
 		return wire.Reply{}, c.publish(err, nil)
 	}
 	defer resp.Body.Close()
 
-	if call.Client != nil && c.caller != nil && c.caller.Answered != nil {
+	if out.Client != nil && c.caller != nil && c.caller.Answered != nil {
 		c.caller.Answered(accountHeaders(resp.Header))
 	}
-	out := wire.NewOutlet(call, c.dialect.api)
 	reply, err := c.dialect.read(resp, out)
 	switch {
 	case out.Err != nil:
@@ -39,7 +48,7 @@ func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, erro
 	case err != nil:
 		err = c.publish(err, resp.Header)
 		if failure, failed := errors.AsType[*wire.Failure](err); failed {
-			noticeRefusedPart(failure, call.Body)
+			noticeRefusedPart(failure, out.Body)
 			failure.API, failure.InStream = string(c.api), resp.StatusCode == http.StatusOK
 		}
 		return wire.Reply{}, err

@@ -53,13 +53,13 @@ func rendererFor(api backend.API, profile string) (name string, err error) {
 	case api == backend.APICommand && plain:
 		name = "text/1"
 	case api != "" && api != backend.APIOpenAI:
-		if name = string(api) + "/1"; !plain {
+		if name = wire.LatestRenderer(string(api)); !plain {
 			return "", fmt.Errorf("a profile is for the api openai, not %s", api)
 		}
 	case profile == "openai":
 		name = "openai-strict/1"
 	case !plain:
-		name = profile + "/1"
+		name = wire.LatestRenderer(profile)
 	}
 	_, err = wire.RendererNamed(name)
 	return name, err

@@ -6,15 +6,25 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
-// defaultOutputCap is for a model that needs a cap on its reply, and has none configured.
-const defaultOutputCap = 8192
+// These are for a model whose own cap is not known.
+const (
+	// defaultOutputCap is for one that has refused a request with no cap, or with a higher one.
+	defaultOutputCap = 8192
+	// requiredOutputCap is for an API that demands a cap. Thinking counts against it, so it is the
+	// most that all such models allow, but for the oldest. Those name theirs when they refuse.
+	requiredOutputCap = 32_000
+)
 
 // outputCap returns the cap on the reply to a prompt of that many of the model's
 // tokens, or 0 to leave the request as it is. Asked is the caller's cap, or 0.
 func (l Limits) outputCap(asked, promptTokens int) int {
 	limit := l.allowed(asked)
-	if asked == 0 && (l.NeedsOutputCap || l.Target.renderer().NeedsOutputCap) {
+	switch {
+	case asked != 0:
+	case l.NeedsOutputCap:
 		limit = cmp.Or(l.MaxOutput, defaultOutputCap)
+	case l.Target.renderer().NeedsOutputCap:
+		limit = cmp.Or(l.MaxOutput, requiredOutputCap)
 	}
 	if left := l.Window - promptTokens; 0 < left && left < limit {
 		limit = left - left/16

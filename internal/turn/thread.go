@@ -83,7 +83,11 @@ func lastReply(entries []engine.Entry) int {
 func (st *Step) hasRoom(t *projections.Thread, messages []engine.Entry, d draft) bool {
 	chat, total := st.req.Chat, st.breakdown(pointers(messages), d).Total()
 	added := max(0, total-t.Prompt.Plan.Tokens.Total()-t.Reply.Tokens)
-	if total > st.budget.total || t.Prompt.Usage.Input+t.Prompt.Usage.Output+added > st.limits.PromptLimit(chat.MaxOutput) {
+	held := t.Prompt.Usage.Input
+	if t.Prompt.Usage.Summed {
+		held = t.Prompt.Plan.Tokens.Total()
+	}
+	if total > st.budget.total || held+t.Prompt.Usage.Output+added > st.limits.PromptLimit(chat.MaxOutput) {
 		return false
 	}
 	// What a thread holds cannot be cut, so its next request has to fit as it is.

@@ -2,6 +2,7 @@ package turn
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -21,7 +22,7 @@ const (
 func truncated(s *projections.Session, reply wire.Reply) bool {
 	reported := reply.Usage.Input
 	latest, before := lastTwoPrompts(s)
-	if latest == nil || reported < minWindowTokens || latest.Plan.Tokens.Total()-reported < minMissingTokens {
+	if latest == nil || reply.Usage.Summed || reported < minWindowTokens || latest.Plan.Tokens.Total()-reported < minMissingTokens {
 		return false
 	}
 	estimated := latest.Plan.Tokens.Total()
@@ -41,7 +42,7 @@ func truncated(s *projections.Session, reply wire.Reply) bool {
 	return read < sure/2 || read < sure*3/4 && (stalled || before.Truncated && added >= 0)
 }
 
-// lastTwoPrompts returns the latest turn prompt, and the one that the same model answered before it.
+// lastTwoPrompts returns the latest turn prompt, and the last one before it that the same model measured.
 func lastTwoPrompts(s *projections.Session) (latest, before *projections.Prompt) {
 	for i := range slices.Backward(s.Prompts) {
 		switch p := &s.Prompts[i]; {
@@ -50,7 +51,7 @@ func lastTwoPrompts(s *projections.Session) (latest, before *projections.Prompt)
 			latest = p
 		case p.Plan.Model != latest.Plan.Model:
 			return latest, nil
-		case p.Replied:
+		case p.Replied && !p.Usage.Summed:
 			return latest, p
 		}
 	}
@@ -58,10 +59,15 @@ func lastTwoPrompts(s *projections.Session) (latest, before *projections.Prompt)
 }
 
 // doubtfulTokens counts the messages that may cost a model next to nothing: old thinking
-// is often dropped, and images are priced in many ways.
+// is often dropped, and attachments are priced in many ways.
 func doubtfulTokens(messages []*engine.Entry) (count int) {
+	// An Extra this long has more than a note of its message's form: reasoning, speech or the like.
+	const minDataBytes = 256
+	isDoubtful := func(b engine.Block) bool {
+		return b.Type != engine.BlockText && b.Type != engine.BlockToolCall || strings.Contains(string(b.Extra), "signature")
+	}
 	for _, e := range messages {
-		if slices.ContainsFunc(e.Content, func(b engine.Block) bool { return b.Type != engine.BlockText && b.Type != engine.BlockToolCall }) {
+		if len(e.Extra) >= minDataBytes || slices.ContainsFunc(e.Content, isDoubtful) {
 			count += e.Tokens
 		}
 	}

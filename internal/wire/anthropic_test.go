@@ -38,7 +38,7 @@ func TestAnthropicIsFrozen(t *testing.T) {
 	t.Parallel()
 	request, err := os.ReadFile("testdata/anthropic/request.json")
 	require.NoError(t, err)
-	body := string(anthropic.Renderer.Body(chatPrompt(t, string(request))))
+	body := string(renderer(t, "anthropic/1").Body(chatPrompt(t, string(request))))
 	want, err := os.ReadFile("testdata/anthropic/anthropic-1.json")
 	require.NoError(t, err)
 	assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), body)
@@ -112,11 +112,13 @@ func TestAnthropicThinkingGoesBackOnlyAfterItsOwnPrompt(t *testing.T) {
 	assert.Equal(t, `{"anthropic":{"prefix":"1c41a1e36b2817892876031e"}}`, string(reply.Content[0].Extra), "logs hold the hash, so it never changes")
 
 	prompt.Messages = append(prompt.Messages, &engine.Entry{Message: reply}, &engine.Entry{Message: engine.Message{Role: engine.RoleToolResult, ToolCallID: "a"}})
-	kinds := func() string {
-		return fmt.Sprint(gjson.GetBytes(anthropic.Renderer.Body(prompt), "messages.1.content.#.type").Value())
+	kinds := func(name string) string {
+		return fmt.Sprint(gjson.GetBytes(renderer(t, name).Body(prompt), "messages.1.content.#.type").Value())
 	}
-	assert.Equal(t, "[thinking text redacted_thinking text tool_use thinking]", kinds())
-	for _, name := range slices.AppendSeq([]string{"openai/1", "anthropic/1", "responses/1", "text/1"}, maps.Values(profileRenderers)) {
+	for _, name := range []string{"anthropic/1", "anthropic/2"} {
+		assert.Equal(t, "[thinking text redacted_thinking text tool_use thinking]", kinds(name))
+	}
+	for _, name := range slices.AppendSeq([]string{"openai/1", "anthropic/2", "responses/2", "text/1"}, maps.Values(profileRenderers)) {
 		r := renderer(t, name)
 		body := r.Body(prompt)
 		assert.Equal(t, r.Name == anthropic.Renderer.Name, bytes.Contains(body, []byte("SIGNED")) || bytes.Contains(body, []byte("Hm.")), r.Name)
@@ -127,7 +129,7 @@ func TestAnthropicThinkingGoesBackOnlyAfterItsOwnPrompt(t *testing.T) {
 		imported[i].Extra = ""
 	}
 	prompt.Messages[1].Content = imported
-	assert.Equal(t, "[text tool_use]", kinds(), "thinking from another program's prompt")
+	assert.Equal(t, "[text tool_use] [text text tool_use]", kinds("anthropic/1")+" "+kinds("anthropic/2"), "thinking from another program's prompt")
 	prompt.Messages[1].Content, prompt.Addition = reply.Content, "Another."
-	assert.Equal(t, "[text tool_use]", kinds(), "thinking from before the prompt changed")
+	assert.Equal(t, "[text tool_use] [text text tool_use]", kinds("anthropic/1")+" "+kinds("anthropic/2"), "thinking from before the prompt changed")
 }

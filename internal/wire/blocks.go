@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -16,7 +17,11 @@ const (
 	// summaryKey marks what a client has been given for a request that [Request.Compacts].
 	summaryKey = "historySummary"
 	// keepKey names, in the Extra of a reply with no text and no call, the API that has a use for it.
+	// It is true where that is any API.
 	keepKey = "keepInContext"
+	// wordsKey holds, there, what a reply has said other than in text: in speech, or as a refusal.
+	// It is no block, since a client's copy of the reply need not have it, and must still match.
+	wordsKey = "saidWithoutText"
 )
 
 // NewReply returns an assistant's message of blocks that an API has given in order.
@@ -49,6 +54,23 @@ func Concat(api string, earlier, reply engine.Message) engine.Message {
 	whole := NewReply(api, slices.Concat(earlier.Content, reply.Content))
 	reply.Content, reply.Extra = whole.Content, reply.Extra.With(keepKey, whole.Extra.Get(keepKey))
 	return reply
+}
+
+// WithWords notes what a reply with no text has said. Prompts have that as its text, but for those
+// of a client of the named API, which has sent the reply itself. A model's own reply names none.
+func WithWords(m engine.Message, words, api string) engine.Message {
+	m.Extra = m.Extra.With(keepKey, cmp.Or(TextOrAbsent(api), "true")).With(wordsKey, engine.JSONString(words))
+	return m
+}
+
+// HasWords reports whether m has been through [WithWords].
+func HasWords(m engine.Message) bool { return m.Extra.Get(wordsKey) != "" }
+
+// inWords returns a message of [WithWords] as one with text, and with nothing of its API's own.
+func inWords(m engine.Message) engine.Message {
+	before := slices.DeleteFunc(slices.Clone(m.Content), func(b engine.Block) bool { return b.Type != engine.BlockThinking && b.Text == "" })
+	text := engine.Text(TextOf(m.Extra.Get(wordsKey)))
+	return engine.Message{Role: m.Role, Name: m.Name, Content: slices.Concat(before, []engine.Block{text}, m.ToolCalls())}
 }
 
 // PlainReasoning is the signature of reasoning that any model may be shown.

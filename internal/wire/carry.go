@@ -17,6 +17,9 @@ type Carrier struct {
 	Refused *FieldError
 
 	takes func(field string) bool
+	// kept is the API whose own blocks the backend gets, if any. AsSent says that the client speaks it too.
+	kept   API
+	asSent bool
 }
 
 // Set gives a field of the common form the value of the client's field own, if it has one.
@@ -76,44 +79,54 @@ func foreignOwner(b *engine.Block, kept API) API {
 	return apis[name]
 }
 
-// messages returns a prompt's messages without the blocks that only other APIs than kept have.
+// messages returns a prompt's messages without the blocks that only other APIs have.
 // Most prompts have none, and are returned as they are.
-func (c *Carrier) messages(all []*engine.Entry, kept API) []*engine.Entry {
-	first := slices.IndexFunc(all, func(e *engine.Entry) bool { return isForeign(&e.Message, kept) })
+func (c *Carrier) messages(all []*engine.Entry) []*engine.Entry {
+	first := slices.IndexFunc(all, c.isForeign)
 	if first < 0 {
 		return all
 	}
 	carried := slices.Clone(all[:first])
 	for _, e := range all[first:] {
 		switch {
-		case !isForeign(&e.Message, kept):
+		case !c.isForeign(e):
 			carried = append(carried, e)
-		case e.Extra.Get(keepKey) == "":
-			carried = append(carried, &engine.Entry{Message: c.message(e.Message, kept)})
+		case HasWords(e.Message):
+			carried = append(carried, &engine.Entry{Message: c.message(inWords(e.Message))})
+		case c.isKeptForAnother(e):
+			c.message(e.Message) // it would be an empty reply
 		default:
-			c.message(e.Message, kept) // it would be an empty reply
+			carried = append(carried, &engine.Entry{Message: c.message(e.Message)})
 		}
 	}
 	return carried
 }
 
-func isForeign(m *engine.Message, kept API) bool {
-	for i := range m.Content {
-		if foreignOwner(&m.Content[i], kept) != nil {
+func (c *Carrier) isForeign(e *engine.Entry) bool {
+	for i := range e.Content {
+		if foreignOwner(&e.Content[i], c.kept) != nil {
 			return true
 		}
 	}
-	if m.Extra == "" || m.Role != engine.RoleAssistant {
+	if e.Extra == "" || e.Role != engine.RoleAssistant {
 		return false
 	}
-	owner, _ := m.Extra.Get(keepKey).Text()
-	return owner != "" && apis[owner] != kept
+	if HasWords(e.Message) {
+		isClientsOwn := c.asSent && TextOf(e.Extra.Get(keepKey)) == c.kept.Name()
+		return !isClientsOwn
+	}
+	return c.isKeptForAnother(e)
 }
 
-func (c *Carrier) message(m engine.Message, kept API) engine.Message {
+func (c *Carrier) isKeptForAnother(e *engine.Entry) bool {
+	owner := TextOf(e.Extra.Get(keepKey))
+	return owner != "" && apis[owner] != c.kept
+}
+
+func (c *Carrier) message(m engine.Message) engine.Message {
 	blocks := make([]engine.Block, 0, len(m.Content))
 	for _, b := range m.Content {
-		owner := foreignOwner(&b, kept)
+		owner := foreignOwner(&b, c.kept)
 		if owner == nil {
 			blocks = append(blocks, b)
 			continue

@@ -35,7 +35,7 @@ func FuzzClientRequests(f *testing.F) {
 				require.NotEmpty(t, problem.Param)
 				continue
 			}
-			for _, name := range []string{"openai/1", "anthropic/1", "responses/1", "mistral/1", "text/1"} {
+			for _, name := range []string{"openai/1", "anthropic/2", "responses/2", "mistral/1", "text/1"} {
 				sent, _, err := turn.Translate(req, turn.Limits{Window: 1000, Target: turn.Target{Renderer: name}})
 				require.True(t, err != nil || json.Valid(sent), "%s: %s", name, sent)
 			}

@@ -78,6 +78,16 @@ func Count(j engine.JSON) int {
 	return int(min(max(n, 0), 1<<30))
 }
 
+// CountsAny reports whether any member of an object is a count above 0.
+func CountsAny(object engine.JSON) bool {
+	for _, value := range object.Members() {
+		if Count(value) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // IsBlank is true of a value that says nothing: one that is absent, null or an empty array.
 func IsBlank(j engine.JSON) bool { return j == "" || j == "null" || j == "[]" }
 

@@ -50,6 +50,8 @@ type Outlet struct {
 	Head Head
 	// Err is the relay's own error, which the caller is to get untouched. Nothing is sent after it.
 	Err error
+	// Paused is for a reader to keep its place in, until it gets the answer to a [Reply.Continuation].
+	Paused Pause
 
 	// writer is nil if the client speaks the reader's API.
 	writer Writer
@@ -62,6 +64,15 @@ type Outlet struct {
 	ids       map[string]bool
 	// unsent is the text that no relayed event has carried yet.
 	unsent string
+}
+
+// Pause is a reply as far as its provider has got with it.
+type Pause struct {
+	// Count is how often the provider has paused.
+	Count int
+	Reply Reply
+	// Parts are the message's, in the reader's API.
+	Parts []engine.JSON
 }
 
 // NewOutlet is for a reply in that API, or in none.

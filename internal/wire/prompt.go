@@ -45,6 +45,8 @@ type Renderer struct {
 	Name string
 	// Body takes a prompt in the common form, and changes nothing in it.
 	Body func(Prompt) []byte
+	// Prepare, if set, comes before Body. It may replace parts of the prompt, and notes what is lost.
+	Prepare func(*Prompt, *Carrier)
 	// Takes reports whether Body passes on a field of the common form, and Shows whether it does
 	// a user's or a tool's attachment.
 	Takes func(field string) bool
@@ -56,6 +58,7 @@ type Renderer struct {
 
 	// Speaks is the backend's API, and nil for a program. Native, if set, takes the prompts of that
 	// API's own clients, and gives back a request that the gateway has not changed as it was sent.
+	// Body too is then given the blocks that only that API has.
 	Speaks API
 	Native func(Prompt) []byte
 }
@@ -68,15 +71,22 @@ func (r Renderer) Render(p Prompt) (body []byte, lost []string) {
 	c := &Carrier{takes: r.Takes}
 	p.API = cmp.Or[API](p.API, Common())
 	if r.IsTransparent(p.API) {
-		p.Messages = c.messages(p.Messages, p.API)
+		c.kept, c.asSent = p.API, true
+		p.Messages = c.messages(p.Messages)
 		return r.Native(p), c.Lost
 	}
 	if p.API != r.Speaks {
 		p.API.Carry(&p, c)
 	}
+	if r.Native != nil {
+		c.kept = r.Speaks
+	}
+	if r.Prepare != nil {
+		r.Prepare(&p, c)
+	}
 	// A thread holds the first messages, which must still be the first.
-	held := c.messages(p.Messages[:p.Thread.Held], nil)
-	p.Messages = slices.Concat(held, c.messages(p.Messages[p.Thread.Held:], nil))
+	held := c.messages(p.Messages[:p.Thread.Held])
+	p.Messages = slices.Concat(held, c.messages(p.Messages[p.Thread.Held:]))
 	p.Thread.Held = len(held)
 	c.loseAttachments(p.Messages, r.Shows)
 	return r.Body(p), c.Lost
@@ -111,6 +121,15 @@ func RendererNamed(name string) (Renderer, error) {
 		return r, fmt.Errorf("this release has no renderer %q", name)
 	}
 	return r, nil
+}
+
+// LatestRenderer returns the name under which new prompts of a kind, such as "qwen", are written.
+func LatestRenderer(kind string) string {
+	version := 1
+	for renderers[fmt.Sprint(kind, "/", version+1)].Body != nil {
+		version++
+	}
+	return fmt.Sprint(kind, "/", version)
 }
 
 // FramedSummary returns a summary as the text of a user's message. That is the one role which every

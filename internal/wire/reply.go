@@ -85,6 +85,9 @@ type Reply struct {
 	CachedTokens int
 	// Unstored says that the provider has not kept the reply.
 	Unstored bool
+	// Continuation is set, alone, if the provider has paused. It is the body of a request for the
+	// rest, whose answer is to be read through the same [Outlet].
+	Continuation []byte
 }
 
 // Reasoned reports whether the usage counts reasoning.

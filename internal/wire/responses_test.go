@@ -14,7 +14,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/responses"
 )
 
-// Logs name this renderer, so the files never change. Line breaks in them are only for reading.
+// Logs name these renderers, so the files never change. Line breaks in them are only for reading.
 func TestResponsesIsFrozen(t *testing.T) {
 	request, err := os.ReadFile("testdata/responses/request.json")
 	require.NoError(t, err)
@@ -22,9 +22,11 @@ func TestResponsesIsFrozen(t *testing.T) {
 	continued := whole
 	continued.MaxOutput, continued.Thread = 5, wire.Thread{Keep: true, Previous: "resp_1", Held: len(whole.Messages) - 2}
 	for name, prompt := range map[string]wire.Prompt{"whole": whole, "continued": continued} {
-		want, err := os.ReadFile("testdata/responses/responses-1-" + name + ".json")
-		require.NoError(t, err)
-		assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), string(responses.Renderer.Body(prompt)), name)
+		for _, version := range []string{"1", "2"} {
+			want, err := os.ReadFile("testdata/responses/responses-" + version + "-" + name + ".json")
+			require.NoError(t, err)
+			assert.Equal(t, strings.NewReplacer("\n", "", "\r", "").Replace(string(want)), string(renderer(t, "responses/"+version).Body(prompt)), name)
+		}
 	}
 }
 
@@ -38,7 +40,7 @@ func TestResponsesTranslatesOrDropsEachField(t *testing.T) {
 	} {
 		body := responses.Renderer.Body(chatPrompt(t, `{"model":"m",`+fields+`,"messages":[{"role":"user","content":"hi"}]}`))
 		assert.Equal(t, "false", gjson.GetBytes(body, "store").Raw)
-		rest := engine.JSON(body).With("model", "").With("instructions", "").With("store", "").With("input", "")
+		rest := engine.JSON(body).Without("model", "instructions", "store", "include", "input")
 		assert.Equal(t, strings.TrimSuffix(strings.TrimPrefix(want, "{"), "}"), strings.TrimSuffix(strings.TrimPrefix(string(rest), "{"), "}"), fields)
 	}
 }

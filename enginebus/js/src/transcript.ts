@@ -19,6 +19,7 @@ export function totalTokens(entries: readonly Entry[]): number {
 export function isSendable(message: Message): boolean {
   if (message.excludeFromContext === true) return false;
   if (message.role !== "assistant") return ["user", "toolResult", "compactionSummary"].includes(message.role);
+  if (message.keepInContext !== undefined && (blocksOf(message).length > 0 || message.saidWithoutText !== undefined)) return true;
   return blocksOf(message).some((block) => block.type === "toolCall" || (block.type === "text" && block.text?.trim()));
 }
 

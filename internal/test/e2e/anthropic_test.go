@@ -138,3 +138,24 @@ func TestAnthropicStreamThatIsCutIsNotCommitted(t *testing.T) {
 	assert.Contains(t, s.With("stream", true).Chat(tn.User("Hi")).Body, `"error"`)
 	assert.Empty(t, s.Events("model.replied"))
 }
+
+func TestAnthropicsDefaultCapLeavesRoomAfterThinking(t *testing.T) {
+	t.Parallel()
+	g, _ := startAnthropic(t)
+	g.Session("s").With("model", "claude-sonnet-4-5").With("reasoning_effort", "high").Say("Hi")
+	assert.Equal(t, "[32000,16384]", gjson.GetBytes(lastTurnCall(g).Body, "[max_tokens,thinking.budget_tokens]").Raw)
+}
+
+func TestEffortNoneIsTheLeastThinkingThatAModelAllows(t *testing.T) {
+	t.Parallel()
+	g, _ := startAnthropic(t)
+	const least = `["adaptive","low"]reasoning_effort`
+	for model, want := range map[string]string{
+		"claude-haiku-4-5": `[]`, "claude-opus-4-8": `[]`, "claude-sonnet-5-5": `["between_tools"]`,
+		"claude-opus-5": `["disabled"]`, "claude-sonnet-5-20260601": `["disabled"]`, "claude-haiku-5-5": `["disabled"]`, "kimi": `["disabled"]`,
+		"claude-opus-5-5": least, "claude-sonnet-5-6": least, "claude-fable-5": least,
+	} {
+		reply := g.Session(model).With("model", model).With("reasoning_effort", "none").Say("Hi")
+		assert.Equal(t, want, gjson.GetBytes(lastTurnCall(g).Body, "[thinking.type,output_config.effort]").Raw+reply.Header.Get("X-Context-Not-Carried"), model)
+	}
+}

@@ -20,12 +20,14 @@ const (
 // API refuses any other.
 var responsesFields = map[string]string{
 	"request": "model input instructions previous_response_id store stream tools tool_choice parallel_tool_calls text reasoning " +
-		"max_output_tokens temperature top_p user metadata service_tier prompt_cache_key prompt_cache_retention safety_identifier",
+		"max_output_tokens temperature top_p user metadata service_tier prompt_cache_key prompt_cache_retention safety_identifier " +
+		"include prompt_cache_options",
+	"reasoning":            "type id summary encrypted_content status",
 	"function":             "type name description parameters strict",
 	"message":              "type role content id status phase",
 	"function_call":        "type call_id name arguments id status",
 	"function_call_output": "type call_id output",
-	"input_text":           "type text",
+	"input_text":           "type text prompt_cache_breakpoint",
 	"output_text":          "type text annotations logprobs",
 	"input_image":          "type image_url detail",
 	"input_file":           "type file_id file_data filename",
@@ -89,6 +91,10 @@ func (c conversation) extend(input gjson.Result) (conversation, *refusalError) {
 		m := message{Role: item.Get("role").Str, raw: json.RawMessage(item.Raw)}
 		switch {
 		case refused != nil:
+		case kind == "reasoning" && item.Get("encrypted_content").Str == "":
+			refused = invalid("input", "the item %q was not found: items are not kept when store is false", item.Get("id").Str)
+		case kind == "reasoning":
+			continue
 		case kind == "message":
 			m.Content, refused = responsesContent(m.Role, item.Get("content"))
 		case id == "" || len(id) > maxResponsesCallIDLen:

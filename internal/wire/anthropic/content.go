@@ -32,6 +32,8 @@ func contentOf(m engine.Message) (blocks []block) {
 			blocks = append(blocks, imageBlock(b))
 		case b.Type == chat.FileBlock:
 			blocks = append(blocks, documentBlock(part.Get("file")))
+		case strings.HasPrefix(string(b.Type), extraKey+":"):
+			blocks = append(blocks, block{json: b.Extra.Get(extraKey)})
 		case strings.HasPrefix(string(b.Type), "openai:"):
 			blocks = append(blocks, textBlocks(unshownText)...)
 		}

@@ -134,7 +134,9 @@ func (r *reader) take(kind string, data engine.JSON, ev wire.Event) error {
 func (r *reader) begin(message engine.JSON) {
 	r.message = message.With("content", "0") // holds the member's place
 	r.open = map[engine.JSON]*partialBlock{}
-	r.out.Head = wire.Head{ID: wire.TextOf(message.Get("id")), Model: wire.TextOf(message.Get("model")), Created: time.Now()}
+	if r.out.Paused.Count == 0 {
+		r.out.Head = wire.Head{ID: wire.TextOf(message.Get("id")), Model: wire.TextOf(message.Get("model")), Created: time.Now()}
+	}
 	for start := range message.Get("content").Elements() {
 		r.openBlock("", start)
 		r.closeBlock("")
@@ -238,6 +240,7 @@ var finishReasons = map[string]string{
 	"tool_use":                      "tool_calls",
 	"max_tokens":                    "length",
 	"model_context_window_exceeded": "length",
+	"pause_turn":                    "length",
 	"refusal":                       "content_filter",
 }
 
@@ -248,7 +251,7 @@ func (r *reader) finish() (wire.Reply, error) {
 	for _, index := range slices.Sorted(maps.Keys(r.open)) {
 		r.closeBlock(index)
 	}
-	var blocks []engine.JSON
+	blocks := r.out.Paused.Parts
 	for _, b := range r.blocks {
 		if wire.TextOf(b.start.Get("type")) != "" {
 			blocks = append(blocks, b.start)
@@ -261,16 +264,23 @@ func (r *reader) finish() (wire.Reply, error) {
 	if slices.ContainsFunc(message.Content, isSigned) {
 		message = withPrefix(message, engine.JSONString(prefixOf(engine.JSON(r.out.Body))))
 	}
-	usage := r.message.Get("usage")
+	usage, before := r.message.Get("usage"), r.out.Paused.Reply
 	read, written := wire.Count(usage.Get("cache_read_input_tokens")), wire.Count(usage.Get("cache_creation_input_tokens"))
 	reply := wire.Reply{
-		Head: r.out.Head, Message: message, Envelope: r.message, CachedTokens: read,
+		Head: r.out.Head, Message: message, Envelope: r.message, CachedTokens: before.CachedTokens + read,
 		FinishReason: cmp.Or(finishReasons[r.stopReason()], "stop"), NativeReason: r.stopReason(),
-		Usage: events.Usage{Input: wire.Count(usage.Get("input_tokens")) + read + written, Output: wire.Count(usage.Get("output_tokens"))},
+		Usage: events.Usage{
+			Input:  before.Usage.Input + wire.Count(usage.Get("input_tokens")) + read + written,
+			Output: before.Usage.Output + wire.Count(usage.Get("output_tokens")),
+			Summed: r.out.Paused.Count > 0 || ranTools(message, usage),
+		},
 	}
 	if reply.FinishReason == "stop" && r.out.Calls() > 0 {
 		reply.FinishReason = "tool_calls"
 	}
-	reply.Details.CacheRead, reply.Details.CacheWritten = wire.Number(read), wire.Number(written)
+	reply.Details.CacheRead, reply.Details.CacheWritten = wire.Number(reply.CachedTokens), wire.Number(wire.Count(before.Details.CacheWritten)+written)
+	if r.goesOn() {
+		return wire.Reply{Continuation: r.pause(reply, blocks)}, nil
+	}
 	return r.out.Finish(reply, chat.CallDelta)
 }

@@ -13,11 +13,20 @@ import (
 )
 
 // Renderer writes requests for Anthropic's Messages API.
-var Renderer = wire.Renderer{Name: "anthropic/1", Speaks: API, Native: renderNative, Body: render, Takes: takes, Shows: shows, NeedsOutputCap: true}
+var Renderer = wire.Renderer{
+	Name: "anthropic/2", Speaks: API, Native: renderNative, Prepare: withoutEffort, Takes: takes, Shows: shows, NeedsOutputCap: true,
+	Body: func(p wire.Prompt) []byte { return render(p, true) },
+}
+
+// firstRenderer is for the prompts of older logs, whose replies have only what chat has a place for.
+var firstRenderer = wire.Renderer{
+	Name: "anthropic/1", Speaks: API, Takes: takes, Shows: shows, NeedsOutputCap: true,
+	Body: func(p wire.Prompt) []byte { return render(p, false) },
+}
 
 func init() {
 	wire.RegisterAPI(API)
-	wire.Register(Renderer)
+	wire.Register(Renderer, firstRenderer)
 }
 
 // These stand in for a user's message where the API demands one.
@@ -62,13 +71,17 @@ type prompt struct {
 	turn int
 	// lacksThinking says that the tool loop after it lacks the thinking that a budget calls for.
 	lacksThinking bool
+	// wholeReplies says that this API's replies go back with all their blocks.
+	wholeReplies bool
+	// serverCalls holds the ids of the calls so far to tools that Anthropic runs.
+	serverCalls map[engine.JSON]bool
 }
 
 // render takes a prompt in the common form.
-func render(p wire.Prompt) []byte {
+func render(p wire.Prompt, wholeReplies bool) []byte {
 	a := prompt{
-		tools: toolsOf(p), system: systemOf(p),
-		prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNameLength), edited: p.Addition != "",
+		tools: toolsOf(p), system: systemOf(p), wholeReplies: wholeReplies,
+		prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNameLength), edited: p.Addition != "", serverCalls: map[engine.JSON]bool{},
 	}
 	a.prefix.add("tools", a.tools...)
 	a.prefix.add("system", a.system...)

@@ -7,7 +7,6 @@ import (
 	"hash"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -49,37 +48,6 @@ func withPrefix(reply engine.Message, prefix engine.JSON) engine.Message {
 		}
 	}
 	return reply
-}
-
-// reply returns an assistant's blocks, with its thinking where the model put it.
-func (a *prompt) reply(m engine.Message) (blocks []block) {
-	text, calls := wire.Joined(m).Text(), toolUses(a.ids.Rename(m))
-	textAt, callAt := 0, 0
-	advance := func(textEnd, callEnd int) {
-		textEnd = min(max(textEnd, textAt), len(text))
-		callEnd = min(max(callEnd, callAt), len(calls))
-		for textEnd < len(text) && !utf8.RuneStart(text[textEnd]) {
-			textEnd++
-		}
-		blocks = append(append(blocks, textBlocks(text[textAt:textEnd])...), calls[callAt:callEnd]...)
-		textAt, callAt = textEnd, callEnd
-	}
-	for _, thinking := range a.validThinking(m) {
-		advance(wire.Count(thinking.Get("text_offset")), wire.Count(thinking.Get("call_offset")))
-		blocks = append(blocks, thinkingBlock(thinking))
-	}
-	advance(len(text), len(calls))
-
-	// A model thinks at the start of a tool loop, and need not at its own later steps.
-	if len(blocks) > 0 && !blocks[0].isThinking() {
-		foreign := slices.ContainsFunc(m.ToolCalls(), func(call engine.Block) bool { return !strings.HasPrefix(call.ID, "toolu_") })
-		a.lacksThinking = a.lacksThinking || foreign || len(a.messages) == a.turn+1
-	}
-	for _, b := range m.Content {
-		markLast(blocks, markerOf(b.Extra.Get("openai")))
-	}
-	markLast(blocks, markerOf(m.Extra.Get("openai")))
-	return blocks
 }
 
 // validThinking returns all of m's thinking or none. What a client sent has no hash, and

@@ -127,7 +127,7 @@ func formatContent(m engine.Message, form engine.JSON, hasCalls, strict bool) en
 	if hasImage {
 		text += "\n" + unshownImage
 	}
-	if text == "" && (hasCalls && form != `""` || form == "null" && !strict) {
+	if text == "" && (hasCalls && form != `""` || form == "null" && (!strict || m.Extra.Get(spellingKey).Get("noText") != "")) {
 		return "null"
 	}
 	return engine.JSONString(text)

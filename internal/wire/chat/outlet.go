@@ -101,7 +101,7 @@ func forOtherAPIs(m engine.Message) engine.Message {
 	extra := m.Extra.Get(extraKey)
 	if refusal := wire.TextOf(extra.Get("refusal")); refusal != "" {
 		m.Content = append(m.Content, wire.AsRefusal(engine.Text(refusal)))
-		m.Extra = m.Extra.With(extraKey, extra.Without("refusal"))
+		m.Extra = wrap(extra.Without("refusal"))
 	}
 	return m
 }

@@ -74,7 +74,7 @@ func ParseMessage(j engine.JSON) (engine.Message, *wire.FieldError) {
 	}
 	rest.Add("content", form)
 	m.Content, m.Extra = append(append(append([]engine.Block{}, thinking...), blocks...), calls...), wrap(rest.JSON())
-	return m, err
+	return keepWords(m, extraKey), err
 }
 
 // parseContent also returns the content's form ("", null or []) where formatting

@@ -34,6 +34,8 @@ type profile struct {
 	// reasons returns reasoning_content, with noReasoning for a message that has none.
 	reasons     bool
 	noReasoning engine.JSON
+	// oneReasoningName overlooks reasoning that came as "reasoning", as the renderers of format 1 did.
+	oneReasoningName bool
 	// prefill is the member that tells the provider to go on from a last message of the assistant's.
 	prefill string
 }
@@ -68,6 +70,12 @@ var (
 		alternates: true, plainNames: true, reasons: true, noReasoning: `" "`, prefill: "prefix",
 	}
 )
+
+// inFormat1 returns the profile as logs of that format have it.
+func (p profile) inFormat1() profile {
+	p.oneReasoningName = true
+	return p
+}
 
 func (p profile) takes(field string) bool {
 	renamed, differs := p.renames[field]

@@ -47,7 +47,11 @@ func (p profile) read(message engine.JSON) (m profileMessage) {
 				m.calls = append(m.calls, p.readCall(call))
 			}
 		case "reasoning_content":
-			m.reasoning = nonEmptyString(value)
+			m.reasoning = cmp.Or(nonEmptyString(value), m.reasoning)
+		case "reasoning":
+			if !p.oneReasoningName {
+				m.reasoning = cmp.Or(m.reasoning, nonEmptyString(value))
+			}
 		case "extra_content":
 			m.signature = thoughtSignature(value)
 		}

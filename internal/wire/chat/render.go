@@ -17,7 +17,8 @@ func init() {
 	wire.RegisterAPI(API)
 	wire.Register(Renderer)
 	for name, p := range map[string]profile{
-		"openai-strict/1": strictOpenAI, "mistral/1": mistral, "qwen/1": qwen, "gemini/1": gemini, "deepseek/1": deepSeek,
+		"openai-strict/1": strictOpenAI, "mistral/1": mistral, "qwen/2": qwen, "gemini/1": gemini, "deepseek/2": deepSeek,
+		"qwen/1": qwen.inFormat1(), "deepseek/1": deepSeek.inFormat1(),
 	} {
 		wire.Register(wire.Renderer{Name: name, Speaks: API, Body: p.body, Takes: p.takes, Shows: p.shows})
 	}

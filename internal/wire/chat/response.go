@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -29,7 +30,7 @@ func splitResponse(completion string) (wire.Reply, error) {
 		return wire.Reply{}, wire.Cutf("cannot be read: %v", problem.Under("choices[0].message"))
 	}
 	choices[0] = choices[0].With("message", "0") // holds the member's place
-	return ReplyOf(message, response.With("choices", wire.Array(choices))), nil
+	return ReplyOf(keepWords(message, ""), response.With("choices", wire.Array(choices))), nil
 }
 
 func (api) Join(_ *wire.Request, reply wire.Reply) engine.JSON {
@@ -70,6 +71,9 @@ func ReplyOf(message engine.Message, envelope engine.JSON) wire.Reply {
 		FinishReason: cmp.Or(root.Get("choices.0.finish_reason").Str, "stop"),
 		Usage:        events.Usage{Input: TokenCount(root.Get("usage.prompt_tokens")), Output: TokenCount(root.Get("usage.completion_tokens"))},
 	}
+	// A router passes on the usage of a provider that has searched.
+	reply.Usage.Summed = wire.CountsAny(cmp.Or(usage.Get("server_tool_use"), usage.Get("server_tool_use_details"))) ||
+		strings.Contains(string(message.Extra.Get(extraKey).Get("annotations")), `"url_citation"`)
 	// Some servers say "stop" beside tool calls. The envelope keeps their word.
 	if reply.FinishReason == "stop" && slices.ContainsFunc(message.Content, wire.IsToolCall) {
 		reply.FinishReason = "tool_calls"

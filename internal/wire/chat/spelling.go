@@ -21,10 +21,14 @@ func keepSpelling(m engine.Message, j engine.JSON) engine.Message {
 			break
 		}
 	}
-	if first := slices.IndexFunc(m.Content, wire.IsToolCall); first >= 0 {
-		if j.Get("content") == "" {
-			spelling.Add("noContent", "true")
-		}
+	first := slices.IndexFunc(m.Content, wire.IsToolCall)
+	if (first >= 0 || wire.HasWords(m)) && j.Get("content") == "" {
+		spelling.Add("noContent", "true")
+	}
+	if wire.HasWords(m) {
+		spelling.Add("noText", "true")
+	}
+	if first >= 0 {
 		calls := m.Content[first:]
 		for call := range j.Get("tool_calls").Elements() {
 			if index := call.Get("index"); index != "" {

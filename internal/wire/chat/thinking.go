@@ -69,9 +69,12 @@ func (api) Unsigned(m engine.Message) (_ engine.Message, changed bool) {
 	return m, changed
 }
 
-// formatReply is [FormatMessage], with Anthropic's thinking, which no chat prompt is given.
+// formatReply is [FormatMessage], with citations and Anthropic's thinking, which no chat prompt is given.
 func formatReply(m engine.Message) engine.JSON {
 	message := FormatMessage(m)
+	if cited := citations(m); cited != "" {
+		message = message.With("annotations", cited)
+	}
 	blocks, prefix := SignedThinking(m)
 	if prefix == "" {
 		return message

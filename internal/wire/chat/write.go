@@ -69,6 +69,9 @@ func (w *writer) End(reply *wire.Reply) (held []wire.Event) {
 	if blocks, _ := SignedThinking(reply.Message); len(blocks) > 0 {
 		held = append(held, w.delta(reply.Head, thinkingField, wire.Array(blocks)))
 	}
+	if cited := citations(reply.Message); cited != "" {
+		held = append(held, w.delta(reply.Head, "annotations", cited))
+	}
 	choices := func(field, value engine.JSON) engine.JSON {
 		return "[" + engine.ObjectOf("index", "0", field, value,
 			"finish_reason", engine.JSONString(reply.FinishReason), "native_finish_reason", wire.TextOrAbsent(reply.NativeReason)) + "]"
@@ -104,5 +107,5 @@ func (w *writer) asChat(m engine.Message) engine.Message {
 	if refusal.Len() > 0 {
 		m.Extra = m.Extra.With(extraKey, engine.ObjectOf("refusal", engine.JSONString(refusal.String())))
 	}
-	return m
+	return keepWords(m, "")
 }

@@ -71,6 +71,8 @@ type itemWriter struct {
 	ids *ownIDs
 	// edited says that the provider may not have an item as the prompt does, so no reference will do.
 	edited bool
+	// plain says that another API's messages are written in the form that every server takes.
+	plain bool
 	// custom holds the ids of the calls to custom tools, whose outputs have a type of their own.
 	custom map[string]bool
 
@@ -96,6 +98,9 @@ func (w *itemWriter) add(item engine.JSON) {
 
 func (w *itemWriter) addMessage(m engine.Message) {
 	w.whole = m.Role != engine.RoleAssistant || m.Extra.Get(extraKey) != "" || w.ids != nil
+	if w.plain && m.Extra.Get(extraKey) == "" {
+		m = plainForm(m)
+	}
 	switch m.Role {
 	case engine.RoleCompactionSummary:
 		m = engine.NewMessage(engine.RoleUser, wire.FramedSummary(m.Summary))
@@ -112,7 +117,7 @@ func (w *itemWriter) addMessage(m engine.Message) {
 		switch {
 		case part != "":
 			if len(w.parts) == 0 {
-				w.open, w.asString = cmp.Or(item, w.newMessage(m.Role)), kept.Get(stringKey) != ""
+				w.open, w.asString = cmp.Or(item, w.newMessage(m.Role)), kept.Get(stringKey) != "" || kept == "" && w.plain
 			}
 			w.parts = append(w.parts, part)
 		case wire.IsToolCall(b):
@@ -124,6 +129,22 @@ func (w *itemWriter) addMessage(m engine.Message) {
 		}
 	}
 	w.closeMessage()
+}
+
+// plainForm gives a reply or a result one text where it can, and a call arguments that are valid.
+func plainForm(m engine.Message) engine.Message {
+	needsPart := func(b engine.Block) bool { return b.Type != engine.BlockText || hasBreakpoint(b.Extra) }
+	if m.Role == engine.RoleToolResult && !slices.ContainsFunc(m.Content, needsPart) {
+		m.Content = []engine.Block{engine.Text(m.Text())}
+	}
+	m = wire.Joined(m)
+	m.Content = slices.Clone(m.Content)
+	for i, b := range m.Content {
+		if wire.IsToolCall(b) {
+			m.Content[i].Extra = b.Extra.Without(chat.API.Name())
+		}
+	}
+	return m
 }
 
 func (w *itemWriter) newMessage(role engine.Role) engine.JSON {
@@ -144,7 +165,7 @@ func (w *itemWriter) closeMessage() {
 }
 
 func contentAs(parts []engine.JSON, asString bool) engine.JSON {
-	if asString && len(parts) == 1 && parts[0].Get("text") != "" {
+	if asString && len(parts) == 1 && parts[0].Get("text") != "" && parts[0].Get(cacheBreakpoint) == "" {
 		return parts[0].Get("text")
 	}
 	return wire.Array(parts)
@@ -152,6 +173,14 @@ func contentAs(parts []engine.JSON, asString bool) engine.JSON {
 
 // partOf is absent for a block that is no part of a message.
 func (w *itemWriter) partOf(role engine.Role, b engine.Block) engine.JSON {
+	part := unmarkedPart(role, b)
+	if part == "" || role == engine.RoleAssistant {
+		return part
+	}
+	return copyMembers(part, b.Extra.Get(chat.API.Name()), cacheBreakpoint)
+}
+
+func unmarkedPart(role engine.Role, b engine.Block) engine.JSON {
 	kept := b.Extra.Get(extraKey)
 	part := kept.Get(partKey)
 	switch {
@@ -168,7 +197,8 @@ func (w *itemWriter) partOf(role engine.Role, b engine.Block) engine.JSON {
 		part = cmp.Or(part, `{"type":"input_text"}`)
 		return part.With(textMember(wire.TextOf(part.Get("type"))), engine.JSONString(text))
 	case b.Type == engine.BlockImage:
-		return cmp.Or(part, `{"type":"input_image","detail":"auto"}`).With("image_url", engine.JSONString(chat.ImageURL(b)))
+		plain := copyMembers(`{"type":"input_image","detail":"auto"}`, b.Extra.Get(chat.API.Name()).Get("image_url"), "detail")
+		return cmp.Or(part, plain).With("image_url", engine.JSONString(chat.ImageURL(b)))
 	case kept == "" && role != engine.RoleAssistant:
 		return partOf(b.Extra.Get(chat.API.Name()))
 	}
@@ -177,7 +207,7 @@ func (w *itemWriter) partOf(role engine.Role, b engine.Block) engine.JSON {
 
 func (w *itemWriter) callOf(b engine.Block, item engine.JSON) engine.JSON {
 	if item == "" {
-		item = w.tools(b.Name).callItem(w.ids)
+		item = w.tools(cmp.Or(b.Name, "unnamed_tool")).callItem(w.ids)
 	}
 	if w.custom == nil {
 		w.custom = map[string]bool{}

@@ -186,6 +186,7 @@ func (r *reader) finish(response engine.JSON, announced string) (wire.Reply, err
 		Head: r.out.Head, Message: message, FinishReason: cmp.Or(reason, "stop"), Unstored: response.Get("store") == "false",
 		Usage: events.Usage{Input: wire.Count(usage.Get("input_tokens")), Output: wire.Count(usage.Get("output_tokens"))},
 	}
+	reply.Usage.Summed = slices.ContainsFunc(message.Content, isHostedCall)
 	reply.Details.CacheRead = usage.Get("input_tokens_details").Get("cached_tokens")
 	reply.Details.Reasoning = usage.Get("output_tokens_details").Get("reasoning_tokens")
 	reply.CachedTokens = wire.Count(reply.Details.CacheRead)
@@ -216,4 +217,9 @@ func (r *reader) outputOf(response engine.JSON) []engine.JSON {
 		}
 	}
 	return output
+}
+
+// isHostedCall is true of a call that the provider has run. The client's calls are not opaque.
+func isHostedCall(b engine.Block) bool {
+	return strings.HasPrefix(string(b.Type), extraKey+":") && strings.HasSuffix(string(b.Type), "_call")
 }

@@ -3,6 +3,7 @@ package responses
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,11 +14,13 @@ import (
 )
 
 // Renderer writes for OpenAI's Responses API.
-var Renderer = wire.Renderer{Name: "responses/1", Speaks: API, Native: renderNative, Body: render, Takes: takes, Shows: shows, KeepsThreads: true}
+var Renderer = wire.Renderer{
+	Name: "responses/2", Speaks: API, Native: renderNative, Prepare: noteBreakpoint, Body: render, Takes: takes, Shows: shows, KeepsThreads: true,
+}
 
 func init() {
 	wire.RegisterAPI(API)
-	wire.Register(Renderer)
+	wire.Register(Renderer, firstRenderer)
 }
 
 // sharedFields are the fields that mean the same in both of OpenAI's APIs. This one
@@ -28,19 +31,77 @@ var sharedFields = []string{
 }
 
 var translatedFields = []string{
-	"max_tokens", "max_completion_tokens", "reasoning", "reasoning_effort", "verbosity", "response_format", "tool_choice", "store",
+	"max_tokens", "max_completion_tokens", "reasoning", "reasoning_effort", "verbosity", "response_format", "tool_choice", "store", cacheOptions,
 }
+
+// Both APIs have these, on a request and on a part of a message.
+const cacheOptions, cacheBreakpoint = "prompt_cache_options", "prompt_cache_breakpoint"
 
 func takes(field string) bool {
 	return slices.Contains(sharedFields, field) || slices.Contains(translatedFields, field)
 }
 
-func shows(role engine.Role, b engine.Block) bool {
-	return role == engine.RoleUser && (b.Type == engine.BlockImage || b.Type == chat.FileBlock)
+func shows(_ engine.Role, b engine.Block) bool {
+	return b.Type == engine.BlockImage || b.Type == chat.FileBlock || b.Extra.Get(extraKey) != ""
 }
 
-// render takes a prompt in the common form. It always has the instructions and the tools, since no thread keeps those.
+// cannotReason matches OpenAI's models that have no reasoning, and may refuse a request for it.
+var cannotReason = regexp.MustCompile(`gpt-[34]|chatgpt-|-chat`)
+
+// render takes a prompt in the common form. The model's reasoning is asked for in its encrypted form,
+// which is the only one that a later prompt can give back without a thread.
 func render(p wire.Prompt) []byte {
+	w := itemWriter{edited: true, plain: true, tools: toolTable(convertEach(p.Tools, toolOf))}
+	if systemIsInput(p) {
+		for message := range p.System.Elements() {
+			m, _ := chat.ParseMessage(message.With("role", `"user"`)) // it was checked with the request
+			w.addMessage(engine.Message{Role: wire.RoleSystem, Content: m.Content})
+		}
+		p.System = ""
+	}
+	// A result that answers the thread's last reply keeps its id, which the provider chose, and is of its call's kind.
+	if p.Thread.Held > 0 {
+		w.addMessage(p.Messages[p.Thread.Held-1].Message)
+		w.items = nil
+	}
+	ids := wire.NewCallIDs(maxCallIDLength)
+	for _, e := range p.Messages[p.Thread.Held:] {
+		w.addMessage(selfContained(ids.Rename(e.Message)))
+	}
+	body := copyMembers(settings(p), p.Fields, cacheOptions)
+	if !cannotReason.MatchString(string(p.Fields.Get("model"))) {
+		body = body.With("include", `["reasoning.encrypted_content"]`)
+	}
+	return []byte(body.With("input", wire.Array(w.items)))
+}
+
+// selfContained takes a reply's reasoning away, and its ids with it, unless the API can read that from
+// the prompt alone. It refuses an item that it would have to look up, and reasoning that led to nothing.
+func selfContained(m engine.Message) engine.Message {
+	for i, b := range m.Content {
+		item := b.Extra.Get(extraKey).Get(itemKey)
+		if b.Type == engine.BlockThinking && item != "" && (wire.TextOf(item.Get(encryptedPart)) == "" || i == len(m.Content)-1) {
+			m, _ = API.Unsigned(m)
+			break
+		}
+	}
+	return m
+}
+
+// systemIsInput is true of a system prompt with a cache breakpoint, for which instructions have no place.
+// A thread would keep such input, whatever the next system prompt is.
+func systemIsInput(p wire.Prompt) bool { return hasBreakpoint(p.System) && !p.Thread.Keep }
+
+func hasBreakpoint(j engine.JSON) bool { return strings.Contains(string(j), `"`+cacheBreakpoint+`":{`) }
+
+func noteBreakpoint(p *wire.Prompt, c *wire.Carrier) {
+	if hasBreakpoint(p.System) && !systemIsInput(*p) {
+		c.Lose("system." + cacheBreakpoint)
+	}
+}
+
+// settings returns all of a body but its input. It always has the instructions and the tools, since no thread keeps those.
+func settings(p wire.Prompt) engine.JSON {
 	body := copyMembers("", p.Fields, sharedFields...).
 		With("max_output_tokens", outputCap(p)).
 		With("reasoning", reasoningField(p.Fields)).
@@ -49,10 +110,7 @@ func render(p wire.Prompt) []byte {
 		With("tools", convertEach(p.Tools, toolOf)).
 		With("instructions", instructions(p)).
 		With("store", engine.JSON(strconv.FormatBool(p.Thread.Keep)))
-	if p.Thread.Previous != "" {
-		body = body.With("previous_response_id", engine.JSONString(p.Thread.Previous))
-	}
-	return []byte(body.With("input", input(p.Messages[:p.Thread.Held], p.Messages[p.Thread.Held:])))
+	return body.With("previous_response_id", wire.TextOrAbsent(p.Thread.Previous))
 }
 
 func outputCap(p wire.Prompt) engine.JSON {
@@ -138,74 +196,6 @@ func convertEach(list engine.JSON, convert func(engine.JSON) engine.JSON) engine
 	return wire.ArrayOrAbsent(converted)
 }
 
-// inputItems builds the input of a request from chat messages.
-type inputItems struct {
-	list []engine.JSON
-	// custom holds the ids of the calls to custom tools, whose results have a type of their own.
-	custom map[engine.JSON]bool
-}
-
-// input returns the items for messages, which follow those that the thread holds.
-// A result that answers the thread's last reply keeps its id, which the provider chose.
-func input(held, messages []*engine.Entry) engine.JSON {
-	items := inputItems{custom: map[engine.JSON]bool{}}
-	if len(held) > 0 {
-		items.addReply(chat.FormatMessage(held[len(held)-1].Message))
-		items.list = nil
-	}
-	entries := make([]engine.Entry, len(messages))
-	for i, e := range messages {
-		entries[i] = *e
-	}
-	for _, m := range chat.FormatHistory(entries) {
-		switch m.Get("role") {
-		case `"assistant"`:
-			items.addReply(m)
-		case `"tool"`:
-			items.addResult(m)
-		case `"system"`, `"developer"`:
-			items.add(copyMembers(`{"type":"message"}`, m, "role"), "content", contentOf(m.Get("content")))
-		default:
-			items.add(`{"type":"message","role":"user"}`, "content", contentOf(m.Get("content")))
-		}
-	}
-	return wire.Array(items.list)
-}
-
-// add takes an item's long member apart, so that it is copied once.
-func (items *inputItems) add(item engine.JSON, name string, value engine.JSON) {
-	items.list = append(items.list, item.With(name, value))
-}
-
-// addReply leaves reasoning out: the API takes only its own, and only from a thread.
-func (items *inputItems) addReply(m engine.JSON) {
-	text := cmp.Or(textOf(m.Get("content")), textOf(m.Get("refusal")))
-	if text != "" || m.Get("tool_calls") == "" {
-		items.add(`{"type":"message","role":"assistant"}`, "content", engine.JSONString(text))
-	}
-	for call := range m.Get("tool_calls").Elements() {
-		id, tool := call.Get("id"), unnest(call)
-		kind, name, value := "function_call", "arguments", tool.Get("arguments")
-		items.custom[id] = tool.Get("type") == `"custom"`
-		if items.custom[id] {
-			kind, name, value = "custom_tool_call", "input", cmp.Or(tool.Get("input"), `""`)
-		}
-		items.add(copyMembers(itemFor(kind, id), tool, "name"), name, value)
-	}
-}
-
-func (items *inputItems) addResult(m engine.JSON) {
-	id, kind := m.Get("tool_call_id"), "function_call_output"
-	if items.custom[id] {
-		kind = "custom_tool_call_output"
-	}
-	items.add(itemFor(kind, id), "output", engine.JSONString(textOf(m.Get("content"))))
-}
-
-func itemFor(kind string, id engine.JSON) engine.JSON {
-	return engine.ObjectOf("type", engine.JSONString(kind), "call_id", id)
-}
-
 // textOf returns the text of a message that can hold nothing else.
 func textOf(content engine.JSON) string {
 	if text, ok := content.Text(); ok {
@@ -218,10 +208,6 @@ func textOf(content engine.JSON) string {
 		}
 	}
 	return strings.Join(texts, "\n")
-}
-
-func contentOf(content engine.JSON) engine.JSON {
-	return cmp.Or(convertEach(content, partOf), content)
 }
 
 func partOf(part engine.JSON) engine.JSON {
