@@ -1482,7 +1482,13 @@ components:
         tokensAfter: {type: integer}
         sessionId: {type: string, description: The id that the engine's later calls for this session carry.}
         details: {description: Anything that the engine adds.}
-    Usage: {type: object, required: [input, output], properties: {input: {type: integer}, output: {type: integer}}}
+    Usage:
+      type: object
+      required: [input, output]
+      properties:
+        input: {type: integer}
+        output: {type: integer}
+        summed: {type: boolean, description: "The provider ran tools of its own, and input adds up its passes over the prompt."}
     Tally:
       type: object
       required: [messages, compactions, other]
