@@ -240,3 +240,12 @@ func TestReasoningUnderEitherNameGoesBackToQwenAndDeepSeek(t *testing.T) {
 		}
 	})
 }
+
+func TestAModelThatHasNoEncryptedReasoningIsAskedWithout(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Model: testmodel.Config{API: "responses"}, Flags: []string{"--upstream-api=responses"}})
+	scriptTurns(g, testmodel.Response{Status: http.StatusBadRequest,
+		Body: `{"error":{"message":"Encrypted content is not supported with this model.","type":"invalid_request_error","param":"include"}}`})
+	g.Session("s").Say("Hi")
+	assert.NotContains(t, string(lastTurnCall(g).Body), `"include"`)
+}
