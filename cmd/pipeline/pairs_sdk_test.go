@@ -51,11 +51,11 @@ func callMeaning(name, arguments string) string {
 
 // meaningOf gives what a chat message says, without the ids, which a run repeats and APIs may not.
 func meaningOf(m gjson.Result) string {
-	meaning := m.Get("content").Str
+	meaning := []string{m.Get("content").Str}
 	for _, call := range m.Get("tool_calls").Array() {
-		meaning += callMeaning(call.Get("function.name").Str, call.Get("function.arguments").Str)
+		meaning = append(meaning, callMeaning(call.Get("function.name").Str, call.Get("function.arguments").Str))
 	}
-	return meaning
+	return strings.Join(meaning, "")
 }
 
 func TestRealDataOfficialSDKsOnEveryPairOfAPIs(t *testing.T) {

@@ -50,7 +50,7 @@ func TestASequenceEndsEachCallBeforeTheNextAndLosesNothing(t *testing.T) {
 		var sequence wire.Sequence
 		var written []wire.Delta
 		var want, left []string
-		text := ""
+		var text strings.Builder
 		for step := 0; step < 30 || strings.Join(left, "") != ""; step++ {
 			d := wire.Delta{Kind: wire.DeltaArguments, Call: random.IntN(len(left) + 1)}
 			switch {
@@ -62,7 +62,7 @@ func TestASequenceEndsEachCallBeforeTheNextAndLosesNothing(t *testing.T) {
 				d.Kind, want, left = wire.DeltaCall, append(want, arguments), append(left, arguments)
 			default:
 				d = wire.Delta{Kind: wire.DeltaText, Text: string(rune('a' + step%26))}
-				text += d.Text
+				text.WriteString(d.Text)
 			}
 			written = append(written, sequence.Add(d)...)
 		}
@@ -80,6 +80,6 @@ func TestASequenceEndsEachCallBeforeTheNextAndLosesNothing(t *testing.T) {
 			}
 		}
 		require.Equal(t, want, got, "seed %d", seed)
-		require.Equal(t, text, gotText, "seed %d", seed)
+		require.Equal(t, text.String(), gotText, "seed %d", seed)
 	}
 }

@@ -2,6 +2,7 @@ package anthropic
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -273,10 +274,7 @@ func nativeResult(m engine.Message, notes engine.JSON) block {
 
 // nativeBlocks undoes [parseContent]. Notes is absent for a message that this API did not bring.
 func nativeBlocks(m engine.Message, notes engine.JSON) (blocks []block) {
-	markers := map[string]engine.JSON{}
-	for index, marker := range notes.Get(markersKey).Members() {
-		markers[index] = marker
-	}
+	markers := maps.Collect(notes.Get(markersKey).Members())
 	for i, b := range m.Content {
 		if b.Type == engine.BlockText && (b.Text == "" || isForeign(notes) && strings.TrimSpace(b.Text) == "") {
 			continue
