@@ -192,9 +192,21 @@ func TestAListAsAScriptWritesIt(t *testing.T) {
 
 func TestWhatNoPromptWillHoldIsNamed(t *testing.T) {
 	t.Parallel()
-	f := mustRead(t, transcript(`custom_message a - "content":"x"`, "Message b a", "label c a")+
+	f := mustRead(t, transcript(`custom_message a - "content":"x","excludeFromContext":true`, "Message b a", "label c a")+
 		`{"type":"message","message":{"role":"user","content":[{"type":"image","data":"<redacted>"}]}}`)
 	assert.Equal(t, []string{`These are kept, but no prompt will hold them: "Message" entries, "custom" messages, "missingImage" blocks.`}, f.Warnings)
+}
+
+func TestOpenClawsOwnRolesAreTheUsersMessages(t *testing.T) {
+	t.Parallel()
+	f := mustRead(t, transcript(`custom_message a - "content":"a note"`, `branch_summary b a "summary":"tried Redis"`)+
+		`{"type":"message","id":"c","parentId":"b","message":{"role":"bashExecution","command":"make","output":"no rule","exitCode":2}}`)
+	require.Len(t, f.Items, 4)
+	for i, want := range []string{"a note", "tried Redis", "exit code 2.]\n$ make\nno rule"} {
+		assert.Equal(t, engine.RoleUser, f.Items[i+1].Message.Role)
+		assert.Contains(t, f.Items[i+1].Message.Text(), want)
+	}
+	assert.Empty(t, f.Warnings)
 }
 
 func TestATornLastLineIsReported(t *testing.T) {

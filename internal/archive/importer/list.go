@@ -151,7 +151,7 @@ func parseOwn(j engine.JSON) (m engine.Message, err error) {
 	if !j.IsObject() {
 		return m, errors.New("message must be an object")
 	}
-	if err := m.UnmarshalJSON([]byte(j)); err != nil {
+	if err := m.UnmarshalJSON([]byte(toldAsUser(j))); err != nil {
 		return m, err
 	}
 	known := m.Role == engine.RoleUser || m.Role == engine.RoleAssistant || m.Role == engine.RoleToolResult

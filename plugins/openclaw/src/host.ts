@@ -19,8 +19,11 @@ export interface RawEvent {
   type: string;
   id?: string;
   parentId?: string | null;
+  timestamp?: string;
   summary?: string;
   firstKeptEntryId?: string;
+  customType?: string;
+  content?: Message["content"];
 }
 
 /** `reset` says that the cursor no longer fits the transcript. `requiredBytes` says that the next row needs a larger page. */

@@ -1,5 +1,5 @@
 // Messages on their way to the gateway and back.
-import type { Message } from "./host.ts";
+import type { Message, RawEvent } from "./host.ts";
 
 /** All that leaves OpenClaw of a message. Tools' `details` and providers' error texts may hold secrets. */
 const allowed = [
@@ -12,8 +12,36 @@ const maxMessageBytes = 24 << 20;
 
 export function outbound(message: Message): Message {
   const fields = Object.fromEntries(allowed.flatMap((name) => (message[name] == null ? [] : [[name, message[name]]])));
-  const kept = { content: [], ...fields, role: message.role };
+  const told = toldAsUser(message);
+  const kept = { content: [], ...fields, role: message.role, ...(told && { role: "user", content: told, output: undefined }) };
   return Buffer.byteLength(JSON.stringify(kept)) <= maxMessageBytes ? kept : tooLarge(kept);
+}
+
+/** The content of a message that has a role of OpenClaw's own, and that its model gets from the user. */
+function toldAsUser(message: Message): Message["content"] {
+  // Runtime context is for one turn only.
+  if (message.excludeFromContext || message.customType === "openclaw.runtime-context") return undefined;
+  switch (message.role) {
+    case "custom":
+      return message.content?.length ? message.content : undefined;
+    case "branchSummary":
+      return `[A summary of a branch that this conversation has left.]\n${message.summary}`;
+    case "bashExecution":
+      return `[The user ran a command, with exit code ${message.exitCode ?? "unknown"}.]\n$ ${message.command}\n${message.output ?? ""}`;
+    default:
+      return undefined;
+  }
+}
+
+const rowRoles = new Map([
+  ["custom_message", "custom"],
+  ["branch_summary", "branchSummary"],
+]);
+
+/** The message that a row stands for, if the model gets one and OpenClaw does not list it among the messages. */
+export function noteOf({ type, timestamp, customType, content, summary }: RawEvent): Message | undefined {
+  const note = { role: rowRoles.get(type) ?? "", timestamp: Date.parse(timestamp ?? "") || undefined, customType, content, summary };
+  return toldAsUser(note) ? note : undefined;
 }
 
 export const tooLarge = (message: Message): Message => ({

@@ -1,7 +1,7 @@
 // Keeps one session on the gateway equal to its transcript in OpenClaw.
 import { type Gateway, Refusal, sessionPath } from "./gateway.ts";
 import type { Host, Message, RawEvent, Target } from "./host.ts";
-import { outbound, stampOf, tooLarge, unreadable } from "./messages.ts";
+import { noteOf, outbound, stampOf, tooLarge, unreadable } from "./messages.ts";
 import { Boundaries, isBoundary, pages, StaleCursor } from "./transcript.ts";
 
 interface Entry {
@@ -60,7 +60,7 @@ class Pass {
       if (this.#unsent.length > 0) await this.#send(false);
       for (const { entryId, message } of page.entries) {
         this.#cross(boundaries.before(entryId));
-        this.#add(entryId, outbound(message));
+        this.#add(entryId, message);
       }
       this.#place.visible = page.cursor;
     }
@@ -70,7 +70,7 @@ class Pass {
     return this.#place;
   }
 
-  /** A boundary points back into the transcript, so a new one sends the reading back to the start. */
+  /** A boundary has its place among messages that may have been read, so a new one sends the reading back to the start. */
   async #readBoundaries(): Promise<Boundaries> {
     const boundaries = new Boundaries();
     const from = this.#place.raw;
@@ -85,7 +85,7 @@ class Pass {
   }
 
   #add(id: string, message: Message): void {
-    const entry = { id, parentId: this.#place.leaf, message };
+    const entry = { id, parentId: this.#place.leaf, message: outbound(message) };
     this.#unsent.push(entry);
     this.#recent = [...this.#recent.slice(1 - maxRecent), entry];
     this.#place.stamps = [...this.#place.stamps.slice(1 - maxRecent), stampOf(message)];
@@ -94,7 +94,9 @@ class Pass {
 
   #cross(boundaries: RawEvent[]): void {
     for (const boundary of boundaries) {
-      this.#compaction = boundary.type === "compaction" ? boundary : undefined;
+      const note = noteOf(boundary);
+      if (note) this.#add(boundary.id ?? "", note);
+      else this.#compaction = boundary.type === "compaction" ? boundary : undefined;
       if (boundary.type === "reset") this.#reset(boundary);
     }
   }

@@ -1,5 +1,6 @@
-// Reads OpenClaw's transcript in pages, and finds its resets and compactions.
+// Reads OpenClaw's transcript in pages, and finds what stands between its messages.
 import type { RawEvent, Reader, Target } from "./host.ts";
+import { noteOf } from "./messages.ts";
 
 const pageBytes = 4 << 20;
 
@@ -25,9 +26,10 @@ export async function* pages<Rows>(
   }
 }
 
-export const isBoundary = (event: RawEvent): boolean => event.type === "reset" || event.type === "compaction";
+export const isBoundary = (event: RawEvent): boolean =>
+  event.type === "reset" || event.type === "compaction" || noteOf(event) !== undefined;
 
-/** Places each reset and compaction among the messages. */
+/** Places each reset, compaction and note among the messages. */
 export class Boundaries {
   readonly #before = new Map<string | undefined, RawEvent[]>();
   readonly #nextMessage = new Map<string, string>();

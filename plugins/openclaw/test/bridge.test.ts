@@ -64,6 +64,23 @@ test("a message that the gateway refuses holds up no other", async (t) => {
   assert.deepEqual(await s.context(), ["a", "b", large, large, "[too large to keep]", "c"]);
 });
 
+test("what OpenClaw tells its model under a role of its own is in every later history, once", async (t) => {
+  const s = session(t);
+  const timestamp = "2026-01-02T03:04:05.000Z";
+  s.turn("a", "b");
+  await s.commit();
+  s.store.append(s.key, { type: "custom_message", customType: "openclaw.runtime-context", content: "for one turn" });
+  s.store.append(s.key, { type: "custom_message", customType: "reminder", content: "a note", timestamp });
+  const note = { role: "custom", content: "a note", timestamp: Date.parse(timestamp) };
+  assert.deepEqual(await s.context({ messages: [note] }), ["a", "b", "a note"]);
+
+  s.store.append(s.key, { type: "branch_summary", summary: "tried Redis" });
+  s.store.say(s.key, "bashExecution", "", { command: "make", output: "no rule", exitCode: 2 });
+  s.store.say(s.key, "bashExecution", "", { command: "cat secret", excludeFromContext: true });
+  s.turn("c", "d");
+  assert.match((await s.context()).join("|"), /^a\|b\|a note\|[^|]*tried Redis\|[^|]*code 2[^|]*make\nno rule\|c\|d$/);
+});
+
 test("a branch is followed", async (t) => {
   const s = session(t);
   s.turn("a", "b", "c", "d");
