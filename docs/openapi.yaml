@@ -1553,6 +1553,7 @@ components:
             compacted: {type: boolean, description: The client replaced its older messages by a summary.}
         status: {type: string, enum: [replied, failed, unanswered]}
         error: {type: string}
+        requestId: {type: string, description: "The provider's id for the call, if it gave one."}
         truncated: {type: boolean, description: The server seems to have read only part of the prompt.}
         estimatedTokens: {type: integer}
         tokens:

@@ -138,6 +138,8 @@ type Replied struct {
 	API      string      `json:"api,omitempty"`
 	Repeated string      `json:"repeated,omitempty"`
 	Usage    Usage       `json:"usage,omitzero"`
+	// RequestID is the provider's name for the call, by which its support can find it.
+	RequestID string `json:"requestId,omitempty"`
 	// Truncated says that the usage is too low for the model to have read the whole prompt.
 	Truncated bool `json:"truncated,omitempty"`
 	// Thread is the backend's id for the reply, if it was asked to keep it and has. Reasoned says
@@ -173,6 +175,8 @@ type ModelFailed struct {
 	Cause   string `json:"cause,omitempty"`
 	Status  int    `json:"status,omitempty"`
 	Message string `json:"message"`
+	// RequestID is as in [Replied].
+	RequestID string `json:"requestId,omitempty"`
 	// Window and PromptTokens are the figures that an overflow error named.
 	Window       int `json:"window,omitempty"`
 	PromptTokens int `json:"promptTokens,omitempty"`

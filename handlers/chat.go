@@ -65,6 +65,7 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, client Client) (*
 			return a, err
 		}
 	}
+	client.Models.Discover(ctx, req.Chat.Model)
 	unnamed := req.Name.Key == ""
 	for range maxDetours {
 		var err error

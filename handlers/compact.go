@@ -129,6 +129,7 @@ func (v *visit) compactUnder(ctx context.Context, l *sessions.Lease, e *serving,
 		}
 		rt := v.lend(*e, l.Guard())
 		rt.model = cmp.Or(c.Model, rt.model)
+		rt.models.Discover(ctx, rt.model)
 		params.TokenBudget, params.CustomInstructions = cmp.Or(c.TokenBudget, rt.historyBudget()), c.Focus
 		params.CurrentTokenCount = engine.TotalTokens(rt.context().Entries)
 		result, maintained, err = rt.compact(ctx, params, false)

@@ -251,6 +251,8 @@ func (p hostPeers) Ask(_ context.Context, holder, kind string, question, answer 
 // hostModels answers with the question, how many messages it was sent, and a serial number.
 type hostModels struct{ *host }
 
+func (hostModels) Discover(context.Context, string) {}
+
 func (hostModels) Learn(string, turn.Lesson) {}
 
 func (hostModels) Describe(string) turn.Model {

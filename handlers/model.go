@@ -142,6 +142,7 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 	if req.Model, err = rt.completionModel(req.Model); err != nil {
 		return engine.Completion{}, err
 	}
+	rt.models.Discover(ctx, req.Model)
 	m := rt.models.Describe(req.Model)
 	aside, err := turn.NewEngineCall(rt.p.Env, rt.engine.ID(), m.Limits, req)
 	if err != nil {
@@ -159,6 +160,7 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 
 // Translate answers a request with no session, and stores nothing. Its client must have models.
 func (p *Pipeline) Translate(ctx context.Context, req *wire.Request, client Client) (*Answer, error) {
+	client.Models.Discover(ctx, req.Model)
 	a, m := &Answer{}, client.Models.Describe(req.Model)
 	if err := m.Check(req); err != nil {
 		return a, err

@@ -27,6 +27,8 @@ import (
 
 // Models are the models that a host can call.
 type Models interface {
+	// Discover asks a model's server for its limits, unless Describe has them already. It may wait for a bounded time.
+	Discover(ctx context.Context, name string)
 	Describe(name string) turn.Model
 	// Complete returns ctx's error, the relay's own, or a [*wire.Failure]. Chunks may have been relayed before it.
 	Complete(ctx context.Context, target turn.Target, call wire.Call) (wire.Reply, error)

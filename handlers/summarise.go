@@ -81,6 +81,7 @@ func (rt *runtime) summariseOnce(ctx context.Context, params engine.CompactParam
 }
 
 func (rt *runtime) summariseWith(ctx context.Context, model string, share time.Duration, params engine.CompactParams) (engine.CompactResult, error) {
+	rt.models.Discover(ctx, model)
 	own := rt.models.Describe(rt.model)
 	job := legacy.Job{
 		Budget: cmp.Or(max(0, params.TokenBudget), rt.historyBudget()), KeepRecent: own.KeepRecent,

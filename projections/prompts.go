@@ -24,6 +24,8 @@ type Prompt struct {
 	Purpose events.Purpose
 	Replied bool
 	Usage   events.Usage
+	// RequestID is the provider's, from its reply or its failure.
+	RequestID string
 	// Truncated is as in [events.Replied].
 	Truncated bool
 	Failure   *events.ModelFailed
@@ -174,6 +176,7 @@ func (s *Session) reply(d *events.Replied) error {
 		return err
 	}
 	p.Replied, p.Usage, p.Truncated = true, d.Usage, d.Truncated
+	p.RequestID = d.RequestID
 	if p.Plan.Purpose == events.PurposeSide {
 		s.noteSideCall(p, d)
 	}
@@ -193,7 +196,8 @@ func (s *Session) modelFailed(d *events.ModelFailed) error {
 	if err != nil {
 		return err
 	}
-	if p.Failure = d; d.Prompt == "" {
+	p.Failure, p.RequestID = d, d.RequestID
+	if d.Prompt == "" {
 		s.measure(p, d.PromptTokens)
 	}
 	return nil

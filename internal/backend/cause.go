@@ -25,6 +25,9 @@ var (
 	overloaded  = anyOf(`overload`, `(over|at|no|insufficient) capacity`, `capacity exceeded`, `(high|heavy) (demand|traffic|load)`, `(server|service|system|model) (is )?(too )?busy`,
 		`queue is full`, `^loading model`, `model is (currently |still )?(loading|not ready)`, `负载`, `繁忙`, `过载`)
 
+	// cacheFull is llama.cpp's, whose slots share one cache. A prompt that is too long gets a 400 with counts.
+	cacheFull = anyOf(`context size has been exceeded`, `failed to find (free space in the kv cache|a memory slot)`, `kv cache is full`)
+
 	badSignature = anyOf(`invalid (signature|data) in (redacted )?thinking`, `thinking blocks?.{0,60}cannot be modified`, `thinking\.signature`,
 		`(invalid|corrupted) thought ?signature`, `(thought|thinking|reasoning) ?signature.{0,20}(not valid|invalid)`,
 		`invalid encrypted content`, `encrypted content.{0,200}could not be (verified|decrypted)`, `provided without its required`)

@@ -115,6 +115,8 @@ func classify(e *wire.Failure, detail gjson.Result) {
 	e.Kind, e.Wait = wire.KindRefused, waitInText(text+" "+details)
 
 	switch {
+	case cacheFull.MatchString(text) && !blamesClient(e.Status):
+		e.Cause = wire.CauseCacheFull
 	case overflowCode.MatchString(labels), noRoom.MatchString(text):
 		classifyOverflow(e, text, detail)
 	case e.Status == http.StatusUnauthorized:

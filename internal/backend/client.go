@@ -42,6 +42,10 @@ type Config struct {
 	Key string
 	// ClientKey sends each client's own credentials in its place.
 	ClientKey bool
+	// Headers go with every request, to BaseURL only.
+	Headers http.Header
+	// AlsoResponses says that a server of [APIOpenAI] has the Responses API too, as OpenAI does.
+	AlsoResponses bool
 	// IdleTimeout is the longest silence accepted from the upstream, before
 	// its headers or within its body. Zero means ten minutes.
 	IdleTimeout time.Duration
@@ -55,6 +59,10 @@ type Client struct {
 	name      string
 	key       string
 	clientKey bool
+	headers   headers
+	// alsoResponses is as in [Config].
+	alsoResponses bool
+	queue         *queue
 	// caller is set in a copy that serves one request.
 	caller      *Caller
 	secrets     secrets
@@ -73,6 +81,7 @@ func New(cfg Config) (*Client, error) {
 		return nil, fmt.Errorf("there is no API called %q", cfg.API)
 	}
 	c := &Client{api: cmp.Or(cfg.API, APIOpenAI), dialect: dialect, idleTimeout: cmp.Or(cfg.IdleTimeout, defaultIdleTimeout)}
+	c.queue = newQueue()
 	if cfg.BaseURL == "" {
 		c.base = &url.URL{Scheme: "offline", Path: "/"}
 		c.name = "built-in offline model"
@@ -92,12 +101,21 @@ func New(cfg Config) (*Client, error) {
 	if cfg.ClientKey && c.key != "" {
 		return nil, errors.New("a backend that takes its clients' keys (client-key) has none of its own")
 	}
+	if c.headers, err = newHeaders(cfg.Headers); err != nil {
+		return nil, err
+	}
 	password, _ := base.User.Password()
 	c.base, c.clientKey = base, cfg.ClientKey
 	c.name = publicURL(base)
-	c.secrets = newSecrets(c.key, password)
+	c.alsoResponses = cfg.AlsoResponses
+	c.secrets = newSecrets(append(c.headers.secretValues(), c.key, password)...)
 	c.transport = newTransport()
 	return c, nil
+}
+
+func (c *Client) isOffline() bool {
+	_, offline := c.transport.(offlineModel)
+	return offline
 }
 
 // Name identifies the upstream in logs and errors. It holds no credentials.

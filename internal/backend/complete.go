@@ -20,6 +20,11 @@ import (
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Events
 // may have been relayed before it.
 func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, error) {
+	leave, err := c.queue.enter(ctx, c.idleTimeout)
+	if err != nil {
+		return wire.Reply{}, c.publish(err, nil)
+	}
+	defer leave()
 	out := wire.NewOutlet(call, c.dialect.api)
 	reply, err := c.exchange(ctx, call.Body, out)
 	for reply.Continuation != nil {
@@ -53,7 +58,16 @@ func (c *Client) exchange(ctx context.Context, body []byte, out *wire.Outlet) (w
 		}
 		return wire.Reply{}, err
 	}
+	reply.RequestID = c.requestID(resp.Header)
 	return reply, nil
+}
+
+const maxRequestIDBytes = 128
+
+// requestID returns the provider's name for a call, fit for the log.
+func (c *Client) requestID(header http.Header) string {
+	id := cmp.Or(header.Get("Request-Id"), header.Get("X-Request-Id"), header.Get("Apim-Request-Id"), header.Get("X-Amzn-Requestid"))
+	return excerpt(c.secrets.redact(id), maxRequestIDBytes)
 }
 
 func (d dialect) read(resp *http.Response, out *wire.Outlet) (wire.Reply, error) {
@@ -64,7 +78,8 @@ func (d dialect) read(resp *http.Response, out *wire.Outlet) (wire.Reply, error)
 	}
 	r := bufio.NewReader(resp.Body)
 	if isStream(r, resp.Header.Get("Content-Type")) {
-		return d.readStream(func() (wire.Event, error) { return nextEvent(r) }, out)
+		lines := &lineReader{Reader: r}
+		return d.readStream(func() (wire.Event, error) { return nextEvent(lines) }, out)
 	}
 	body, err := io.ReadAll(r)
 	if err != nil {
@@ -118,13 +133,17 @@ func (c *Client) publish(err error, header http.Header) error {
 		noticeForgotten(e)
 	}
 	e.Original, _ = engine.ParseJSON([]byte(c.redact(string(e.Original)))) // absent if a secret was no string
+	if e.Cause == wire.CauseCacheFull {
+		c.queue.narrow()
+	}
 	takeWait(e, header, time.Now())
+	e.RequestID = c.requestID(header)
 	for _, field := range []*string{&e.Message, &e.Type, &e.Code, &e.Param, &e.RetryAfter} {
 		// Redact first: clipping could leave half a key that no longer matches.
 		*field = excerpt(c.redact(*field), maxMessageBytes)
 	}
 	switch {
-	case c.key != "", e.Status != http.StatusUnauthorized && e.Status != http.StatusForbidden:
+	case c.key != "", c.headers.hasCredentials(), e.Status != http.StatusUnauthorized && e.Status != http.StatusForbidden:
 	case !c.clientKey:
 		e.Message += " (no key was sent to the upstream: set PIPELINE_UPSTREAM_KEY, or key-env for a named backend)"
 	case c.caller == nil || c.caller.key() == "":

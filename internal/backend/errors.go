@@ -26,10 +26,10 @@ func parseError(status int, body []byte) *wire.Failure {
 	body = body[:min(len(body), maxErrorBytes)]
 	body = bytes.TrimSpace(body)
 	if bytes.HasPrefix(body, []byte("event:")) {
-		_, body, _ = bytes.Cut(body, []byte("\n"))
+		_, body = cutLine(body)
 	}
 	if data, ok := bytes.CutPrefix(body, []byte("data:")); ok {
-		body, _, _ = bytes.Cut(data, []byte("\n"))
+		body, _ = cutLine(data)
 	}
 
 	e := &wire.Failure{Status: status}

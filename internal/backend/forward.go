@@ -42,8 +42,7 @@ func isInferenceRoute(path string) bool { return slices.Contains(InferenceRoutes
 // HasInferenceRoutes reports whether the upstream can have any of [InferenceRoutes].
 // Anthropic's API and the offline model have only chat.
 func (c *Client) HasInferenceRoutes() bool {
-	_, offline := c.transport.(offlineModel)
-	return !offline && c.api != APIAnthropic
+	return !c.isOffline() && c.api != APIAnthropic
 }
 
 // Forward passes a request through to path, which is "models", [Client.Path] or one of
@@ -145,12 +144,12 @@ func (c *Client) forwardLines(w http.ResponseWriter, body io.Reader) error {
 	r := bufio.NewReaderSize(body, forwardLineBytes)
 	failed := false
 	for {
-		if waiting, _ := r.Peek(r.Buffered()); !bytes.Contains(waiting, []byte("\n")) {
+		if waiting, _ := r.Peek(r.Buffered()); indexLineEnd(waiting) < 0 {
 			if err := control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
 				return err
 			}
 		}
-		line, readErr := r.ReadSlice('\n')
+		line, readErr := readLine(r)
 		// Inside a model's text the quotes would be escaped.
 		failed = failed || bytes.Contains(line, []byte(`"error"`)) && !bytes.Contains(line, []byte(`"error":null`)) ||
 			bytes.HasPrefix(line, []byte("event: error")) || bytes.HasPrefix(line, []byte("error:"))

@@ -15,6 +15,7 @@ type learned struct {
 	window, maxOutput int
 	needsOutputCap    bool
 	refused           wire.Refusals
+	cut               cutWindow
 	warned            time.Time
 }
 
@@ -45,14 +46,25 @@ func (r *Router) Learn(model string, lesson turn.Lesson) {
 	}
 	if lesson.TruncatedTo > 0 {
 		r.truncations.Inc()
+		r.learnFromCut(model, described, lesson, &known.cut)
 	}
 	if lesson.TruncatedTo > 0 && time.Since(known.warned) > truncationWarningGap {
 		known.warned = time.Now()
 		r.logger.Warn("the server seems to have cut the prompt without saying so: raise its context size "+
-			"(for Ollama, OLLAMA_CONTEXT_LENGTH or num_ctx), or lower the model's context-window to match it",
+			"(for Ollama, OLLAMA_CONTEXT_LENGTH or num_ctx), or set the model's context-window to match it",
 			"model", model, "reported", lesson.TruncatedTo, "window", window)
 	}
 	r.learned.Add(model, known)
+}
+
+// forgetWindow drops what was learned of a server that now runs with another window.
+func (r *Router) forgetWindow(model string) {
+	r.learning.Lock()
+	defer r.learning.Unlock()
+	if known, found := r.learned.Get(model); found {
+		known.window, known.cut = 0, cutWindow{}
+		r.learned.Add(model, known)
+	}
 }
 
 // lowest takes 0 for no limit.

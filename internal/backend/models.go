@@ -7,23 +7,62 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
+// maxPages bounds a list that comes in pages, as Anthropic's does by twenty.
+const maxPages = 50
+
+// errNoList is the failure of a server that answers with something else than a list.
+var errNoList = errors.New("no list of models")
+
 // Models returns the entries of the API's list of models, each an object with an id.
 // The error is ctx's, or a [*wire.Failure].
 func (c *Client) Models(ctx context.Context) ([]engine.JSON, error) {
-	list, err := c.get(ctx, modelsPath)
-	if err == nil && !list.Get("data").IsArray() {
+	models, err := c.allPages(ctx)
+	if errors.Is(err, errNoList) {
 		err = wire.Cutf("is no list of models")
 	}
-	return slices.DeleteFunc(slices.Collect(list.Get("data").Elements()), func(model engine.JSON) bool {
-		id, _ := model.Get("id").Text()
-		return id == ""
-	}), err
+	return models, err
+}
+
+func (c *Client) allPages(ctx context.Context) (models []engine.JSON, _ error) {
+	page, after := c, ""
+	for range maxPages {
+		list, err := page.get(ctx, modelsPath)
+		if err != nil {
+			return models, err
+		}
+		if !list.Get("data").IsArray() {
+			return models, errNoList
+		}
+		for model := range list.Get("data").Elements() {
+			if wire.TextOf(model.Get("id")) != "" {
+				models = append(models, model)
+			}
+		}
+		last := wire.TextOf(list.Get("last_id"))
+		if list.Get("has_more") != "true" || last == "" || last == after {
+			break
+		}
+		after = last
+		page = c.at(func(base *url.URL) {
+			query := base.Query()
+			query.Set("after_id", last)
+			base.RawQuery = query.Encode()
+		})
+	}
+	return models, nil
+}
+
+// at returns a client of the same server, with a changed base URL.
+func (c *Client) at(change func(base *url.URL)) *Client {
+	copied, base := *c, *c.base
+	change(&base)
+	copied.base = &base
+	return &copied
 }
 
 // plainModelName matches the names that stay below models/ however a server or its proxy
@@ -46,7 +85,12 @@ func (c *Client) Model(ctx context.Context, name string) (engine.JSON, error) {
 
 // get returns the body of a successful response, which is absent if it is not JSON.
 func (c *Client) get(ctx context.Context, path string) (engine.JSON, error) {
-	resp, err := c.send(ctx, path, "", nil)
+	return c.fetch(ctx, path, nil)
+}
+
+// fetch is like [Client.get], with JSON for a path that takes a POST.
+func (c *Client) fetch(ctx context.Context, path string, payload []byte) (engine.JSON, error) {
+	resp, err := c.send(ctx, path, "application/json", payload)
 	if err != nil {
 		return "", c.publish(err, nil)
 	}

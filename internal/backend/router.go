@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,6 +38,7 @@ type backends struct {
 	learned     *lru.Cache[string, learned]
 	learning    sync.Mutex
 	truncations prometheus.Counter
+	discoveries *discoveries
 }
 
 // NewRouter returns a router that has yet to be given its backends.
@@ -45,6 +47,7 @@ func NewRouter(routes Routes, metrics prometheus.Registerer, logger *slog.Logger
 		Namespace: "pipeline", Name: "truncated_prompts_total", Help: "Prompts that a server seems to have cut without saying so.",
 	})}}
 	r.learned, _ = lru.New[string, learned](maxLearnedModels) // fails only for a size below 1
+	r.discoveries = newDiscoveries()
 	r.SetRoutes(routes)
 	return r
 }
@@ -60,18 +63,27 @@ func (r *Router) For(caller *Caller) *Router { return &Router{r.backends, caller
 
 func (r *Router) backend(target turn.Target) Backend {
 	found := cmp.Or(r.Named[target.Backend], Backend(r.Upstream))
-	if client, overHTTP := found.(*Client); overHTTP && r.caller != nil {
+	client, overHTTP := found.(*Client)
+	if !overHTTP {
+		return found
+	}
+	if target.Renderer == responsesRenderer {
+		client = client.forResponses()
+	}
+	if r.caller != nil {
 		if own, _ := r.Routes().Model(r.caller.Model); own.Target.Backend == target.Backend {
 			return client.as(r.caller)
 		}
 	}
-	return found
+	return client
 }
 
-// Describe returns a model with its configured limits, lowered to what it has been seen to take.
+// Describe returns a model with its configured limits, lowered to what its server has told and
+// what it has been seen to take. Either takes the place of a guess.
 func (r *Router) Describe(name string) turn.Model {
 	routes := r.Routes()
 	limits, listed := routes.Model(name)
+	limits.Target = r.chooseAPI(name, limits.Target)
 	b := r.backend(limits.Target)
 	m := turn.Model{
 		Limits: limits, Listed: listed, Backend: cmp.Or(limits.Target.Backend, b.Name()), API: string(b.API()),
@@ -85,17 +97,27 @@ func (r *Router) Describe(name string) turn.Model {
 		m.Threshold.Off = true // there is nothing to summarise with
 	}
 	seen, _ := r.learned.Get(name)
-	if m.Guessed && seen.window > 0 {
-		m.Window, m.Guessed = seen.window, false
+	told := r.told(b, name, limits.Target)
+	window := lowest(told.window, lowest(seen.window, seen.cut.window(time.Now())))
+	if m.Guessed && window > 0 {
+		m.Window, m.Guessed = window, false
 	}
-	m.Window, m.MaxOutput = lowest(m.Window, seen.window), lowest(m.MaxOutput, seen.maxOutput)
+	m.Window, m.MaxOutput = lowest(m.Window, window), lowest(m.MaxOutput, lowest(told.maxOutput, seen.maxOutput))
 	m.NeedsOutputCap, m.Refused = seen.needsOutputCap, seen.refused
 	return m
 }
 
 // Complete calls a model. A reply that cannot be stored is the provider's failure.
 func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Call) (wire.Reply, error) {
-	return r.backend(target).Complete(ctx, call)
+	b := r.backend(target)
+	reply, err := b.Complete(ctx, call)
+	if d := r.discoveryOf(b, call.Model, target); d != nil {
+		d.noteCall(err)
+	}
+	if !reply.Usage.Summed {
+		r.noteRead(call.Model, reply.Usage.Input)
+	}
+	return reply, err
 }
 
 // Passage returns the client to pass a request with no session to, and the name that
@@ -103,8 +125,12 @@ func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Cal
 // another API, to which the request has to be translated.
 func (r *Router) Passage(api wire.API, model string) (client *Client, name string, err error) {
 	limits, err := r.Routes().route(model)
-	if backend := r.backend(limits.Target); err == nil && string(backend.API()) == api.Name() {
-		client, _ = backend.(*Client)
+	client, overHTTP := r.backend(limits.Target).(*Client)
+	if overHTTP && api.Name() == string(APIResponses) {
+		client = client.forResponses()
+	}
+	if err != nil || !overHTTP || string(client.API()) != api.Name() {
+		client = nil
 	}
 	return client, limits.Target.Name, err
 }
@@ -116,7 +142,7 @@ func (r *Router) InferencePassage(route, model string) (client *Client, name str
 	if err != nil {
 		return nil, "", err
 	}
-	backend := r.backend(limits.Target)
+	backend := r.backend(r.chooseAPI(model, limits.Target))
 	client, overHTTP := backend.(*Client)
 	if !overHTTP || !client.HasInferenceRoutes() {
 		return nil, "", turn.Refuse(turn.CodeUnsupported, "model",

@@ -18,6 +18,8 @@ type Routes struct {
 	Models map[string]turn.Limits
 	// OnlyListed refuses the models that Models does not list.
 	OnlyListed bool
+	// NoDiscovery keeps the servers from being asked for their limits.
+	NoDiscovery bool
 	// Summary and MaxRetryWait hold for every model.
 	Summary      turn.SummarySettings
 	MaxRetryWait time.Duration

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -21,6 +22,9 @@ const (
 	drainTimeout  = 20 * time.Millisecond
 	maxDrainBytes = 4 << 10
 )
+
+// keepAliveTimeouts is for how many of its timeouts an upstream may send only keep-alives.
+const keepAliveTimeouts = 3
 
 var errSilent = errors.New("upstream is silent")
 
@@ -56,7 +60,7 @@ func (c *Client) send(ctx context.Context, path, contentType string, payload []b
 
 func (c *Client) roundTrip(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
 	method := http.MethodPost
-	if path == modelsPath || strings.HasPrefix(path, modelsPath+"/") {
+	if path == modelsPath || path == ollamaLoadedPath || strings.HasPrefix(path, modelsPath+"/") {
 		method, payload = http.MethodGet, nil
 	}
 	target := c.base.JoinPath(path)
@@ -74,11 +78,12 @@ func (c *Client) roundTrip(ctx context.Context, path, contentType string, payloa
 		req.Header.Set("Content-Type", contentType)
 	}
 	c.sign(req)
+	c.headers.addTo(req.Header)
 	return c.transport.RoundTrip(req)
 }
 
-// watchedBody bounds a response body in size and in silence. The timer runs
-// only inside Read, so a slow client is not blamed on the upstream.
+// watchedBody bounds a response body in size, in silence, and in the time that it spends on
+// keep-alives. Time counts only inside Read, so a slow client is not blamed on the upstream.
 type watchedBody struct {
 	client    *Client
 	source    io.ReadCloser
@@ -89,16 +94,23 @@ type watchedBody struct {
 	timeout   time.Duration
 	readBytes int
 	anySize   bool
-	err       error // sticky, since bufio reports an error only once
+	progress  progress
+	stalled   time.Duration // since the last progress
+	err       error         // sticky, since bufio reports an error only once
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	b.timer.Reset(b.timeout)
+	began := time.Now()
+	b.timer.Reset(min(b.timeout, b.maxStall()-b.stalled))
 	n, err := b.source.Read(p)
 	b.timer.Stop()
+	b.stalled += time.Since(began)
+	if n > 0 && b.progress.madeBy(p[:n]) {
+		b.stalled = 0
+	}
 	b.readBytes += n
 	switch {
 	case b.readBytes > maxReplyBytes && !b.anySize:
@@ -108,7 +120,15 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	default:
 		b.err = b.explain(wire.Cutf("ended early: %v", err))
 	}
+	if b.err == nil && b.stalled >= b.maxStall() {
+		b.cancel(errSilent)
+		b.err = b.explain(wire.Cutf("has stalled"))
+	}
 	return n, b.err
+}
+
+func (b *watchedBody) maxStall() time.Duration {
+	return keepAliveTimeouts * min(b.client.idleTimeout, math.MaxInt64/keepAliveTimeouts)
 }
 
 func (b *watchedBody) Close() error {
@@ -125,6 +145,9 @@ func (b *watchedBody) explain(e *wire.Failure) error {
 	}
 	if errors.Is(context.Cause(b.call), errSilent) {
 		e = wire.Failf(e.Kind, "the upstream %s sent nothing for %s", b.client.name, b.timeout)
+		if b.stalled >= b.maxStall() && b.readBytes > 0 {
+			e = wire.Failf(e.Kind, "the upstream %s sent nothing but keep-alives for %s", b.client.name, b.maxStall())
+		}
 		e.Status = http.StatusGatewayTimeout
 	}
 	return e

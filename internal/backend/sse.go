@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -15,11 +14,11 @@ import (
 //
 // An event whose first line is complete is returned without waiting for the
 // blank line, which some servers leave out.
-func nextEvent(r *bufio.Reader) (wire.Event, error) {
+func nextEvent(r *lineReader) (wire.Event, error) {
 	var name string
 	var data []byte
 	for {
-		line, err := r.ReadBytes('\n')
+		line, err := r.next()
 		line = bytes.TrimSpace(line)
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		switch {

@@ -33,6 +33,8 @@ type Prompt struct {
 	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
+	// RequestID is the provider's name for the call.
+	RequestID string `json:"requestId,omitempty"`
 	// Truncated says that the server seems to have read only part of the prompt.
 	Truncated bool `json:"truncated,omitempty"`
 
@@ -53,7 +55,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 	described := Prompt{
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(p.Purpose), "turn"),
 		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, View: p.View, Status: "unanswered",
-		API: plan.API, NotCarried: plan.Lost, Adapted: turn.LossesOf(plan).Adapted, Excerpted: plan.Excerpted,
+		API: plan.API, NotCarried: plan.Lost, Adapted: turn.LossesOf(plan).Adapted, Excerpted: plan.Excerpted, RequestID: p.RequestID,
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 	}

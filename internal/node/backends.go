@@ -18,7 +18,7 @@ import (
 
 const compatibleProfile = "compatible"
 
-// The first of each is the default.
+// The first of each is the default, for a URL that is no well-known provider's.
 var (
 	httpAPIs = []string{string(backend.APIOpenAI), string(backend.APIAnthropic), string(backend.APIResponses)}
 	profiles = []string{compatibleProfile, "openai", "mistral", "qwen", "gemini", "deepseek"}
@@ -31,6 +31,20 @@ type Backend struct {
 	Command backend.CommandConfig
 	// Profile holds for each of its models that has none of its own.
 	Profile string
+}
+
+// withDefaults fills in an API and a profile that are not set, from the URL.
+func (b Backend) withDefaults() Backend {
+	provider := backend.ProviderAt(b.HTTP.BaseURL)
+	if b.HTTP.API == "" && b.Profile == "" {
+		b.HTTP.API, b.HTTP.AlsoResponses = provider.API, provider.AlsoResponses
+	}
+	b.HTTP.API = cmp.Or(b.HTTP.API, backend.APIOpenAI)
+	if b.HTTP.API == provider.API {
+		b.Profile = cmp.Or(b.Profile, provider.Profile)
+	}
+	b.Profile = cmp.Or(b.Profile, compatibleProfile)
+	return b
 }
 
 // open makes no connection.
@@ -68,10 +82,17 @@ func rendererFor(api backend.API, profile string) (name string, err error) {
 // backend takes the empty name for the upstream.
 func (c *Config) backend(name string) (Backend, bool) {
 	if name == "" {
-		return Backend{HTTP: c.Upstream, Profile: c.UpstreamProfile}, true
+		return Backend{HTTP: c.Upstream, Profile: c.UpstreamProfile}.withDefaults(), true
 	}
 	b, known := c.Backends[name]
 	return b, known
+}
+
+// settleUpstream gives the upstream its defaults and its headers, once everything has been read.
+func (c *Config) settleUpstream(getenv func(string) string) error {
+	upstream, _ := c.backend("")
+	c.Upstream, c.UpstreamProfile = upstream.HTTP, upstream.Profile
+	return c.settleHeaders(getenv)
 }
 
 // setDefault gives a backend the models that name none.
@@ -120,6 +141,7 @@ func (n *Node) openBackends() (err error) {
 		return err
 	}
 	n.onStop(infallibly(n.Models.Upstream.Close))
+	n.onStop(infallibly(n.Models.Close))
 	n.Models.Named = map[string]backend.Backend{}
 	for name, b := range n.cfg.Backends {
 		if n.Models.Named[name], err = b.open(name); err != nil {
@@ -164,7 +186,7 @@ func (n *Node) reloadPipeline(cfg *Config) (needRestart []string) {
 }
 
 func (c *Config) sameBackends(other *Config) bool {
-	if c.Upstream.API != other.Upstream.API {
+	if c.Upstream.API != other.Upstream.API || c.Upstream.AlsoResponses != other.Upstream.AlsoResponses {
 		return false
 	}
 	return len(c.Backends)+len(other.Backends) == 0 ||

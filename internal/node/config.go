@@ -56,6 +56,8 @@ type Config struct {
 	// httpCert and busCert are nil without TLS. Each command's Env begins with busEnv.
 	httpCert, busCert *certificate
 	busEnv            []string
+	// headerLines is the setting upstream-headers, where it is given as text.
+	headerLines string
 	// values holds each setting as text, to tell what a reload has changed.
 	values map[string]string
 	// afterLastRun is nil unless the gateway was started for runs.
@@ -93,9 +95,9 @@ func (c *Config) settings() *pflag.FlagSet {
 	c.BusTLS.settings(s, "bus-", "the bus")
 	s.StringVar(&c.Data, "data", "", "state `folder` (default: turnpipe in the user's state folder)")
 	s.StringVar(&c.Upstream.BaseURL, "upstream", "", "base `URL` of a model API, with its key in PIPELINE_UPSTREAM_KEY (default: a built-in offline model)")
-	s.Var(choice((*string)(&c.Upstream.API), httpAPIs...), "upstream-api", "what the upstream speaks: "+strings.Join(httpAPIs, ", "))
+	s.Var(optionalChoice((*string)(&c.Upstream.API), httpAPIs...), "upstream-api", "what the upstream speaks: "+strings.Join(httpAPIs, ", ")+" (default: by its URL)")
 	s.BoolVar(&c.Upstream.ClientKey, "upstream-client-key", false, "send the upstream each client's own API key or subscription token")
-	s.Var(choice(&c.UpstreamProfile, profiles...), "upstream-profile", "whose rules its prompts follow: "+strings.Join(profiles, ", "))
+	s.Var(optionalChoice(&c.UpstreamProfile, profiles...), "upstream-profile", "whose rules its prompts follow: "+strings.Join(profiles, ", ")+" (default: by its URL)")
 	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
 	s.StringVar(&c.Engines.Memory, "memory", "", "`id` of the memory plugin")
 	s.StringVar(&c.Notes, "notes", "", "`folder` of Markdown files for the memory plugin notes (default: notes in the state folder)")
@@ -141,7 +143,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	c.Cluster.settings(s)
 
 	// Secrets have no flag, since other users can read a command line.
-	for name, secret := range map[string]*string{"token": &c.Token, "upstream-key": &c.Upstream.Key} {
+	for name, secret := range map[string]*string{"token": &c.Token, "upstream-key": &c.Upstream.Key, upstreamHeaders: &c.headerLines} {
 		s.StringVar(secret, name, "", "")
 		s.Lookup(name).Hidden = true
 	}
@@ -162,7 +164,7 @@ func (w window) Set(text string) error {
 // LimitFlags adds the settings that size prompts, which the file can also give for each model.
 // Their defaults are l's.
 func LimitFlags(s *pflag.FlagSet, l *turn.Limits) {
-	s.Var(window{count(&l.Window, l.Window, 256, maxCount), l}, "context-window", "tokens, for models that the file does not list")
+	s.Var(window{count(&l.Window, l.Window, 256, maxCount), l}, "context-window", "tokens, for models that the file does not list. Unless it is set, what the server tells is used")
 	s.Var(count(&l.MaxInput, l.MaxInput, 0, maxCount), "max-input-tokens", "most tokens in a prompt, where that is less than the window")
 	s.Var(count(&l.MaxOutput, l.MaxOutput, 0, maxCount), "max-output-tokens", "most tokens to ask for in a reply")
 	s.Var(threshold(&l.Threshold), "compact-threshold", "prompt size to compact above: tokens, a percentage of the window, off, or auto for the window less the reserve")
@@ -189,6 +191,9 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 	err := cmp.Or(errs...)
 	if err == nil && c.File != "" {
 		err = c.readFile(settings, getenv)
+	}
+	if err == nil {
+		err = c.settleUpstream(getenv)
 	}
 	if err == nil {
 		err = c.settleRoutes()

@@ -130,6 +130,10 @@ func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func
 			return c.readCommands(value)
 		case "clients":
 			return c.readClients(value)
+		case foldKey(upstreamHeaders):
+			if value.Kind == yaml.MappingNode {
+				return c.readUpstreamHeaders(value)
+			}
 		}
 		return applySetting(settings, key, value)
 	})

@@ -52,17 +52,18 @@ type backendEntry struct {
 	folder          string
 	api             string
 	keyEnv, keyFile string
+	headerLines     string
 	timeout         time.Duration
 	isDefault       bool
 }
 
 func (e *backendEntry) settings() *pflag.FlagSet {
 	s := pflag.NewFlagSet("backend", pflag.ContinueOnError)
-	s.Var(choice(&e.api, append(slices.Clip(httpAPIs), string(backend.APICommand))...), "api", "")
+	s.Var(optionalChoice(&e.api, append(slices.Clip(httpAPIs), string(backend.APICommand))...), "api", "")
 	s.Var(duration(&e.timeout, 0), "timeout", "")
 	s.BoolVar(&e.isDefault, "default", false, "")
 	s.StringVar(&e.HTTP.BaseURL, "url", "", "")
-	s.Var(choice(&e.Profile, profiles...), "profile", "")
+	s.Var(optionalChoice(&e.Profile, profiles...), "profile", "")
 	s.StringVar(&e.HTTP.Key, "key", "", "")
 	s.StringVar(&e.keyEnv, "key-env", "", "")
 	s.StringVar(&e.keyFile, "key-file", "", "")
@@ -75,7 +76,7 @@ func (e *backendEntry) settings() *pflag.FlagSet {
 
 // These keys are for one kind of backend only.
 var (
-	httpKeys    = []string{"url", "profile", "key", "keyenv", "keyfile", "clientkey"}
+	httpKeys    = []string{"url", "profile", "key", "keyenv", "keyfile", "clientkey", "headers"}
 	commandKeys = []string{"command", "dir", "env", "maxoutputbytes", "maxprocesses"}
 )
 
@@ -91,6 +92,8 @@ func (e *backendEntry) read(name string, members *yaml.Node) error {
 			e.Command.Args, err = readArgs(key, value)
 		case foldKey(key.Value) == "env":
 			e.Command.Env, err = readEnv(value)
+		case foldKey(key.Value) == "headers":
+			e.headerLines, err = readHeaders(value)
 		case findSetting(settings, key.Value) == nil:
 			err = fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists a backend's keys)", key.Line, firstWord.FindString(key.Value))
 		default:
@@ -99,11 +102,13 @@ func (e *backendEntry) read(name string, members *yaml.Node) error {
 		return err
 	})
 	foreign := commandKeys
-	if e.HTTP.API = backend.API(e.api); e.HTTP.API == backend.APICommand {
+	e.HTTP.API = backend.API(e.api)
+	e.Backend = e.withDefaults()
+	if e.HTTP.API == backend.APICommand {
 		foreign = httpKeys
 	}
 	if i := slices.IndexFunc(keys, func(key *yaml.Node) bool { return slices.Contains(foreign, foldKey(key.Value)) }); err == nil && i >= 0 {
-		return fmt.Errorf("line %d: a backend with the api %s has no %s", keys[i].Line, e.api, keys[i].Value)
+		return fmt.Errorf("line %d: a backend with the api %s has no %s", keys[i].Line, e.HTTP.API, keys[i].Value)
 	}
 	return err
 }
@@ -131,6 +136,9 @@ func (e *backendEntry) finish(idleTimeout time.Duration, getenv func(string) str
 	e.HTTP.IdleTimeout = cmp.Or(e.timeout, idleTimeout)
 	if e.HTTP.Key, err = e.findKey(getenv); err != nil {
 		return err
+	}
+	if e.HTTP.Headers, err = parseHeaders(e.headerLines, getenv); err != nil {
+		return fmt.Errorf("headers: %w", err)
 	}
 	if _, err = rendererFor(e.HTTP.API, e.Profile); err == nil {
 		_, err = backend.New(e.HTTP)

@@ -21,8 +21,7 @@ func (c *Config) readModels(models *yaml.Node) error {
 		LimitFlags(own, &limits)
 		own.StringVar(&wanted.backend, "backend", "", "")
 		own.StringVar(&wanted.name, "name", "", "")
-		own.Var(choice(&wanted.profile, profiles...), "profile", "")
-		wanted.profile = "" // the backend's
+		own.Var(optionalChoice(&wanted.profile, profiles...), "profile", "")
 		err := eachMember(members, fmt.Sprintf("the model %q", model.Value), foldKey, func(key, value *yaml.Node) error {
 			return applySetting(own, key, value)
 		})

@@ -7,7 +7,7 @@ import (
 
 // fixedSettings are read only at a start.
 var fixedSettings = []string{
-	"listen", "bus-listen", "bus-tls-ca", "data", "sync", "token", "upstream", "upstream-api", "upstream-key", "upstream-timeout",
+	"listen", "bus-listen", "bus-tls-ca", "data", "sync", "token", "upstream", "upstream-api", "upstream-key", upstreamHeaders, "upstream-timeout",
 	"cache-bytes", "notes", "recall-index-bytes", "shutdown-timeout", "max-result-bytes", "deliver-twice", "otlp-endpoint",
 	"name", "cluster-listen", "cluster-advertise", "peers", "cluster-secret", "cluster-tls-cert", "cluster-tls-key", "cluster-tls-ca", "log-shards",
 	"nats-url", "nats-creds", "nats-bus-url", "nats-bus-creds", "nats-monitor-url", "nats-tls-cert", "nats-tls-key", "nats-tls-ca", "nats-replicas",

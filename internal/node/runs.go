@@ -24,6 +24,11 @@ const providerWindow = 2_000_000
 // maxProviders bounds the providers that one run keeps connections and learned limits for.
 const maxProviders = 32
 
+type providerAddress struct {
+	url string
+	api backend.API
+}
+
 // runModels implements [gateway.RunModels].
 type runModels struct {
 	// upstream is nil if the run keeps its providers, and client is nil unless the run has opened it.
@@ -32,7 +37,7 @@ type runModels struct {
 
 	routes    backend.Routes
 	config    backend.Config
-	providers *lru.Cache[backend.Config, *backend.Router]
+	providers *lru.Cache[providerAddress, *backend.Router]
 	logger    *slog.Logger
 }
 
@@ -48,12 +53,15 @@ func (n *Node) openRun(req gateway.RunRequest) (gateway.RunModels, error) {
 		}
 	}
 	m := &runModels{routes: c.Routes, config: c.Upstream, logger: n.logger}
-	m.providers, _ = lru.NewWithEvict(maxProviders, func(_ backend.Config, r *backend.Router) { r.Upstream.Close() }) // fails only for a size below 1
+	m.providers, _ = lru.NewWithEvict(maxProviders, func(_ providerAddress, r *backend.Router) { r.Upstream.Close() }) // fails only for a size below 1
 	switch {
 	case req.GatewayModels:
 		m.upstream = backend.NewRouter(pinModel(c.Routes, req.Model), nil, n.logger)
 		m.upstream.Upstream, m.upstream.Named = n.Models.Upstream, n.Models.Named
 	case c.Upstream.BaseURL != "":
+		if err := c.settleUpstream(func(string) string { return "" }); err != nil {
+			return nil, err
+		}
 		routes, err := routesTo(c.Routes, c.Upstream.API, c.UpstreamProfile)
 		if err != nil {
 			return nil, fmt.Errorf("upstream: %w", err)
@@ -146,19 +154,21 @@ func pinModel(routes backend.Routes, model string) backend.Routes {
 func (m *runModels) Upstream() *backend.Router { return m.upstream }
 
 func (m *runModels) Provider(url string, api backend.API) (*backend.Router, error) {
+	address := providerAddress{url, api}
 	config := backend.Config{API: api, BaseURL: url, ClientKey: true, IdleTimeout: m.config.IdleTimeout}
-	if router, open := m.providers.Get(config); open {
+	if router, open := m.providers.Get(address); open {
 		return router, nil
 	}
 	routes, err := routesTo(m.routes, api, "")
 	if err != nil {
 		return nil, err
 	}
+	routes.NoDiscovery = true // the agent sizes its own prompts
 	router := backend.NewRouter(routes, nil, m.logger)
 	if router.Upstream, err = backend.New(config); err != nil {
 		return nil, err
 	}
-	if earlier, raced, _ := m.providers.PeekOrAdd(config, router); raced {
+	if earlier, raced, _ := m.providers.PeekOrAdd(address, router); raced {
 		return earlier, nil
 	}
 	return router, nil
@@ -166,6 +176,9 @@ func (m *runModels) Provider(url string, api backend.API) (*backend.Router, erro
 
 func (m *runModels) Close() {
 	m.providers.Purge()
+	if m.upstream != nil {
+		m.upstream.Close()
+	}
 	if m.client != nil {
 		m.client.Close()
 	}

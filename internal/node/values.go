@@ -113,6 +113,13 @@ func choice(target *string, choices ...string) pflag.Value {
 	}, func(text string) string { return text }}
 }
 
+// optionalChoice is empty until it is set.
+func optionalChoice(target *string, choices ...string) pflag.Value {
+	v := choice(target, choices...)
+	*target = ""
+	return v
+}
+
 // names is a list with commas between.
 func names(target *[]string) pflag.Value {
 	return value[[]string]{target, "names", func(text string) (list []string, _ error) {

@@ -68,12 +68,12 @@ func (a *Aside) Stream() { a.req.Fields = wire.Common().Streamed(a.req.Fields) }
 // Replied returns the events for the model's reply.
 func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event {
 	w := newWriter(a.env, s)
-	d := &events.Replied{Prompt: a.prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage}
+	d := &events.Replied{Prompt: a.prompt, Entry: engine.Entry{Message: reply.Message}, Usage: reply.Usage, RequestID: reply.RequestID}
 	a.Report.Refused = a.refusedFields
 	a.Cut = a.side == nil && a.wasCut(s, reply)
 	d.Truncated = a.Cut
 	if a.Cut && reply.Usage.Input < a.plan.Tokens.Total()/2 { // a lesson holds for every session, so it needs more proof
-		a.Report.TruncatedTo = reply.Usage.Input
+		a.Report.TruncatedTo, a.Report.TruncatedFrom = reply.Usage.Input, a.plan.Tokens.Total()
 	}
 	if a.side != nil { // a client may ask for it again
 		d.Entry.Message = a.side.extras.joinPrefill(a.req.API, reply.Message, d)

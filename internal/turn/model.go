@@ -54,7 +54,8 @@ type Lesson struct {
 	// Refused holds the fields without which a refused request was answered.
 	Refused wire.Refusals
 	// TruncatedTo is how many tokens the model read, if that seems to be only part of the prompt.
-	TruncatedTo int
+	// TruncatedFrom is then the host's count of the whole, or 0 if that is not known.
+	TruncatedTo, TruncatedFrom int
 }
 
 // Target says where a model is served, and how it is spoken to. The zero value is the

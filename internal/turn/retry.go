@@ -15,6 +15,8 @@ const (
 	maxAttempts = 3
 	maxWaits    = 3
 	firstWait   = 250 * time.Millisecond
+	// firstCacheWait doubles at each try, since a cache is freed only when other replies end.
+	firstCacheWait = time.Second
 	// minOutputCap is the lowest cap on a reply that a refusal can lead to.
 	minOutputCap = 256
 )
@@ -53,6 +55,8 @@ func (r *retries) next(failure *wire.Failure, relayed bool, maxWait time.Duratio
 		return omitRefused, 0
 	case failure.Cause == wire.CauseField:
 		return adaptField, 0
+	case failure.Cause == wire.CauseCacheFull && maxWait > 0:
+		return repeat, firstCacheWait << (r.calls - 1)
 	case failure.Cause == wire.CauseOutputCap, failure.Cause == wire.CauseCeiling:
 		r.lowered++
 		if r.lowered > maxAttempts {
@@ -109,14 +113,14 @@ func failureEvent(prompt string, failure *wire.Failure) *events.ModelFailed {
 	return &events.ModelFailed{
 		Prompt: prompt, Kind: string(failure.Kind), Cause: string(failure.Cause), Status: failure.Status, Message: brief(failure.Message),
 		Window: failure.Limit, PromptTokens: failure.PromptTokens, PromptAtLeast: failure.PromptAtLeast,
-		Field: string(failure.Field), Allowed: failure.Allowed, Requested: failure.Requested,
+		Field: string(failure.Field), Allowed: failure.Allowed, Requested: failure.Requested, RequestID: failure.RequestID,
 	}
 }
 
 // FailureOf undoes failureEvent, for a rerun of a log.
 func FailureOf(d *events.ModelFailed) *wire.Failure {
 	return &wire.Failure{
-		Kind: wire.Kind(d.Kind), Cause: wire.Cause(d.Cause), Status: d.Status, Message: d.Message,
+		Kind: wire.Kind(d.Kind), Cause: wire.Cause(d.Cause), Status: d.Status, Message: d.Message, RequestID: d.RequestID,
 		Limit: d.Window, PromptTokens: d.PromptTokens, PromptAtLeast: d.PromptAtLeast, Allowed: d.Allowed, Field: wire.Refusals(d.Field), Requested: d.Requested,
 	}
 }

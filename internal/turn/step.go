@@ -301,12 +301,12 @@ func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
 	if st.redone {
 		return Output{Next: Finish{}}
 	}
-	replied := &events.Replied{Usage: reply.Usage}
+	replied := &events.Replied{Usage: reply.Usage, RequestID: reply.RequestID}
 	message := st.extras.joinPrefill(st.req.Chat.API, reply.Message, replied)
 	entries := st.env.entries(message)
 	w := newWriter(st.env, s)
 	if truncated(s, reply) {
-		st.Report.TruncatedTo = reply.Usage.Input
+		st.Report.TruncatedTo, st.Report.TruncatedFrom = reply.Usage.Input, st.recovery.sentTokens
 	}
 	replied.Entry, replied.Truncated = entries[0], st.Report.TruncatedTo > 0
 	replied.Marks = st.req.replyMarks(s, message, reply.Message)

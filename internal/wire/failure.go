@@ -55,6 +55,8 @@ type Failure struct { //nolint:errname // it is what a model call came to, as a 
 	InStream bool
 	// Wait is how long the upstream asks to be left alone, or 0.
 	Wait time.Duration
+	// RequestID is as in [Reply].
+	RequestID string
 }
 
 func (e *Failure) Error() string { return e.Message }
@@ -67,6 +69,8 @@ const (
 	// CauseRateLimit and CauseOverloaded mean that the same request may be accepted later.
 	CauseRateLimit  Cause = "rate_limit"
 	CauseOverloaded Cause = "overloaded"
+	// CauseCacheFull means that the server's other requests hold the cache that this one needs.
+	CauseCacheFull Cause = "cache_full"
 	// CauseQuota means that the account has run out, of money or of a day's allowance.
 	CauseQuota Cause = "quota"
 	// CauseCeiling means that this one request is more than the account may send at once.
@@ -84,7 +88,9 @@ const (
 )
 
 // Passing reports whether waiting can help.
-func (c Cause) Passing() bool { return c == CauseRateLimit || c == CauseOverloaded }
+func (c Cause) Passing() bool {
+	return c == CauseRateLimit || c == CauseOverloaded || c == CauseCacheFull
+}
 
 // Failf returns a failure that the gateway noticed, not one that the upstream reported.
 func Failf(kind Kind, format string, args ...any) *Failure {

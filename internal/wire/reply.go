@@ -88,6 +88,8 @@ type Reply struct {
 	// Continuation is set, alone, if the provider has paused. It is the body of a request for the
 	// rest, whose answer is to be read through the same [Outlet].
 	Continuation []byte
+	// RequestID is the provider's name for the call, if it gave one.
+	RequestID string
 }
 
 // Reasoned reports whether the usage counts reasoning.

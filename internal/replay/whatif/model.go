@@ -53,6 +53,9 @@ func (m *models) adjusted(l turn.Limits) turn.Limits {
 	return l
 }
 
+// Discover has nothing to ask, since the log holds each prompt's limits.
+func (*models) Discover(context.Context, string) {}
+
 func (m *models) Describe(name string) turn.Model {
 	limits := m.limits
 	switch other, recorded := m.recording.limits[name]; {
