@@ -72,6 +72,13 @@ func parseHeaders(lines string, getenv func(string) string) (http.Header, error)
 	return header, backend.CheckHeaders(header)
 }
 
+// formatHeaders undoes parseHeaders.
+func formatHeaders(header http.Header) string {
+	var lines strings.Builder
+	_ = header.Write(&lines) // a builder takes everything
+	return lines.String()
+}
+
 var variableReference = regexp.MustCompile(`\$\{\w+\}`)
 
 // expand replaces each ${PIPELINE_NAME} with that variable.

@@ -38,6 +38,8 @@ func (c *Config) RunRequest(flags *pflag.FlagSet, getenv func(string) string) ga
 		switch name := setting.Name; {
 		case name == "upstream-key" && hasUpstream && c.Upstream.Key != "":
 			req.Settings[name] = c.Upstream.Key
+		case name == upstreamHeaders && hasUpstream && len(c.Upstream.Headers) > 0:
+			req.Settings[name] = formatHeaders(c.Upstream.Headers) // the gateway lacks this process's variables
 		case setting.Hidden, name == "data":
 		case isGiven(name), hasUpstream && strings.HasPrefix(name, "upstream") && c.values[name] != setting.DefValue:
 			req.Settings[name] = comparableValue(name, c.values[name])

@@ -76,7 +76,8 @@ func TestOnlyTheBackendOfTheRequestsModelGetsItsCredentials(t *testing.T) {
 	t.Parallel()
 	const reply = `{"content":[{"type":"text","text":"Fine."}],"stop_reason":"end_turn"}`
 	answer := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, reply) }
-	own, other, paid := startProvider(t, answer), startProvider(t, answer), startProvider(t, answer)
+	provider := func() *anyProvider { return startProviderWithout(t, isDiscovery, answer) }
+	own, other, paid := provider(), provider(), provider()
 	g := tn.Start(t, tn.Options{Env: map[string]string{"PIPELINE_TOKEN": gatewayToken}, Flags: []string{configFlag(t, `
 context-window: 2000
 keep-recent-tokens: 1

@@ -41,8 +41,22 @@ type providerRequest struct {
 }
 
 func startProvider(t *testing.T, answer http.HandlerFunc) *anyProvider {
+	return startProviderWithout(t, func(*http.Request) bool { return false }, answer)
+}
+
+// isDiscovery is true of the gateway's questions about a model's limits.
+func isDiscovery(r *http.Request) bool {
+	return r.Method == http.MethodGet && (strings.HasSuffix(r.URL.Path, "/models") || strings.HasSuffix(r.URL.Path, "/api/ps"))
+}
+
+// startProviderWithout starts one that lacks some routes, and does not keep the requests for them.
+func startProviderWithout(t *testing.T, lacks func(*http.Request) bool, answer http.HandlerFunc) *anyProvider {
 	p := &anyProvider{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if lacks(r) {
+			http.NotFound(w, r)
+			return
+		}
 		body, _ := io.ReadAll(r.Body)
 		p.mu.Lock()
 		p.requests = append(p.requests, providerRequest{r.Method + " " + r.RequestURI, string(body), r.Header})

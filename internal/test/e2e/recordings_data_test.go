@@ -77,6 +77,10 @@ func playRecording(t *testing.T, requests []gjson.Result, flags ...string) (g *t
 	var mu sync.Mutex
 	var playing gjson.Result
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isDiscovery(r) {
+			http.NotFound(w, r)
+			return
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		body, _ := io.ReadAll(r.Body)

@@ -22,7 +22,7 @@ import (
 // startCanned starts a gateway whose backend speaks that API, and gives the replies in turn. The last repeats.
 func startCanned(t *testing.T, api string, replies []string, flags ...string) (*tn.Gateway, *anyProvider) {
 	var mu sync.Mutex
-	provider := startProvider(t, func(w http.ResponseWriter, _ *http.Request) {
+	provider := startProviderWithout(t, isDiscovery, func(w http.ResponseWriter, _ *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		w.Header().Set("Request-Id", "req_1")

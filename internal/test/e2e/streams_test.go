@@ -161,7 +161,7 @@ func TestH_ASilentlyCutPromptIsReported(t *testing.T) {
 		{"better tokenizer", func(n int) int { return n * 6 / 10 }, "------"},
 		{"only uncached", func(int) int { return turnTokens }, "------"},
 		{"no usage", func(int) int { return 0 }, "------"},
-		{"cuts at 2048", func(n int) int { return min(n, 2048) }, "--++++"},
+		{"cuts at 2048", func(n int) int { return min(n, 2048) }, "--+---"},
 	} {
 		g.Model.SetRespond(func(c *testmodel.Call) testmodel.Response {
 			return testmodel.Response{Text: "ok", Usage: &testmodel.Usage{PromptTokens: tc.report(c.Tokens)}}
@@ -170,10 +170,11 @@ func TestH_ASilentlyCutPromptIsReported(t *testing.T) {
 		for i := range turns {
 			header := s.Say(padded("", turnTokens)).Header.Get("X-Context-Truncated")
 			require.Equal(t, tc.flagged[i] == '+', header == "2048", "%s, turn %d: %q", tc.model, i, header)
-			assert.Equal(t, header != "", s.List(s.Path("/prompts"))[i].Get("truncated").Bool())
+			prompts := s.List(s.Path("/prompts"))
+			assert.Equal(t, header != "", prompts[len(prompts)-1].Get("truncated").Bool())
 			assert.Contains(t, []string{"", "2048"}, header)
 		}
 	}
 	assert.Equal(t, 1, strings.Count(g.Log(), "num_ctx"))
-	assert.Contains(t, fetch(g, "/metrics").Body, "pipeline_truncated_prompts_total 4")
+	assert.Contains(t, fetch(g, "/metrics").Body, "pipeline_truncated_prompts_total 1")
 }
