@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // Provider is how a well-known host is best spoken to. The zero value is for any other.
@@ -49,7 +50,7 @@ func providerAt(base *url.URL) Provider {
 	return provider
 }
 
-const responsesRenderer = string(APIResponses) + "/1"
+var responsesRenderer = wire.LatestRenderer(string(APIResponses))
 
 var (
 	// needsResponses matches OpenAI's models that chat does not serve, or not with both tools and reasoning.
