@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -67,6 +68,8 @@ type Client struct {
 	caller      *Caller
 	secrets     secrets
 	idleTimeout time.Duration
+	// dropsConnections is set once the server has shown itself to be one that [closesUnannounced].
+	dropsConnections *atomic.Bool
 	// A bare transport follows no redirects, so the key goes nowhere else.
 	transport http.RoundTripper
 }
@@ -81,7 +84,7 @@ func New(cfg Config) (*Client, error) {
 		return nil, fmt.Errorf("there is no API called %q", cfg.API)
 	}
 	c := &Client{api: cmp.Or(cfg.API, APIOpenAI), dialect: dialect, idleTimeout: cmp.Or(cfg.IdleTimeout, defaultIdleTimeout)}
-	c.queue = newQueue()
+	c.queue, c.dropsConnections = newQueue(), new(atomic.Bool)
 	if cfg.BaseURL == "" {
 		c.base = &url.URL{Scheme: "offline", Path: "/"}
 		c.name = "built-in offline model"

@@ -20,7 +20,7 @@ import (
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Events
 // may have been relayed before it.
 func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, error) {
-	leave, err := c.queue.enter(ctx, c.idleTimeout)
+	leave, err := c.queue.enter(ctx, len(call.Body), c.idleTimeout)
 	if err != nil {
 		return wire.Reply{}, c.publish(err, nil)
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/wire"
@@ -63,6 +64,12 @@ func (c *Client) at(change func(base *url.URL)) *Client {
 	change(&base)
 	copied.base = &base
 	return &copied
+}
+
+// atRoot returns a client of the server's own routes, and whether its base URL ends in /v1 beside them.
+func (c *Client) atRoot() (_ *Client, isBeside bool) {
+	root, isBeside := strings.CutSuffix(strings.TrimRight(c.base.Path, "/"), "/v1")
+	return c.at(func(base *url.URL) { base.Path, base.RawPath = root+"/", "" }), isBeside
 }
 
 // plainModelName matches the names that stay below models/ however a server or its proxy

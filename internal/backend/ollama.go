@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
@@ -26,11 +25,10 @@ var errNotLoaded = errors.New("the model could not be loaded")
 
 // asOllama returns a client of the server's own API with its list of loaded models, or nil if it is not Ollama.
 func (c *Client) asOllama(ctx context.Context) (*Client, engine.JSON) {
-	root, isBeside := strings.CutSuffix(strings.TrimRight(c.base.Path, "/"), "/v1")
+	ollama, isBeside := c.atRoot()
 	if !isBeside || providerAt(c.base) != (Provider{}) {
 		return nil, ""
 	}
-	ollama := c.at(func(base *url.URL) { base.Path, base.RawPath = root+"/", "" })
 	loaded, err := ollama.get(ctx, ollamaLoadedPath)
 	if err != nil || !loaded.Get("models").IsArray() || loaded.Get("data") != "" {
 		return nil, ""

@@ -17,13 +17,18 @@ const (
 	// narrowFor is how long calls go one at a time after a server's cache has been full.
 	narrowFor = 5 * time.Minute
 	allPlaces = math.MaxInt32
+	// bytesPerToken is low for most text, so that a call is taken to need more than it does.
+	bytesPerToken  = 3
+	maxReplyTokens = 4096
 )
 
-// queue admits the calls to one server: all at once, until that has overfilled a cache which they
-// share. Such a server fails every call in flight, so calls that only waited would meet again.
+// queue admits the calls to one server: all at once, unless they share a cache. A server whose cache
+// overfills fails every call in flight, even a stream that has begun and so cannot be sent again.
 type queue struct {
 	places      *semaphore.Weighted
 	narrowUntil atomic.Pointer[time.Time]
+	// sharedTokens is the size of that cache, or 0 if none is known.
+	sharedTokens atomic.Int64
 }
 
 func newQueue() *queue { return &queue{places: semaphore.NewWeighted(allPlaces)} }
@@ -34,12 +39,22 @@ func (q *queue) narrow() {
 	q.narrowUntil.Store(&until)
 }
 
-// enter waits for a call's turn. The error is ctx's, or a [*wire.Failure] after the timeout.
-func (q *queue) enter(ctx context.Context, timeout time.Duration) (leave func(), _ error) {
-	places := int64(1)
+// placesFor returns the share of a call with a body of that size.
+func (q *queue) placesFor(bodyBytes int) int64 {
 	if until := q.narrowUntil.Load(); until != nil && time.Now().Before(*until) {
-		places = allPlaces
+		return allPlaces
 	}
+	shared := q.sharedTokens.Load()
+	if shared == 0 {
+		return 1
+	}
+	needed := int64(bodyBytes/bytesPerToken) + min(shared/8, maxReplyTokens)
+	return allPlaces * min(needed, shared) / shared
+}
+
+// enter waits for a call's turn. The error is ctx's, or a [*wire.Failure] after the timeout.
+func (q *queue) enter(ctx context.Context, bodyBytes int, timeout time.Duration) (leave func(), _ error) {
+	places := q.placesFor(bodyBytes)
 	leave = func() { q.places.Release(places) }
 	if q.places.TryAcquire(places) {
 		return leave, nil
@@ -49,7 +64,7 @@ func (q *queue) enter(ctx context.Context, timeout time.Duration) (leave func(),
 	if q.places.Acquire(bounded, places) == nil {
 		return leave, nil
 	}
-	failure := wire.Failf(wire.KindUnreachable, "the upstream has room for one call at a time, and those before this one took over %s", timeout)
+	failure := wire.Failf(wire.KindUnreachable, "the upstream's calls share its cache, and those before this one took over %s", timeout)
 	failure.Status = http.StatusGatewayTimeout
 	return nil, cmp.Or(ctx.Err(), error(failure))
 }

@@ -60,7 +60,7 @@ func (c *Client) send(ctx context.Context, path, contentType string, payload []b
 
 func (c *Client) roundTrip(ctx context.Context, path, contentType string, payload []byte) (*http.Response, error) {
 	method := http.MethodPost
-	if path == modelsPath || path == ollamaLoadedPath || strings.HasPrefix(path, modelsPath+"/") {
+	if path == modelsPath || path == ollamaLoadedPath || path == llamaPropsPath || strings.HasPrefix(path, modelsPath+"/") {
 		method, payload = http.MethodGet, nil
 	}
 	target := c.base.JoinPath(path)
@@ -79,7 +79,12 @@ func (c *Client) roundTrip(ctx context.Context, path, contentType string, payloa
 	}
 	c.sign(req)
 	c.headers.addTo(req.Header)
-	return c.transport.RoundTrip(req)
+	req.Close = c.dropsConnections.Load()
+	resp, err := c.transport.RoundTrip(req)
+	if err == nil && closesUnannounced(resp) {
+		c.dropsConnections.Store(true)
+	}
+	return resp, err
 }
 
 // watchedBody bounds a response body in size, in silence, and in the time that it spends on

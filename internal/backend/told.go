@@ -35,6 +35,9 @@ func (c *Client) askLimits(ctx context.Context, name string) (told, error) {
 		model, listErr = c.Model(quick, name)
 	}
 	limits := limitsIn(model)
+	if model.Get("meta").Get("n_ctx") != "" {
+		c.askAboutSlots(quick, limits.window)
+	}
 	if limits.window > 0 {
 		return limits, nil
 	}

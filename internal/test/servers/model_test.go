@@ -16,15 +16,16 @@ const (
 	answer = "That is all noted."
 	// width is the size of an embedding.
 	width = 32
-	// plainTokens is the size of cl100k without its special tokens.
-	plainTokens = 100_256
+	// plainTokens is how much of cl100k the model has. Ollama reads the vocabulary at every request, so
+	// all of it would be slow. Common words count the same, and rare ones more than the gateway expects.
+	plainTokens = 20_000
 
 	chatTemplate = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 )
 
 var cl100k = codec.NewCl100kBase()
 
-// writeModel writes a llama model with the cl100k tokenizer, so that a server counts real tokens,
+// writeModel writes a llama model with the commonest tokens of cl100k, so that a server counts real tokens,
 // and returns its path. Its one layer adds nothing, so each token alone decides the next.
 func writeModel(t *testing.T) string {
 	tokens, merges := vocabulary(t)

@@ -40,24 +40,44 @@ func TestOllama(t *testing.T) {
 }
 
 func TestLlamaCpp(t *testing.T) {
-	seen := startWitness(t, startLlamaCpp(t))
+	s := startLlamaCpp(t)
+	seen := startWitness(t, s)
 	g := startGateway(t, seen)
 
-	inEachSession(func(i int) {
-		message := prose(uint64(i), 2500)
-		reply := g.Session(fmt.Sprint("large", i)).With("model", "tiny").With("stream", i%2 == 1).Chat(tn.User(message))
-		assertAnswered(t, reply)
-	})
-	calls := seen.take()
-	assert.True(t, slices.ContainsFunc(calls, isCacheFull), "four large messages overfill the cache")
-	for _, c := range calls {
-		assert.GreaterOrEqual(t, c.sent(t), 2500)
-	}
-	assertReadWhole(t, "four large messages", calls)
-
-	g.Restart() // so that the sessions meet in the cache again
+	sendLargeMessages(t, g, seen, "four large messages")
 	converse(t, g, seen)
 	bringLongHistory(t, g, seen, "a long history")
+
+	// A gateway that is not told of the slots finds the cache full, and sends the messages again.
+	seen.hidesProps.Store(true)
+	g.Restart()
+	calls := sendLargeMessages(t, g, seen, "four large messages to unknown slots")
+	assert.True(t, slices.ContainsFunc(calls, isCacheFull), "they overfill the cache")
+
+	// With no proxy between them, the gateway meets the server's own handling of connections.
+	g.Restart("--upstream", s.URL+"/v1")
+	inEachSession(func(i int) {
+		direct := g.Session(fmt.Sprint("direct", i)).With("model", "tiny").With("stream", true)
+		for turn := range uint64(20) {
+			assertAnswered(t, direct.Chat(tn.User(prose(turn, 800))))
+		}
+	})
+}
+
+// sendLargeMessages sends four at once, of which no two fit a window together.
+func sendLargeMessages(t *testing.T, g *tn.Gateway, seen *witness, name string) []call {
+	const tokens = 2500
+	streams := !seen.hidesProps.Load() // a stream that has begun cannot be sent again
+	inEachSession(func(i int) {
+		s := g.Session(fmt.Sprint(name, i)).With("model", "tiny").With("stream", streams && i%2 == 1)
+		assertAnswered(t, s.Chat(tn.User(prose(rand.Uint64(), tokens))))
+	})
+	calls := seen.take()
+	for _, c := range calls {
+		assert.GreaterOrEqual(t, c.sent(t), tokens)
+	}
+	assertReadWhole(t, name, calls)
+	return calls
 }
 
 // startGateway gives it no setting about the model but its upstream.

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,6 +20,8 @@ import (
 // witness stands between the gateway and a server, and keeps the calls that pass.
 type witness struct {
 	url string
+	// hidesProps makes it a proxy that lacks llama.cpp's /props.
+	hidesProps atomic.Bool
 
 	open  sync.WaitGroup
 	mu    sync.Mutex
@@ -46,7 +49,12 @@ func startWitness(t *testing.T, s *server) *witness {
 	target, err := url.Parse(s.URL)
 	require.NoError(t, err)
 	seen, proxy := &witness{}, httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport = &http.Transport{DisableKeepAlives: true} // llama.cpp closes a connection after a stream
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/props" && seen.hidesProps.Load() {
+			http.NotFound(w, r)
+			return
+		}
 		if r.URL.Path != "/v1/chat/completions" {
 			proxy.ServeHTTP(w, r)
 			return
@@ -88,7 +96,7 @@ func (c call) read() (tokens int) {
 	return tokens
 }
 
-// sent counts the messages' texts with the model's tokenizer. The template only adds to that.
+// sent counts the messages' texts with cl100k. The model's fewer tokens and its template only add to that.
 func (c call) sent(t *testing.T) (tokens int) {
 	for _, text := range c.request.Get("messages.#.content").Array() {
 		n, err := cl100k.Count(text.String())
