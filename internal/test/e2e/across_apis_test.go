@@ -171,7 +171,7 @@ func TestTokensAreCountedByTheBackendOrElseEstimated(t *testing.T) {
 
 func TestWhatWasMadeUpForAClientNeverReachesItsOwnProvider(t *testing.T) {
 	t.Parallel()
-	own := startProvider(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"content":[],"output":[]}`) })
+	own := startProviderWithout(t, isDiscovery, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"content":[],"output":[]}`) })
 	g, _ := startCanned(t, "openai", []string{`{"choices":[{"message":{"reasoning":"Hm.","content":"\n\n","tool_calls":[{"id":"a","function":{"name":"f"}}]}}]}`},
 		configFlag(t, "backends: {a: {url: %q, api: anthropic}, r: {url: %[1]q, api: responses}}\nmodels: {claude: {backend: a}, gpt: {backend: r}}", own.url))
 

@@ -66,6 +66,7 @@ function calling(n: number, name: string, args: object): object {
 export async function startModel(): Promise<Model> {
   const model: Model = { url: "", turns: [], faults: [], script: [], keys: new Set() };
   const server = createServer(async (incoming, response) => {
+    if (incoming.method !== "POST") return void response.writeHead(404).end();
     const request = (await json(incoming)) as Request;
     model.keys.add(incoming.headers.authorization);
     const fault = faultOf(request.messages);
