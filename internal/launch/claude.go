@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -22,8 +22,6 @@ var claudeManaged = cmp.Or(map[string]string{
 	"darwin":  "/Library/Application Support/ClaudeCode/managed-settings.json",
 	"windows": `C:\Program Files\ClaudeCode\managed-settings.json`,
 }[runtime.GOOS], "/etc/claude-code/managed-settings.json")
-
-var secretName = regexp.MustCompile(`(?i)KEY|TOKEN$|SECRET|PASSWORD|HEADERS|PROXY`)
 
 // claudeSettings are Claude Code's layers. The env of each wins over the environment.
 type claudeSettings struct {
@@ -106,7 +104,7 @@ func claudeTrusts(p *Plan, state settings) bool {
 }
 
 // override puts variables in the layer of --settings. Claude Code takes that option once, so
-// the user's own is copied. Its secrets are not: they go by the environment.
+// the user's own is copied. Its env is not, since any variable may be a secret: that goes by the environment.
 func (s claudeSettings) override(p *Plan, variables map[string]string) error {
 	if len(variables) == 0 {
 		return nil
@@ -114,20 +112,28 @@ func (s claudeSettings) override(p *Plan, variables map[string]string) error {
 	layer := settings{}
 	layer.merge(s.given)
 	env := layer.object("env")
-	for name := range env {
-		if !secretName.MatchString(name) {
+	for name, value := range env {
+		if _, replaced := variables[name]; replaced {
 			continue
 		}
-		if other := s.files.text(name); other != "" && other != env.text(name) {
-			return fmt.Errorf("claude: both its --settings and its files set %s, and a run makes no copy of a secret: remove one", name)
+		if other, set := s.files[name]; set && variableText(other) != variableText(value) {
+			return fmt.Errorf("claude: both its --settings and its files set %s, and a run makes no copy of a variable: remove one", name)
 		}
-		p.setenv(name, env.text(name))
+		p.setenv(name, variableText(value))
 		delete(env, name)
 	}
 	for name, value := range variables {
 		layer.put(value, "env", name)
 	}
-	path, err := p.writeTemporary(".json", layer.json())
+	path, err := p.writePrivate(layer.json())
 	p.setOption(path, "--settings")
 	return err
+}
+
+// variableText returns a member of env as a variable's value. Claude Code takes numbers and booleans too.
+func variableText(value any) string {
+	if number, isNumber := value.(float64); isNumber {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return fmt.Sprint(value)
 }

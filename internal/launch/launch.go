@@ -67,9 +67,9 @@ type Plan struct {
 	Notes []string
 
 	// own is the index in Args of the first argument that the agent itself gets.
-	own       int
-	temporary []string
-	point     pointer
+	own      int
+	cleanups []func() error
+	point    pointer
 }
 
 // A pointer changes a plan's command. Base gives the URL that stands for a provider's.
@@ -91,14 +91,15 @@ func Prepare(c Command) (*Plan, error) {
 
 // Point makes the command send its requests to a run, whose URL ends before the provider's name.
 func (p *Plan) Point(runURL string) error {
+	removeAbandoned(p.Folder)
 	p.bypassProxy(runURL)
 	return p.point(func(provider string) string { return runURL + "/" + provider + "/auto" })
 }
 
 // Close removes the files that were only for this run.
 func (p *Plan) Close() (err error) {
-	for _, path := range p.temporary {
-		err = errors.Join(err, os.RemoveAll(path))
+	for _, cleanup := range p.cleanups {
+		err = errors.Join(err, cleanup())
 	}
 	return err
 }
@@ -136,6 +137,6 @@ func (p *Plan) writeTemporary(extension string, content []byte) (path string, er
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		return "", err
 	}
-	p.temporary = append(p.temporary, path)
+	p.cleanups = append(p.cleanups, func() error { return os.RemoveAll(path) })
 	return path, nil
 }
