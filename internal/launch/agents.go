@@ -77,6 +77,14 @@ func programIndex(args []string) int {
 	return 0
 }
 
+// label is what an error calls the agent.
+func (a agent) label(args []string) string {
+	if a.name == otherProgram.name {
+		return args[0]
+	}
+	return a.name
+}
+
 // isCalled takes a command, a path, a package with or without its version, or a file in the package.
 func (a agent) isCalled(word string) bool {
 	word = strings.ReplaceAll(word, `\`, "/")

@@ -84,7 +84,7 @@ func Prepare(c Command) (*Plan, error) {
 	}
 	p := &Plan{Command: c, Providers: map[string]Provider{}, own: own}
 	if p.point, err = agent.prepare(p); err != nil {
-		return nil, fmt.Errorf("%s: %w", agent.name, err)
+		return nil, fmt.Errorf("%s: %w", agent.label(c.Args), err)
 	}
 	return p, nil
 }

@@ -7,10 +7,21 @@ import (
 
 // prepareOther sets the variables that OpenAI's and Anthropic's SDKs read, and those built on them.
 func prepareOther(p *Plan) (pointer, error) {
-	env := p.Env.Get
-	p.Providers["openai"] = Provider{URL: cmp.Or(env("OPENAI_BASE_URL"), env("OPENAI_API_BASE"), openAIURL)}
+	var files []dotenv
+	if p.Upstream == nil {
+		files = p.readDotenvs()
+	}
+	openAI, err := p.baseURL(files, "OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE")
+	if err != nil {
+		return nil, err
+	}
+	anthropic, err := p.baseURL(files, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL")
+	if err != nil {
+		return nil, err
+	}
+	p.Providers["openai"] = Provider{URL: cmp.Or(openAI, openAIURL)}
 	// Some SDKs add /v1 to this variable and some do not. The gateway never doubles it.
-	p.Providers["anthropic"] = Provider{URL: cmp.Or(env("ANTHROPIC_BASE_URL"), env("ANTHROPIC_API_URL"), anthropicURL+"/v1")}
+	p.Providers["anthropic"] = Provider{URL: cmp.Or(anthropic, anthropicURL+"/v1")}
 	return func(base func(string) string) error {
 		openAI := base("openai")
 		if strings.HasSuffix(strings.TrimRight(p.Providers["openai"].URL, "/"), "/v1") {
