@@ -46,6 +46,8 @@ type destination struct {
 	// base is the provider's URL, and tail what the client has added to it.
 	base *url.URL
 	tail string
+	// runs are the request's own run, and the outer ones that it is led through.
+	runs []*run
 }
 
 // serveRun hands a request under a run's base URL to the same route under /auto, with the run's
@@ -83,7 +85,9 @@ func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	if recorded {
-		current.calls.Add(1)
+		for _, through := range to.runs {
+			through.calls.Add(1)
+		}
 	}
 	return g.serveAsAuto(w, r, route)
 }
@@ -103,13 +107,15 @@ func errRunEnded() error {
 // destinationOf follows a provider that is this gateway, as it is for a run inside another. To
 // call it would record the request twice, and leave it waiting for its own session.
 func (g *Gateway) destinationOf(r *http.Request, current *run, name, tail string) (destination, error) {
+	var runs []*run
 	for range maxNesting {
+		runs = append(runs, current)
 		provider, known := current.providers[name]
 		if !known {
 			return destination{}, refuse(http.StatusNotFound, "not_found", "", "the run has no provider %.80q", name)
 		}
 		if upstream := current.models.Upstream(); upstream != nil {
-			return destination{models: upstream}, nil
+			return destination{models: upstream, runs: runs}, nil
 		}
 		address := cmp.Or(provider.URL, r.Header.Get(providerHeader))
 		if r.Header.Get("Chatgpt-Account-Id") != "" {
@@ -120,11 +126,11 @@ func (g *Gateway) destinationOf(r *http.Request, current *run, name, tail string
 			return destination{}, invalid("providers", "the base URL that the command has for %s is no http:// or https:// URL", name)
 		}
 		if !isThisGateway(r, address) {
-			return destination{base: base, tail: tail}, nil
+			return destination{base: base, tail: tail, runs: runs}, nil
 		}
 		parts := runPath.FindStringSubmatch(base.Path)
 		if parts == nil {
-			return destination{models: g.Models}, nil
+			return destination{models: g.Models, runs: runs}, nil
 		}
 		if open := g.runs.get(parts[1]); open != nil {
 			current.outer.Store(parts[1], open)
