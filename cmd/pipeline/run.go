@@ -11,9 +11,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -28,6 +31,8 @@ const runFolder = "run"
 
 // listedRunFlags are the flags of serve that the help of run shows. The rest work too.
 var listedRunFlags = []string{"upstream", "upstream-api", "context-window", "compact-threshold", "engine", "config", "data", "listen"}
+
+var plainPath = regexp.MustCompile(`^[\w/.:@+-]+$`)
 
 // runOptions are the flags that only run has.
 type runOptions struct{ model, agent, ca, tenant string }
@@ -77,22 +82,22 @@ func say(stderr io.Writer, format string, args ...any) {
 }
 
 // runThroughGateway returns how the command ended.
-func runThroughGateway(cmd *cobra.Command, options runOptions, args []string) (*os.ProcessState, error) {
+func runThroughGateway(cmd *cobra.Command, options runOptions, args []string) (ended syscall.WaitStatus, _ error) {
 	if _, err := exec.LookPath(args[0]); err != nil {
-		return nil, err
+		return ended, err
 	}
 	cfg, err := node.LoadConfig(cmd.Flags(), os.Getenv)
 	if err != nil {
-		return nil, err
+		return ended, err
 	}
 	if cfg.Data, err = filepath.Abs(cfg.Data); err != nil {
-		return nil, err
+		return ended, err
 	}
 	req := cfg.RunRequest(cmd.Flags(), os.Getenv)
 	req.Model = options.model
 	plan, err := planRun(cfg, &req, options.agent, args)
 	if err != nil {
-		return nil, err
+		return ended, err
 	}
 	defer plan.Close()
 
@@ -100,13 +105,12 @@ func runThroughGateway(cmd *cobra.Command, options runOptions, args []string) (*
 	c.http = sync.OnceValues(c.trusting)
 	l := &lease{id: rand.Text(), request: req, client: c, folder: gatewayFolder{cfg.Data, sharedFlags(cmd.Flags()), sharedEnviron(req)}}
 	if err := l.take(cmd.Context()); err != nil {
-		return nil, err
+		return ended, err
 	}
 	stderr := cmd.ErrOrStderr()
 	destination := destinations(cfg, req)
 	release := l.keep(stderr)
 	err = plan.Point(c.url("/run/" + l.id))
-	var ended *os.ProcessState
 	if err == nil {
 		say(stderr, "the inspector is at %s, and the requests go to %s", c.url("/"), destination)
 		for _, note := range plan.Notes {
@@ -169,14 +173,34 @@ func destinations(cfg node.Config, req gateway.RunRequest) string {
 	if upstream, err := url.Parse(req.Settings["upstream"]); err == nil && upstream.Host != "" {
 		return upstream.Host
 	}
-	return "the command's own provider"
+	var hosts []string
+	for _, provider := range req.Providers {
+		for _, address := range []string{provider.URL, provider.AccountURL} {
+			if u, err := url.Parse(address); err == nil && u.Host != "" {
+				hosts = append(hosts, u.Host)
+			}
+		}
+	}
+	slices.Sort(hosts)
+	return cmp.Or(strings.Join(slices.Compact(hosts), " or "), "the command's own provider")
 }
 
 func dataFlag(flags *pflag.FlagSet, cfg node.Config) string {
 	if flags.Changed("data") || cfg.File != "" {
-		return " --data " + cfg.Data
+		return " --data " + shellWord(cfg.Data)
 	}
 	return ""
+}
+
+// shellWord quotes a path, if a shell would not take it as it is.
+func shellWord(path string) string {
+	switch {
+	case plainPath.MatchString(filepath.ToSlash(path)):
+		return path
+	case runtime.GOOS == "windows":
+		return `"` + path + `"`
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
 
 // startFailureCode returns what a shell exits with for a command that it cannot find or run, or else 0.

@@ -6,11 +6,12 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"syscall"
 )
 
 // runInForeground runs a command on this process's terminal and files, and passes signals on to it.
 // Ctx ends at a signal that came too early for that.
-func runInForeground(ctx context.Context, args, env []string) (*os.ProcessState, error) {
+func runInForeground(ctx context.Context, args, env []string) (ended syscall.WaitStatus, _ error) {
 	// On Linux the command is told when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -20,26 +21,29 @@ func runInForeground(ctx context.Context, args, env []string) (*os.ProcessState,
 			signal.Notify(signals, s)
 		}
 	}
+	relay := newSignalRelay()
+	defer relay.close()
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return ended, err
 	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
 	endWithParent(cmd)
 	if err := cmd.Start(); err != nil {
-		return nil, &exec.Error{Name: args[0], Err: err}
+		return ended, &exec.Error{Name: args[0], Err: err}
 	}
 	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	go func() {
+		var err error
+		ended, err = awaitExit(cmd.Process)
+		exited <- err
+	}()
 	for {
 		select {
 		case s := <-signals:
-			passSignal(cmd.Process, s)
+			relay.pass(cmd.Process, s)
 		case err := <-exited:
-			if cmd.ProcessState == nil {
-				return nil, err
-			}
-			return cmd.ProcessState, nil
+			return ended, err
 		}
 	}
 }

@@ -15,7 +15,19 @@ func detach(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW}
 }
 
-// passSignal has nothing to do, since a console sends its events to every process on it.
-func passSignal(*os.Process, os.Signal) {}
+// signalRelay has nothing to do, since a console sends its events to every process on it.
+type signalRelay struct{}
 
-func exitLike(ended *os.ProcessState) { os.Exit(ended.ExitCode()) }
+func newSignalRelay() signalRelay               { return signalRelay{} }
+func (signalRelay) pass(*os.Process, os.Signal) {}
+func (signalRelay) close()                      {}
+
+func awaitExit(command *os.Process) (syscall.WaitStatus, error) {
+	state, err := command.Wait()
+	if err != nil {
+		return syscall.WaitStatus{}, err
+	}
+	return state.Sys().(syscall.WaitStatus), nil
+}
+
+func exitLike(status syscall.WaitStatus) { os.Exit(status.ExitStatus()) }

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -64,7 +65,10 @@ type running struct {
 }
 
 func (r runs) begin(env []string, flags ...string) *running {
-	cmd := r.command(env, append(flags, standIn...)...)
+	return r.beginCommand(r.command(env, append(flags, standIn...)...))
+}
+
+func (r runs) beginCommand(cmd *exec.Cmd) *running {
 	input, err := cmd.StdinPipe()
 	require.NoError(r.t, err)
 	p := start(r.t, cmd)
@@ -273,6 +277,40 @@ func TestARunInsideARunGoesToTheOuterProviderOnce(t *testing.T) {
 		_, stderr, _ := finish(all.command(within(outer), "true"), "")
 		assert.Contains(t, stderr, "a run which has ended")
 	}
+}
+
+func TestAnOuterRunCountsTheCallsOfAnInnerOne(t *testing.T) {
+	t.Parallel()
+	all := newRuns(t)
+	all.data = filepath.Join(all.data, "Jo's data")
+	t.Cleanup(all.awaitNoGateway)
+	outer := all.start(nil)
+	inner := all.start([]string{"OPENAI_BASE_URL=" + outer.openAI.URL})
+	inner.ask("Hello", "").OK()
+	inner.end()
+	outer.end()
+	assert.NotContains(t, outer.output.String(), "nothing was recorded")
+	word := outer.await("`pipeline serve --data (.*)`", 1)[1]
+	folder, _, _ := finish(exec.Command("sh", "-c", "printf %s "+word), "")
+	assert.Equal(t, all.data, folder, "the hint can be pasted into a shell")
+}
+
+func TestARunsCommandInheritsItsDescriptorsAndItsGatewayDoesNot(t *testing.T) {
+	t.Parallel()
+	all := newRuns(t)
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer reader.Close()
+	cmd := all.command(nil, "sh", "-c", "echo inherited >&5; "+standIn[3])
+	cmd.ExtraFiles = []*os.File{nil, nil, writer}
+	first := all.beginCommand(cmd).ready()
+	writer.Close()
+	all.start(nil) // which keeps the gateway
+	first.end()
+	require.NoError(t, reader.SetReadDeadline(time.Now().Add(10*time.Second)))
+	written, err := io.ReadAll(reader)
+	require.NoError(t, err)
+	assert.Equal(t, "inherited\n", string(written))
 }
 
 func TestARunPassesOtherRoutesToItsProviderAsTheyCame(t *testing.T) {
