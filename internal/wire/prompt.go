@@ -47,6 +47,8 @@ type Renderer struct {
 	Body func(Prompt) []byte
 	// Prepare, if set, comes before Body. It may replace parts of the prompt, and notes what is lost.
 	Prepare func(*Prompt, *Carrier)
+	// Review, if set, notes what the body that Body wrote does not ask for.
+	Review func(p Prompt, body engine.JSON, c *Carrier)
 	// Takes reports whether Body passes on a field of the common form, and Shows whether it does
 	// a user's or a tool's attachment.
 	Takes func(field string) bool
@@ -89,7 +91,11 @@ func (r Renderer) Render(p Prompt) (body []byte, lost []string) {
 	p.Messages = slices.Concat(held, c.messages(p.Messages[p.Thread.Held:]))
 	p.Thread.Held = len(held)
 	c.loseAttachments(p.Messages, r.Shows)
-	return r.Body(p), c.Lost
+	body = r.Body(p)
+	if r.Review != nil {
+		r.Review(p, engine.JSON(body), c)
+	}
+	return body, c.Lost
 }
 
 // Check refuses a request that cannot do without something which the backend lacks.

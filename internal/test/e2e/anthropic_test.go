@@ -159,3 +159,24 @@ func TestEffortNoneIsTheLeastThinkingThatAModelAllows(t *testing.T) {
 		assert.Equal(t, want, gjson.GetBytes(lastTurnCall(g).Body, "[thinking.type,output_config.effort]").Raw+reply.Header.Get("X-Context-Not-Carried"), model)
 	}
 }
+
+func TestWhatAnthropicsRulesLeaveOutIsNamed(t *testing.T) {
+	t.Parallel()
+	g, _ := startAnthropic(t)
+	strict := []any{tn.Object{"type": "function", "function": tn.Object{"name": "f", "strict": true}}}
+	for want, fields := range map[string]tn.Object{
+		"":                {"temperature": 0.5, "response_format": tn.Object{"type": "text"}},
+		"top_p":           {"temperature": 0.5, "top_p": 0.9},
+		"temperature":     {"temperature": 1.5},
+		"top_k":           {"top_k": 5, "reasoning_effort": "low"},
+		"thinking":        {"model": "claude-haiku-4-5", "reasoning_effort": "low", "max_tokens": 100},
+		"response_format": {"response_format": tn.Object{"type": "json_object"}},
+		"tools.strict":    {"tools": strict},
+	} {
+		s := g.Session("a" + want)
+		for name, value := range fields {
+			s = s.With(name, value)
+		}
+		assert.Equal(t, want, s.Say("Hi").Header.Get("X-Context-Not-Carried"))
+	}
+}

@@ -136,3 +136,23 @@ func (a *prompt) toolChoice(p wire.Prompt) engine.JSON {
 	}
 	return choice
 }
+
+// noteUnmet names what a prompt asks for and its body does not, because of the API's rules.
+func noteUnmet(p wire.Prompt, body engine.JSON, c *wire.Carrier) {
+	for _, name := range []string{"temperature", "top_p", "top_k", "service_tier"} {
+		if asked := unlessNull(p.Fields.Get(name)); asked != "" && asked != body.Get(name) {
+			c.Lose(name)
+		}
+	}
+	if thinking, _ := reasoningFields(p.Fields); thinking != "" && body.Get("thinking") == "" {
+		c.Lose("thinking")
+	}
+	if format := p.Fields.Get("response_format").Get("type"); format != "" && format != `"text"` && body.Get("output_config").Get("format") == "" {
+		c.Lose("response_format")
+	}
+	for tool := range p.Tools.Elements() {
+		if tool.Get("function").Get("strict") == "true" {
+			c.Lose("tools.strict")
+		}
+	}
+}

@@ -14,7 +14,7 @@ import (
 
 // Renderer writes requests for Anthropic's Messages API.
 var Renderer = wire.Renderer{
-	Name: "anthropic/2", Speaks: API, Native: renderNative, Prepare: withoutEffort, Takes: takes, Shows: shows, NeedsOutputCap: true,
+	Name: "anthropic/2", Speaks: API, Native: renderNative, Prepare: withoutEffort, Review: noteUnmet, Takes: takes, Shows: shows, NeedsOutputCap: true,
 	Body: func(p wire.Prompt) []byte { return render(p, true) },
 }
 
