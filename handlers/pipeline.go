@@ -7,6 +7,8 @@
 package handlers
 
 import (
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"context"
 	"errors"
 	"log/slog"
@@ -90,6 +92,8 @@ type Pipeline struct {
 	cfg     Config
 	current atomic.Pointer[Settings]
 	metrics *metrics
+	// unsendable holds the latest questions that were refused. It is in no log, since a refusal stores nothing.
+	unsendable *lru.Cache[turn.Question, struct{}]
 }
 
 // New returns a pipeline that works only on request, until [Pipeline.Sweep].
@@ -97,7 +101,9 @@ func New(ctx context.Context, cfg Config) *Pipeline {
 	if cfg.Summarise == nil {
 		cfg.Summarise = legacy.Summariser.Summarise
 	}
+	const maxUnsendable = 4096
 	p := &Pipeline{cfg: cfg}
+	p.unsendable, _ = lru.New[turn.Question, struct{}](maxUnsendable) // only a size of 0 is an error
 	p.Store = sessions.New(ctx, sessions.Config{
 		World: cfg.World, Journal: cfg.Journal, Peers: cfg.Peers, Writing: p.observeWrite,
 		CacheBytes: cfg.CacheBytes, DrainTimeout: cfg.DrainTimeout, Logger: cfg.Logger,

@@ -81,6 +81,9 @@ func (r *stepRun) drive(ctx context.Context, next turn.Action) (err error) {
 		case turn.Reroute:
 			return r.reroute(ctx, action.To)
 		case turn.Finish:
+			if question, is := r.step.Unsendable(action.Err); is {
+				r.p.unsendable.Add(question, struct{}{})
+			}
 			return r.finish(ctx, action.Err)
 		}
 		next, err = r.advance(ctx, in)
@@ -103,6 +106,7 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		}
 		e := r.engine.forStep()
 		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(state, *r.engine)
+		r.req.WasUnsendable = r.p.unsendable.Contains
 		r.step = turn.NewStep(r.p.Env, r.req, limits, e)
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
 		r.SetRunning(r.step.Report.StepID)

@@ -17,6 +17,8 @@ type Requests struct {
 	Latest LatestRequest
 	// Stopped is set while the latest step is one whose client left in mid-reply.
 	Stopped *Stopped
+	// LastAnswered has the messages of the latest step's prompt that got a reply.
+	LastAnswered []*engine.Entry
 	// SideCalls holds the latest that were answered, oldest first.
 	SideCalls []SideCall
 
@@ -86,6 +88,7 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 				s.Latest.Reply.Asked = sinceLastReply(s.LastPrompt)
 			}
 			s.CompactionFailures.StepsSince++
+			s.LastAnswered = s.LastPrompt
 		} else {
 			s.name(&Node{Entry: d.Entry}, d.Marks.Names)
 		}

@@ -14,7 +14,7 @@ import (
 var (
 	// unwanted is said of what a server does not take at all, and not of a value out of its range.
 	unwanted = anyOf(`unsupported`, `(not|nt) (be )?(support|permit|allow|recogni[sz]|accept|available)`, `unknown (\w+ )?(param|field|name|key|arg|propert)`,
-		`unrecogni[sz]ed`, `unexpected (keyword|field|param|arg|propert)`, `extra (inputs|fields?|forbidden)`, `additional propert`, `deprecated`, `no longer`, `不支持`)
+		`unrecogni[sz]ed`, `unexpected (keyword|field|param|arg|propert)`, `extra (inputs|fields?|forbidden)`, `additional propert`, `deprecated`, `no longer`, `cannot both be`, `不支持`)
 	aboutValue    = anyOf(`\bvalues?\b`)
 	badAttachment = anyOf(
 		`(not|nt) support.{0,30}\b(audio|files?|pdfs?|documents?|videos?)\b`, `\b(audio|files?|pdfs?|documents?|videos?)\b.{0,30}(not|only) supported`,
@@ -48,6 +48,12 @@ func noticeRefusedPart(e *wire.Failure, body []byte) {
 		return
 	}
 	words := strings.FieldsFunc(e.Param+" "+said, func(r rune) bool { return !fieldName.MatchString(string(r)) })
+	if slices.ContainsFunc(words, func(word string) bool {
+		return word == wire.PlainReasoning || word == "reasoning_details" || word == "reasoning" && slices.Contains(words, "messages")
+	}) {
+		e.Cause = wire.CauseReasoning
+		return
+	}
 	// The first that is named is the one at fault: a later one is what to use instead, or what it clashes with.
 	first := len(words)
 	for name, value := range engine.JSON(body).Members() {

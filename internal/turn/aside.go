@@ -116,6 +116,8 @@ func (a *Aside) Failed(failure *wire.Failure, relayed bool) (_ *events.ModelFail
 		again = true
 	case adaptField:
 		again = a.limits.Adapt(failure, &a.refusedFields)
+	case omitRefused:
+		again = a.side != nil && a.side.omitMore(failure.Cause)
 	case shrinkPrompt:
 		again = a.side != nil && (smaller || failure.Kind == wire.KindOverflow)
 		if again && !smaller { // the refusal names no window, so this is a guess for one call

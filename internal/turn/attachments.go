@@ -6,7 +6,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
-	"github.com/turnpipe/turnpipe/projections"
 )
 
 func isImage(b engine.Block) bool { return b.Type == engine.BlockImage }
@@ -39,36 +38,6 @@ func inlineBytes(b engine.Block) int {
 	return len(b.Extra)
 }
 
-// refusedBefore returns the user's messages with attachments in the latest prompt, if that got no reply.
-// A client that keeps its own history sends them again, before whatever its user says next.
-func refusedBefore(s *projections.Session) (refused []transcript.Fingerprint) {
-	if last := s.TurnPrompt(s.Version); last == nil || last.Failure == nil {
-		return nil
-	}
-	for _, e := range slices.Backward(s.LastPrompt) {
-		if isReply(e.Message) {
-			break
-		}
-		if isUser(e.Message) && attachmentsIn(e.Message) > 0 {
-			refused = append(refused, transcript.FingerprintOf(e.Message))
-		}
-	}
-	return refused
-}
-
-// isUsersOwn reports whether a message of the current turn has attachments that the user is asking
-// about, which are never left out. Those that could not be sent, and that the user has gone on from, are old.
-func (st *Step) isUsersOwn(turn []engine.Entry, i int) bool {
-	m := turn[i].Message
-	if !isUser(m) || attachmentsIn(m) == 0 {
-		return false
-	}
-	if !slices.ContainsFunc(turn[i+1:], func(e engine.Entry) bool { return isUser(e.Message) }) {
-		return true
-	}
-	return m.Size() <= st.given.MaxBytes && !slices.Contains(st.recovery.refusedBefore, transcript.FingerprintOf(m))
-}
-
 // place is where an attachment is among a prompt's messages.
 type place struct{ message, block, bytes int }
 
@@ -76,7 +45,7 @@ type place struct{ message, block, bytes int }
 // that may not: the user's own, and else the newest of the current turn.
 func (st *Step) droppable(d draft) (places []place, keptBytes int) {
 	for i, e := range pointers(d.history, d.turn...) {
-		own := i >= len(d.history) && st.isUsersOwn(d.turn, i-len(d.history))
+		own := i >= len(d.history) && st.isUsersOwn(e.Message)
 		for j, b := range e.Content {
 			switch size := inlineBytes(b); {
 			case size == 0 || isReply(e.Message):

@@ -41,6 +41,8 @@ type Request struct {
 	Parent string
 	// Found is set if the history led to Name.
 	Found *Found
+	// WasUnsendable, if set, recalls what [Step.Unsendable] has returned for earlier requests.
+	WasUnsendable func(Question) bool
 
 	history *history
 }

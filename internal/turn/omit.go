@@ -4,20 +4,35 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
-	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
 // omissions are the parts of a history that a model may refuse, and would refuse at every
 // later step too. Without returns a message that lacks them, and whether it had any.
-var omissions = []struct {
-	cause   wire.Cause
-	without func(engine.Message) (engine.Message, bool)
-}{
+var omissions = [...]omission{
+	{wire.CauseReasoning, withoutReasoning},
 	{wire.CauseSignature, wire.Unsigned},
 	{wire.CauseImage, withMarkers(isImage)},
 	{wire.CauseAttachment, withMarkers(func(b engine.Block) bool { return isAttachment(b) && !isImage(b) })},
+}
+
+type omission struct {
+	cause   wire.Cause
+	without func(engine.Message) (engine.Message, bool)
+}
+
+func omissionIndex(cause wire.Cause) int {
+	return slices.IndexFunc(omissions[:], func(o omission) bool { return o.cause == cause })
+}
+
+func withoutReasoning(m engine.Message) (engine.Message, bool) {
+	bare, signed := wire.Unsigned(m)
+	bare.Content = slices.DeleteFunc(slices.Clone(bare.Content), func(b engine.Block) bool { return b.Type == engine.BlockThinking })
+	if len(bare.Content) == 0 {
+		return m, false
+	}
+	return bare, signed || len(bare.Content) < len(m.Content)
 }
 
 func withMarkers(refused func(engine.Block) bool) func(engine.Message) (engine.Message, bool) {
@@ -35,48 +50,76 @@ func withMarkers(refused func(engine.Block) bool) func(engine.Message) (engine.M
 	}
 }
 
+// reach is how much of what a model has refused is left out. Each refusal takes it further.
+type reach int
+
+const (
+	// omitKnown is for the messages that the log has in that form, and that the model has not
+	// just taken whole. So after the step that met a refusal, new signatures and images are sent, and the cache stays warm.
+	omitKnown reach = iota
+	// omitUnanswered is also for the turn's user messages, which no answered prompt may have had.
+	omitUnanswered
+	// omitOlder is for all but a tool's newest, which the model has asked to see.
+	omitOlder
+	omitAll
+)
+
+// refusedParts has the reach for each of the [omissions], in one step or side call.
+type refusedParts [len(omissions)]reach
+
+func (r refusedParts) with(cause wire.Cause, to reach) refusedParts {
+	r[omissionIndex(cause)] = to
+	return r
+}
+
 // omitMore takes note of a refusal, and reports whether the next prompt will be different.
 func (st *Step) omitMore(s *projections.Session, cause wire.Cause) bool {
 	r := &st.recovery
-	_, before := st.omit(s, r.draft.copy())
-	for range 2 {
-		r.refusedParts = append(r.refusedParts, cause)
-		if _, after := st.omit(s, r.draft.copy()); after > before {
+	changes := func() int {
+		_, count := r.refusedParts.omit(s, st.req.Chat.Model, r.draft.copy(), st.isUsersOwn)
+		return count
+	}
+	before := changes()
+	for next := r.refusedParts[omissionIndex(cause)] + 1; next <= omitAll; next++ {
+		if r.refusedParts = r.refusedParts.with(cause, next); changes() > before {
 			return true
 		}
 	}
 	return false
 }
 
-// omit leaves out of a prompt what its model has refused, and counts the changes. The user's own
-// attachments stay, since the request is about them. A tool's newest stay until a second refusal.
-//
-// A refusal in this step costs every such part. Later steps omit only from the messages that
-// the log has in that form, so new reasoning and images are sent, and the cache stays warm.
-func (st *Step) omit(s *projections.Session, d draft) (_ draft, changes int) {
-	for _, o := range omissions {
-		refusals := len(slices.DeleteFunc(slices.Clone(st.recovery.refusedParts), func(c wire.Cause) bool { return c != o.cause }))
-		if refusals == 0 && !omissionHelped(s, st.req.Chat.Model, o.cause) {
+// omit leaves out of a prompt what its model has refused, and counts the changes. The turn's
+// messages of which own is true stay, since the request is about them.
+func (r refusedParts) omit(s *projections.Session, model string, d draft, own func(engine.Message) bool) (_ draft, changes int) {
+	for kind, o := range omissions {
+		far := r[kind]
+		if far == omitKnown && !omissionHelped(s, model, o.cause) {
 			continue
+		}
+		if o.cause == wire.CauseReasoning { // it is the field that is refused, whatever it holds
+			far = omitAll
+		}
+		taken := map[string]bool{}
+		for _, e := range s.LastAnswered {
+			taken[e.ID] = e.ID != ""
 		}
 		messages, newest := slices.Concat(d.history, d.turn), -1
 		for i, e := range d.turn {
-			if _, has := o.without(e.Message); has && e.Role == engine.RoleToolResult && refusals == 1 {
+			if _, has := o.without(e.Message); has && e.Role == engine.RoleToolResult && far == omitOlder {
 				newest = len(d.history) + i
 			}
 		}
 		for i, e := range messages {
 			m, had := o.without(e.Message)
-			if !had || i == newest || i >= len(d.history) && st.isUsersOwn(d.turn, i-len(d.history)) {
+			inTurn := i >= len(d.history)
+			if !had || i == newest || inTurn && own(e.Message) {
 				continue
 			}
-			if literal := s.Literal(messageHash(m)); literal != nil {
-				messages[i] = engine.Entry{Message: m, Tokens: literal.Tokens}
-			} else if refusals > 0 {
-				messages[i] = tokens.Entry(m)
-			} else {
+			reached := far >= omitOlder || far == omitUnanswered && inTurn && isUser(m)
+			if !reached && (taken[e.ID] || s.Literal(messageHash(m)) == nil) {
 				continue
 			}
+			messages[i] = countedOnce(s, m)
 			changes++
 			d.plan.ImagesDropped += attachmentsIn(e.Message) - attachmentsIn(m)
 		}

@@ -93,7 +93,7 @@ func pinnedTokens(entries []engine.Entry) (count int) {
 // send renders the draft within the byte budget, and logs its plan.
 func (st *Step) send(s *projections.Session, d draft) Output {
 	st.recovery.draft = d.copy()
-	d, _ = st.omit(s, d)
+	d, _ = st.recovery.refusedParts.omit(s, st.req.Chat.Model, d, st.isUsersOwn)
 	d = st.onThread(s, d)
 	if err := d.validate(); err != nil {
 		return st.Fail(s, err)

@@ -1,7 +1,7 @@
 package turn
 
 import (
-	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -22,11 +22,10 @@ type recovery struct {
 	// refusal is the provider's last for size, and overflowed says that it awaits its compaction.
 	refusal                  *wire.Failure
 	overflowed, refusedBytes bool
-	// refusedParts holds the causes of [omissions] that this step has met.
-	refusedParts  []wire.Cause
-	refusedFields wire.Refusals
-	// refusedBefore is from [refusedBefore].
-	refusedBefore []transcript.Fingerprint
+	refusedParts             refusedParts
+	refusedFields            wire.Refusals
+	// oldBlocks is from [Step.oldBlocks], once that has been asked.
+	oldBlocks map[engine.Block]bool
 }
 
 // send notes a prompt's size. It refuses one that is no smaller than the last

@@ -51,7 +51,7 @@ func (r *retries) next(failure *wire.Failure, relayed bool, maxWait time.Duratio
 		return restartThread, 0
 	case failure.Kind == wire.KindOverflow, failure.Kind == wire.KindTooLarge:
 		return shrinkPrompt, 0
-	case failure.Cause == wire.CauseSignature, failure.Cause == wire.CauseImage, failure.Cause == wire.CauseAttachment:
+	case omissionIndex(failure.Cause) >= 0:
 		return omitRefused, 0
 	case failure.Cause == wire.CauseField:
 		return adaptField, 0

@@ -71,8 +71,8 @@ func (t *openTurn) size() int {
 
 // usersSize counts the user's own messages, which are never cut.
 func (t *openTurn) usersSize() (size int) {
-	for _, e := range t.entries {
-		if isUser(e.Message) {
+	for _, e := range t.shown {
+		if e != nil && isUser(e.Message) {
 			size += e.Tokens
 		}
 	}

@@ -16,6 +16,9 @@ import (
 type sideCall struct {
 	req    Request
 	extras extras
+	// refused is what the model has refused of this call. Sent is the latest prompt's, before the last user message.
+	refused refusedParts
+	sent    []engine.Entry
 }
 
 // NewSideCall returns a call that gives the model the request as it was sent. If that is too large,
@@ -34,6 +37,11 @@ func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.
 	instructions, prefill := c.extras.tokens()
 	fixed := size.fixed() + instructions + prefill
 	messages, plan.Repaired = transcript.Repair(messages, tokens.Message)
+	start := lastUser(messages)
+	d, omitted := c.refused.omit(s, chat.Model, draft{history: messages[:start], turn: messages[start:], plan: plan}, isUser)
+	if c.sent = d.history; omitted > 0 {
+		messages, prompt.EditedFrom = slices.Concat(d.history, d.turn), 1
+	}
 	if scale := ScaleOf(s, chat.Model).ForOtherText(); fixed+engine.TotalTokens(messages) > scale.ToHost(l.fullWindow()) {
 		plan.Budget = scale.ToHost(l.PromptLimit(chat.MaxOutput))
 		if plan.Budget-fixed < minEngineTokens {
@@ -42,7 +50,7 @@ func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.
 		messages, plan.Trimmed = fitSide(s, messages, plan.Budget-fixed)
 		prompt.EditedFrom = 1
 		if needed, room := engine.TotalTokens(messages), scale.ToHost(l.fullWindow())-fixed; needed > room {
-			return turnTooLong(needed, (&openTurn{entries: messages}).usersSize(), room, l)
+			return turnTooLong(needed, (&openTurn{shown: pointers(messages)}).usersSize(), room, l)
 		}
 	}
 	prompt.Messages, prompt.Prefill = c.extras.weave(pointers(messages)), c.extras.prefill != nil
@@ -50,6 +58,25 @@ func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.
 	plan.Tokens = events.Breakdown{System: size.system + instructions, Tools: size.fields + size.tools, History: engine.TotalTokens(messages) + prefill}
 	plan.Parts = w.parts(prompt.Messages, s.SidePrompt(hashOrNone(chat.System)), form, nil)
 	return nil
+}
+
+// omitMore takes note of a refusal, and reports whether the next prompt will be different.
+func (c *sideCall) omitMore(cause wire.Cause) bool {
+	c.refused = c.refused.with(cause, omitAll)
+	return slices.ContainsFunc(c.sent, func(e engine.Entry) bool {
+		_, has := omissions[omissionIndex(cause)].without(e.Message)
+		return has
+	})
+}
+
+// lastUser returns the index of the last user message, or 0.
+func lastUser(messages []engine.Entry) int {
+	for i, e := range slices.Backward(messages) {
+		if isUser(e.Message) {
+			return i
+		}
+	}
+	return 0
 }
 
 // entries gives each message that the session knows its entry's id, so that it is not stored again.
@@ -96,12 +123,7 @@ func fitSide(s *projections.Session, messages []engine.Entry, room int) (fitted 
 			messages, _ = transcript.Repair(slices.Concat([]engine.Entry{summary.Entry}, messages[through+1:]), tokens.Message)
 		}
 	}
-	start := 0
-	for i, e := range messages {
-		if isUser(e.Message) {
-			start = i
-		}
-	}
+	start := lastUser(messages)
 	history := messages[:start]
 	turn, cut := shrunk(messages[start:], room-min(room/4, engine.TotalTokens(history)))
 	history, trimmed = trim(history, max(0, room-engine.TotalTokens(turn)), 1)

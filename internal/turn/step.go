@@ -158,7 +158,6 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	if err != nil {
 		return refuse(err)
 	}
-	st.recovery.refusedBefore = refusedBefore(s)
 	st.forms.respelled = a.view.respelled
 	st.extras = extrasOf(s, st.req.history, a.entryIDs(st.req.history))
 	st.measureRequest(s)
@@ -208,10 +207,14 @@ func (st *Step) fitTurn(s *projections.Session) error {
 	scale := ScaleOf(s, st.req.Chat.Model)
 	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
 	// A long message of the user's leaves the turn's tool rounds a share of what it does not take.
-	most, users := max(st.budget.total, scale.ToHost(st.limits.fullWindow()))-fixed, st.turn.usersSize()
+	most := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed
 	if st.recovery.ceiling > 0 {
 		most = st.budget.room()
 	}
+	if st.turn.usersSize() > most {
+		st.turn.leaveOut(st.oldBlocks(), most)
+	}
+	users := st.turn.usersSize()
 	st.turn.shrink(max(st.budget.turn, users+(most-users)/4))
 	needed := st.turn.size()
 	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.

@@ -79,6 +79,8 @@ const (
 	CauseOutputCap Cause = "output_cap"
 	// CauseSignature means that reasoning in the prompt does not have a signature that the model accepts.
 	CauseSignature Cause = "signature"
+	// CauseReasoning means that the model does not take its earlier reasoning back.
+	CauseReasoning Cause = "reasoning"
 	// CauseImage means that the model cannot take one of the prompt's images, or so many.
 	CauseImage Cause = "image"
 	// CauseAttachment is the same for a file, a recording or the like.

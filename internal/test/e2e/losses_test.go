@@ -125,3 +125,94 @@ func TestAToolsImageThatTheModelRefusesDoesNotEndItsLoop(t *testing.T) {
 	requests := provider.take()
 	assert.Contains(t, requests[len(requests)-1].body, "An image was left out")
 }
+
+func pdf(data string) tn.Object {
+	return tn.Object{"type": "file", "file": tn.Object{"filename": "a.pdf", "file_data": "data:application/pdf;base64," + data}}
+}
+
+func userWith(parts ...any) tn.Object { return tn.Object{"role": "user", "content": parts} }
+
+func refusingBytes(refused, message string) tn.Options {
+	return tn.Options{Model: testmodel.Config{Respond: func(c *testmodel.Call) testmodel.Response {
+		if bytes.Contains(c.Body, []byte(refused)) {
+			return testmodel.Response{Status: http.StatusBadRequest, Body: `{"error":{"message":"` + message + `"}}`}
+		}
+		return testmodel.Default(c)
+	}}}
+}
+
+func TestNoQuestionThatCouldNotBeSentHoldsUpTheNext(t *testing.T) {
+	t.Parallel()
+	text := func(text string) tn.Object { return tn.Object{"type": "text", "text": text} }
+	long, next := padded("Too long", 6000), "Never mind."
+	noFiles, small := refusingBytes("base64", "Unknown part type: file"), tn.Options{Flags: []string{"--context-window=4000"}}
+	for name, tc := range map[string]struct {
+		options tn.Options
+		refused [][]any
+		then    []any
+		header  string
+	}{
+		"two in a row": {
+			noFiles,
+			[][]any{{userWith(pdf("QUFB"))}, {userWith(pdf("QUFB")), userWith(pdf("QkJC"))}},
+			[]any{userWith(pdf("QUFB")), userWith(pdf("QkJC")), tn.User(next)}, "X-Context-Images-Dropped",
+		},
+		"joined to the next":      {noFiles, [][]any{{userWith(text("See."), pdf("QUFB"))}}, []any{userWith(text("See.\n"), pdf("QUFB"), text(next))}, "X-Context-Images-Dropped"},
+		"too long, twice":         {small, [][]any{{tn.User(long)}, {tn.User(long)}}, []any{tn.User(long), tn.User(next)}, "X-Context-Excerpted"},
+		"too long, and joined":    {small, [][]any{{tn.User(long)}}, []any{userWith(text(long), text(next))}, "X-Context-Excerpted"},
+		"too long with its query": {small, [][]any{{tn.User(long), tn.User("Why?")}}, []any{tn.User(long), tn.User("Why?"), tn.User(next)}, "X-Context-Excerpted"},
+		"too long for the model":  {tn.Options{Model: testmodel.Config{Window: 4000}}, [][]any{{tn.User(long)}}, []any{tn.User(long), tn.User(next)}, "X-Context-Excerpted"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := tn.Start(t, tc.options)
+			post := func(messages ...any) tn.Response {
+				return g.Do(http.MethodPost, "/auto/v1/chat/completions", chatBody(messages...))
+			}
+			for _, messages := range tc.refused {
+				require.Equal(t, http.StatusBadRequest, post(messages...).Status)
+			}
+			reply := post(tc.then...).OK()
+			assert.NotEmpty(t, reply.Header.Get(tc.header))
+			assert.Contains(t, sentText(lastTurnCall(g)), next)
+			post(append(tc.then, tn.Assistant(reply.Text()), tn.User("And now?"))...).OK()
+			s := g.Session(sessionKeys(g)[0])
+			assert.NotEmpty(t, replayed(t, s.Do(http.MethodGet, s.Path("/export"), nil).OK().Body))
+		})
+	}
+}
+
+func TestARefusedFileTakesNoOtherWithItAndHoldsUpNoSideCall(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, refusingBytes("QkFE", "The PDF specified was not valid."))
+	s, history := g.Session("a"), []any{tn.System("Be brief."), userWith(pdf("R09P"))}
+	history = append(history, tn.Assistant(s.Chat(history...).OK().Text()), userWith(pdf("QkFE")))
+	s.Chat(history...).Refused(http.StatusBadRequest, "not valid")
+	for _, text := range []string{"Never mind.", "And now?"} {
+		history = append(history, tn.User(text))
+		reply := s.Chat(history...).OK()
+		assert.Equal(t, "1", reply.Header.Get("X-Context-Images-Dropped"))
+		assert.Contains(t, string(lastTurnCall(g).Body), "R09P")
+		history = append(history, tn.Assistant(reply.Text()))
+	}
+	history[0] = tn.System("You write summaries.")
+	side := s.Chat(append(history, tn.User("Summarise."))...).OK()
+	assert.Equal(t, "1", side.Header.Get("X-Context-Images-Dropped"))
+}
+
+func TestASideCallGoesOnWithoutAnEarlierFileThatItsModelRefuses(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Model: testmodel.Config{Respond: func(c *testmodel.Call) testmodel.Response {
+		if c.Model == "small" && bytes.Contains(c.Body, []byte("base64")) {
+			return testmodel.Response{Status: http.StatusBadRequest, Body: `{"error":{"message":"Unknown part type: file"}}`}
+		}
+		return testmodel.Default(c)
+	}}})
+	s, history := g.Session("a"), []any{tn.System("Be brief."), userWith(pdf("R09P"))}
+	for _, text := range []string{"More.", "Summarise."} {
+		history = append(history, tn.Assistant(s.Chat(history...).OK().Text()), tn.User(text))
+	}
+	history[0] = tn.System("You write summaries.")
+	side := s.With("model", "small").Chat(history...).OK()
+	assert.Equal(t, []string{"true", "1"}, []string{side.Header.Get("X-Side-Call"), side.Header.Get("X-Context-Images-Dropped")})
+}

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -100,4 +102,21 @@ func TestAnEnginesCallToAReasoningModelGetsItsCapRenamed(t *testing.T) {
 	})
 	require.Empty(t, g.Session("a").Say("Hello").Header.Get("X-Context-Degraded"))
 	assert.Equal(t, "Reply to message 1.", <-answers)
+}
+
+func TestReasoningThatAServerDoesNotTakeBackIsLeftOutFromThenOn(t *testing.T) {
+	t.Parallel()
+	const refusal = `{"error":{"message":"'messages.1' : for 'role:assistant' the following must be satisfied[('messages.1' : property 'reasoning_content' is unsupported)]"}}`
+	g := tn.Start(t, tn.Options{Model: testmodel.Config{Respond: func(c *testmodel.Call) testmodel.Response {
+		if bytes.Contains(c.Body, []byte("reasoning_content")) {
+			return testmodel.Response{Status: http.StatusBadRequest, Body: refusal}
+		}
+		return testmodel.Response{Status: http.StatusOK, Body: fmt.Sprintf(
+			`{"choices":[{"message":{"role":"assistant","content":"Yes.","reasoning_content":"Thought %d."},"finish_reason":"stop"}]}`, len(c.Messages))}
+	}}})
+	s := g.Session("a")
+	for _, text := range []string{"One", "Two", "Three", "Four"} {
+		s.Say(text)
+	}
+	assert.Len(t, g.Model.Calls(), 5)
 }
