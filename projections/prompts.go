@@ -94,7 +94,7 @@ func (s *Session) relabel(plan *events.Planned) {
 // SidePrompt returns the messages of the latest side call whose system prompt has that hash.
 func (s *Session) SidePrompt(system string) []*engine.Entry { return s.sidePrompts[system] }
 
-// extendPrompt returns a plan's messages, in the memory of the previous prompt's.
+// extendPrompt returns a plan's messages, in the memory of the previous prompt's if it only adds to them.
 func (s *Session) extendPrompt(previous []*engine.Entry, plan *events.Planned) ([]*engine.Entry, error) {
 	var rest []*engine.Entry
 	kept := 0
@@ -114,7 +114,10 @@ func (s *Session) extendPrompt(previous []*engine.Entry, plan *events.Planned) (
 			rest = append(rest, previous[part.From:][:part.Same]...)
 		}
 	}
-	return append(previous[:kept], rest...), nil
+	if kept < len(previous) { // the previous prompt stays as it is, for [Requests.LastAnswered]
+		return slices.Concat(previous[:kept], rest), nil
+	}
+	return append(previous, rest...), nil
 }
 
 // Resolve returns the messages that ranges and literals stand for, each in its [Node.Form].

@@ -182,7 +182,7 @@ func TestNoQuestionThatCouldNotBeSentHoldsUpTheNext(t *testing.T) {
 	}
 }
 
-func TestARefusedFileTakesNoOtherWithItAndHoldsUpNoSideCall(t *testing.T) {
+func TestARefusedFileTakesNoOtherWithIt(t *testing.T) {
 	t.Parallel()
 	g := tn.Start(t, refusingBytes("QkFE", "The PDF specified was not valid."))
 	s, history := g.Session("a"), []any{tn.System("Be brief."), userWith(pdf("R09P"))}
@@ -195,9 +195,6 @@ func TestARefusedFileTakesNoOtherWithItAndHoldsUpNoSideCall(t *testing.T) {
 		assert.Contains(t, string(lastTurnCall(g).Body), "R09P")
 		history = append(history, tn.Assistant(reply.Text()))
 	}
-	history[0] = tn.System("You write summaries.")
-	side := s.Chat(append(history, tn.User("Summarise."))...).OK()
-	assert.Equal(t, "1", side.Header.Get("X-Context-Images-Dropped"))
 }
 
 func TestASideCallGoesOnWithoutAnEarlierFileThatItsModelRefuses(t *testing.T) {
@@ -208,9 +205,10 @@ func TestASideCallGoesOnWithoutAnEarlierFileThatItsModelRefuses(t *testing.T) {
 		}
 		return testmodel.Default(c)
 	}}})
+	tools := []any{tn.Object{"type": "function", "function": tn.Object{"name": "read"}}}
 	s, history := g.Session("a"), []any{tn.System("Be brief."), userWith(pdf("R09P"))}
 	for _, text := range []string{"More.", "Summarise."} {
-		history = append(history, tn.Assistant(s.Chat(history...).OK().Text()), tn.User(text))
+		history = append(history, tn.Assistant(s.With("tools", tools).Chat(history...).OK().Text()), tn.User(text))
 	}
 	history[0] = tn.System("You write summaries.")
 	side := s.With("model", "small").Chat(history...).OK()
