@@ -193,16 +193,17 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 		err = c.readFile(settings, getenv)
 	}
 	if err == nil {
+		c.Data, err = dataFolder(c.Data, getenv)
+	}
+	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
+	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
+	// What follows from the upstream's URL is not among the values, which are the user's.
+	if err == nil {
 		err = c.settleUpstream(getenv)
 	}
 	if err == nil {
 		err = c.settleRoutes()
 	}
-	if err == nil {
-		c.Data, err = dataFolder(c.Data, getenv)
-	}
-	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
-	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
 	err = cmp.Or(err, c.Cluster.check(), c.loadCertificates(), checkOTLPEndpoint(c.OTLPEndpoint))
 	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
 }
