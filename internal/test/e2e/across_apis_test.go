@@ -78,11 +78,12 @@ func TestAResponsesClientKeepsItsCustomToolsAndNamespacesOnAChatBackend(t *testi
 	g, provider := startCanned(t, "openai", []string{tangledCalls("sh", "clock__sleep")})
 	const opening = `{"model":"m","stream":true,"store":false,"reasoning":{"effort":"low"},"prompt_cache_key":"k","input":[` +
 		`{"type":"additional_tools","role":"developer","tools":[{"type":"web_search"},{"type":"custom","name":"sh","format":{"syntax":"lark","definition":"start: ANY"}},` +
-		`{"type":"namespace","name":"clock","tools":[{"type":"function","name":"sleep"}]}]},{"role":"developer","content":"Be brief."},{"role":"user","content":"Go."}`
+		`{"type":"namespace","name":"clock","description":"Waits in UTC.","tools":[{"type":"function","name":"sleep"}]}]},{"role":"developer","content":"Be brief."},{"role":"user","content":"Go."}`
 	reply := g.Do(http.MethodPost, "/auto/v1/responses", opening+"]}").OK()
 	sent := gjson.Parse(provider.takeOne(t).body)
 	assert.Equal(t, `["low",["sh","clock__sleep"],["system","user"]]`, sent.Get("[reasoning_effort,tools.#.function.name,messages.#.role]").Raw)
 	assert.Contains(t, sent.Get("tools.0.function.parameters.properties.input.description").Str, "start: ANY")
+	assert.Contains(t, sent.Get("tools.1.function.description").Str, "Waits in UTC.")
 	assert.Equal(t, "tools.web_search, prompt_cache_key", reply.Header.Get("X-Context-Not-Carried"))
 
 	var done []string

@@ -60,9 +60,9 @@ func carryTools(all engine.JSON, c *wire.Carrier) engine.JSON {
 		var carried engine.JSON
 		switch {
 		case t.isCustom():
-			carried = chat.Function(t.flatName(), t.json.Get("description"), customParameters(t.json.Get("format")), "")
+			carried = chat.Function(t.flatName(), t.flatDescription(), customParameters(t.json.Get("format")), "")
 		case t.json.Get("type") == `"function"`:
-			carried = chat.Function(t.flatName(), t.json.Get("description"), t.json.Get("parameters"), t.json.Get("strict"))
+			carried = chat.Function(t.flatName(), t.flatDescription(), t.json.Get("parameters"), t.json.Get("strict"))
 		default:
 			c.Lose("tools." + t.name)
 			continue

@@ -14,6 +14,8 @@ import (
 type tool struct {
 	namespace, name string
 	json            engine.JSON
+	// preface is the description of the namespace, for its first tool.
+	preface string
 }
 
 // defaultNamespace is where a tool is that names none.
@@ -26,30 +28,41 @@ func (t tool) flatName() string {
 	return t.namespace + "__" + t.name
 }
 
+func (t tool) flatDescription() engine.JSON {
+	own := t.json.Get("description")
+	if t.preface == "" {
+		return own
+	}
+	return engine.JSONString("About the tools of " + t.namespace + ": " + t.preface + "\n\n" + wire.TextOf(own))
+}
+
 func (t tool) isCustom() bool { return t.json.Get("type") == `"custom"` }
 
 // eachTool goes through a list, its namespaces and its items of additional tools.
 func eachTool(list engine.JSON, namespace string) iter.Seq[tool] {
 	return func(yield func(tool) bool) {
 		for element := range list.Elements() {
-			var kind, name, inner engine.JSON
+			var kind, name, description, inner engine.JSON
 			for member, value := range element.Members() {
 				switch member {
 				case "type":
 					kind = value
 				case "name":
 					name = value
+				case "description":
+					description = value
 				case "tools":
 					inner = value
 				}
 			}
 			if kind != `"namespace"` && kind != `"`+additionalTools+`"` {
-				if !yield(tool{namespace, wire.TextOf(cmp.Or(name, kind)), element}) {
+				if !yield(tool{namespace: namespace, name: wire.TextOf(cmp.Or(name, kind)), json: element}) {
 					return
 				}
 				continue
 			}
 			for t := range eachTool(inner, wire.TextOf(name)) {
+				t.preface, description = cmp.Or(t.preface, wire.TextOf(description)), ""
 				if !yield(t) {
 					return
 				}
