@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -46,6 +47,7 @@ func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, req *wire.Reque
 	}
 	a, err := ask(client)
 	out.end()
+	a.Lost = slices.Concat(a.Lost, wire.NotShown(req.API, a.Reply.Message))
 	out.finishHeaders(answerHeaders(a))
 	switch {
 	case err != nil:
@@ -87,7 +89,7 @@ func (o *responder) finishHeaders(h http.Header) {
 	for name, values := range o.header {
 		if !o.stream.started {
 			sent[name] = values
-		} else if sent[name] == nil {
+		} else if !slices.Equal(sent[name], values) && (sent[name] == nil || name != "Server-Timing") {
 			sent[http.TrailerPrefix+name] = values
 		}
 	}

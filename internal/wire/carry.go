@@ -174,3 +174,19 @@ func (c *Carrier) loseAttachments(messages []*engine.Entry, shown func(engine.Ro
 		}
 	}
 }
+
+// NotShown names the parts of a reply that only its backend's API has, and so a client of another does not get.
+func NotShown(client API, reply engine.Message) []string {
+	var c Carrier
+	for _, b := range reply.Content {
+		if owner, kind, opaque := strings.Cut(string(b.Type), ":"); opaque && owner != client.Name() && kind != "reasoning" {
+			c.Lose("reply." + kind)
+		}
+	}
+	for _, name := range []string{"annotations", "images", "audio"} {
+		if value := reply.Extra.Get(commonName).Get(name); client != Common() && !IsBlank(value) && value != "[]" {
+			c.Lose("reply." + name)
+		}
+	}
+	return c.Lost
+}

@@ -196,3 +196,21 @@ func TestWhatWasMadeUpForAClientNeverReachesItsOwnProvider(t *testing.T) {
 		assert.NotContains(t, own.takeOne(t).body, "turnpipe", path)
 	}
 }
+
+func TestWhatAClientsAPICannotShowOfAReplyIsNamed(t *testing.T) {
+	t.Parallel()
+	const (
+		drawn = `{"choices":[{"message":{"role":"assistant","content":"Here.","annotations":[],"images":[{"image_url":{"url":"data:image/png;base64,AAAA"}}]}}]}`
+		item  = `{"id":"r","status":"completed","output":[{"type":"image_generation_call","id":"i","result":"AAAA"},` +
+			`{"type":"message","role":"assistant","content":[{"type":"output_text","text":"Here."}]}]}`
+	)
+	for _, tc := range []struct{ api, reply, own, want string }{
+		{"openai", drawn, "chat/completions", "reply.images"}, {"responses", item, "responses", "reply.image_generation_call"},
+	} {
+		g, _ := startCanned(t, tc.api, []string{tc.reply})
+		for _, route := range clientRoutes {
+			named := g.Do(http.MethodPost, "/v1/"+route, requestTo(route, false, "Draw."), "X-Session-Key", route).OK().Header.Get("X-Context-Not-Carried")
+			assert.Equal(t, route != tc.own, named == tc.want, "%s on %s: %q", route, tc.api, named)
+		}
+	}
+}
