@@ -44,6 +44,13 @@ func TestResponsesRequestsSurviveTheOfficialTypes(t *testing.T) {
 		// The SDK's decoder takes the first variant of this union that fits, which is a hosted tool.
 		params.ToolChoice = responses.ResponseNewParamsToolChoiceUnion{}
 		require.NoError(t, json.Unmarshal([]byte(gjson.GetBytes(call.Body, "tool_choice").Raw), &params.ToolChoice.OfFunctionTool))
+		// Likewise it takes a model's message for a user's.
+		for i, item := range gjson.GetBytes(call.Body, "input").Array() {
+			if item.Get("role").Str == "assistant" {
+				params.Input.OfInputItemList[i] = responses.ResponseInputItemUnionParam{}
+				require.NoError(t, json.Unmarshal([]byte(item.Raw), &params.Input.OfInputItemList[i].OfOutputMessage))
+			}
+		}
 		again, err := json.Marshal(params)
 		require.NoError(t, err)
 		assert.JSONEq(t, string(call.Body), string(again))
