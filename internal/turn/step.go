@@ -218,14 +218,15 @@ func (st *Step) fitTurn(s *projections.Session) error {
 	st.turn.shrink(max(st.budget.turn, users+(most-users)/4))
 	needed := st.turn.size()
 	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.
-	if needed <= st.budget.room() || st.recovery.ceiling > 0 {
+	if needed <= st.budget.turn || st.recovery.ceiling > 0 {
 		return nil
 	}
-	// A turn that cannot be cut further takes from the reply's reserve.
 	if needed > most {
 		return turnTooLong(needed, users, most, st.limits)
 	}
-	st.budget.total = fixed + needed
+	// A turn that cannot be cut further takes from the reply's reserve, before it takes the history's share.
+	share := min(st.budget.room()-st.budget.turn, (most-needed)/2)
+	st.budget.total = max(st.budget.total, fixed+needed+share)
 	return nil
 }
 

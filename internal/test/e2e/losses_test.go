@@ -214,3 +214,14 @@ func TestASideCallGoesOnWithoutAnEarlierFileThatItsModelRefuses(t *testing.T) {
 	side := s.With("model", "small").Chat(history...).OK()
 	assert.Equal(t, []string{"true", "1"}, []string{side.Header.Get("X-Side-Call"), side.Header.Get("X-Context-Images-Dropped")})
 }
+
+func TestALongMessageTakesTheReplysReserveBeforeAShortHistory(t *testing.T) {
+	t.Parallel()
+	g := startWindow(t, 8000)
+	s := g.Session("a").With("max_tokens", 4000)
+	s.Say(padded("The rule", 300))
+	reply := s.Say(padded("Long", 4200))
+	assert.Empty(t, reply.Header.Get("X-Context-Trimmed")+reply.Header.Get("X-Context-Compacted"))
+	assert.Contains(t, sentText(lastTurnCall(g)), padded("The rule", 300))
+	assertNoneRejected(t, g)
+}
