@@ -60,6 +60,9 @@ func meaningOf(m gjson.Result) string {
 
 func TestRealDataOfficialSDKsOnEveryPairOfAPIs(t *testing.T) {
 	runs := tauRuns(t)
+	if testing.Short() {
+		runs = runs[:len(runs)/4]
+	}
 	for backend := range sdkClients {
 		t.Run("to "+backend, func(t *testing.T) {
 			var script sync.Map
