@@ -883,7 +883,7 @@ paths:
       summary: Say whether the gateway can serve
       responses:
         "200":
-          description: The log takes writes, and the projections are within a second of it.
+          description: This gateway has no finding that is marked `unready`.
           content:
             application/json:
               schema: {type: object, required: [status], properties: {status: {const: ready}}}
@@ -966,13 +966,13 @@ paths:
       operationId: getStatus
       tags: [operations]
       security: [{token: [admin]}, {}]
-      summary: Show the quorum, the gateways and the streams
+      summary: Show the quorum, the gateways, the streams and the findings
       responses:
         "200":
           description: The deployment, as this gateway sees it.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Status"}
+              schema: {$ref: "#/components/schemas/Status", required: [ok, findings]}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/doctor:
     get:
@@ -1624,18 +1624,23 @@ components:
 
     Status:
       type: object
+      description: "`doctor` has `ok`, `findings` and `omitted` beside it, and not within."
       required: [quorum, nodes, streams]
       properties:
+        ok: {type: boolean}
+        findings: {$ref: "#/components/schemas/Findings"}
+        omitted: {type: integer}
         quorum: {type: boolean}
         nodes:
           description: The gateway that answered is first.
           type: array
           items:
             type: object
-            required: [name, started, projectionLag]
+            required: [name, started, ready, projectionLag]
             properties:
               name: {type: string}
               started: {$ref: "#/components/schemas/Time"}
+              ready: {type: boolean, description: "What its `/readyz` says."}
               projectionLag: {type: integer}
               quarantines: {type: array, items: {$ref: "#/components/schemas/Quarantine"}}
               error: {type: string}
@@ -1664,6 +1669,8 @@ components:
           kind: {type: string}
           problem: {type: string}
           remedy: {type: string}
+          node: {type: string, description: The gateway that has the problem.}
+          unready: {type: boolean, description: "That gateway's `/readyz` fails because of it."}
           subject: {type: string}
           tenant: {type: string}
           key: {type: string}

@@ -16,7 +16,7 @@ func doctorCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.report(cmd, d, d.Findings, append(deploymentRows(d.Status), nil)...)
+		return c.report(cmd, d, d.Findings, deploymentRows(d.Status)...)
 	}
 	return cmd
 }

@@ -59,6 +59,13 @@ func awaitJob[T any](what string, lines io.Reader) (result T, err error) {
 
 // report prints a result after its rows and findings, and fails if there are any findings.
 func (c *client) report(cmd *cobra.Command, result any, findings archive.Findings, rows ...[]any) error {
+	if err := c.print(cmd, result, append(rows, findingRows(findings)...)...); err != nil || findings.OK {
+		return err
+	}
+	return fmt.Errorf("found %d problem(s)", len(findings.List)+findings.Omitted)
+}
+
+func findingRows(findings archive.Findings) (rows [][]any) {
 	for _, f := range findings.List {
 		switch {
 		case f.Key != "" && f.Tenant != "":
@@ -67,14 +74,13 @@ func (c *client) report(cmd *cobra.Command, result any, findings archive.Finding
 			f.Problem = fmt.Sprintf("%q: %s", f.Key, f.Problem)
 		case f.Subject != "":
 			f.Problem = f.Subject + ": " + f.Problem
+		case f.Node != "":
+			f.Problem = "on " + f.Node + ", " + f.Problem
 		}
 		rows = append(rows, []any{f.Kind + ": " + f.Problem}, []any{"  " + f.Remedy})
 	}
 	if findings.OK {
 		rows = append(rows, []any{"Nothing is wrong."})
 	}
-	if err := c.print(cmd, result, rows...); err != nil || findings.OK {
-		return err
-	}
-	return fmt.Errorf("found %d problem(s)", len(findings.List)+findings.Omitted)
+	return rows
 }

@@ -13,20 +13,20 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show the nodes, the quorum and the streams", Args: takes(0)}
+	cmd := &cobra.Command{Use: "status", Short: "Show the nodes, the quorum, the streams and what is wrong", Args: takes(0)}
 	c := newClient(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := call[gateway.Status](cmd.Context(), c, http.MethodGet, adminPath+"status", nil)
+		status, err := call[gateway.StatusReport](cmd.Context(), c, http.MethodGet, adminPath+"status", nil)
 		if err != nil {
 			return err
 		}
-		return c.print(cmd, status, deploymentRows(status)...)
+		return c.print(cmd, status, append(deploymentRows(status.Status), findingRows(status.Findings)...)...)
 	}
 	return cmd
 }
 
 func deploymentRows(s gateway.Status) [][]any {
-	rows := [][]any{{"Quorum: " + map[bool]string{true: "yes", false: "no"}[s.Quorum]}, {}, {"NODE", "STARTED", "PROJECTION LAG", "NOTE"}}
+	rows := [][]any{{"Quorum: " + yesOrNo(s.Quorum)}, {}, {"NODE", "READY", "STARTED", "PROJECTION LAG", "NOTE"}}
 	for _, n := range s.Nodes {
 		rows = append(rows, nodeRow(n))
 	}
@@ -34,19 +34,26 @@ func deploymentRows(s gateway.Status) [][]any {
 	for _, stream := range s.Streams {
 		rows = append(rows, streamRow(stream))
 	}
-	return rows
+	return append(rows, nil)
+}
+
+func yesOrNo(is bool) string {
+	if is {
+		return "yes"
+	}
+	return "no"
 }
 
 func nodeRow(n gateway.NodeStatus) []any {
 	started := n.Started.Local().Format(time.DateTime)
 	if n.Error != "" {
-		return []any{n.Name, started, "-", n.Error}
+		return []any{n.Name, "no", started, "-", n.Error}
 	}
 	var notes []string
 	for _, q := range n.Quarantines {
 		notes = append(notes, q.Engine+" is quarantined")
 	}
-	return []any{n.Name, started, n.Lag, strings.Join(notes, ", ")}
+	return []any{n.Name, yesOrNo(n.Ready), started, n.Lag, strings.Join(notes, ", ")}
 }
 
 // streamRow gives no figures for a stream that does not answer: zeros would read as a log that is lost.

@@ -26,6 +26,9 @@ type Finding struct {
 	Key     string `json:"key,omitempty"`
 	Problem string `json:"problem"`
 	Remedy  string `json:"remedy"`
+	// Node names the gateway that has the problem, and Unready says that it takes no turns because of it.
+	Node    string `json:"node,omitempty"`
+	Unready bool   `json:"unready,omitempty"`
 }
 
 // Findings holds the first maxFindings, and counts the rest.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/sessions"
-	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 )
 
 const (
@@ -18,10 +17,6 @@ const (
 	// BackupErrorTrailer is the HTTP trailer that says why a backup ended early.
 	BackupErrorTrailer = "Pipeline-Error"
 )
-
-func (g *Gateway) answerPeers() {
-	peers.Handle(g.Peers, askApplied, func(struct{}) ([]uint64, error) { return g.applied(), nil })
-}
 
 func (g *Gateway) deployment() archive.Deployment {
 	return archive.Deployment{Shards: g.Shards, Control: g.Control, Disk: g.Disk}

@@ -3,16 +3,14 @@ package gateway
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
-	"strings"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
-	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
 )
 
@@ -20,8 +18,8 @@ const (
 	statusTimeout = 3 * time.Second
 	// askApplied asks a gateway how far its projections of each shard have got.
 	askApplied = "applied"
-	// Projections that are more than maxLag records behind are a finding.
-	maxLag = 1000
+	// askFindings asks a gateway to examine itself.
+	askFindings = "findings"
 )
 
 // Status describes the deployment, as one gateway sees it.
@@ -37,10 +35,14 @@ type Status struct {
 type NodeStatus struct {
 	Name    string    `json:"name"`
 	Started time.Time `json:"started"`
+	// Ready is what its /readyz says.
+	Ready bool `json:"ready"`
 	// Lag is how many of the log's sequences its projections have yet to apply.
 	Lag         uint64                `json:"projectionLag"`
 	Quarantines []registry.Quarantine `json:"quarantines,omitempty"`
 	Error       string                `json:"error,omitempty"`
+
+	findings []archive.Finding
 }
 
 // StreamStatus describes a stream, or says why it cannot.
@@ -48,6 +50,11 @@ type StreamStatus struct {
 	store.StreamState
 	Restoring bool   `json:"restoring,omitempty"`
 	Error     string `json:"error,omitempty"`
+}
+
+func (g *Gateway) answerPeers() {
+	peers.Handle(g.Peers, askApplied, func(struct{}) ([]uint64, error) { return g.applied(), nil })
+	peers.Handle(g.Peers, askFindings, func(struct{}) ([]archive.Finding, error) { return g.examineSelf(context.Background()), nil })
 }
 
 func (g *Gateway) applied() (seqs []uint64) {
@@ -70,26 +77,42 @@ func (g *Gateway) status(ctx context.Context) Status {
 		all = append(all, g.Peers.Others()...)
 	}
 	s := Status{Quorum: connected && g.Peers.CheckQuorum() == nil, Streams: g.streams(ctx), Nodes: make([]NodeStatus, len(all))}
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
 	var asking sync.WaitGroup
 	for i, peer := range all {
-		asking.Go(func() {
-			applied, err := g.applied(), error(nil)
-			if i > 0 {
-				applied = nil
-				err = g.Peers.Ask(ctx, peer.Holder, askApplied, struct{}{}, &applied)
-			}
-			node := NodeStatus{Name: peer.Name, Started: peer.Started, Error: errorText(err)}
-			_ = json.Unmarshal([]byte(peer.Status.Get("quarantines")), &node.Quarantines) // one that is starting has none
-			for shard, seq := range applied[:min(len(applied), len(g.Shards))] {
-				node.Lag += max(s.Streams[shard].Last, seq) - seq
-			}
-			s.Nodes[i] = node
-		})
+		asking.Go(func() { s.Nodes[i] = g.nodeStatus(ctx, peer, i == 0, s.Streams) })
 	}
 	asking.Wait()
 	return s
+}
+
+func (g *Gateway) nodeStatus(ctx context.Context, peer peers.Peer, isSelf bool, streams []StreamStatus) NodeStatus {
+	node := NodeStatus{Name: peer.Name, Started: peer.Started}
+	var applied []uint64
+	var err error
+	if isSelf {
+		applied, node.findings = g.applied(), g.examineSelf(ctx)
+	} else {
+		applied, node.findings, err = g.askPeer(ctx, peer)
+	}
+	node.Ready, node.Error = err == nil && !slices.ContainsFunc(node.findings, isUnready), errorText(err)
+	_ = json.Unmarshal([]byte(peer.Status.Get("quarantines")), &node.Quarantines) // one that is starting has none
+	for shard, seq := range applied[:min(len(applied), len(g.Shards))] {
+		node.Lag += max(streams[shard].Last, seq) - seq
+	}
+	return node
+}
+
+func (g *Gateway) askPeer(ctx context.Context, peer peers.Peer) (applied []uint64, findings []archive.Finding, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	if err := g.Peers.Ask(ctx, peer.Holder, askApplied, struct{}{}, &applied); err != nil {
+		return nil, nil, err
+	}
+	// During a rolling upgrade, a gateway may refuse this question. Only silence is its fault.
+	if err := g.Peers.Ask(ctx, peer.Holder, askFindings, struct{}{}, &findings); errors.Is(err, context.DeadlineExceeded) {
+		return nil, nil, err
+	}
+	return applied, findings, nil
 }
 
 func (g *Gateway) streams(ctx context.Context) []StreamStatus {
@@ -115,78 +138,4 @@ func (g *Gateway) streams(ctx context.Context) []StreamStatus {
 	}
 	asking.Wait()
 	return streams
-}
-
-func (g *Gateway) showStatus(w http.ResponseWriter, r *http.Request) error {
-	return sendJSON(w, g.status(r.Context()))
-}
-
-// Diagnosis is the status, with what is wrong in it and beyond it.
-type Diagnosis struct {
-	archive.Findings
-	Status Status `json:"status"`
-}
-
-func (d *Diagnosis) find(kind, remedy, format string, args ...any) {
-	d.Add(archive.Finding{Kind: kind, Problem: fmt.Sprintf(format, args...), Remedy: remedy})
-}
-
-func (g *Gateway) doctor(w http.ResponseWriter, r *http.Request) error {
-	d := &Diagnosis{archive.NoFindings(), g.status(r.Context())}
-	if g.Peers.Connected() {
-		d.examineStreams()
-	} else {
-		d.find("quorum", "Start the server at nats-url, or mend the way to it. The gateway reconnects by itself.", "this gateway has no connection to NATS, so it serves no session")
-	}
-	d.examineNodes()
-	ctx, cancel := context.WithTimeout(r.Context(), statusTimeout)
-	defer cancel()
-	if warning := g.SyncWarning(ctx); warning != "" {
-		d.find("sync", "Have every NATS server sync each write, unless a power cut may cost acknowledged turns.", "%s", warning)
-	}
-	for _, sh := range g.Shards {
-		err := sh.Views.EachHead(func(head projections.Head) error {
-			if head.Damage != "" {
-				d.Add(archive.Damaged(head, head.Err().Error()))
-			}
-			return r.Context().Err()
-		})
-		if err != nil {
-			d.find("projections_damaged", "Check the disk, and run `pipeline rebuild` against this gateway.", "the projections cannot be read: %v", err)
-		}
-	}
-	return sendJSON(w, d)
-}
-
-func (d *Diagnosis) examineStreams() {
-	if !d.Status.Quorum {
-		d.find("quorum", "Start the nodes that are down, or mend the network between them.", "this node has no quorum, so it serves no session")
-		return // which is why no stream answers
-	}
-	for _, s := range d.Status.Streams {
-		if s.Error != "" {
-			d.find("stream", "An election takes seconds. If this lasts, read the NATS servers' logs.", "%s", s.Error)
-		}
-		if len(s.Behind) > 0 {
-			d.find("replica", "Start that node or let it catch up, and stop no other meanwhile.", "the stream %s is offline or behind on %s", s.Name, strings.Join(s.Behind, ", "))
-		}
-		if s.Restoring {
-			d.find("restore", "Wait for it, or if it was interrupted, run `pipeline restore` again with the same file.", "a restore into the stream %s is not finished", s.Name)
-		}
-	}
-}
-
-func (d *Diagnosis) examineNodes() {
-	for _, n := range d.Status.Nodes {
-		if n.Error != "" {
-			d.find("node", "Unless it is just starting, read its log and restart it.", "the gateway %s does not answer: %s", n.Name, n.Error)
-		}
-		if n.Lag > maxLag {
-			d.find("lag", "Wait if it has just started. Otherwise read its log, and check its disk and load.", "the projections of %s are %d records behind", n.Name, n.Lag)
-		}
-		for _, q := range n.Quarantines {
-			d.find("quarantine", fmt.Sprintf("Mend the engine, and run `pipeline engines release %s`.", q.Engine),
-				"on %s, the engine %s is quarantined: it failed in %s: %s", n.Name, q.Engine, q.Operation, q.Cause)
-		}
-	}
 }

@@ -45,8 +45,9 @@ type Config struct {
 	Peers    *peers.Peers
 	// Disk is this node's own copy of the log, if it has one.
 	Disk archive.Disk
-	// SyncWarning says why the log may not survive a power cut, or is empty.
-	SyncWarning func(context.Context) string
+	// NodeChecks and DeploymentChecks add to the gateway's own checks of its health.
+	NodeChecks       []NodeCheck
+	DeploymentChecks []DeploymentCheck
 	// BusAddress returns where a client that reached the gateway at that host reaches the
 	// bus. It is nil on an external NATS, whose users are not the gateway's to issue.
 	BusAddress func(httpHost string) string
@@ -154,19 +155,3 @@ func (g *Gateway) SetLimits(limits Limits) { g.limits.Store(&limits) }
 
 // Drain ends the live tails, and makes the gateway report that it is not ready.
 func (g *Gateway) Drain() { g.drain() }
-
-func health(w http.ResponseWriter, _ *http.Request) error {
-	return sendJSON(w, map[string]string{"status": "ok"})
-}
-
-func (g *Gateway) ready(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithTimeout(r.Context(), time.Second)
-	defer cancel()
-	if g.draining.Err() != nil {
-		return refuse(http.StatusServiceUnavailable, "not_ready", "", "the gateway is stopping")
-	}
-	if err := g.Pipeline.Ready(ctx); err != nil {
-		return refuse(http.StatusServiceUnavailable, "not_ready", "", "not ready: %v", err)
-	}
-	return sendJSON(w, map[string]string{"status": "ready"})
-}

@@ -21,7 +21,6 @@ type Log interface {
 	SubjectEnd(ctx context.Context, subject string) (uint64, error)
 	Lost(ctx context.Context, subject string, seq uint64) (bool, error)
 	Follow(ctx context.Context, after uint64, apply func(events.Record) error) error
-	Writable(ctx context.Context) error
 }
 
 // Shard is a log with its projections, which may lag it.
@@ -49,17 +48,6 @@ func (j Journal) CatchUp(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// Ready returns why a turn could not be served at once, or nil: the log takes writes,
-// and the projections get to its end before ctx does.
-func (j Journal) Ready(ctx context.Context) error {
-	for _, sh := range j {
-		if err := sh.Log.Writable(ctx); err != nil {
-			return err
-		}
-	}
-	return j.CatchUp(ctx)
 }
 
 // Marked returns the sessions that have had a mark of [events.Marks].

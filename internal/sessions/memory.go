@@ -61,4 +61,3 @@ func (l *memoryLog) Follow(ctx context.Context, after uint64, apply func(events.
 }
 
 func (*memoryLog) Lost(context.Context, string, uint64) (bool, error) { return false, nil }
-func (*memoryLog) Writable(context.Context) error                     { return nil }

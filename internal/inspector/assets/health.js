@@ -6,11 +6,11 @@ export function healthView(signal) {
     const element = h("div", "health", h("p", "loading", "Loading…"));
     void poll(signal, async () => {
         const sections = await Promise.all([
-            get("engines", signal).then(engines, (error) => [problem(error)]),
             get("admin/status", signal).then(deployment, (error) => [
                 h("h2", "", "Nodes"),
                 refusedWith(403, error) ? h("p", "notice", "Nodes, streams and the engines' errors need an admin token.") : problem(error),
             ]),
+            get("engines", signal).then(engines, (error) => [problem(error)]),
         ]);
         const fresh = h("div", "", ...sections.flat());
         if (fresh.textContent !== element.textContent)
@@ -38,10 +38,24 @@ function engines({ data }) {
     });
     return table("Engines", ["Engine", "State", "Name", "Source", "Workers", "Notes"], rows);
 }
-function deployment({ nodes, streams, quorum }) {
+function finding(f) {
+    const place = f.key ? `The session ${f.key}` : (f.subject ?? f.node);
+    const text = `${place ? `${place}: ` : ""}${f.problem}. ${f.remedy}`;
+    return h("p", `notice ${f.unready ? "bad" : "warn"}`, h("b", "", f.kind), " ", text);
+}
+function verdict({ ok, findings, omitted }) {
+    return [
+        h("h2", "", "Findings"),
+        ok && h("p", "notice good", "Nothing is wrong."),
+        ...findings.map(finding),
+        omitted !== undefined && h("p", "notice", `And ${number(omitted)} more.`),
+    ];
+}
+function deployment(status) {
+    const { nodes, streams } = status;
     const nodeRows = nodes.map((n, i) => [
         h("span", "", h("b", "", n.name), " ", i === 0 && tag("this one")),
-        n.error ? tag("silent", "bad") : tag("up", "good"),
+        n.ready ? tag("up", "good") : tag(n.error ? "silent" : "not ready", "bad"),
         ago(n.started),
         number(n.projectionLag),
         [n.error, ...(n.quarantines ?? []).map(failure)].filter(Boolean).join("\n"),
@@ -49,13 +63,11 @@ function deployment({ nodes, streams, quorum }) {
     const streamRows = streams.map((s) => [
         h("b", "", s.name),
         s.error ? tag("failing", "bad") : s.behind?.length ? tag("behind", "warn") : tag("current", "good"),
-        number(s.records),
-        bytes(s.bytes),
-        `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`,
+        ...(s.error ? ["", "", ""] : [number(s.records), bytes(s.bytes), `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`]),
         s.error ?? s.behind?.map((node) => `${node} is offline or catching up`).join("\n"),
     ]);
     return [
-        !quorum && problem("This node has no quorum, so it serves no session."),
+        ...verdict(status),
         ...table("Nodes", ["Node", "State", "Started", "Projection lag", "Notes"], nodeRows),
         ...table("Streams", ["Stream", "State", "Records", "Size", "Replicas", "Notes"], streamRows),
     ];

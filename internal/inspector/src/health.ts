@@ -1,20 +1,20 @@
 import { get, poll, refusedWith } from "./api.js";
 import { type Child, fill, h, problem, tag } from "./dom.js";
 import { ago, bytes, number } from "./format.js";
-import type { Engine, Page, Quarantine, Status } from "./types.js";
+import type { Engine, Finding, Page, Quarantine, Status } from "./types.js";
 
 const tones: Record<string, string> = { ready: "good", quarantined: "bad", offline: "warn" };
 
-/** The engines, nodes and streams, kept up to date until the signal. */
+/** The findings, nodes, streams and engines, kept up to date until the signal. */
 export function healthView(signal: AbortSignal): HTMLElement {
   const element = h("div", "health", h("p", "loading", "Loading…"));
   void poll(signal, async () => {
     const sections = await Promise.all([
-      get<Page<Engine>>("engines", signal).then(engines, (error) => [problem(error)]),
       get<Status>("admin/status", signal).then(deployment, (error) => [
         h("h2", "", "Nodes"),
         refusedWith(403, error) ? h("p", "notice", "Nodes, streams and the engines' errors need an admin token.") : problem(error),
       ]),
+      get<Page<Engine>>("engines", signal).then(engines, (error) => [problem(error)]),
     ]);
     const fresh = h("div", "", ...sections.flat());
     if (fresh.textContent !== element.textContent) fill(element, ...fresh.children); // or a selection would be lost
@@ -45,10 +45,26 @@ function engines({ data }: Page<Engine>): Child[] {
   return table("Engines", ["Engine", "State", "Name", "Source", "Workers", "Notes"], rows);
 }
 
-function deployment({ nodes, streams, quorum }: Status): Child[] {
+function finding(f: Finding): HTMLElement {
+  const place = f.key ? `The session ${f.key}` : (f.subject ?? f.node);
+  const text = `${place ? `${place}: ` : ""}${f.problem}. ${f.remedy}`;
+  return h("p", `notice ${f.unready ? "bad" : "warn"}`, h("b", "", f.kind), " ", text);
+}
+
+function verdict({ ok, findings, omitted }: Status): Child[] {
+  return [
+    h("h2", "", "Findings"),
+    ok && h("p", "notice good", "Nothing is wrong."),
+    ...findings.map(finding),
+    omitted !== undefined && h("p", "notice", `And ${number(omitted)} more.`),
+  ];
+}
+
+function deployment(status: Status): Child[] {
+  const { nodes, streams } = status;
   const nodeRows = nodes.map((n, i) => [
     h("span", "", h("b", "", n.name), " ", i === 0 && tag("this one")),
-    n.error ? tag("silent", "bad") : tag("up", "good"),
+    n.ready ? tag("up", "good") : tag(n.error ? "silent" : "not ready", "bad"),
     ago(n.started),
     number(n.projectionLag),
     [n.error, ...(n.quarantines ?? []).map(failure)].filter(Boolean).join("\n"),
@@ -56,13 +72,12 @@ function deployment({ nodes, streams, quorum }: Status): Child[] {
   const streamRows = streams.map((s) => [
     h("b", "", s.name),
     s.error ? tag("failing", "bad") : s.behind?.length ? tag("behind", "warn") : tag("current", "good"),
-    number(s.records),
-    bytes(s.bytes),
-    `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`,
+    // Zeros for a stream that does not answer would read as a log that is lost.
+    ...(s.error ? ["", "", ""] : [number(s.records), bytes(s.bytes), `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`]),
     s.error ?? s.behind?.map((node) => `${node} is offline or catching up`).join("\n"),
   ]);
   return [
-    !quorum && problem("This node has no quorum, so it serves no session."),
+    ...verdict(status),
     ...table("Nodes", ["Node", "State", "Started", "Projection lag", "Notes"], nodeRows),
     ...table("Streams", ["Stream", "State", "Records", "Size", "Replicas", "Notes"], streamRows),
   ];

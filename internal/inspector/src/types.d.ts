@@ -142,8 +142,21 @@ export interface Engine {
   note?: string;
 }
 
+export interface Finding {
+  kind: string;
+  problem: string;
+  remedy: string;
+  node?: string;
+  unready?: boolean;
+  subject?: string;
+  key?: string;
+}
+
 export interface Status {
+  ok: boolean;
+  findings: Finding[];
+  omitted?: number;
   quorum: boolean;
-  nodes: { name: string; started: string; projectionLag: number; quarantines?: Quarantine[]; error?: string }[];
+  nodes: { name: string; started: string; ready: boolean; projectionLag: number; quarantines?: Quarantine[]; error?: string }[];
   streams: { name: string; leader?: string; replicas: number; behind?: string[]; records: number; bytes: number; error?: string }[];
 }
