@@ -43,9 +43,17 @@ type AssembleParams struct {
 	// summary, the pinned entries it covers, and everything after it. The
 	// slice is the engine's to change.
 	Messages []Entry `json:"-"`
-	// TokenBudget is what is left once the system prompt, the tools and the
-	// current turn are counted. A SystemPromptAddition comes out of it too.
-	TokenBudget    int      `json:"tokenBudget"`
+	// OpenTurnMessageCount is 0 unless the engine has [Info.ShapesOpenTurn]. Messages then goes on with that
+	// many entries of the current turn: all that come before its latest step, which the host appends. The
+	// user's messages among them reach the model as they are, whatever the result holds.
+	OpenTurnMessageCount int `json:"openTurnMessageCount,omitempty"`
+	// TokenBudget is what is left once the system prompt, the tools and all that
+	// the host appends are counted. A SystemPromptAddition comes out of it too.
+	TokenBudget int `json:"tokenBudget"`
+	// WorkingTokens is the size that the operator wants the whole conversation kept under, with what the host
+	// appends: the compaction threshold, less the system prompt and the tools. It does not follow the
+	// size of each step, as TokenBudget does, and moves only a little as the host learns how the model counts.
+	WorkingTokens  int      `json:"workingTokens,omitempty"`
 	AvailableTools []string `json:"availableTools,omitempty"`
 	Model          string   `json:"model,omitempty"`
 	// Prompt is the text of the user's current message.

@@ -21,6 +21,10 @@ type Info struct {
 	// OwnsCompaction switches off the host's automatic compaction and its
 	// overflow precheck.
 	OwnsCompaction bool `json:"ownsCompaction,omitempty"`
+	// ShapesOpenTurn asks for the finished steps of the current turn in [AssembleParams.Messages].
+	ShapesOpenTurn bool `json:"shapesOpenTurn,omitempty"`
+	// Tools are offered to the model beside the client's. The engine must be a [ToolCaller].
+	Tools []Tool `json:"tools,omitempty"`
 	// TranscriptSemantics must be [DurableTurns] for the engine to serve turns.
 	TranscriptSemantics TranscriptSemantics `json:"transcriptSemantics,omitzero"`
 	TurnMaintenanceMode MaintenanceMode     `json:"turnMaintenanceMode,omitempty"`

@@ -63,6 +63,10 @@ func (s scripted) Maintain(ctx context.Context, p engine.MaintainParams) (engine
 	return play[engine.MaintainResult](ctx, s, p)
 }
 
+func (s scripted) CallTool(ctx context.Context, p engine.CallToolParams) (engine.CallToolResult, error) {
+	return play[engine.CallToolResult](ctx, s, p)
+}
+
 func (s scripted) PrepareSubagentSpawn(ctx context.Context, p engine.SubagentSpawnParams) (engine.SubagentPreparation, error) {
 	return play[engine.SubagentPreparation](ctx, s, p)
 }

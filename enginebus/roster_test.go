@@ -54,7 +54,7 @@ func TestWhatIsNotPlainlyAHeartbeatChangesNothing(t *testing.T) {
 	r := newRig(t)
 	assert.Contains(t, r.heartbeat("worker", `""`), `needs a "worker"`)
 	assert.Contains(t, r.heartbeat("info.id", `"other"`), "end of its subject")
-	assert.Contains(t, r.heartbeat("padding", `"`+strings.Repeat("x", 16<<10)+`"`), "at most 16384 bytes")
+	assert.Contains(t, r.heartbeat("padding", `"`+strings.Repeat("x", 64<<10)+`"`), "at most 65536 bytes")
 	assert.Empty(t, r.host.RemoteIDs())
 }
 

@@ -127,7 +127,8 @@ func (s schema) checkTraffic(traffic []*nats.Msg) {
 // samples has a value for each type that cannot hold just anything.
 var samples = []any{
 	engine.AuthorityPreassembly, engine.ProjectThreadBootstrap, engine.TargetBudget, engine.Duplicate, engine.Fork,
-	engine.EndSwept, engine.Background, engine.OperationAgentRun, engine.CanCompact, engine.ParamPrompt, engine.JSON(`{"a":1}`),
+	engine.EndSwept, engine.Background, engine.OperationAgentRun, engine.CanCompact, engine.ParamPrompt, engine.JSON(`{"type":"object"}`),
+	engine.Text("x"),
 	engine.Message{
 		Role: engine.RoleAssistant, Name: "x", ToolCallID: "x", ToolName: "x", IsError: true, Summary: "x", Timestamp: 1,
 		Content: []engine.Block{engine.Text("x"), {Type: engine.BlockToolCall, ID: "x", Name: "x", Arguments: "{}"}},
@@ -194,6 +195,7 @@ var exchanges = map[protocol.Method]struct{ params, result any }{
 	protocol.RollbackSubagentSpawn: {without[engine.SubagentRollbackParams](allButTheKey), nil},
 	protocol.OnSubagentEnded:       {without[engine.SubagentEndedParams](allButTheKey), nil},
 	protocol.OnSessionDeleted:      {without[engine.SessionDeletedParams](allButTheKey + " SessionKey"), nil},
+	protocol.CallTool:              {without[engine.CallToolParams]("AbortSignal"), full[engine.CallToolResult]()},
 	protocol.Search:                {full[engine.MemoryQuery](), full[engine.MemoryResult]()},
 }
 
@@ -247,7 +249,7 @@ func fullTraffic(r *rig) (traffic []*nats.Msg) {
 			c = r.client("memory", 1)
 		}
 		req := bus.Request{Method: method, SessionID: "x", Params: params, Runtime: runtime}
-		if method == protocol.Assemble || method == protocol.AfterTurn {
+		if method == protocol.Assemble || method == protocol.AfterTurn || method == protocol.CallTool {
 			req.Context = &bus.Context{ID: string(method), Entries: append(history(3), full[engine.Entry]()), Fresh: 1}
 		}
 		return c.Call(r.ctx, req, &struct{}{})

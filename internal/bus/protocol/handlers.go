@@ -97,6 +97,15 @@ func handlersOf(e engine.Engine, readsOnly bool) map[Method]handler {
 			return invoke(ctx, in, withEmptyResult(e.OnSubagentEnded), engine.SubagentEndedParams{Call: in.call()})
 		}
 	}
+	if e, ok := e.(engine.ToolCaller); ok {
+		handlers[CallTool] = func(ctx context.Context, in input) (any, error) {
+			result, err := invoke(ctx, in, e.CallTool, engine.CallToolParams{Call: in.call(), Messages: lend(in.context)})
+			if result.Content == nil {
+				result.Content = []engine.Block{}
+			}
+			return result, err
+		}
+	}
 	if e, ok := e.(engine.Forgetter); ok {
 		handlers[OnSessionDeleted] = func(ctx context.Context, in input) (any, error) {
 			return invoke(ctx, in, withEmptyResult(e.OnSessionDeleted), engine.SessionDeletedParams{Call: in.call()})

@@ -14,7 +14,7 @@ import (
 // How often a worker sends a heartbeat, and how large one may be.
 const (
 	HeartbeatEvery    = time.Second
-	MaxHeartbeatBytes = 16 << 10
+	MaxHeartbeatBytes = 64 << 10
 )
 
 // Declaration is what a plugin says of itself.
@@ -84,8 +84,31 @@ func (d Declaration) Validate() error {
 	for operation := range d.Info.HostRequirements {
 		errs = append(errs, OneOf("hostRequirements", operation, engine.OperationAgentRun, engine.OperationManualCompact, engine.OperationSubagentSpawn))
 	}
-	if err := cmp.Or(errs...); err != nil {
+	if err := cmp.Or(append(errs, d.checkTools())...); err != nil {
 		return fmt.Errorf("invalid registration: %w", err)
+	}
+	return nil
+}
+
+// validToolName is what every provider takes.
+var validToolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// checkTools refuses a tool that would make a provider refuse every prompt.
+func (d Declaration) checkTools() error {
+	if len(d.Info.Tools) > 0 && !slices.Contains(d.Methods, CallTool) {
+		return fmt.Errorf("it has tools, and lacks the method %q", CallTool)
+	}
+	named := map[string]bool{}
+	for _, tool := range d.Info.Tools {
+		switch {
+		case !validToolName.MatchString(tool.Name):
+			return fmt.Errorf("the tool name %.80q must have 1 to 64 letters, digits, hyphens and underscores", tool.Name)
+		case named[tool.Name]:
+			return fmt.Errorf("it has two tools named %q", tool.Name)
+		case tool.Parameters != "" && tool.Parameters.Get("type") != `"object"`:
+			return fmt.Errorf(`the parameters of the tool %q must be a JSON Schema with "type": "object"`, tool.Name)
+		}
+		named[tool.Name] = true
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ const (
 	RollbackSubagentSpawn Method = "rollbackSubagentSpawn"
 	OnSubagentEnded       Method = "onSubagentEnded"
 	OnSessionDeleted      Method = "onSessionDeleted"
+	CallTool              Method = "callTool"
 	Search                Method = "search"
 )
 
@@ -45,6 +46,7 @@ var Methods = map[Method]struct {
 	RollbackSubagentSpawn: {Point: "subagent-spawn"},
 	OnSubagentEnded:       {Point: "subagent-ended"},
 	OnSessionDeleted:      {Point: "session-deleted"},
+	CallTool:              {"call-tool", []string{"content"}},
 	Search:                {Point: "search"},
 }
 
