@@ -27,8 +27,8 @@ const (
 	defaultDrainTimeout = 30 * time.Second
 )
 
-// Config says how a worker reaches the bus. The zero value suits a gateway on this
-// machine with its defaults, and one that has started the worker itself.
+// Config says how a worker reaches the bus. The zero value suits a gateway that the
+// same user runs on this machine with its defaults, and one that has started the worker itself.
 type Config struct {
 	// URL may hold the plugin's credentials, as nats://id:secret@host:port. It
 	// defaults to the variable PIPELINE_BUS_URL, and then to nats://127.0.0.1:4222.
@@ -84,7 +84,8 @@ func serve(ctx context.Context, p protocol.Plugin, cfg Config) (err error) {
 		beat:        protocol.Heartbeat{Version: protocol.ProtocolVersion, Worker: rand.Text(), Declaration: p.Declaration},
 		reconnected: make(chan struct{}, 1), refused: make(chan error, 1), rollCalls: make(chan *nats.Msg, 1),
 	}
-	conn, err := nats.Connect(cmp.Or(cfg.URL, os.Getenv("PIPELINE_BUS_URL"), defaultURL), slices.Concat(s.options(logger), tlsOptions(), cfg.Options)...)
+	url := cmp.Or(cfg.URL, os.Getenv("PIPELINE_BUS_URL"), defaultURL)
+	conn, err := nats.Connect(url, append(slices.Concat(s.options(logger), tlsOptions(), cfg.Options), asOwner(url))...)
 	if err != nil {
 		return fmt.Errorf("connect to the bus: %w", err)
 	}
@@ -128,7 +129,8 @@ func (s *server) options(logger *slog.Logger) []nats.Option {
 			}
 		}),
 		nats.ClosedHandler(func(conn *nats.Conn) {
-			offer(s.refused, fmt.Errorf("the bus refused this worker (%w): set PIPELINE_BUS_URL to the URL that `pipeline plugins install %s` gives",
+			offer(s.refused, fmt.Errorf("the bus refused this worker (%w): set PIPELINE_BUS_URL to the URL that `pipeline plugins install %s` gives. "+
+				"Only the user who runs a gateway with no token needs no credentials, with its data folder in PIPELINE_DATA",
 				cmp.Or(conn.LastError(), nats.ErrConnectionClosed), id))
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {

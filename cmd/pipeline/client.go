@@ -31,7 +31,9 @@ const (
 type client struct {
 	server, ca, tenant string
 	// token, if set, is used in place of PIPELINE_TOKEN.
-	token  string
+	token string
+	// data is the folder in which to look for the owner's token, if not the usual one.
+	data   string
 	asJSON bool
 	// header is added to each request.
 	header http.Header
@@ -53,8 +55,10 @@ func newClient(cmd *cobra.Command) *client {
 
 // trusting returns a client that trusts the authorities of --ca, or else the system's.
 func (c *client) trusting() (*http.Client, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	sender := &http.Client{Transport: ownerTransport{c.data, transport}}
 	if c.ca == "" {
-		return http.DefaultClient, nil
+		return sender, nil
 	}
 	pem, err := os.ReadFile(c.ca)
 	if err != nil {
@@ -64,9 +68,8 @@ func (c *client) trusting() (*http.Client, error) {
 	if !roots.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("--ca: %s holds no certificate", c.ca)
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}
-	return &http.Client{Transport: transport}, nil
+	return sender, nil
 }
 
 // url takes the server with or without its scheme, or with the /v1 that OpenAI's clients want.
@@ -126,7 +129,7 @@ func (c *client) stream(ctx context.Context, method, path, contentType string, b
 		return resp, nil
 	}
 	defer resp.Body.Close()
-	return nil, c.refusal(resp)
+	return nil, c.refusal(resp, req.Header.Get("Authorization") != "")
 }
 
 func (c *client) unreachable(err error) error {
@@ -139,12 +142,12 @@ func (c *client) unreachable(err error) error {
 	return fmt.Errorf("cannot reach a gateway at %s (%w): start one with `pipeline serve`, or set --server", c.url(""), errors.Unwrap(err))
 }
 
-func (c *client) refusal(resp *http.Response) error {
+func (c *client) refusal(resp *http.Response, hasToken bool) error {
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBytes))
 	var failure gateway.ErrorBody
 	_ = json.Unmarshal(text, &failure) // the status will do instead
-	switch challenged := resp.Header.Get("WWW-Authenticate") != ""; {
-	case challenged && resp.Request.Header.Get("Authorization") == "":
+	switch challenged := resp.Header.Get("WWW-Authenticate") != "" && failure.Error.Code != gateway.CodeNotOwner; {
+	case challenged && !hasToken:
 		return errors.New("the gateway wants its token: set PIPELINE_TOKEN")
 	case challenged:
 		return errors.New("the gateway does not know the token in PIPELINE_TOKEN")

@@ -101,7 +101,7 @@ func runThroughGateway(cmd *cobra.Command, options runOptions, args []string) (e
 	}
 	defer plan.Close()
 
-	c := &client{ca: cmp.Or(options.ca, cfg.TLS.Cert), tenant: options.tenant, token: adminToken(cfg)}
+	c := &client{ca: cmp.Or(options.ca, cfg.TLS.Cert), tenant: options.tenant, token: adminToken(cfg), data: cfg.Data}
 	c.http = sync.OnceValues(c.trusting)
 	l := &lease{id: rand.Text(), request: req, client: c, folder: gatewayFolder{cfg.Data, sharedFlags(cmd.Flags()), sharedEnviron(req)}}
 	if err := l.take(cmd.Context()); err != nil {
@@ -112,7 +112,7 @@ func runThroughGateway(cmd *cobra.Command, options runOptions, args []string) (e
 	release := l.keep(stderr)
 	err = plan.Point(c.url("/run/" + l.id))
 	if err == nil {
-		say(stderr, "the inspector is at %s, and the requests go to %s", c.url("/"), destination)
+		say(stderr, "the inspector is at %s, and the requests go to %s", inspectorLink(cfg.Data, c.url(""), "/"), destination)
 		for _, note := range plan.Notes {
 			say(stderr, "%s", note)
 		}

@@ -93,7 +93,7 @@ func serve(ctx context.Context, load func() (node.Config, error), withDemo bool,
 	}
 	fmt.Fprint(stdout, greeting(n, cfg))
 	if withDemo {
-		fmt.Fprintf(stdout, "\nSee why the sample's agent forgot an instruction:\n  %s%s\n", n.URL, demo.Link)
+		fmt.Fprintf(stdout, "\nSee why the sample's agent forgot an instruction:\n  %s\n", inspectorLink(cfg.Data, n.URL, demo.Link))
 	}
 	if warning := n.SyncWarning(ctx); warning != "" {
 		logger.Warn(warning)
@@ -142,6 +142,11 @@ func greeting(n *node.Node, cfg node.Config) string {
 	if cfg.Token != "" || len(cfg.Tokens) > 0 {
 		authorization = ` -H "Authorization: Bearer $PIPELINE_TOKEN"`
 	}
+	if token := neededToken(cfg.Data, n.URL); token != "" {
+		authorization = " -H 'Authorization: Bearer " + token + "'"
+		invitation = "Clients need the token below as their API key, until the gateway stops. Verbs and engines find\n" +
+			"it in the data folder: name that in PIPELINE_DATA if it is not the default.\n\n" + invitation
+	}
 	body := fmt.Sprintf(`{"model":%s,"messages":[{"role":"user","content":"Hello"}]}`, engine.JSONString(model))
 	return fmt.Sprintf(`Turnpipe is listening on %s
   %s
@@ -149,11 +154,12 @@ func greeting(n *node.Node, cfg node.Config) string {
   bus     %s
   data    %s
 
-The inspector is at %[1]s/
+The inspector is at %[9]s
 
 %[6]s
-  curl %[1]s/v1/chat/completions%[7]s -H 'X-Session-Key: demo' -H 'Content-Type: application/json' -d '%s'
-`, n.URL, backendLines(n, cfg), n.Engines.Selected(engine.SlotContextEngine), n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`))
+  curl %[1]s/v1/chat/completions%[7]s -H 'X-Session-Key: demo' -H 'Content-Type: application/json' -d '%[8]s'
+`, n.URL, backendLines(n, cfg), n.Engines.Selected(engine.SlotContextEngine), n.BusURL(), cfg.Data, invitation, authorization, strings.ReplaceAll(body, "'", `'\''`),
+		inspectorLink(cfg.Data, n.URL, "/"))
 }
 
 func backendLines(n *node.Node, cfg node.Config) string {

@@ -24,13 +24,13 @@ func (g *Gateway) modelsFor(r *http.Request, _ wire.API) *backend.Router {
 func (g *Gateway) modelsAs(r *http.Request, api wire.API, model string, answered func(http.Header)) *backend.Router {
 	header := r.Header.Clone()
 	header.Del(tokenHeader)
+	isOurs := func(token string) bool {
+		_, granted := g.grantOf(token)
+		return granted || connectionOf(r).ownerToken.Matches(token)
+	}
 	// A client may put its one key in several places, with a scheme before it or not.
 	holdsToken := func(value string) bool {
-		_, isOurs := g.grantOf(value[strings.LastIndexByte(value, ' ')+1:])
-		if !isOurs {
-			_, isOurs = g.grantOf(strings.TrimPrefix(value, "Bearer "))
-		}
-		return isOurs
+		return isOurs(value[strings.LastIndexByte(value, ' ')+1:]) || isOurs(strings.TrimPrefix(value, "Bearer "))
 	}
 	maps.DeleteFunc(header, func(_ string, values []string) bool { return slices.ContainsFunc(values, holdsToken) })
 	query := slices.DeleteFunc(strings.Split(r.URL.RawQuery, "&"), func(parameter string) bool {

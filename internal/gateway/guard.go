@@ -23,7 +23,7 @@ type callerKey struct{}
 
 func callerOf(r *http.Request) *caller { return r.Context().Value(callerKey{}).(*caller) }
 
-// guarded keeps out other origins' pages and callers without a token, and then bounds the rest.
+// guarded keeps out other origins' pages and callers that it does not know, and then bounds the rest.
 func (g *Gateway) guarded(h handler) handler {
 	origins, h := http.NewCrossOriginProtection(), g.bounded(h)
 	return func(w http.ResponseWriter, r *http.Request) error {
@@ -39,6 +39,9 @@ func (g *Gateway) guarded(h handler) handler {
 				"without a token the gateway answers only to localhost and IP addresses, not to %q: set PIPELINE_TOKEN", r.Host)
 		case !known:
 			w.Header().Set("WWW-Authenticate", "Bearer")
+			if !g.NeedsToken() {
+				return notOwner(r)
+			}
 			return unknownToken()
 		}
 		tenant, err := token.tenantFor(r)

@@ -73,6 +73,7 @@ type RunHost struct {
 
 type run struct {
 	tenant    string
+	user      int
 	providers map[string]RunProvider
 	models    RunModels
 	calls     atomic.Int64
@@ -189,11 +190,15 @@ func (g *Gateway) newRun(w http.ResponseWriter, r *http.Request, id string) (*ru
 		req.GatewayModels = true
 		delete(req.Settings, "upstream")
 	}
+	user, err := userOfRun(r)
+	if err != nil {
+		return nil, err
+	}
 	models, err := g.Runs.Open(req)
 	if err != nil {
 		return nil, invalid("settings", "%v", err)
 	}
-	opened := &run{tenant: callerOf(r).tenant, providers: req.Providers, models: models, closed: make(chan struct{})}
+	opened := &run{tenant: callerOf(r).tenant, user: user, providers: req.Providers, models: models, closed: make(chan struct{})}
 	for name, provider := range req.Providers {
 		if provider.URL == "" {
 			continue

@@ -61,6 +61,9 @@ func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request) error {
 	if current == nil {
 		return errRunEnded()
 	}
+	if err := current.checkUser(r); err != nil {
+		return err
+	}
 	call := &runCall{tenant: current.tenant}
 	r = r.Clone(context.WithValue(r.Context(), runCallKey{}, call))
 	route := strings.TrimPrefix(parts[3], "/v1")

@@ -41,7 +41,7 @@ func (g *Gateway) SetTokens(tokens []Token) {
 	g.grants.Store(&grants)
 }
 
-// NeedsToken reports whether callers without a token are refused.
+// NeedsToken reports whether tokens have been configured, so that the gateway's own user needs one too.
 func (g *Gateway) NeedsToken() bool { return g.grants.Load() != nil }
 
 // tokenHeader is for a client whose usual headers hold its own key for the model.
@@ -58,13 +58,13 @@ func offeredTokens(r *http.Request) iter.Seq2[string, string] {
 	}
 }
 
-// authenticate takes the first token that it knows. Where there are none, everyone is an admin.
+// authenticate takes the first token that it knows. Where there are none, the user who runs the gateway is an admin.
 func (g *Gateway) authenticate(r *http.Request) (found grant, known bool) {
 	if call := runCallOf(r); call != nil {
 		return grant{tenant: call.tenant}, true
 	}
 	if !g.NeedsToken() {
-		return grant{admin: true}, true
+		return grant{admin: true}, isFromOwner(r)
 	}
 	for _, token := range offeredTokens(r) {
 		if found, known = g.grantOf(token); known {

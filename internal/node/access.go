@@ -7,13 +7,16 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/time/rate"
 
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/owner"
 	"github.com/turnpipe/turnpipe/internal/registry"
 )
 
@@ -26,20 +29,24 @@ type access struct {
 	// secret is the password of this process's own connections, and the source of its
 	// commands'.
 	secret string
-	// token is the gateway's, and is empty while anyone may connect.
+	// token is the gateway's, and is empty while its own user needs none.
 	token atomic.Value
-	// plugins is set before known is closed.
-	plugins *registry.Registry
-	known   chan struct{}
+	// plugins, ownerToken and logger are set before known is closed.
+	plugins    *registry.Registry
+	ownerToken *owner.Token
+	logger     *slog.Logger
+	known      chan struct{}
+	// refusals keeps another user from filling the log.
+	refusals rate.Sometimes
 }
 
 func newAccess(token string) *access {
-	a := &access{secret: rand.Text(), known: make(chan struct{})}
+	a := &access{secret: rand.Text(), known: make(chan struct{}), refusals: rate.Sometimes{Interval: time.Minute}}
 	a.token.Store(token)
 	return a
 }
 
-// shut leaves a bus that was open to anyone to the plugins that have credentials.
+// shut leaves a bus that was open to its owner to the plugins that have credentials.
 func (a *access) shut() {
 	if a.token.CompareAndSwap("", rand.Text()) {
 		a.disconnectIf(func(*server.ConnInfo) bool { return true })
@@ -69,7 +76,7 @@ func (a *access) Check(client server.ClientAuthentication) bool {
 		case <-time.After(authTimeout):
 			return false
 		}
-		if user.Permissions, accountName = a.permissions(opts), busAccount; user.Permissions == nil {
+		if user.Permissions, accountName = a.permissions(client), busAccount; user.Permissions == nil {
 			return false
 		}
 	}
@@ -81,13 +88,14 @@ func (a *access) Check(client server.ClientAuthentication) bool {
 }
 
 // permissions returns nil for a client that is refused.
-func (a *access) permissions(opts *server.ClientOpts) *server.Permissions {
+func (a *access) permissions(client server.ClientAuthentication) *server.Permissions {
+	opts := client.GetOpts()
 	id, token := opts.Username, a.token.Load().(string)
 	switch {
 	case id != "" && (a.plugins.Authenticate(id, opts.Password) || equal(opts.Password, a.commandSecret(id))):
 		publish, subscribe := protocol.Permissions(id)
 		return &server.Permissions{Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe}}
-	case token == "" && opts.Password != "", token != "" && !equal(cmp.Or(opts.Token, opts.Password), token):
+	case token == "" && (opts.Password != "" || !a.isOwner(client)), token != "" && !equal(cmp.Or(opts.Token, opts.Password), token):
 		return nil
 	}
 	// This client could use the whole HTTP API, so all that it is kept from is taking

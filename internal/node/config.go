@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/owner"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
@@ -193,7 +192,7 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 		err = c.readFile(settings, getenv)
 	}
 	if err == nil {
-		c.Data, err = dataFolder(c.Data, getenv)
+		c.Data, err = owner.DataFolder(c.Data, getenv)
 	}
 	c.Token, c.values = strings.TrimSpace(c.Token), map[string]string{}
 	settings.VisitAll(func(setting *pflag.Flag) { c.values[setting.Name] = setting.Value.String() })
@@ -224,21 +223,6 @@ func checkSlot(name, id string) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
-}
-
-func dataFolder(given string, getenv func(string) string) (string, error) {
-	inHome, fromHome := strings.CutPrefix(given, "~/")
-	switch state := cmp.Or(getenv("XDG_STATE_HOME"), getenv("LOCALAPPDATA")); {
-	case given != "" && !fromHome:
-		return given, nil
-	case given == "" && state != "":
-		return filepath.Join(state, "turnpipe"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no home folder to keep state in (%w): set --data", err)
-	}
-	return filepath.Join(home, cmp.Or(inHome, ".local/state/turnpipe")), nil
 }
 
 func (c *Config) checkAddress(name, address string) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/owner"
 )
 
 const (
@@ -40,6 +41,7 @@ func (n *Node) newGateway(metrics *prometheus.Registry) *gateway.Gateway {
 func (n *Node) serve(listener net.Listener) (stop func() error) {
 	// running is read-locked by each request: closing a server does not wait for its handlers.
 	var running sync.RWMutex
+	ownerToken, withdraw := n.issueOwnerToken(owner.HTTP, listener.Addr())
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !running.TryRLock() {
@@ -54,7 +56,8 @@ func (n *Node) serve(listener net.Listener) (stop func() error) {
 			}
 		}),
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(n.logger.Handler(), slog.LevelWarn),
+		ConnContext: gateway.ConnContext(ownerToken),
+		ErrorLog:    slog.NewLogLogger(n.logger.Handler(), slog.LevelWarn),
 	}
 	n.URL = "http://" + localAddress(listener.Addr())
 	if n.cfg.httpCert != nil {
@@ -67,6 +70,7 @@ func (n *Node) serve(listener net.Listener) (stop func() error) {
 		}
 	}()
 	return sync.OnceValue(func() error {
+		withdrawErr := withdraw()
 		if g := n.gateway.Load(); g != nil {
 			g.Drain()
 		}
@@ -77,7 +81,7 @@ func (n *Node) serve(listener net.Listener) (stop func() error) {
 		}
 		err := server.Close()
 		running.Lock()
-		return err
+		return errors.Join(err, withdrawErr)
 	})
 }
 

@@ -125,6 +125,7 @@ func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err erro
 		return err
 	}
 	n.onStop(n.folder.lock.Unlock)
+	n.closeFolders()
 	if err := n.folder.room(1); err != nil {
 		return err
 	}
@@ -152,6 +153,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 			return nil, err
 		}
 		n.onStop(n.nats.stop)
+		n.admitOwnerToBus()
 		go n.nats.watchWrites(n.folder)
 	}
 	conn, err := n.connect(logAccount)

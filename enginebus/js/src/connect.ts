@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
-import { connect, type NodeConnectionOptions } from "@nats-io/transport-node";
+import { AuthorizationError, connect, type NodeConnectionOptions, tokenAuthenticator } from "@nats-io/transport-node";
+import { findOwnerToken } from "./owner.ts";
 import type { Link } from "./wire.ts";
 
 /** Connects to the bus, or fails at once. An open connection comes back by itself for ever. */
@@ -13,17 +14,37 @@ export async function dial(id: string, address: string | undefined, extra: NodeC
     ...(PIPELINE_BUS_TLS_NAME && { servername: PIPELINE_BUS_TLS_NAME }),
   };
   const inboxPrefix = `_INBOX.${id}`;
+  const hasCredentials = user || pass || extra?.user || extra?.token || extra?.authenticator || extra?.reconnectToServer;
+  const ownerTokens = (): string => urls.map((url) => findOwnerToken(url.host)?.token).join();
+  const before = ownerTokens();
   const connection = await connect({
-    servers: urls.map((url) => url.host),
+    servers: urls.map((url) => (!hasCredentials && !secure && findOwnerToken(url.host)?.address) || url.host),
     name: id,
     ...(pass ? { user, pass } : user && { token: user }),
+    ...(!hasCredentials && asOwner()),
     ...(secure && { tls }),
     maxReconnectAttempts: -1,
     reconnectTimeWait: 250,
     ...extra,
     inboxPrefix,
+  }).catch((error: unknown) => {
+    const tooEarly = error instanceof AuthorizationError && ownerTokens() !== before;
+    throw tooEarly ? new Error("the gateway has only just started") : error;
   });
   return { connection, inboxPrefix };
+}
+
+/** Offers the token in the data folder to that folder's gateway alone. It is read before each dial, since each start has its own. */
+function asOwner(): NodeConnectionOptions {
+  let token = "";
+  return {
+    reconnectToServer([next]) {
+      const found = next && findOwnerToken(next.listen);
+      token = found && found.address === next.listen ? found.token : ""; // a name may lead to another address
+      return null;
+    },
+    authenticator: tokenAuthenticator(() => token),
+  };
 }
 
 function parse(address: string): URL {

@@ -99,7 +99,11 @@ async function reach(id: string, options: Options, signal: AbortSignal, logger: 
     try {
       return await dial(id, options.url, options.nats);
     } catch (error) {
-      if (error instanceof AuthorizationError) throw new Error("the bus refuses the plugin's credentials", { cause: error });
+      if (error instanceof AuthorizationError) {
+        const remedy = `set PIPELINE_BUS_URL to the URL that \`pipeline plugins install ${id}\` gives`;
+        const exception = "Only the user who runs a gateway with no token needs none, with its data folder in PIPELINE_DATA";
+        throw new Error(`the bus refuses the plugin's credentials: ${remedy}. ${exception}`, { cause: error });
+      }
       if (error instanceof TypeError) throw error;
       if (said !== String(error)) logger.warn(`waiting for the bus: ${error}`);
       said = String(error);

@@ -74,7 +74,7 @@ function askForToken() {
     pages.clear();
     const input = h("input", { type: "password", required: "required", autocomplete: "off", "aria-label": "Token" });
     const refused = token.get() !== "" && h("p", { class: "notice bad", role: "alert" }, "The gateway does not know that token.");
-    const why = h("p", "faint", "It is kept in this tab until you close it.");
+    const why = h("p", "faint", "If it has none configured, its own is in tokens/http.json in its data folder. It is kept in this tab until you close it.");
     token.set("");
     signOut.hidden = tenantForm.hidden = true;
     document.body.dataset.page = "token";
@@ -92,6 +92,14 @@ function restart(withToken) {
     draw();
     request("slots").then(() => tenantForm.removeAttribute("hidden"), () => { });
 }
+function takeLinkedToken() {
+    const linked = new URLSearchParams(location.hash.slice(1)).get("token");
+    if (!linked)
+        return false;
+    token.set(linked);
+    history.replaceState(null, "", link({}));
+    return true;
+}
 function shortcut(event) {
     if (event.key !== "/" || event.target instanceof HTMLInputElement)
         return;
@@ -100,7 +108,8 @@ function shortcut(event) {
 }
 const brand = h("span", "brand", h("img", { src: "inspector/icon.svg", alt: " ", width: 20, height: 20 }), "Turnpipe");
 fill(document.body, h("header", "top", brand, nav, tenantForm, signOut), side, main);
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => (takeLinkedToken() ? restart(token.get()) : draw()));
 addEventListener("unauthorized", askForToken);
 addEventListener("keydown", shortcut);
+takeLinkedToken();
 restart(token.get());

@@ -93,7 +93,11 @@ function askForToken(): void {
   pages.clear();
   const input = h("input", { type: "password", required: "required", autocomplete: "off", "aria-label": "Token" });
   const refused = token.get() !== "" && h("p", { class: "notice bad", role: "alert" }, "The gateway does not know that token.");
-  const why = h("p", "faint", "It is kept in this tab until you close it.");
+  const why = h(
+    "p",
+    "faint",
+    "If it has none configured, its own is in tokens/http.json in its data folder. It is kept in this tab until you close it.",
+  );
   token.set("");
   signOut.hidden = tenantForm.hidden = true;
   document.body.dataset.page = "token";
@@ -128,6 +132,15 @@ function restart(withToken: string): void {
   );
 }
 
+/** The gateway's link may hold a token, which must not stay in the address to be shared with it. */
+function takeLinkedToken(): boolean {
+  const linked = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!linked) return false;
+  token.set(linked);
+  history.replaceState(null, "", link({}));
+  return true;
+}
+
 function shortcut(event: KeyboardEvent): void {
   if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
   event.preventDefault();
@@ -136,7 +149,8 @@ function shortcut(event: KeyboardEvent): void {
 
 const brand = h("span", "brand", h("img", { src: "inspector/icon.svg", alt: " ", width: 20, height: 20 }), "Turnpipe");
 fill(document.body, h("header", "top", brand, nav, tenantForm, signOut), side, main);
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => (takeLinkedToken() ? restart(token.get()) : draw()));
 addEventListener("unauthorized", askForToken);
 addEventListener("keydown", shortcut);
+takeLinkedToken();
 restart(token.get());

@@ -90,6 +90,13 @@ test("markup stays text, and the page follows a session live", async (t) => {
   await sees(page, ".empty", "No such session");
 });
 
+test("it takes a token from its link, and leaves it out of the address", async (t) => {
+  await guarded.say("linked", "Hello", client);
+  const page = await open(t, browser, guarded, { session: "linked", token: client });
+  await sees(page, ".message", "Hello");
+  assert.equal(new URL(page.url()).hash, "#session=linked");
+});
+
 test("it asks for a token, and shows what that allows", async (t) => {
   await guarded.say("theirs", "Hello", client);
   const page = await open(t, browser, guarded, { session: "theirs" });

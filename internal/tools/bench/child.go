@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -58,7 +59,7 @@ func (r *run) launch(data string, env []string, flags ...string) (*child, error)
 	if r.Profiles != "" {
 		args = append(args, "--cpu-profile", filepath.Join(r.Profiles, r.name+"-"+data+".pprof"))
 	}
-	return r.start(env, append(args, flags...)...)
+	return r.start(append(env, "PIPELINE_TOKEN="+token), append(args, flags...)...)
 }
 
 // gateway is launch, and waits until it is ready.
@@ -90,7 +91,7 @@ func (c *child) ready(ctx context.Context) error {
 		if match == nil {
 			return false
 		}
-		c.url, c.busURL = string(match[1]), string(busLine.Find(said))
+		c.url, c.busURL = string(match[1]), "nats://"+token+"@"+string(bytes.TrimPrefix(busLine.Find(said), []byte("nats://")))
 		_, err := c.ask(ctx, "GET", "/readyz", "")
 		return err == nil
 	})

@@ -13,6 +13,9 @@ import (
 
 const sessionHeader = "X-Session-Key"
 
+// token is that of the gateways which are measured, so that they admit the benchmark on any system.
+var token = rand.Text()
+
 var client = &http.Client{
 	Transport: &http.Transport{MaxIdleConnsPerHost: openStreams, DisableCompression: true},
 	Timeout:   5 * time.Minute,
@@ -69,6 +72,7 @@ func (c *conversation) turn(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	req.Header = http.Header{"Content-Type": {"application/json"}, sessionHeader: {c.key}, "Idempotency-Key": {strconv.Itoa(c.length)}}
+	req.Header.Set("Authorization", "Bearer "+token)
 
 	began := time.Now()
 	resp, err := client.Do(req)

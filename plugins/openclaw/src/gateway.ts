@@ -1,3 +1,5 @@
+import { findOwnerToken, sendAsOwner } from "./owner.ts";
+
 interface Problem {
   message?: string;
   code?: string;
@@ -53,8 +55,9 @@ export class Gateway {
   }
 
   async #sendTo<T>(url: string, body: object | undefined, signal: AbortSignal): Promise<T> {
-    const request = body ? { method: "POST", body: JSON.stringify(body) } : {};
-    const response = await fetch(url, { ...request, headers: this.#headers, signal, redirect: "error" });
+    const call = { method: body ? "POST" : "GET", body: body ? JSON.stringify(body) : null, headers: this.#headers, signal };
+    const owner = this.#headers.authorization ? undefined : findOwnerToken(new URL(url));
+    const response = await (owner ? sendAsOwner(owner, new URL(url), call) : fetch(url, { ...call, redirect: "error" }));
     if (response.ok) return (await response.json()) as T;
     const { error } = (await response.json().catch(() => ({}))) as { error?: Problem };
     const message = `the gateway answered ${response.status}: ${error?.message ?? response.statusText}`;
