@@ -23,6 +23,10 @@ const (
 	minChunkTokens = 64
 )
 
+// A compaction cannot end inside a tool round. After twice maxCalls it skips to the round's
+// last result, which skippedResults goes before.
+const skippedResults = "[Many tool results were skipped here. Say in the summary that they were not read.]\n"
+
 var (
 	// ErrNothingToDo means that the history is too short to gain from a summary.
 	ErrNothingToDo = errors.New("there is too little history to summarise")
@@ -93,6 +97,12 @@ func (s Summariser) fold(ctx context.Context, job Job, entries []engine.Entry) (
 		// A summary that a larger model wrote must still leave room for history.
 		carried := tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, text))
 		q := newQuestion(system, transcript.Excerpt(carried, s.Window*2/5, tokens.Message).Summary)
+		if calls >= 2*maxCalls && at.offset == 0 && !transcript.CanCut(entries, at.entry+1) {
+			for !transcript.CanCut(entries, at.entry+1) {
+				at.entry++
+			}
+			q.Before += skippedResults
+		}
 		// Models count differently, so a tenth of the window is left unused.
 		room := min(most, s.Window*9/10-replyRoom-tokens.Text(q.System+q.Before+q.After))
 		if room < minChunkTokens {
@@ -128,15 +138,22 @@ var (
 // withoutReasoning drops the reasoning that some models put before their answer. Where a chat template
 // has opened it, the reply has only its end. Inside a line of the answer, such a tag is only quoted.
 func withoutReasoning(answer string) string {
-	answer = strings.TrimSpace(answer)
-	opened, end := reasoningStart.MatchString(answer), reasoningEnd.FindStringIndex(answer)
-	switch {
-	case opened && end == nil:
-		return ""
-	case opened, end != nil && (strings.HasPrefix(answer[end[1]:]+"\n", "\n") || strings.HasSuffix("\n"+answer[:end[0]], "\n")):
-		return withoutReasoning(answer[end[1]:])
+	for {
+		answer = strings.TrimSpace(answer)
+		opened, end := reasoningStart.MatchString(answer), reasoningEnd.FindStringIndex(answer)
+		switch {
+		case opened && end == nil:
+			return ""
+		case end == nil:
+			return answer
+		}
+		before, after := answer[:end[0]], answer[end[1]:]
+		startsLine, endsLine := before == "" || strings.HasSuffix(before, "\n"), after == "" || strings.HasPrefix(after, "\n")
+		if !opened && !startsLine && !endsLine {
+			return answer
+		}
+		answer = after
 	}
-	return answer
 }
 
 const latestRequestHeading = "\n\nThe user's latest request in this part, word for word:\n"

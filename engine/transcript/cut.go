@@ -53,14 +53,19 @@ func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
 	if e.Tokens-limit < limit || textBytes < e.Size() {
 		keepBytes = min(textBytes, limit*maxBytesPerToken) // dropping images or reasoning may be enough
 	}
-	for {
-		cut := count.made(shorten(e.Message, keepBytes))
+	var cut engine.Entry
+	for tries := 1; ; tries++ {
+		if m := shorten(e.Message, keepBytes); tries == 1 || !m.Equal(cut.Message) {
+			cut = count.made(m)
+		}
 		cut.Pinned = e.Pinned
 		switch {
 		case cut.Tokens <= limit:
 			return cut
 		case keepBytes > 0:
 			keepBytes = int(int64(keepBytes) * int64(limit) / int64(cut.Tokens) * 15 / 16)
+			// Where most of a message cannot be cut, each miss is small, and hundreds could follow.
+			keepBytes >>= max(0, tries-gentleTries)
 		case cut.Tokens < e.Tokens:
 			return cut
 		default:
@@ -69,8 +74,12 @@ func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
 	}
 }
 
-// maxBytesPerToken is more than ordinary text reaches.
-const maxBytesPerToken = 8
+const (
+	// maxBytesPerToken is more than ordinary text reaches.
+	maxBytesPerToken = 8
+	// gentleTries are enough for an ordinary message.
+	gentleTries = 8
+)
 
 // shorten shares keepBytes among the parts of m that are longer than their share.
 func shorten(m engine.Message, keepBytes int) engine.Message {

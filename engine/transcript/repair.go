@@ -6,7 +6,6 @@ package transcript
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -34,9 +33,10 @@ func Repair(entries []engine.Entry, count Counter) (repaired []engine.Entry, cha
 		return entries, 0
 	}
 	repaired = make([]engine.Entry, 0, len(entries)+1)
-	var waiting []engine.Block
+	var current round
 	var strays []engine.Entry
 	closeRound := func() {
+		waiting := current.waiting()
 		for _, call := range waiting {
 			result := engine.NewMessage(engine.RoleToolResult, missingResult)
 			result.ToolCallID, result.IsError = call.ID, true
@@ -44,7 +44,7 @@ func Repair(entries []engine.Entry, count Counter) (repaired []engine.Entry, cha
 		}
 		repaired = append(repaired, strays...)
 		changes += len(waiting) + len(strays)
-		waiting, strays = nil, nil
+		current, strays = round{}, nil
 	}
 	for _, e := range entries {
 		switch {
@@ -52,11 +52,11 @@ func Repair(entries []engine.Entry, count Counter) (repaired []engine.Entry, cha
 			changes++
 		case e.Role != engine.RoleToolResult:
 			closeRound()
-			repaired, waiting = append(repaired, e), e.ToolCalls()
-			if e.Role != engine.RoleAssistant {
-				waiting = nil
+			repaired = append(repaired, e)
+			if e.Role == engine.RoleAssistant {
+				current = round{calls: e.ToolCalls()}
 			}
-		case answer(&waiting, e.ToolCallID):
+		case current.answer(e.ToolCallID):
 			repaired = append(repaired, e)
 		default:
 			quoted := count.made(quoteStray(e.Message))
@@ -66,18 +66,6 @@ func Repair(entries []engine.Entry, count Counter) (repaired []engine.Entry, cha
 	}
 	closeRound()
 	return repaired, changes
-}
-
-// answer takes the call with that id off the waiting list, if it is there.
-func answer(waiting *[]engine.Block, id string) bool {
-	i := slices.IndexFunc(*waiting, func(call engine.Block) bool { return call.ID == id })
-	switch {
-	case i == 0:
-		*waiting = (*waiting)[1:]
-	case i > 0:
-		*waiting = slices.Delete(*waiting, i, i+1)
-	}
-	return i >= 0
 }
 
 func quoteStray(result engine.Message) engine.Message {
@@ -121,24 +109,24 @@ func sendable(m *engine.Message) bool {
 // as history: each tool call must be answered right after it, and each result
 // must have its call.
 func Validate(entries []engine.Entry) error {
-	var waiting []engine.Block
+	var current round
 	for i := range entries {
 		e := &entries[i]
 		switch {
 		case !sendable(&e.Message):
 			return fmt.Errorf("message %d (role %q) has nothing that a model can be sent", i, e.Role)
 		case e.Role == engine.RoleToolResult:
-			if !answer(&waiting, e.ToolCallID) {
+			if !current.answer(e.ToolCallID) {
 				return fmt.Errorf("message %d is the result of tool call %q, but that call does not come right before it", i, e.ToolCallID)
 			}
-		case len(waiting) > 0:
-			return fmt.Errorf("tool call %q has no result before message %d", waiting[0].ID, i)
+		case current.open():
+			return fmt.Errorf("tool call %q has no result before message %d", current.waiting()[0].ID, i)
 		case e.Role == engine.RoleAssistant:
-			waiting = e.ToolCalls()
+			current = round{calls: e.ToolCalls()}
 		}
 	}
-	if len(waiting) > 0 {
-		return fmt.Errorf("tool call %q has no result", waiting[0].ID)
+	if current.open() {
+		return fmt.Errorf("tool call %q has no result", current.waiting()[0].ID)
 	}
 	return nil
 }

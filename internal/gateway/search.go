@@ -53,8 +53,12 @@ func (g *Gateway) search(w http.ResponseWriter, r *http.Request, name turn.Name)
 	if err != nil {
 		return err
 	}
+	all, err := recall.Find(r.Context(), entries, query, limit)
+	if err != nil {
+		return err
+	}
 	page := newPage[Match]()
-	for _, found := range recall.Find(entries, query, limit) {
+	for _, found := range all {
 		e := &entries[found.Position]
 		page.Data = append(page.Data, Match{e.ID, found.Position, e.Role, e.Name, e.Timestamp, found.Score, found.Text})
 	}

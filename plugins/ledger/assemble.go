@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ func (l *ledger) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 	var recent []engine.Entry
 	err := l.db.View(ifStored(p.SessionID, func(b book) (err error) {
 		notes, _ = b.latestNotes()
-		recent, err = b.tail(p.TokenBudget)
+		recent, err = b.tail(ctx, p.TokenBudget)
 		return err
 	}))
 	if err != nil {
@@ -28,27 +29,32 @@ func (l *ledger) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 	}
 	// Pins change without the cursor's notice, so they come from the host's context.
 	pinned := slices.DeleteFunc(p.Messages, func(e engine.Entry) bool { return !e.Pinned || !transcript.Sendable(e.Message) })
-	recent, _ = transcript.Repair(recent, tokens.Message)
-	if notes != "" || engine.TotalTokens(recent) > p.TokenBudget {
-		reserved := min(preface(notes, pinned, nil).Tokens, p.TokenBudget/2)
+	overflows := engine.TotalTokens(recent) > p.TokenBudget
+	// What cannot fit goes first, since a repair counts what it adds.
+	recent, _ = transcript.Repair(recent[transcript.Recent(recent, p.TokenBudget):], tokens.Message)
+	if notes != "" || overflows || engine.TotalTokens(recent) > p.TokenBudget {
+		reserved := min(preface(notes, pinned, nil, p.TokenBudget).Tokens, p.TokenBudget/2)
 		recent = recent[transcript.Recent(recent, p.TokenBudget-reserved):]
 	}
 	room := p.TokenBudget - engine.TotalTokens(recent)
-	if first := transcript.Excerpt(preface(notes, pinned, recent), room, tokens.Message); first.Summary != "" && first.Tokens <= room {
+	if first := transcript.Excerpt(preface(notes, pinned, recent, p.TokenBudget), room, tokens.Message); first.Summary != "" && first.Tokens <= room {
 		recent = slices.Insert(recent, 0, first)
 	}
 	return engine.AssembleResult{Messages: recent, EstimatedTokens: engine.TotalTokens(recent)}, nil
 }
 
 // preface is the notes, and a quotation of each pinned entry that is not shown.
-func preface(notes string, pinned, shown []engine.Entry) engine.Entry {
-	parts := []string{notes}
+func preface(notes string, pinned, shown []engine.Entry, budget int) engine.Entry {
+	parts, isShown := []string{notes}, map[string]bool{}
+	for _, e := range shown {
+		isShown[e.ID] = true
+	}
 	for _, pin := range pinned {
-		if !slices.ContainsFunc(shown, func(e engine.Entry) bool { return e.ID == pin.ID }) {
+		if !isShown[pin.ID] {
 			parts = append(parts, transcript.Quote(pin.Message))
 		}
 	}
-	text := strings.TrimSpace(strings.Join(parts, "\n"))
+	text := transcript.Clip(strings.TrimSpace(strings.Join(parts, "\n")), budget*maxBytesPerToken)
 	if text == "" {
 		return engine.Entry{}
 	}
@@ -57,11 +63,11 @@ func preface(notes string, pinned, shown []engine.Entry) engine.Entry {
 
 // tail returns the entries after the notes. It reads back no further than the first
 // whole tool round past budget, however long the session is.
-func (b book) tail(budget int) (entries []engine.Entry, err error) {
+func (b book) tail(ctx context.Context, budget int) (entries []engine.Entry, err error) {
 	_, covered := b.latestNotes()
 	for position := b.length() - 1; position >= covered; position-- {
 		e, err := b.entry(position)
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		entries = append(entries, e)

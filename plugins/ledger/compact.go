@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -21,7 +22,7 @@ func (l *ledger) Maintain(ctx context.Context, p engine.MaintainParams) (engine.
 	if p.RuntimeContext != nil && p.RuntimeContext.TokenBudget > 0 {
 		budget = p.RuntimeContext.TokenBudget
 	}
-	_, loose, err := l.size(p.SessionID)
+	_, loose, err := l.size(ctx, p.SessionID)
 	if err != nil || loose <= budget*3/4 {
 		return engine.MaintainResult{}, err
 	}
@@ -38,7 +39,7 @@ func (l *ledger) Compact(ctx context.Context, p engine.CompactParams) (engine.Co
 	if _, err := l.catchUp(ctx, p.Call); err != nil {
 		return engine.CompactResult{}, err
 	}
-	notes, loose, err := l.size(p.SessionID)
+	notes, loose, err := l.size(ctx, p.SessionID)
 	if err != nil {
 		return engine.CompactResult{}, err
 	}
@@ -58,7 +59,7 @@ func (l *ledger) Compact(ctx context.Context, p engine.CompactParams) (engine.Co
 	case spans == 0:
 		return engine.CompactResult{OK: true, Reason: "there is nothing to add to the notes"}, nil
 	}
-	notes, loose, err = l.size(p.SessionID)
+	notes, loose, err = l.size(ctx, p.SessionID)
 	return engine.CompactResult{OK: true, Compacted: true, Result: &engine.Compaction{TokensBefore: before, TokensAfter: notes + loose}}, err
 }
 
@@ -69,13 +70,13 @@ func passing(err error) bool {
 }
 
 // size counts the tokens of the notes, and of the entries after them.
-func (l *ledger) size(sessionID string) (notes, loose int, err error) {
+func (l *ledger) size(ctx context.Context, sessionID string) (notes, loose int, err error) {
 	err = l.db.View(ifStored(sessionID, func(b book) error {
 		text, covered := b.latestNotes()
 		notes = tokens.Text(text)
 		for position := covered; position < b.length(); position++ {
 			e, err := b.entry(position)
-			if err != nil {
+			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
 			loose += e.Tokens

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,6 +16,8 @@ const (
 	spanTokens  = 4000
 	entryTokens = 2000
 	notesTokens = 800
+	// maxBytesPerToken is more than ordinary text reaches.
+	maxBytesPerToken = 8
 	// maxSpans bounds one run. The next goes on from there.
 	maxSpans = 64
 
@@ -38,7 +41,7 @@ func (l *ledger) roll(ctx context.Context, call engine.Call, keep int, focus str
 	for range maxSpans {
 		var next span
 		err := l.db.View(ifStored(call.SessionID, func(b book) (err error) {
-			next, err = b.nextSpan(keep)
+			next, err = b.nextSpan(ctx, keep)
 			return err
 		}))
 		if err != nil || len(next.entries) == 0 {
@@ -67,17 +70,17 @@ func (l *ledger) roll(ctx context.Context, call engine.Call, keep int, focus str
 }
 
 // nextSpan never ends between a tool call and its result.
-func (b book) nextSpan(keep int) (span, error) {
+func (b book) nextSpan(ctx context.Context, keep int) (span, error) {
 	s := span{truncations: b.root.Sequence()}
 	s.notes, s.from = b.latestNotes()
-	tail, err := b.tail(keep)
+	tail, err := b.tail(ctx, keep)
 	if err != nil || engine.TotalTokens(tail) <= keep {
 		return s, err
 	}
 	end := b.length() - len(tail) + transcript.Recent(tail, keep)
 	for position, room := s.from, spanTokens; position < end; position++ {
 		e, err := b.entry(position)
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return s, err
 		}
 		if room <= 0 && e.Role != engine.RoleToolResult {
@@ -91,9 +94,16 @@ func (b book) nextSpan(keep int) (span, error) {
 func (s span) summarise(ctx context.Context, rt engine.Runtime, focus string) (string, error) {
 	var material strings.Builder
 	fmt.Fprintf(&material, "<earlier-summary>\n%s\n</earlier-summary>\n<conversation>\n", transcript.Disarm(s.notes))
+	room := 2 * spanTokens // a span ends after a whole tool round, which can be of any length
 	for _, e := range s.entries {
+		if room <= 0 {
+			material.WriteString("[Further tool results were left out.]\n")
+			break
+		}
 		if transcript.Sendable(e.Message) { // what is kept from the model stays out of the notes too
-			material.WriteString(transcript.Quote(transcript.Excerpt(e, entryTokens, tokens.Message).Message))
+			e = transcript.Excerpt(e, entryTokens, tokens.Message)
+			material.WriteString(transcript.Clip(transcript.Quote(e.Message), entryTokens*maxBytesPerToken))
+			room -= min(e.Tokens, entryTokens)
 		}
 	}
 	material.WriteString("</conversation>")

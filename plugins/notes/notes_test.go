@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 	"unicode/utf16"
 
@@ -162,4 +163,17 @@ func FuzzAPassageStartsOnTheLineThatItCites(f *testing.F) {
 			require.Contains(t, lines[p.line-1], first)
 		}
 	})
+}
+
+func TestTinyPassagesUnderLongHeadingsAreBounded(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for level := range 6 {
+		text.WriteString(strings.Repeat("#", level+1) + " " + strings.Repeat("x", 200) + "\n")
+	}
+	text.WriteString(strings.Repeat("a\n\n", 100_000))
+	var s shelf
+	s.read(fstest.MapFS{"a.md": {Data: []byte(text.String())}}, []file{{name: "a.md"}})
+	require.ErrorContains(t, s.unread, "from a.md on")
+	assert.Less(t, len(s.catalogue.Load().passages), 60_000)
 }

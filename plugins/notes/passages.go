@@ -52,7 +52,9 @@ func passagesOf(name, text string) (passages []passage) {
 	var titles [6]string
 	open, hasBody := "", false
 	end := func() {
-		next.context = strings.TrimSuffix(name, path.Ext(name)) + " " + strings.Join(titles[:], "")
+		if next.context == "" {
+			next.context = strings.TrimSuffix(name, path.Ext(name)) + " " + strings.Join(titles[:], "")
+		}
 		for piece := range search.Split(next.text, passageBytes) {
 			if text := strings.TrimSpace(piece); text != "" {
 				indent, _, _ := strings.Cut(piece, text)
@@ -73,6 +75,7 @@ func passagesOf(name, text string) (passages []passage) {
 			level := strings.IndexAny(line, " \t")
 			titles[level-1] = line[:min(len(line), titleBytes)]
 			clear(titles[level:])
+			next.context = ""
 		}
 		if next.text == "" {
 			next.line = number

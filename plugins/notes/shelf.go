@@ -26,6 +26,9 @@ const (
 	maxNames     = 20_000
 	maxFileBytes = 1 << 20
 	maxBytes     = 16 << 20
+	// Each passage is indexed with its headings, so tiny ones can come to far more than their
+	// files. Each also counts as passageCost bytes.
+	maxIndexedBytes, passageCost = 4 * maxBytes, 64
 	// lookShare keeps a large folder from being looked through for more than a twentieth of the time.
 	lookShare = 20
 	quickLook = 2 * time.Millisecond
@@ -78,7 +81,7 @@ func (s *shelf) search(ctx context.Context, query string, limit int) (hits []eng
 }
 
 // look refreshes the shelf if that is due. It waits only so long, since a missed deadline
-// would quarantine the plugin for every tenant. The work then goes on without it.
+// would quarantine the plugin. The work then goes on without it.
 func (s *shelf) look(ctx context.Context) {
 	patience := maxWait
 	if deadline, set := ctx.Deadline(); set {
@@ -121,15 +124,21 @@ func (s *shelf) refresh(start time.Time) (took time.Duration) {
 func (s *shelf) read(folder fs.FS, files []file) {
 	var c catalogue
 	s.files, s.unread = files, nil
+	defer s.catalogue.Store(&c)
+	room := maxIndexedBytes
 	for _, f := range files {
 		text, err := fs.ReadFile(folder, f.name)
 		s.unread = cmp.Or(s.unread, err)
 		for _, p := range passagesOf(f.name, decode(text)) {
+			room -= passageCost + len(p.context) + len(p.text)
+			if room < 0 {
+				s.unread = fmt.Errorf("from %s on, the passages and their headings have more than %d bytes", f.name, maxIndexedBytes)
+				return
+			}
 			c.index.Add(p.context + "\n" + p.text)
 			c.passages = append(c.passages, p)
 		}
 	}
-	s.catalogue.Store(&c)
 }
 
 // list returns the Markdown files, and the first reason why it left any out.

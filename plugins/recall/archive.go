@@ -28,7 +28,8 @@ type archive struct {
 	// places maps an entry's id to its position.
 	places   map[string]int
 	passages []passage
-	words    search.Index
+	// words has a document for each of the first passages. The others are not found yet.
+	words search.Index
 	// speakers lists who has said anything. A passage refers to one by its place.
 	speakers []speaker
 	bytes    int
@@ -42,6 +43,9 @@ type record struct {
 	// tokens is the host's count, and request says that it is the user's.
 	tokens  int
 	request bool
+	// spokenTokens is the size of text, and isJSON says that it has JSON's escapes.
+	spokenTokens int
+	isJSON       bool
 }
 
 type speaker struct {
@@ -71,12 +75,14 @@ func (a *archive) text(p *passage) string { return a.entries[p.entry].text[p.sta
 
 func (a *archive) size() int { return a.bytes + a.words.Bytes() }
 
-// add appends the transcript's next entry. It copies the text, since an entry's strings
-// are parts of a whole page.
+// add appends the transcript's next entry, and leaves its words to [archive.index]. It copies
+// the text, since an entry's strings are parts of a whole page.
 func (a *archive) add(e engine.Entry) {
 	r := record{id: strings.Clone(e.ID), first: len(a.passages)}
 	if transcript.Sendable(e.Message) {
 		r.text, r.tokens, r.request = strings.Clone(spoken(e.Message)), e.Tokens, e.Role == engine.RoleUser
+		r.spokenTokens = textTokens(e, r.text)
+		r.isJSON = slices.ContainsFunc(e.Content, isCall) || e.Role == engine.RoleToolResult && r.text != "" && strings.ContainsAny(r.text[:1], `{["`)
 	}
 	if a.places == nil {
 		a.places = map[string]int{}
@@ -86,42 +92,62 @@ func (a *archive) add(e engine.Entry) {
 		return
 	}
 	p := passage{entry: int32(len(a.entries) - 1), speaker: a.speakerOf(e.Message), minute: minuteOf(e.Timestamp)}
-	limit, whole := pieceBytes, textTokens(e, r.text)
+	limit := pieceBytes
 	if len(r.text) <= wholeBytes {
 		limit = wholeBytes
 	}
-	isJSON := len(e.ToolCalls()) > 0 || e.Role == engine.RoleToolResult && strings.ContainsAny(r.text[:1], `{["`)
 	for piece := range search.Split(r.text, limit) {
 		p.start, p.end, p.stretch = p.end, p.end+int32(len(piece)), a.stretchOf(p)
-		p.tokens, p.framed = int32((whole*len(piece)+len(r.text)-1)/len(r.text)), len(piece) < len(r.text) || needsFence(piece)
-		if isJSON {
-			piece = search.Unescape(piece)
-		}
-		p.prior = priorOf(piece, a.words.Add(piece), whole)
+		p.tokens, p.framed = int32((r.spokenTokens*len(piece)+len(r.text)-1)/len(r.text)), len(piece) < len(r.text) || needsFence(piece)
 		a.passages = append(a.passages, p)
 	}
 }
 
+// index makes the next passages findable, and reports whether any are left. It takes some
+// milliseconds whatever the messages' sizes, so that its caller can stop in time.
+func (a *archive) index() (more bool) {
+	const batch = 256
+	for end := min(len(a.passages), a.words.Len()+batch); a.words.Len() < end; {
+		p := &a.passages[a.words.Len()]
+		r, text := &a.entries[p.entry], a.text(p)
+		if r.isJSON {
+			text = search.Unescape(text)
+		}
+		p.prior = priorOf(text, a.words.Add(text), r.spokenTokens)
+	}
+	return !a.indexed()
+}
+
+func (a *archive) indexed() bool { return a.words.Len() == len(a.passages) }
+
 // size allows for the record's passages.
 func (r record) size() int { return 200 + len(r.text) + len(r.text)/8 }
+
+func isCall(b engine.Block) bool { return b.Type == engine.BlockToolCall }
 
 // spoken returns the text that an entry can be recalled by. Reasoning is left out.
 func spoken(m engine.Message) string {
 	lines := []string{m.Text()}
-	for _, call := range m.ToolCalls() {
-		lines = append(lines, "[calls "+call.Name+" with "+string(call.Arguments)+"]")
+	for _, b := range m.Content {
+		if isCall(b) {
+			lines = append(lines, "[calls "+b.Name+" with "+string(b.Arguments)+"]")
+		}
 	}
 	return strings.TrimLeft(strings.Join(lines, "\n"), "\n")
 }
 
 // textTokens works from the host's count where it can, since counting would be most of
-// what indexing costs.
+// what indexing costs. Otherwise a long text is taken to be as dense as its start.
 func textTokens(e engine.Entry, text string) int {
-	if len(e.Content) != 1 || e.Content[0].Type != engine.BlockText || e.Tokens == 0 {
+	const sampleBytes = 16 << 10
+	if len(e.Content) == 1 && e.Content[0].Type == engine.BlockText && e.Tokens > 0 && e.Size()-len(text) < sampleBytes {
+		e.Content = nil
+		return max(1, e.Tokens-tokens.Message(e.Message))
+	}
+	if len(text) <= sampleBytes {
 		return tokens.Text(text)
 	}
-	e.Content = nil
-	return max(1, e.Tokens-tokens.Message(e.Message))
+	return int(int64(tokens.Text(text[:sampleBytes])) * int64(len(text)) / sampleBytes)
 }
 
 func (a *archive) speakerOf(m engine.Message) int32 {

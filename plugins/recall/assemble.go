@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/engine/transcript"
+	"github.com/turnpipe/turnpipe/plugins/internal/search"
 )
 
 const (
@@ -17,8 +17,6 @@ const (
 	recalledTokens = 3500
 	// Less than minNoteTokens would hold only the notes' heading.
 	minNoteTokens, maxNoteTokens = 50, 1000
-	// maxCatchUp is how long a turn waits for an index. It then goes on with the part there is.
-	maxCatchUp = 3 * time.Second
 )
 
 // windowShare is the part of a budget that is for the summary and the recent messages.
@@ -56,11 +54,15 @@ func (c recollection) serves(after string, p engine.AssembleParams) bool {
 func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.AssembleResult, error) {
 	s := r.sessions.open(p.SessionID)
 	defer r.sessions.close(s)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.hurry(ctx, p.Runtime); err != nil {
+	switch checked, err := s.hurry(ctx, p.Runtime); {
+	case err != nil:
 		return engine.AssembleResult{}, err
+	case checked:
+		defer s.unlock()
+	default:
+		s = newSession(p.SessionID) // the turn goes on without passages
 	}
+	p.Prompt = strings.Clone(search.Shorten(p.Prompt)) // it is kept for the turn's later steps
 	h := split(p.Messages)
 	w, fits := s.again(h, p)
 	if !fits {
@@ -73,20 +75,6 @@ func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 	}
 	messages = messages[transcript.Recent(messages, p.TokenBudget):] // for a budget too small even for excerpts
 	return engine.AssembleResult{Messages: messages, EstimatedTokens: engine.TotalTokens(messages)}, nil
-}
-
-// hurry brings the archive as far as a turn can wait for. The caller holds mu.
-func (s *session) hurry(ctx context.Context, rt engine.Runtime) error {
-	patience := maxCatchUp
-	if deadline, set := ctx.Deadline(); set {
-		patience = min(patience, time.Until(deadline)/2)
-	}
-	for start := time.Now(); ; {
-		// Even a partial archive has to have been checked against the transcript.
-		if page, err := s.follow(ctx, rt, false); err != nil || !page.More || time.Since(start) > patience {
-			return err
-		}
-	}
 }
 
 // again returns the window for a later step, for as long as it can give way to the turn's passages.
@@ -171,7 +159,7 @@ func (s *session) recall(h history, w []engine.Entry, prompt string, start, room
 		first--
 	}
 	if len(h.entries) > 0 && isSlight(prompt) {
-		prompt += "\n" + h.entries[h.latest].Text()
+		prompt += "\n" + search.Shorten(h.entries[h.latest].Text())
 	}
 	text, size := a.choose(prompt, min(start, first), first, room, shown).quote(room)
 	return quotation{text, size, first}
@@ -183,6 +171,6 @@ func searchNotes(ctx context.Context, p engine.AssembleParams, budget int) strin
 	if strings.TrimSpace(p.Prompt) == "" || budget < minNoteTokens {
 		return ""
 	}
-	found, _ := p.Runtime.SearchMemory(ctx, engine.MemoryQuery{Query: shorten(p.Prompt), TokenBudget: budget}) // a turn can do without
+	found, _ := p.Runtime.SearchMemory(ctx, engine.MemoryQuery{Query: p.Prompt, TokenBudget: budget}) // a turn can do without
 	return found.SystemPromptAddition
 }

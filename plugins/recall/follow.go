@@ -3,12 +3,16 @@ package recall
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
 
 // maxMarks bounds the cursors that a session keeps. Old ones are thinned out.
 const maxMarks = 64
+
+// maxCatchUp is how long a turn waits for an index. It then goes on with the part there is.
+const maxCatchUp = 3 * time.Second
 
 // mark is a cursor, with the number of entries before it.
 type mark struct {
@@ -23,9 +27,8 @@ func (s *session) end() (last mark) {
 	return last
 }
 
-// follow reads one page of what the archive lacks. The caller holds mu.
+// follow reads one page of what the archive lacks. The caller holds the lock.
 func (s *session) follow(ctx context.Context, rt engine.Runtime, withSummary bool) (engine.Page, error) {
-	defer func() { s.bytes.Store(int64(s.archive.size())) }()
 	page, err := rt.ReadTranscript(ctx, engine.ReadRequest{Cursor: s.end().cursor, WithSummary: withSummary})
 	if err != nil {
 		return page, err
@@ -74,21 +77,61 @@ func thin(marks []mark) []mark {
 	return slices.Delete(marks, nearest, nearest+1)
 }
 
-// catchUp reads to the transcript's end, and then calls look with the summary in force, if
-// any. It lets go of mu between pages, so that a turn does not wait for all of a long read.
+// catchUp reads and indexes to the transcript's end, and then calls look with the summary in force,
+// if any. It lets go of the lock after each small step, so that a turn does not wait for all of them.
 func (s *session) catchUp(ctx context.Context, rt engine.Runtime, look func(*engine.Compaction)) error {
 	step := func() (more bool, err error) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		page, err := s.follow(ctx, rt, true)
-		if err == nil && !page.More {
-			look(page.Summary)
+		if err := s.lock(ctx); err != nil {
+			return false, err
 		}
-		return page.More, err
+		defer s.unlock()
+		if !s.archive.indexed() {
+			s.archive.index()
+			return true, nil
+		}
+		page, err := s.follow(ctx, rt, true)
+		if err != nil || page.More || s.archive.index() {
+			return true, err
+		}
+		look(page.Summary)
+		return false, nil
 	}
 	for {
 		if more, err := step(); err != nil || !more {
 			return err
+		}
+	}
+}
+
+// hurry locks the session, and brings its archive as far as a turn can wait for. It is false,
+// with the session unlocked, if the archive could not even be checked against the transcript.
+func (s *session) hurry(ctx context.Context, rt engine.Runtime) (checked bool, err error) {
+	waiting := ctx
+	if deadline, set := ctx.Deadline(); set {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	if s.lock(waiting) != nil {
+		return false, ctx.Err()
+	}
+	start := time.Now()
+	patient := func() bool { return waiting.Err() == nil && time.Since(start) < maxCatchUp }
+	for {
+		page, err := s.follow(waiting, rt, false)
+		if err != nil && (waiting.Err() == nil || ctx.Err() != nil) {
+			s.unlock()
+			return false, err
+		}
+		if err != nil && (!checked || page.More) { // the first read or a backing up was cut short
+			s.unlock()
+			return false, nil
+		}
+		checked = true
+		for s.archive.index() && patient() {
+		}
+		if !page.More || !patient() {
+			return true, nil
 		}
 	}
 }

@@ -10,11 +10,8 @@ import (
 	"github.com/turnpipe/turnpipe/plugins/internal/search"
 )
 
-const (
-	// maxQuestionBytes of a prompt are read, half from each end, and its maxTerms rarest terms used.
-	maxQuestionBytes = 4 << 10
-	maxTerms         = 32
-)
+// maxTerms of a prompt are used, the rarest.
+const maxTerms = 32
 
 // question is what a prompt asks of an archive.
 type question struct {
@@ -31,13 +28,6 @@ var pastAnswer = regexp.MustCompile(`(?i)\b(?:did you|you(?: had| have|['’]ve|
 	`your (?:last|earlier|previous|first)|our (?:last|earlier|previous) (?:chat|conversation|discussion))\b|` +
 	`[你您](?:之前|以前|刚才|上次|说过|说的|提到|推荐的|推荐过)|教えてくれた|教えてもらった|言っていた|言ってた`)
 
-func shorten(prompt string) string {
-	if len(prompt) <= maxQuestionBytes {
-		return prompt
-	}
-	return strings.ToValidUTF8(prompt[:maxQuestionBytes/2]+" "+prompt[len(prompt)-maxQuestionBytes/2:], "")
-}
-
 // isSlight is true of a prompt such as "and why is that?", which leans on the one before.
 func isSlight(prompt string) bool {
 	for word := range search.Words(prompt) {
@@ -49,7 +39,7 @@ func isSlight(prompt string) bool {
 }
 
 func (a *archive) read(prompt string) (q question) {
-	prompt = shorten(prompt)
+	prompt = search.Shorten(prompt)
 	words := slices.Collect(search.Words(prompt))
 	q.named, q.ofAnswer = a.namedIn(prompt, words), pastAnswer.MatchString(prompt)
 	// People say each other's names mostly in greetings, so a name is matched by who speaks.

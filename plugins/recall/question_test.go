@@ -59,7 +59,7 @@ func TestWordsBehindJSONEscapesAreFound(t *testing.T) {
 	c.result("a", `{"city": "\u5317\u4eac", "note": "Caf\u00e9"}`)
 	c.say(`It is in C:\temp\notes.`, "Noted.")
 	for query, position := range map[string]int{"heron": 0, "egret": 0, "北京": 1, "café": 1, "temp": 2} {
-		if found := Find(c.entries, query, 1); assert.Len(t, found, 1, query) {
+		if found, err := Find(t.Context(), c.entries, query, 1); assert.NoError(t, err) && assert.Len(t, found, 1, query) {
 			assert.Equal(t, position, found[0].Position, query)
 		}
 	}

@@ -136,18 +136,20 @@ func (s *selection) render() string {
 
 // message joins the leading passages that are of one entry.
 func (s *selection) message(chosen []int) (text string, rest []int) {
+	var out strings.Builder
 	entry, end := s.passages[chosen[0]].entry, int32(0)
 	for ; len(chosen) > 0 && s.passages[chosen[0]].entry == entry; chosen = chosen[1:] {
 		p := &s.passages[chosen[0]]
 		if p.start > end {
-			text += gapMarker
+			out.WriteString(gapMarker)
 		}
-		text, end = text+s.text(p), p.end
+		out.WriteString(s.text(p))
+		end = p.end
 	}
 	if int(end) < len(s.entries[entry].text) {
-		text += gapMarker
+		out.WriteString(gapMarker)
 	}
-	return text, chosen
+	return out.String(), chosen
 }
 
 func needsFence(text string) bool {

@@ -228,7 +228,7 @@ func TestARegenerateCostsOnlyTheEndOfTheIndex(t *testing.T) {
 
 func TestIndexesAreBoundedAndApart(t *testing.T) {
 	t.Parallel()
-	const maxBytes = 1 << 20
+	const maxBytes = 1 << 19
 	e := New(Config{IndexBytes: maxBytes})
 	var talks []*talk
 	for i := range 12 {

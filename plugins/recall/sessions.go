@@ -1,6 +1,7 @@
 package recall
 
 import (
+	"context"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -24,8 +25,8 @@ type session struct {
 	// commits maps an advancement key to the position of its turn's last entry.
 	commits sync.Map
 
-	// mu guards what follows. It is held across a read of the transcript, never a model call.
-	mu      sync.Mutex
+	// locked guards what follows. It is held across a read of the transcript, never a model call.
+	locked  *semaphore.Weighted
 	archive archive
 	marks   []mark
 	shown   recollection
@@ -38,6 +39,17 @@ type session struct {
 	bytes   atomic.Int64
 	charged int
 	used    time.Time
+}
+
+func newSession(id string) *session {
+	return &session{id: id, locked: semaphore.NewWeighted(1), summarising: semaphore.NewWeighted(1)}
+}
+
+func (s *session) lock(ctx context.Context) error { return s.locked.Acquire(ctx, 1) }
+
+func (s *session) unlock() {
+	s.bytes.Store(int64(s.archive.size()))
+	s.locked.Release(1)
 }
 
 // sessions is a cache that is bounded in bytes.
@@ -61,7 +73,7 @@ func (c *sessions) open(id string) *session {
 	defer c.mu.Unlock()
 	s, cached := c.recent.Get(id)
 	if !cached {
-		s = &session{id: id, summarising: semaphore.NewWeighted(1)}
+		s = newSession(id)
 		c.recent.Add(id, s)
 	}
 	s.used = time.Now()

@@ -86,7 +86,7 @@ func (h history) narrow(share, budget int) []engine.Entry {
 	messages = slices.Concat(messages, pinned(h.entries[:start], budget/3))
 	recent := h.entries[start:]
 	if room := max(share, budget/4); engine.TotalTokens(recent) > room {
-		recent = excerpt(recent, room)
+		recent = excerpt(recent, room, budget)
 	}
 	return append(messages, recent...)
 }
@@ -128,20 +128,25 @@ func (h history) briefSummary(room int) []engine.Entry {
 
 // excerpt keeps of a turn its request, its last round, and the rounds before that which fit
 // whole. It shares room among them.
-func excerpt(turn []engine.Entry, room int) []engine.Entry {
+func excerpt(turn []engine.Entry, room, budget int) []engine.Entry {
 	last := len(turn) - 1
 	for last > 1 && turn[last].Role != engine.RoleAssistant {
 		last--
 	}
-	kept := turn[:1]
+	kept, marker := turn[:1], tokens.Entry(engine.NewMessage(engine.RoleUser, roundsLeftOut))
 	if last = max(1, last); last > 1 {
-		marker := tokens.Entry(engine.NewMessage(engine.RoleUser, roundsLeftOut))
 		spare := room - min(turn[0].Tokens, room/2) - marker.Tokens
 		if last = min(last, 1+transcript.Recent(turn[1:], spare)); last > 1 && spare > 2*marker.Tokens {
 			kept = []engine.Entry{turn[0], marker}
 		}
 	}
 	kept = slices.Concat(kept, turn[last:])
+	switch {
+	case leastTokensOf(turn[:1]) > budget:
+		return []engine.Entry{marker}
+	case leastTokensOf(kept) > budget:
+		kept = []engine.Entry{turn[0], marker}
+	}
 	smallestFirst := make([]*engine.Entry, len(kept))
 	for i := range kept {
 		smallestFirst[i] = &kept[i]
@@ -152,4 +157,20 @@ func excerpt(turn []engine.Entry, room int) []engine.Entry {
 		room -= e.Tokens
 	}
 	return kept
+}
+
+// leastTokensOf is below what excerpts of entries take, since those keep each message and call, with
+// its names and ids. It counts no text, so a round that cannot fit costs little to leave out.
+func leastTokensOf(entries []engine.Entry) (least int) {
+	const markup, bytesPerToken = 5, 8
+	for i := range entries {
+		e := &entries[i]
+		least += markup + (len(e.Name)+len(e.ToolName)+len(e.ToolCallID))/bytesPerToken
+		for _, b := range e.Content {
+			if isCall(b) {
+				least += markup + (len(b.ID)+len(b.Name))/bytesPerToken
+			}
+		}
+	}
+	return least
 }

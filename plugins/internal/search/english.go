@@ -9,7 +9,7 @@ import (
 // Term returns what a word is indexed under, or "" for one that says nothing by itself.
 // Only English is stemmed. In other languages, common words just weigh little.
 func Term(word string) string {
-	if strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' }) {
+	if !isEnglish(word) {
 		return word
 	}
 	if base, irregular := baseForms[word]; irregular {
@@ -19,6 +19,10 @@ func Term(word string) string {
 		return ""
 	}
 	return english.Stem(word, true)
+}
+
+func isEnglish(word string) bool {
+	return !strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' })
 }
 
 // moreStopWords are the modal verbs, and what is left of negations without their ending.

@@ -20,60 +20,75 @@ const (
 // Index holds documents, which are numbered in the order that they were added. The zero
 // value is empty. It may be read concurrently, but not while it is changed.
 type Index struct {
-	// words spares the stemmer. It maps a stop word to nil.
-	words, terms map[string]*postings
-	lengths      []int32
-	total, bytes int
+	dictionary
+	// stems spares the stemmer for the first maxStems English words.
+	stems map[key]key
+	// only, if set, holds the terms that are kept.
+	only    map[key]bool
+	lengths []int32
+	total   int
 }
 
-type postings struct {
-	term string
-	list []Posting
+// For returns an empty index that can answer only this query, and so takes little memory.
+func For(query string) Index {
+	x := Index{only: map[key]bool{}}
+	for word := range Words(Shorten(query)) {
+		x.only[keyOf(Term(word))] = true
+	}
+	return x
 }
 
 // Posting says how often a document has a term.
 type Posting struct{ Document, Count int32 }
 
+// Len counts the documents.
+func (x *Index) Len() int { return len(x.lengths) }
+
 // Bytes is about how much memory the index takes.
-func (x *Index) Bytes() int { return x.bytes }
+func (x *Index) Bytes() int {
+	const stemBytes, lengthBytes = 32, 4
+	return x.bytes() + len(x.stems)*stemBytes + len(x.lengths)*lengthBytes
+}
 
 // Add adds the next document, and returns how many of its terms no earlier one has.
 func (x *Index) Add(text string) (novel int) {
-	const postingBytes = 12
+	if x.termBytes() > maxTermBytes {
+		x.shed(len(x.lengths))
+	}
 	document, length := int32(len(x.lengths)), int32(0)
 	for word := range Words(text) {
-		p := x.postingsOf(word)
-		if p == nil {
+		term := x.termOf(word)
+		if term == stopWord {
 			continue
 		}
-		switch length++; {
-		case len(p.list) > 0 && p.list[len(p.list)-1].Document == document:
-			p.list[len(p.list)-1].Count++
-			continue
-		case len(p.list) == 0:
+		length++
+		if (x.only == nil || x.only[term]) && x.mention(term, document) {
 			novel++
 		}
-		p.list, x.bytes = append(p.list, Posting{document, 1}), x.bytes+postingBytes
 	}
 	x.lengths, x.total = append(x.lengths, length), x.total+int(length)
 	return novel
 }
 
-func (x *Index) postingsOf(word string) *postings {
-	const wordBytes = 160
-	if p, known := x.words[word]; known {
-		return p
+// termOf is the key of [Term].
+func (x *Index) termOf(word string) key {
+	const maxStems = 1 << 16
+	spelling := keyOf(word)
+	if !isEnglish(word) {
+		return spelling
 	}
-	if x.words == nil {
-		x.words, x.terms = map[string]*postings{}, map[string]*postings{}
+	term, known := x.stems[spelling]
+	if known {
+		return term
 	}
-	word = strings.Clone(word) // or the map would keep the whole text
-	term := Term(word)
-	if term != "" && x.terms[term] == nil {
-		x.terms[term] = &postings{term: term}
+	if x.stems == nil {
+		x.stems = map[key]key{}
 	}
-	x.words[word], x.bytes = x.terms[term], x.bytes+wordBytes+len(word)
-	return x.terms[term]
+	term = keyOf(Term(word))
+	if len(x.stems) < maxStems {
+		x.stems[spelling] = term
+	}
+	return term
 }
 
 // Truncate keeps only the first n documents.
@@ -81,20 +96,15 @@ func (x *Index) Truncate(n int) {
 	if n >= len(x.lengths) {
 		return
 	}
-	for _, p := range x.terms {
-		for len(p.list) > 0 && int(p.list[len(p.list)-1].Document) >= n {
-			p.list = p.list[:len(p.list)-1]
-		}
-	}
+	x.dropFrom(int32(n))
 	for _, length := range x.lengths[n:] {
 		x.total -= int(length)
 	}
 	x.lengths = x.lengths[:n]
 }
 
-// Match is a term, and where the index has it. It is good until the index changes.
+// Match is where the index has a term. It is good until the index changes.
 type Match struct {
-	Term     string
 	Postings []Posting
 	// Rarity is the term's inverse document frequency.
 	Rarity float32
@@ -102,18 +112,25 @@ type Match struct {
 
 // Lookup returns the rarest of the words' terms that the index has, rarest first.
 func (x *Index) Lookup(words iter.Seq[string], most int) (matches []Match) {
-	seen := map[*postings]bool{nil: true}
+	seen := map[key]bool{}
 	for word := range words {
-		p, known := x.words[word]
-		if !known {
-			p = x.terms[Term(word)]
-		}
-		if !seen[p] && len(p.list) > 0 {
-			seen[p], matches = true, append(matches, Match{p.term, p.list, Rarity(len(p.list), len(x.lengths))})
+		term := keyOf(Term(word))
+		if list := x.postingsOf(term); !seen[term] && len(list) > 0 {
+			seen[term], matches = true, append(matches, Match{list, Rarity(len(list), len(x.lengths))})
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b Match) int { return cmp.Compare(len(a.Postings), len(b.Postings)) })
 	return matches[:min(most, len(matches))]
+}
+
+// Shorten keeps as much of a query as is worth reading, half from each end.
+func Shorten(query string) string {
+	const maxBytes = 4 << 10
+	if len(query) <= maxBytes {
+		return query
+	}
+	const half = maxBytes / 2
+	return strings.ToValidUTF8(query[:half-1]+" "+query[len(query)-half:], "")
 }
 
 // Rarity weighs a term that some of all documents have.
@@ -137,7 +154,7 @@ type Hit struct {
 func (x *Index) Search(query string, limit int) (hits []Hit) {
 	const maxTerms = 64
 	scores := map[int32]float32{}
-	for _, m := range x.Lookup(Words(query), maxTerms) {
+	for _, m := range x.Lookup(Words(Shorten(query)), maxTerms) {
 		for _, p := range m.Postings {
 			scores[p.Document] += m.Rarity * x.Strength(p)
 		}

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -57,4 +58,35 @@ func FuzzSplitAndWords(f *testing.F) {
 		}
 		require.NotContains(t, slices.Collect(Words(text)), "")
 	})
+}
+
+func TestAFullDictionaryShedsOldIDsAndKeepsProse(t *testing.T) {
+	t.Parallel()
+	var x Index
+	x.Add("The heron stood in the pond.")
+	for document := range 100 {
+		var ids strings.Builder
+		for i := range 50 {
+			fmt.Fprintf(&ids, "%d ", document*50+i)
+		}
+		x.Add(ids.String())
+	}
+	before := x.termBytes()
+	x.shed(x.Len())
+	assert.InDelta(t, before*3/4, x.termBytes(), float64(before)/50)
+	assert.Len(t, x.Search("heron", 1), 1)
+	assert.Len(t, x.Search("4999", 1), 1)
+	assert.Empty(t, x.Search("7", 1))
+}
+
+func TestAnIndexForOneQueryAnswersItAsAWholeOneDoes(t *testing.T) {
+	t.Parallel()
+	const query = "the running herons"
+	whole, narrow := Index{}, For(query)
+	for _, text := range []string{"the dog ran", "a dog and a heron", "dogs", "herons were running far"} {
+		whole.Add(text)
+		narrow.Add(text)
+	}
+	assert.Equal(t, whole.Search(query, 9), narrow.Search(query, 9))
+	assert.Empty(t, narrow.Search("dog", 9))
 }

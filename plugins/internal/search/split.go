@@ -27,8 +27,8 @@ func pieceEnd(text string, end int) int {
 		return len(text)
 	}
 	for _, separator := range breaks {
-		if i := strings.LastIndex(text[:end], separator); i >= end/2 {
-			return i + len(separator)
+		if i := strings.LastIndex(text[end/2:end], separator); i >= 0 {
+			return end/2 + i + len(separator)
 		}
 	}
 	for least := end - utf8.UTFMax; end > least && !utf8.RuneStart(text[end]); {

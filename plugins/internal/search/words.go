@@ -81,8 +81,11 @@ func compoundEnd(text string) (end int) {
 // groupsDigits is true of the comma in 12,500.
 func groupsDigits(text string, i int) bool {
 	const digits = "0123456789"
+	if text[i] != ',' {
+		return false
+	}
 	before, after := i-len(strings.TrimRight(text[:i], digits)), len(text[i+1:])-len(strings.TrimLeft(text[i+1:], digits))
-	return text[i] == ',' && before >= 1 && before <= 3 && after == 3
+	return before >= 1 && before <= 3 && after == 3
 }
 
 func emitCompound(compound string, emit func(string)) {
