@@ -25,7 +25,7 @@ const authTimeout = 10 * time.Second
 
 // access decides what each connection to the embedded NATS may reach.
 type access struct {
-	server *server.Server
+	server *embedded
 	// secret is the password of this process's own connections, and the source of its
 	// commands'.
 	secret string
@@ -81,7 +81,7 @@ func (a *access) Check(client server.ClientAuthentication) bool {
 		}
 	}
 	var err error
-	if user.Account, err = a.server.LookupAccount(accountName); err == nil {
+	if user.Account, err = a.server.current().LookupAccount(accountName); err == nil {
 		client.RegisterUser(user)
 	}
 	return err == nil
@@ -119,13 +119,13 @@ func (a *access) disconnect(id string) {
 // disconnectIf spares this process's own connections.
 func (a *access) disconnectIf(matches func(*server.ConnInfo) bool) {
 	const all = 1 << 20
-	list, err := a.server.Connz(&server.ConnzOptions{Account: busAccount, Username: true, Subscriptions: true, Limit: all})
+	list, err := a.server.current().Connz(&server.ConnzOptions{Account: busAccount, Username: true, Subscriptions: true, Limit: all})
 	if err != nil {
 		return // the options are fixed, and valid
 	}
 	for _, c := range list.Conns {
 		if c.IP != "" && matches(c) {
-			_ = a.server.DisconnectClientByID(c.Cid) // it may have gone by itself
+			_ = a.server.current().DisconnectClientByID(c.Cid) // it may have gone by itself
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -32,11 +33,26 @@ const (
 // writeError finds the cause in a health check's complaint, which has no code for it.
 var writeError = regexp.MustCompile(`(?:write|apply) error: (.*)`)
 
-// embedded is the NATS server inside this process.
+// embedded is the NATS server inside this process. One that has stopped writing is replaced
+// by another at the same address, and its clients reconnect.
 type embedded struct {
-	*server.Server
 	access *access
+	data   *folder
+	logger *slog.Logger
+	// opts is never given to a server, which would change it.
+	opts    *server.Options
+	address net.Addr
+	latest  atomic.Pointer[server.Server]
 }
+
+// current returns the server. A caller that keeps it may be left with one that has stopped.
+func (e *embedded) current() *server.Server { return e.latest.Load() }
+
+// Addr is where the server listens.
+func (e *embedded) Addr() net.Addr { return e.address }
+
+// InProcessConn implements [nats.InProcessConnProvider].
+func (e *embedded) InProcessConn() (net.Conn, error) { return e.current().InProcessConn() }
 
 func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error) {
 	// The server would report a taken port only in its log.
@@ -71,7 +87,7 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 // watchWrites marks the folder broken at the server's first failure to write. The stream
 // that failed stays stopped until a restart, while the server goes on taking connections.
 func (e *embedded) watchWrites(data *folder) {
-	for ticks := time.Tick(healthEvery); e.Running() && data.broken.Load() == nil; <-ticks {
+	for ticks := time.Tick(healthEvery); e.current().Running() && data.broken.Load() == nil; <-ticks {
 		data.broken.Store(e.writeFailure())
 	}
 }
@@ -79,10 +95,10 @@ func (e *embedded) watchWrites(data *folder) {
 // writeFailure returns why the server has stopped writing, or nil. It passes over the
 // health check's other complaints, such as an election, which end by themselves.
 func (e *embedded) writeFailure() *string {
-	if !e.JetStreamEnabled() {
+	if !e.current().JetStreamEnabled() {
 		return new("NATS has turned its storage off, as it does when the disk is full or refuses a write")
 	}
-	for _, problem := range e.Healthz(&server.HealthzOptions{Details: true}).Errors {
+	for _, problem := range e.current().Healthz(&server.HealthzOptions{Details: true}).Errors {
 		if match := writeError.FindStringSubmatch(problem.Error); match != nil {
 			return &match[1]
 		}
@@ -108,7 +124,7 @@ func StartBareNATS(dir string, logger *slog.Logger) (conn *nats.Conn, stop func(
 	if conn, err = e.connect(logAccount); err != nil {
 		return nil, nil, errors.Join(err, e.stop())
 	}
-	return conn, func() { conn.Close(); e.Shutdown() }, nil
+	return conn, func() { conn.Close(); e.current().Shutdown() }, nil
 }
 
 // accounts must have JetStream before the server starts, or a cluster's streams would find no owner.
@@ -116,39 +132,53 @@ const accounts = `
 accounts { ` + logAccount + ` { jetstream: enabled }, ` + busAccount + ` { jetstream: enabled }, ` + systemAccount + ` {} }
 system_account: ` + systemAccount
 
-func runNATS(opts *server.Options, access *access, data *folder, logger *slog.Logger) (e *embedded, err error) {
-	var parsed server.Options
-	if err := parsed.ProcessConfigString(accounts); err != nil {
-		return nil, err
-	}
-	opts.Accounts, opts.SystemAccount = parsed.Accounts, parsed.SystemAccount
+func runNATS(opts *server.Options, access *access, data *folder, logger *slog.Logger) (*embedded, error) {
 	opts.NoSigs, opts.JetStream, opts.DisableJetStreamBanner, opts.JetStreamMaxStore = true, true, true, unlimitedStore
 	opts.CustomClientAuthentication, opts.AuthTimeout = access, authTimeout.Seconds()
-	e = &embedded{access: access}
-	if e.Server, err = server.NewServer(opts); err != nil {
-		return nil, fmt.Errorf("set up the embedded NATS: %w", err)
+	e := &embedded{access: access, data: data, logger: logger, opts: opts}
+	access.server = e
+	if err := e.start(); err != nil {
+		return nil, err
 	}
-	access.server = e.Server
-	log := &natsLogger{logger: logger, data: data, fatal: make(chan error, 1)}
-	e.SetLoggerV2(log, false, false, false)
-	e.Start()
+	e.address = e.current().Addr()
+	if tcp, ok := e.address.(*net.TCPAddr); ok {
+		opts.Port = tcp.Port
+	}
+	return e, nil
+}
+
+func (e *embedded) start() error {
+	var parsed server.Options
+	if err := parsed.ProcessConfigString(accounts); err != nil {
+		return err
+	}
+	opts := e.opts.Clone()
+	opts.Accounts, opts.SystemAccount = parsed.Accounts, parsed.SystemAccount
+	s, err := server.NewServer(opts)
+	if err != nil {
+		return fmt.Errorf("set up the embedded NATS: %w", err)
+	}
+	log := &natsLogger{logger: e.logger, data: e.data, fatal: make(chan error, 1)}
+	s.SetLoggerV2(log, false, false, false)
+	e.latest.Store(s)
+	s.Start()
 	select {
 	case err = <-log.fatal:
 	default:
-		if !e.ReadyForConnections(natsStartTimeout) {
+		if !s.ReadyForConnections(natsStartTimeout) {
 			err = errors.New("it did not become ready")
 		}
 	}
 	if err != nil {
 		_ = e.stop()
-		return nil, fmt.Errorf("start the embedded NATS: %w", err)
+		return fmt.Errorf("start the embedded NATS: %w", err)
 	}
-	return e, nil
+	return nil
 }
 
 func (e *embedded) stop() error {
-	e.Shutdown()
-	e.WaitForShutdown()
+	e.current().Shutdown()
+	e.current().WaitForShutdown()
 	return nil
 }
 
