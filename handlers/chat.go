@@ -141,7 +141,7 @@ func (p *Pipeline) routeAhead(ctx context.Context, req turn.Request) (turn.Route
 }
 
 func (v *visit) takeTurn(ctx context.Context, req turn.Request, client Client, a *Answer) (turn.Route, error) {
-	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Model, req.Chat.Messages[len(req.Chat.Messages)-1].Role == engine.RoleToolResult)
+	e, err := v.resolve(ctx, engine.OperationAgentRun, req.Chat.Model, req.Continues())
 	if err != nil {
 		return turn.RouteTurn, err
 	}

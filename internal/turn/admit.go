@@ -22,6 +22,8 @@ type admission struct {
 	view     viewDiff
 	// stored holds the entries that are made of the request's new messages, in order.
 	stored []engine.Entry
+	// interjected says that the turn goes on past a message of the user's.
+	interjected bool
 }
 
 // admitter works out an [admission].
@@ -33,18 +35,20 @@ type admitter struct {
 	fresh  []engine.Message
 	length int
 	// sentHistory says that the request shows what its client has of the conversation.
-	sentHistory bool
+	sentHistory  bool
+	mayInterject bool
 }
 
 // admit sorts a request's messages into known history, new history and the turn.
 // A retry is a request whose key was admitted before and got no reply.
-func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
+func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admission, error) {
 	h, seen := st.req.history, seenBranch(s)
 	if err := st.req.Check(); err != nil {
 		return admission{}, err
 	}
 	p := st.req.place(s)
 	a := admitter{Step: st, s: s, fresh: h.messages[len(p.partners):], sentHistory: p.arrival == events.ArrivedWhole || h.past > 0 && st.req.History != HistoryDelta}
+	a.mayInterject = mayInterject
 	if !a.sentHistory && len(p.branch) > 0 {
 		a.fresh = withSideCall(s, a.fresh)
 		if retry && h.isKept(seen) {
@@ -71,14 +75,14 @@ func (st *Step) admit(s *projections.Session, retry bool) (admission, error) {
 	case a.view.lastMoved >= len(s.Path):
 		// Prompts hold an open turn whole, so one that the client has cut into ends here.
 		a.change(accept(s, len(s.Open.Nodes)-s.Open.Answered, a.summarisedResults(), events.CommitAbandoned, st.engine.Selected))
-	case slices.ContainsFunc(a.fresh, isUser):
+	case slices.ContainsFunc(a.fresh, isUser) && !a.interjects():
 		a.leaveTurn()
 	default:
 		a.admitted.Replaces, a.admitted.Entries = a.continueTurn(len(a.fresh))
 		a.earlier = s.Open.Nodes[:len(s.Open.Nodes)-a.admitted.Replaces]
 		return a.admission, nil
 	}
-	if start := turnStart(a.fresh); start > 0 {
+	if start := a.newTurnStart(); start > 0 {
 		a.commit(a.take(start), events.CommitHistory)
 	}
 	a.admitted.Entries = a.take(len(a.fresh))

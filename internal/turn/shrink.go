@@ -121,7 +121,7 @@ func (t *openTurn) shrink(budget int) {
 	if size := t.size(); size > budget {
 		repairs := size - t.sizeOf(0, len(t.entries))
 		// An excerpt's marker and repairs cannot be foreseen exactly.
-		t.level(0, len(t.entries), budget-repairs-budget/16)
+		t.level(0, len(t.entries), budget-repairs-max(0, budget-t.usersSize())/16)
 	}
 }
 

@@ -154,15 +154,11 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	if route := st.req.Route(s, st.env.Now()); route != RouteTurn && !retry {
 		return Output{Next: Reroute{route}}
 	}
-	a, err := st.admit(s, retry)
-	if err != nil {
-		return refuse(err)
+	a, err := st.admitAndFit(s, retry, true)
+	if err != nil && a.interjected {
+		a, err = st.admitAndFit(s, retry, false)
 	}
-	st.forms.respelled = a.view.respelled
-	st.extras = extrasOf(s, st.req.history, a.entryIDs(st.req.history))
-	st.measureRequest(s)
-	st.turn = newOpenTurn(s, st.forms.ofAll(a.earlier), a.admitted.Entries)
-	if err := st.fitTurn(s); err != nil {
+	if err != nil {
 		return refuse(err)
 	}
 
@@ -179,6 +175,18 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 		return Output{Events: st.takeClaim(), Next: Resume{}}
 	}
 	return st.assemble()
+}
+
+func (st *Step) admitAndFit(s *projections.Session, retry, mayInterject bool) (admission, error) {
+	a, err := st.admit(s, retry, mayInterject)
+	if err != nil {
+		return a, err
+	}
+	st.forms.respelled, st.recovery.oldBlocks = a.view.respelled, nil
+	st.extras = extrasOf(s, st.req.history, a.entryIDs(st.req.history))
+	st.measureRequest(s)
+	st.turn = newOpenTurn(s, st.forms.ofAll(a.earlier), a.admitted.Entries)
+	return a, st.fitTurn(s)
 }
 
 func refuse(err error) Output { return Output{Next: Finish{err}} }
@@ -206,7 +214,7 @@ func (st *Step) fitTurn(s *projections.Session) error {
 	}
 	scale := ScaleOf(s, st.req.Chat.Model)
 	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
-	// A long message of the user's leaves the turn's tool rounds a share of what it does not take.
+	// A long message of the user's leaves the turn's tool rounds half of what it does not take.
 	most := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed
 	if st.recovery.ceiling > 0 {
 		most = st.budget.room()
@@ -215,7 +223,7 @@ func (st *Step) fitTurn(s *projections.Session) error {
 		st.turn.leaveOut(st.oldBlocks(), most)
 	}
 	users := st.turn.usersSize()
-	st.turn.shrink(max(st.budget.turn, users+(most-users)/4))
+	st.turn.shrink(max(st.budget.turn, users+(most-users)/2))
 	needed := st.turn.size()
 	// A ceiling is only a guess at what the provider takes, so the smallest prompt is worth a try.
 	if needed <= st.budget.turn || st.recovery.ceiling > 0 {
