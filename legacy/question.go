@@ -10,10 +10,15 @@ import (
 	"github.com/turnpipe/turnpipe/engine/transcript"
 )
 
-// An entry too long for one chunk is read in pieces. After maxPieces the reading
-// skips to its last piece, so that one huge tool result costs a bounded number
-// of calls.
-const maxPieces = 16
+// maxPieces bounds the calls for an entry that is too long for one chunk. After that many the reading skips to
+// its last piece. A tool result that long reached the model only as an excerpt. Any other message reached it
+// whole, so that bound covers a full window, even in chunks that have been halved [maxOverflows] times.
+func maxPieces(e engine.Entry) int {
+	if e.Role == engine.RoleToolResult {
+		return 16
+	}
+	return 4 << maxOverflows
+}
 
 // skippedMiddle goes before such a last piece, so that the summary does not claim
 // to cover what was never read.
@@ -106,7 +111,7 @@ func (q *Question) fill(entries []engine.Entry, at position, room int) (next pos
 
 	q.Entries = entries[at.entry : at.entry+1]
 	text := quote(q.Entries[0])
-	last := at.pieces+1 >= maxPieces
+	last := at.pieces+1 >= maxPieces(q.Entries[0])
 	if last {
 		room -= tokens.Text(skippedMiddle)
 	}

@@ -94,15 +94,18 @@ func TestAnEntryLargerThanTheWindowIsReadInPieces(t *testing.T) {
 	text := strings.Repeat("漢字 👩‍👧 x", 500)
 	assert.Equal(t, `<message role="assistant">`+text+"</message>\n", strings.Join(read(text), ""))
 
-	pieces := read("First. " + strings.Repeat(text, 10) + " Last.")
-	require.Len(t, pieces, 16, "the number of calls is bounded")
+	long := strings.Repeat(text, 10)
+	assert.Contains(t, strings.Join(read(long), ""), long)
+
+	pieces := read("First. " + strings.Repeat(long, 15) + " Last.")
+	require.Len(t, pieces, 256, "the number of calls is bounded")
 	assert.Contains(t, pieces[0], "First.")
-	assert.Contains(t, pieces[15], "Last.")
+	assert.Contains(t, pieces[255], "Last.")
 }
 
 func TestTheModelIsToldOfASkippedMiddle(t *testing.T) {
 	for words, skips := range map[int]bool{3 * window: false, 30 * window: true} {
-		_, asked, err := run(t, legacy.Job{Entries: []engine.Entry{entry(engine.RoleAssistant, padding(words))}, Budget: 1000}, nil)
+		_, asked, err := run(t, legacy.Job{Entries: []engine.Entry{entry(engine.RoleToolResult, padding(words))}, Budget: 1000}, nil)
 		require.NoError(t, err)
 		for i, q := range asked {
 			assert.Equal(t, skips && i == len(asked)-1, strings.Contains(q.Text(), "was skipped"), "piece %d of %d words", i, words)
