@@ -68,7 +68,7 @@ func (r *Router) chooseAPI(model string, target turn.Target) turn.Target {
 	name := cmp.Or(target.Name, model)
 	isSpoken := r.caller != nil && r.caller.API == dialects[APIResponses].api
 	if (isSpoken || needsResponses.MatchString(name)) && !needsChat.MatchString(name) {
-		target.Renderer = responsesRenderer
+		target.Renderer, target.NoThreads = responsesRenderer, true // its chat stores nothing either
 	}
 	return target
 }

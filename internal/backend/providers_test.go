@@ -26,6 +26,7 @@ func TestOpenAIsNewerModelsAreCalledOnResponses(t *testing.T) {
 		assert.Equal(t, "/v1/chat/completions", pathOf(r, model), model)
 	}
 	assert.Equal(t, wire.LatestRenderer("responses"), r.Describe("gpt-6").Target.Renderer)
+	assert.True(t, r.Describe("gpt-6").Target.NoThreads)
 	assert.Equal(t, "/v1/responses", pathOf(r.For(&Caller{API: responses.API}), "gpt-4o"))
 
 	for api, path := range map[wire.API]string{chat.API: "chat/completions", responses.API: "responses"} {

@@ -66,6 +66,8 @@ type Target struct {
 	Renderer string `json:"renderer,omitempty"`
 	// Name is what the backend calls the model, if that is not what clients do.
 	Name string `json:"name,omitempty"`
+	// NoThreads says that the operator has not chosen this API, and so not that the provider keeps conversations.
+	NoThreads bool `json:"noThreads,omitempty"`
 }
 
 func (t Target) renderer() wire.Renderer {

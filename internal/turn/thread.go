@@ -17,7 +17,8 @@ import (
 func (st *Step) onThread(s *projections.Session, d draft) draft {
 	chat := st.req.Chat
 	// The clients of other APIs have no way to forbid it, or else keep the reasoning themselves.
-	if !st.limits.Target.renderer().KeepsThreads || chat.API != wire.Common() || chat.NoStore || epochOf(d.plan) == "" && !chat.HasTools() {
+	mayKeep := st.limits.Target.renderer().KeepsThreads && !st.limits.Target.NoThreads && chat.API == wire.Common() && !chat.NoStore
+	if !mayKeep || epochOf(d.plan) == "" && !chat.HasTools() {
 		return d
 	}
 	d.plan.Thread = &events.Thread{Backend: st.limits.Target.Backend}
