@@ -1,143 +1,129 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
+	"math"
 	"os/exec"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
+	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/internal/tools/eval"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/plugins/recall"
 )
+
+// evalWindow is small enough for an ordinary session to outgrow.
+const evalWindow = 48_000
+
+// evaluation is what `pipeline eval` has been asked for.
+type evaluation struct {
+	*client
+	engines []string
+	// command is the last engine's process, if it is to be started.
+	command []string
+	budgets []int
+
+	// logFlags set what follows them, and are for logs only.
+	logFlags     *pflag.FlagSet
+	limits       turn.Limits
+	oneTurn      bool
+	conversation string
+}
 
 func evalCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "eval FILE [-- COMMAND...]", Short: "Score an engine's retrieval on conversations with questions and evidence",
-		Long: `Score an engine's retrieval on conversations with questions and evidence.
+		Use: "eval FILE... [-- COMMAND...]", Short: "Compare engines on recorded sessions: what they cost, and what they keep",
+		Long: `Compare engines on recorded sessions: what they cost, and what they keep.
 
-Each conversation is committed turn by turn, and a context is assembled for each question.
-Recall is the share of its evidence messages that are there, word for word.
+A file is an export, a log of Claude Code or Codex, or anything else that can be imported. It is
+played step by step with its own replies, and needs no model and no gateway.
 
-It runs a gateway of its own in a temporary folder, with the offline model. An engine that
-is not built in is the command after --. With --server it scores the engine that is selected
-there instead, in sessions that it deletes afterwards.`,
-		Example: "  pipeline eval locomo10.json --engine recall --budget 2000,4000",
+  COST           the price of the prompts and summaries, as a share of sending everything
+  NAMES          the steps whose prompt had every known identifier and path that the next call used
+  LINES          the same for the lines that the call quoted
+  USER MESSAGES  the user's earlier messages that were there, word for word
+
+That is what is in the prompt, and not whether the task succeeds.
+
+A file of conversations with questions and evidence, such as LoCoMo's, scores one engine's retrieval
+instead. With --server that is the engine selected there, in sessions that are deleted afterwards.
+
+The command after -- starts the last engine, if that is not built in.`,
+		Example: "  pipeline eval ~/.claude/projects/*/*.jsonl\n  pipeline eval session.jsonl --engine recall,mine -- ./my-engine\n" +
+			"  pipeline eval locomo10.json --engine recall --budget 2000,4000",
 	}
-	c := newClient(cmd)
-	id := cmd.Flags().String("engine", "recall", "`id` of the engine")
-	budgets := cmd.Flags().IntSlice("budget", []int{2000, 4000}, "token budgets for the context, with all framing")
+	e := &evaluation{client: newClient(cmd), logFlags: pflag.NewFlagSet("logs", pflag.ContinueOnError), limits: turn.DefaultLimits}
+	e.limits.Window = evalWindow
+	node.LimitFlags(e.logFlags, &e.limits)
+	e.logFlags.Lookup("context-window").Usage = "the model's window, in tokens"
+	e.logFlags.BoolVar(&e.oneTurn, "one-turn", false, "play each log as one long turn, without the user's later messages")
+	e.logFlags.StringVar(&e.conversation, "conversation", "", "in a file of several conversations, the `id` or number of the one to play")
+	cmd.Flags().AddFlagSet(e.logFlags)
+	cmd.Flags().StringSliceVar(&e.engines, "engine", nil, "`ids` of the engines (default: legacy,recall for logs, and recall for questions)")
+	cmd.Flags().IntSliceVar(&e.budgets, "budget", []int{2000, 4000}, "for questions, token budgets for the context, with all framing")
 	cmd.MarkFlagsMutuallyExclusive("engine", "server")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var command []string
-		if cmd.ArgsLenAtDash() == 1 && !cmd.Flags().Changed("server") {
-			args, command = args[:1], args[1:]
-		}
-		if err := takes(1)(cmd, args); err != nil {
-			return err
-		}
-		if len(*budgets) == 0 || slices.Min(*budgets) < 1 {
-			return errors.New("--budget must be one or more numbers of tokens, from 1 up")
-		}
-		if len(command) > 0 {
-			if _, err := exec.LookPath(command[0]); err != nil {
-				return fmt.Errorf("the engine's command cannot be run: %w", err)
-			}
-		}
-		conversations, err := readConversations(cmd, args[0])
-		if err != nil {
-			return err
-		}
-		if !cmd.Flags().Changed("server") {
-			stop, err := c.useScratch(cmd, *id, command)
-			if err != nil {
-				return err
-			}
-			defer func() { _ = stop() }() // its folder goes anyway
-		}
-		return c.evaluate(cmd, conversations, *budgets)
-	}
+	cmd.RunE = e.run
 	return cmd
 }
 
-func readConversations(cmd *cobra.Command, path string) ([]eval.Conversation, error) {
+func (e *evaluation) run(cmd *cobra.Command, paths []string) (err error) {
+	if dash := cmd.ArgsLenAtDash(); dash > 0 {
+		paths, e.command = paths[:dash], paths[dash:]
+	}
+	if err := e.check(cmd, paths); err != nil {
+		return err
+	}
+	inputs := make([]eval.Input, len(paths))
+	for i, path := range paths {
+		if inputs[i], err = e.read(cmd, path); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	switch questions := slices.IndexFunc(inputs, func(in eval.Input) bool { return in.Conversations != nil }); {
+	case questions >= 0 && len(paths) > 1:
+		return fmt.Errorf("%s has questions, so it is scored by itself", paths[questions])
+	case questions >= 0:
+		return e.scoreQuestions(cmd, inputs[0].Conversations)
+	case cmd.Flags().Changed("budget"), cmd.Flags().Changed("server"):
+		return errors.New("--budget and --server are for a file with questions. A log is played in this process, with --context-window")
+	case len(e.engines) == 0:
+		e.engines = []string{engine.LegacyID, recall.ID}
+	}
+	return e.measureLogs(cmd, paths, inputs)
+}
+
+func (e *evaluation) check(cmd *cobra.Command, paths []string) error {
+	if err := takesBetween(1, math.MaxInt)(cmd, paths); err != nil {
+		return err
+	}
+	for _, id := range e.engines {
+		if err := protocol.CheckID(id); err != nil {
+			return fmt.Errorf("--engine: %w", err)
+		}
+	}
+	if len(e.command) > 0 {
+		if _, err := exec.LookPath(e.command[0]); err != nil {
+			return fmt.Errorf("the engine's command cannot be run: %w", err)
+		}
+	}
+	return nil
+}
+
+func (e *evaluation) read(cmd *cobra.Command, path string) (eval.Input, error) {
 	file, err := openInput(cmd, path)
 	if err != nil {
-		return nil, err
+		return eval.Input{}, err
 	}
 	defer file.Close()
-	return eval.Read(file)
-}
-
-func (c *client) evaluate(cmd *cobra.Command, conversations []eval.Conversation, budgets []int) error {
-	bar := newBar("Scoring", int64(len(conversations)), false)
-	run, session := eval.NewRun(budgets...), &evalSession{client: c}
-	for _, conversation := range conversations {
-		session.key = "eval-" + rand.Text()
-		err := run.Play(cmd.Context(), session, conversation)
-		_, _ = call[engine.JSON](context.WithoutCancel(cmd.Context()), c, http.MethodDelete, sessionPath(session.key, ""), nil) // it may never have been made
-		if _ = bar.Add(1); err != nil {
-			return fmt.Errorf("conversation %s: %w", conversation.ID, err)
-		}
+	in, err := eval.ReadInput(file, e.conversation)
+	for _, warning := range in.Warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", oneLine(path+": "+warning))
 	}
-	scores := run.Scores()
-	if scores[0].Questions == 0 {
-		return errors.New("no question names any evidence, so there is nothing to score")
-	}
-	return c.print(cmd, map[string]any{"engine": session.engine, "conversations": len(conversations), "scores": scores}, scoreRows(session.engine, scores)...)
-}
-
-func scoreRows(id string, scores []eval.Score) [][]any {
-	percent := func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
-	rows := [][]any{{"ENGINE", "BUDGET", "QUESTIONS", "RECALL", "POOLED", "MEAN TOKENS", "CACHEABLE", "ASSEMBLE", "BY CATEGORY"}}
-	for _, s := range scores {
-		var categories []string
-		for _, name := range slices.Sorted(maps.Keys(s.ByCategory)) {
-			categories = append(categories, name+": "+percent(s.ByCategory[name]))
-		}
-		rows = append(rows, []any{
-			id, s.Budget, s.Questions, percent(s.Recall), percent(s.PooledRecall), s.MeanTokens,
-			percent(s.CacheablePrefix), fmt.Sprintf("%.1f ms", s.MedianMillis), cmp.Or(strings.Join(categories, "  "), "-"),
-		})
-	}
-	return rows
-}
-
-// evalSession is an [eval.Session] through the routes for hosts.
-type evalSession struct {
-	*client
-	key, engine string
-}
-
-func (s *evalSession) Commit(ctx context.Context, key string, turn []engine.Message) error {
-	_, err := call[engine.JSON](ctx, s.client, http.MethodPost, sessionPath(s.key, "/turns"), map[string]any{"advancementKey": key, "messages": turn})
-	return err
-}
-
-func (s *evalSession) Assemble(ctx context.Context, prompt string, budget int) ([]engine.Message, error) {
-	resp, err := s.send(ctx, http.MethodPost, sessionPath(s.key, "/assemble"), map[string]any{"prompt": prompt, "tokenBudget": budget})
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	if why := resp.Header.Get("X-Context-Degraded"); why != "" {
-		return nil, fmt.Errorf("legacy stood in, so the score would not be the engine's: %s", why)
-	}
-	s.engine = resp.Header.Get("X-Context-Engine")
-	var result struct {
-		Messages             []engine.Message `json:"messages"`
-		SystemPromptAddition string           `json:"systemPromptAddition"`
-	}
-	if err = json.NewDecoder(resp.Body).Decode(&result); result.SystemPromptAddition != "" {
-		result.Messages = slices.Insert(result.Messages, 0, engine.NewMessage(engine.RoleUser, result.SystemPromptAddition))
-	}
-	return result.Messages, err
+	return in, err
 }

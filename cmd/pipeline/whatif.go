@@ -66,7 +66,7 @@ func (w *whatIf) run(cmd *cobra.Command, file io.Reader) error {
 		}
 		defer options.Model.Close()
 	}
-	return w.withEngine(cmd.Context(), cmd.ErrOrStderr(), func(client *bus.Client) error {
+	return withEngine(cmd.Context(), w.engine, w.command, cmd.ErrOrStderr(), func(client *bus.Client) error {
 		options.Engine = client
 		return w.report(cmd.Context(), cmd.OutOrStdout(), recording, options)
 	})

@@ -25,12 +25,12 @@ var builtinEngines = map[string]func() engine.Engine{
 }
 
 // withEngine lends use the engine, of which nothing is left afterwards.
-func (w *whatIf) withEngine(ctx context.Context, stderr io.Writer, use func(*bus.Client) error) (err error) {
-	open, builtin := builtinEngines[w.engine]
+func withEngine(ctx context.Context, id string, command []string, stderr io.Writer, use func(*bus.Client) error) (err error) {
+	open, builtin := builtinEngines[id]
 	switch {
-	case w.engine == engine.LegacyID && len(w.command) > 0:
-		return fmt.Errorf("the engine %s is built in: give the id of the command's engine with --engine", w.engine)
-	case builtin && len(w.command) == 0:
+	case id == engine.LegacyID && len(command) > 0:
+		return fmt.Errorf("the engine %s is built in: give the id of the command's engine with --engine", id)
+	case builtin && len(command) == 0:
 		return use(bus.Direct(open()))
 	}
 	n, _, err := node.StartScratch(ctx, slog.New(slog.DiscardHandler), nil)
@@ -38,12 +38,12 @@ func (w *whatIf) withEngine(ctx context.Context, stderr io.Writer, use func(*bus
 		return err
 	}
 	defer func() { err = errors.Join(err, n.Stop()) }()
-	if len(w.command) == 0 {
-		fmt.Fprintf(stderr, "The engine %s is not built in. Start its worker within %s, with\n  PIPELINE_BUS_URL=%s\n", w.engine, workerWait, n.WorkerURL(w.engine))
+	if len(command) == 0 {
+		fmt.Fprintf(stderr, "The engine %s is not built in. Start its worker within %s, with\n  PIPELINE_BUS_URL=%s\n", id, workerWait, n.WorkerURL(id))
 	}
 	waiting, cancel := context.WithTimeoutCause(ctx, workerWait, fmt.Errorf("%s have passed", workerWait))
 	defer cancel()
-	client, err := n.AwaitWorker(waiting, w.engine, w.command, slog.New(slog.NewTextHandler(stderr, nil)))
+	client, err := n.AwaitWorker(waiting, id, command, slog.New(slog.NewTextHandler(stderr, nil)))
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -58,17 +59,20 @@ type bench struct {
 	failure error
 }
 
-func (b *bench) start(ctx context.Context, o Options, m *models) {
+// summariser is as in [handlers.Config].
+type summariser = func(legacy.Summariser, context.Context, legacy.Job) (legacy.Summary, error)
+
+func (b *bench) start(ctx context.Context, e *bus.Client, m handlers.Models, summarise summariser) {
 	journal := sessions.InMemory()
 	b.Log, journal[0].Log = journal[0].Log, b
-	b.Fixed, b.origins, b.replaced = &registry.Fixed{Engine: o.Engine}, origins{}, map[string]string{}
+	b.Fixed, b.origins, b.replaced = &registry.Fixed{Engine: e}, origins{}, map[string]string{}
 	b.host = handlers.New(ctx, handlers.Config{
 		World: sessions.World{
 			Env:  turn.Env{Holder: holder, Now: b.time, NewID: b.newID},
 			Pick: func(int) int { return 0 }, Sleep: func(context.Context, time.Duration) error { return nil },
 			Go: func(work func()) { work() }, Later: func(work func()) { b.waiting = append(b.waiting, work) },
 		},
-		Journal: journal, Models: m, Engines: b, Summarise: m.summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
+		Journal: journal, Models: m, Engines: b, Summarise: summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
 	})
 }
 

@@ -21,6 +21,11 @@ import (
 // maxPlaceholderTokens is half of the longest summary that is ever asked for.
 const maxPlaceholderTokens = 2000
 
+// capabilities are those of every model of a rerun.
+var capabilities = []engine.Capability{
+	engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete, engine.CanProjectThread,
+}
+
 var errNoAnswer = errors.New("no recorded answer fits")
 
 // upstreamAllowed marks the context of a summary that the log has been found to lack.
@@ -66,10 +71,7 @@ func (m *models) Describe(name string) turn.Model {
 	case name != "":
 		limits.Target = turn.Target{}
 	}
-	can := []engine.Capability{
-		engine.CanBootstrap, engine.CanAssemble, engine.CanAfterTurn, engine.CanMaintain, engine.CanCompact, engine.CanComplete, engine.CanProjectThread,
-	}
-	return turn.Model{Limits: m.adjusted(limits), Listed: true, Capabilities: can}
+	return turn.Model{Limits: m.adjusted(limits), Listed: true, Capabilities: capabilities}
 }
 
 func (m *models) Learn(name string, lesson turn.Lesson) {

@@ -4,6 +4,8 @@
 // What clients, users and the turn's model did is taken from the log. What the engine
 // and the host decided is decided again, by the gateway's own host on a journal in memory.
 // So the two transcripts keep the same entries, under the same ids.
+//
+// A [Script] needs only a conversation's messages, so any tool's log can be played on that host and measured.
 package whatif
 
 import (
@@ -90,12 +92,12 @@ func (t *Totals) add(row Row) {
 // for which nothing stands in.
 func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error) (Totals, error) {
 	if err := canServe(o.Engine); err != nil {
-		return Totals{}, fmt.Errorf("the engine %s cannot serve turns: %w", o.Engine.Info().ID, err)
+		return Totals{}, err
 	}
 	f := &follower{models: &models{bench: &bench{}, recording: r, options: o, asked: map[string]int{}}, visit: visit, renamed: origins{}}
 	f.limits = r.firstLimits(f.adjusted(r.defaults()))
 	ctx, cancel := context.WithCancel(ctx)
-	f.start(ctx, o, f.models)
+	f.start(ctx, o.Engine, f.models, f.summarise)
 	defer f.stop()
 	defer cancel()
 	err := f.run(ctx)
@@ -104,6 +106,13 @@ func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error)
 }
 
 func canServe(c *bus.Client) error {
+	if err := problemOf(c); err != nil {
+		return fmt.Errorf("the engine %s cannot serve turns: %w", c.Info().ID, err)
+	}
+	return nil
+}
+
+func problemOf(c *bus.Client) error {
 	switch info := c.Info(); {
 	case c.Problem() != nil:
 		return c.Problem()

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/replay/measure"
+	"github.com/turnpipe/turnpipe/internal/replay/whatif"
+	"github.com/turnpipe/turnpipe/internal/tools/eval"
+)
+
+// logsReport holds the measure of each engine on each log, and on all of them.
+type logsReport struct {
+	ContextWindow int        `json:"contextWindow"`
+	OneTurn       bool       `json:"oneTurn"`
+	Logs          []logScore `json:"logs"`
+	Totals        []logScore `json:"totals"`
+}
+
+type logScore struct {
+	Log    string `json:"log,omitempty"`
+	Engine string `json:"engine"`
+	measure.Score
+}
+
+// measureLogs plays each log through each engine. The command, if any, is the last engine's.
+func (e *evaluation) measureLogs(cmd *cobra.Command, paths []string, logs []eval.Input) (err error) {
+	scripts := make([]*whatif.Script, len(logs))
+	for i, log := range logs {
+		if scripts[i], err = whatif.NewScript(log.Messages, e.oneTurn); err != nil {
+			return fmt.Errorf("%s: %w", paths[i], err)
+		}
+	}
+	report := logsReport{ContextWindow: e.limits.Window, OneTurn: e.oneTurn, Logs: make([]logScore, len(logs)*len(e.engines))}
+	bar := newBar("Measuring", int64(len(report.Logs)), false)
+	for n, id := range e.engines {
+		var command []string
+		if n == len(e.engines)-1 {
+			command = e.command
+		}
+		total := logScore{Engine: id}
+		err := withEngine(cmd.Context(), id, command, cmd.ErrOrStderr(), func(client *bus.Client) error {
+			for i, script := range scripts {
+				score, err := script.Play(cmd.Context(), client, e.limits)
+				if err != nil {
+					return fmt.Errorf("%s: %w", paths[i], err)
+				}
+				report.Logs[i*len(e.engines)+n] = logScore{paths[i], id, score}
+				total.Add(score)
+				_ = bar.Add(1) // it only draws
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		report.Totals = append(report.Totals, total)
+	}
+	for _, s := range report.Logs {
+		if s.Refused > 0 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s: with %s, %d step(s) would have been refused as too large. They cost nothing and hold nothing.\n",
+				oneLine(s.Log), s.Engine, s.Refused)
+		}
+	}
+	return e.print(cmd, report, report.rows()...)
+}
+
+func (r logsReport) rows() [][]any {
+	rows := [][]any{{"LOG", "ENGINE", "STEPS", "COST", "NAMES", "LINES", "USER MESSAGES", "MEAN TOKENS", "SUMMARY CALLS"}}
+	add := func(log string, s logScore) {
+		rows = append(rows, []any{log, s.Engine, s.Steps, s.Cost, s.Names, s.Lines, s.UserMessages, s.Tokens / max(1, s.Steps-s.Refused), s.Asides})
+	}
+	for _, s := range r.Logs {
+		add(s.Log, s)
+	}
+	if len(r.Logs) > len(r.Totals) {
+		for _, s := range r.Totals {
+			add("total", s)
+		}
+	}
+	return rows
+}
