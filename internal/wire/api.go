@@ -32,6 +32,11 @@ type Requests interface {
 	WithOutputCap(fields engine.JSON) engine.JSON
 	SystemTexts(system engine.JSON) []string
 	ToolNames(tools engine.JSON) []string
+	// DeclaredTools returns the names of a request's Tools, and of any that it declares elsewhere.
+	DeclaredTools(req *Request) []string
+	// WithTools returns a request's tools, which may be absent, with an engine's after them. Logged
+	// prompts are reproduced with it, so what it returns must never change.
+	WithTools(tools engine.JSON, more []engine.Tool) engine.JSON
 	// Param names a part of a request's message, for an error.
 	Param(index int, part MessagePart) string
 
@@ -57,6 +62,8 @@ type Requests interface {
 type Replies interface {
 	// NewWriter is for a reply that comes in another API. Unique is for the ids that it makes up.
 	NewWriter(req *Request, unique string) Writer
+	// NewRounds is for a reply whose model may call tools that the client is not to see.
+	NewRounds(req *Request, hidden func(toolName string) bool) Rounds
 	// Join returns the whole response, and Stream gives one as events.
 	Join(req *Request, reply Reply) engine.JSON
 	Stream(req *Request, response engine.JSON) []Event

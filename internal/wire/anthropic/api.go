@@ -64,6 +64,14 @@ func (api) ToolNames(tools engine.JSON) (names []string) {
 	return names
 }
 
+func (a api) DeclaredTools(req *wire.Request) []string { return a.ToolNames(req.Tools) }
+
+func (api) WithTools(tools engine.JSON, more []engine.Tool) engine.JSON {
+	return wire.AppendTools(tools, more, func(name, description, schema engine.JSON) engine.JSON {
+		return engine.ObjectOf("name", name, "description", description, "input_schema", schema)
+	})
+}
+
 func (api) Param(index int, part wire.MessagePart) string {
 	names := map[wire.MessagePart]string{wire.PartRole: "role", wire.PartCalls: "content's tool_use blocks", wire.PartCallID: "content.tool_use_id"}
 	return fmt.Sprintf("messages[%d].%s", index, names[part])

@@ -51,7 +51,8 @@ func (s *stream) closeBlock() {
 
 func (s *stream) end(message engine.JSON) []wire.Event {
 	s.add("message_delta", "usage", message.Get("usage"), "delta", engine.ObjectOf(
-		"stop_reason", message.Get("stop_reason"), "stop_sequence", cmp.Or(message.Get("stop_sequence"), "null"), "stop_details", message.Get("stop_details")))
+		"stop_reason", message.Get("stop_reason"), "stop_sequence", cmp.Or(message.Get("stop_sequence"), "null"), "stop_details", message.Get("stop_details"),
+		"container", message.Get("container")), "context_management", message.Get("context_management"))
 	s.add("message_stop")
 	return s.take()
 }
@@ -60,23 +61,28 @@ func (api) Stream(_ *wire.Request, response engine.JSON) []wire.Event {
 	var s stream
 	s.begin(response)
 	for b := range response.Get("content").Elements() {
-		switch input := b.Get("input"); {
-		case b.Get("type") == `"text"`:
-			s.openBlock(b.With("text", `""`))
-			s.extend("text", "text", b.Get("text"))
-		case b.Get("type") == `"thinking"`:
-			s.openBlock(b.With("thinking", `""`).With("signature", `""`))
-			s.extend("thinking", "thinking", b.Get("thinking"))
-			s.extend("signature", "signature", b.Get("signature"))
-		case input.IsObject():
-			s.openBlock(b.With("input", "{}"))
-			s.extend("input_json", "partial_json", engine.JSONString(string(input)))
-		default:
-			s.openBlock(b)
-		}
-		s.closeBlock()
+		s.addBlock(b)
 	}
 	return s.end(response)
+}
+
+// addBlock sends one that is whole.
+func (s *stream) addBlock(b engine.JSON) {
+	switch input := b.Get("input"); {
+	case b.Get("type") == `"text"`:
+		s.openBlock(b.With("text", `""`))
+		s.extend("text", "text", b.Get("text"))
+	case b.Get("type") == `"thinking"`:
+		s.openBlock(b.With("thinking", `""`).With("signature", `""`))
+		s.extend("thinking", "thinking", b.Get("thinking"))
+		s.extend("signature", "signature", b.Get("signature"))
+	case input.IsObject():
+		s.openBlock(b.With("input", "{}"))
+		s.extend("input_json", "partial_json", engine.JSONString(string(input)))
+	default:
+		s.openBlock(b)
+	}
+	s.closeBlock()
 }
 
 func (api) Join(req *wire.Request, reply wire.Reply) engine.JSON {
@@ -88,7 +94,7 @@ func (api) Join(req *wire.Request, reply wire.Reply) engine.JSON {
 	var blocks []engine.JSON
 	for _, b := range message.Content {
 		switch {
-		case !foreign, wire.IsToolCall(b), b.Text != "":
+		case !foreign && (b.Type != engine.BlockThinking || isSigned(b)), wire.IsToolCall(b), b.Text != "":
 			blocks = append(blocks, nativeBlock(b))
 		case b.Thinking != "" && asksToThink(req.Fields):
 			blocks = append(blocks, engine.ObjectOf("type", `"thinking"`, "thinking", engine.JSONString(b.Thinking), "signature", `"`+ownSignature+`"`))

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -113,11 +114,19 @@ func (api) SystemTexts(system engine.JSON) (texts []string) {
 
 func (api) ToolNames(tools engine.JSON) (names []string) {
 	for tool := range tools.Elements() {
-		if name, ok := tool.Get("function").Get("name").Text(); ok {
+		if name, ok := cmp.Or(tool.Get("function").Get("name"), tool.Get("custom").Get("name")).Text(); ok {
 			names = append(names, name)
 		}
 	}
 	return names
+}
+
+func (a api) DeclaredTools(req *wire.Request) []string { return a.ToolNames(req.Tools) }
+
+func (api) WithTools(tools engine.JSON, more []engine.Tool) engine.JSON {
+	return wire.AppendTools(tools, more, func(name, description, schema engine.JSON) engine.JSON {
+		return engine.ObjectOf("type", `"function"`, "function", engine.ObjectOf("name", name, "description", description, "parameters", schema))
+	})
 }
 
 func (api) Param(index int, part wire.MessagePart) string {

@@ -47,6 +47,15 @@ func (api) ToolNames(tools engine.JSON) (names []string) {
 	return names
 }
 
+func (a api) DeclaredTools(req *wire.Request) []string { return a.ToolNames(declaredTools(req)) }
+
+// WithTools says that they are not strict. By default this API rewrites a schema so that it requires every argument.
+func (api) WithTools(tools engine.JSON, more []engine.Tool) engine.JSON {
+	return wire.AppendTools(tools, more, func(name, description, schema engine.JSON) engine.JSON {
+		return engine.ObjectOf("type", `"function"`, "name", name, "description", description, "parameters", schema, "strict", "false")
+	})
+}
+
 func (api) Param(index int, part wire.MessagePart) string {
 	names := map[wire.MessagePart]string{wire.PartRole: ".role", wire.PartCalls: " and the calls beside it", wire.PartCallID: ".call_id"}
 	return fmt.Sprintf("input[%d]%s", index, names[part])

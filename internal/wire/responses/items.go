@@ -128,6 +128,11 @@ func textMember(partType string) string {
 
 // parseReply makes one message of a run of the model's items. With an error it returns the place of the bad one.
 func parseReply(items []engine.JSON) (_ engine.Message, at int, _ *wire.FieldError) {
+	return parseItems(items, isOwnID)
+}
+
+// parseItems is [parseReply], given the test for the ids that the message is not to keep.
+func parseItems(items []engine.JSON, isMadeUp func(id string) bool) (_ engine.Message, at int, _ *wire.FieldError) {
 	var blocks []engine.Block
 	answered, said := map[string]bool{}, map[wire.DeltaKind]bool{}
 	headers := make([]header, len(items))
@@ -136,7 +141,7 @@ func parseReply(items []engine.JSON) (_ engine.Message, at int, _ *wire.FieldErr
 		answered[headers[i].callID] = headers[i].isOutput()
 	}
 	for i, item := range items {
-		parsed, err := parseOutput(item, headers[i], answered[headers[i].callID])
+		parsed, err := parseOutput(item, headers[i], answered[headers[i].callID], isMadeUp(wire.TextOf(headers[i].id)))
 		if err != nil {
 			return engine.Message{}, i, err
 		}
@@ -159,8 +164,7 @@ func parseReply(items []engine.JSON) (_ engine.Message, at int, _ *wire.FieldErr
 }
 
 // parseOutput reads one of the model's items. Answered says that the provider has run it, if it is a call.
-func parseOutput(item engine.JSON, h header, answered bool) ([]engine.Block, *wire.FieldError) {
-	madeUp := isOwnID(wire.TextOf(h.id))
+func parseOutput(item engine.JSON, h header, answered, madeUp bool) ([]engine.Block, *wire.FieldError) {
 	if madeUp && h.kind != itemReference {
 		item = item.Without("id")
 	}

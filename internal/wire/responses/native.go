@@ -46,6 +46,9 @@ func renderNative(p wire.Prompt) []byte {
 	if input != "" {
 		fields = fields.Without("input")
 	}
+	if len(declared) > 0 { // the client's empty list is among the fields, and these are an engine's
+		fields = fields.Without("tools")
+	}
 	body.AddAll(fields)
 	body.Add("tools", wire.ArrayOrAbsent(declared))
 	body.Add("instructions", p.System.Get("instructions"))

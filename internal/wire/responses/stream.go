@@ -140,13 +140,18 @@ func (api) Stream(_ *wire.Request, response engine.JSON) []wire.Event {
 	var s stream
 	s.begin(response)
 	for item := range response.Get("output").Elements() {
-		s.openItem(item)
-		for _, p := range piecesOf(item) {
-			s.openPiece(p)
-			s.extend(p.text)
-			s.closePiece(p)
-		}
-		s.closeItem(item)
+		s.addItem(item)
 	}
 	return s.end(response)
+}
+
+// addItem sends one that is whole.
+func (s *stream) addItem(item engine.JSON) {
+	s.openItem(item)
+	for _, p := range piecesOf(item) {
+		s.openPiece(p)
+		s.extend(p.text)
+		s.closePiece(p)
+	}
+	s.closeItem(item)
 }

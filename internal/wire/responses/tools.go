@@ -101,12 +101,14 @@ func allTools(tools, system engine.JSON, instructions []engine.Message) engine.J
 	return wire.Array(all)
 }
 
-func toolsOf(req *wire.Request) func(flatName string) tool {
+func toolsOf(req *wire.Request) func(flatName string) tool { return toolTable(declaredTools(req)) }
+
+func declaredTools(req *wire.Request) engine.JSON {
 	instructions := make([]engine.Message, len(req.Instructions))
 	for i, in := range req.Instructions {
 		instructions[i] = in.Message
 	}
-	return toolTable(allTools(req.Tools, req.System, instructions))
+	return allTools(req.Tools, req.System, instructions)
 }
 
 // callItem returns a call to the tool, without its call_id and its arguments.
