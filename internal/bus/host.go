@@ -41,6 +41,9 @@ const (
 	defaultMaxResultBytes = 32 << 20
 )
 
+// errTooManyInFlight is an external server's answer if its max_ack_pending is below maxCallsInFlight.
+var errTooManyInFlight = &jetstream.APIError{ErrorCode: 10121}
+
 // HostConfig describes a gateway's end of the bus.
 type HostConfig struct {
 	// Name tells this process from all others. It must be one subject token.
@@ -193,14 +196,19 @@ func (h *Host) run(ctx context.Context, p protocol.Plugin) (*Client, error) {
 // openQueue gives each lifecycle point its consumer.
 func (h *Host) openQueue(ctx context.Context, queue string, methods []protocol.Method) error {
 	for _, point := range protocol.PointsOf(methods) {
-		_, err := h.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		cfg := jetstream.ConsumerConfig{
 			Durable:           protocol.ConsumerName(queue, point),
 			FilterSubject:     protocol.CallSubject(queue, point),
 			AckPolicy:         jetstream.AckExplicitPolicy,
 			AckWait:           protocol.AckWait,
 			MaxAckPending:     maxCallsInFlight,
 			InactiveThreshold: maxCallAge,
-		})
+		}
+		_, err := h.stream.CreateOrUpdateConsumer(ctx, cfg)
+		if errors.Is(err, errTooManyInFlight) {
+			cfg.MaxAckPending = 0 // the server then chooses, within its limit
+			_, err = h.stream.CreateOrUpdateConsumer(ctx, cfg)
+		}
 		if err != nil {
 			return fmt.Errorf("open the queue %s: %w", protocol.CallSubject(queue, point), err)
 		}

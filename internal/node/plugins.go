@@ -78,6 +78,9 @@ func (n *Node) withShipped(builtins []registry.Builtin) []registry.Builtin {
 // openBus returns the host for remote workers, and the one for built-in plugins.
 func (n *Node) openBus(ctx context.Context, holder string, builtins []registry.Builtin) (remote, local *bus.Host, err error) {
 	conn, err := n.connect(busAccount)
+	if err == nil {
+		err = n.checkExternal(ctx, conn, busAccount)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -31,30 +31,25 @@ func (n *Node) persist(ctx context.Context, step func(context.Context) error) er
 	if n.cfg.Cluster.alone() {
 		return step(ctx)
 	}
-	for reported := time.Now().Add(-reportWaitEvery / 2); ; time.Sleep(openPause) {
+	began := time.Now()
+	for reported := began.Add(-reportWaitEvery / 2); ; time.Sleep(openPause) {
 		attempt, cancel := context.WithTimeout(ctx, openTimeout)
 		err := n.peers.CheckQuorum()
 		if err == nil {
 			err = step(attempt)
 		}
 		cancel()
-		if err == nil || ctx.Err() != nil || isPermanent(err) {
+		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrShards) {
 			return cmp.Or(ctx.Err(), err)
+		}
+		if refusal := n.cfg.Cluster.externalRefusal(err, time.Since(began)); refusal != nil {
+			return refusal
 		}
 		if n.starting.Store(err.Error()); time.Since(reported) > reportWaitEvery {
 			n.logger.Warn("waiting for the log", "error", err)
 			reported = time.Now()
 		}
 	}
-}
-
-// isPermanent is true of what only another configuration can mend.
-func isPermanent(err error) bool {
-	const tooManyStreams, noCluster = 10027, 10074
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && (refusal.ErrorCode == tooManyStreams || refusal.ErrorCode == noCluster) {
-		return true
-	}
-	return errors.Is(err, store.ErrShards) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
 }
 
 // replicas is how many copies a new stream gets.
@@ -70,6 +65,9 @@ func (n *Node) replicas(conn *nats.Conn) int {
 
 func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 	js, err := jetstream.New(conn)
+	if err == nil {
+		err = n.checkExternal(ctx, conn, logAccount)
+	}
 	if err != nil {
 		return err
 	}
@@ -91,6 +89,9 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 	}
 	if errors.Is(err, store.ErrShards) {
 		return fmt.Errorf("%w than %d: set log-shards to that, or move the log with backup and restore", err, cfg.Shards)
+	}
+	for i := 0; err == nil && n.cfg.Cluster.external() && i < len(n.shards); i++ {
+		err = n.persist(ctx, n.shards[i].Log.Try)
 	}
 	return err
 }
