@@ -14,6 +14,8 @@ import (
 type Call struct {
 	// Model is the name that clients use.
 	Model string
+	// Tenant is whose call it is, for a backend that has its calls take turns.
+	Tenant string
 	// Body is sent byte for byte.
 	Body []byte
 	// Client is the request that the reply answers. It is nil for a call of the gateway's own.
