@@ -15,8 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
+	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
 // throughAnthropicTypes returns what the SDK's types keep of body.
@@ -86,4 +88,20 @@ func TestAnthropicSDKAcceptsTheTestServer(t *testing.T) {
 	_, err = messages.New(t.Context(), params)
 	require.ErrorAs(t, err, new(*anthropic.Error))
 	assert.ErrorContains(t, err, "invalid signature")
+}
+
+func TestAnthropicSDKTakesRoundsForOneMessage(t *testing.T) {
+	t.Parallel()
+	c := messagesClient
+	c.fold = func(t *testing.T, events []wire.Event) engine.JSON {
+		t.Helper()
+		var message anthropic.Message
+		for _, e := range events {
+			var event anthropic.MessageStreamEventUnion
+			require.NoError(t, json.Unmarshal([]byte(e.Data), &event))
+			require.NoError(t, message.Accumulate(event))
+		}
+		return canonical(t, message.RawJSON())
+	}
+	playScripts(t, c)
 }
