@@ -1038,6 +1038,28 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Job", description: "Progress, and then `Rebuilt` or an error."}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/admin/nodes:
+    get:
+      operationId: listNodes
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: List a cluster's nodes and their copies, or elsewhere the gateways
+      responses:
+        "200": {description: The nodes., content: {application/json: {schema: {$ref: "#/components/schemas/Nodes"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/admin/nodes/{name}/remove:
+    post:
+      operationId: removeNode
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: Take a node out of an embedded cluster for good
+      description: It can be repeated. An unknown name gets 404, and a removal that is not safe, or outside an embedded cluster, 409.
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - {name: acceptLoss, in: query, description: "Remove a lost node even if the latest turns may be on lost nodes only.", schema: {type: boolean}}
+      responses:
+        "200": {$ref: "#/components/responses/Job", description: "Progress, and then `Nodes` or an error."}
+        default: {$ref: "#/components/responses/Error"}
 
 components:
   securitySchemes:
@@ -1319,6 +1341,7 @@ components:
                   - $ref: "#/components/schemas/Restored"
                   - $ref: "#/components/schemas/Verified"
                   - $ref: "#/components/schemas/Rebuilt"
+                  - $ref: "#/components/schemas/Nodes"
 
   schemas:
     Key: {type: string, minLength: 1, description: "Any UTF-8 text, of at most `max-key-bytes`."}
@@ -1691,4 +1714,23 @@ components:
         sessions: {type: integer}
         records: {type: integer}
         accepted: {type: integer}
+    Nodes:
+      type: object
+      required: [deployment, nodes]
+      properties:
+        deployment: {enum: [cluster, single, external]}
+        nodes:
+          type: array
+          items: {type: object, required: [name, up], properties: {name: {type: string}, up: {type: boolean}, leader: {type: boolean}}}
+        streams:
+          type: array
+          items:
+            type: object
+            required: [name, current]
+            properties:
+              name: {type: string}
+              current: {type: array, items: {type: string}, description: The nodes that have a current copy.}
+              behind: {type: array, items: {type: string}, description: "Those that should have one, and are down or catching up."}
+        removed: {type: array, items: {type: string}, description: Names that cannot be used again.}
+        findings: {$ref: "#/components/schemas/Findings"}
     Rebuilt: {type: object, required: [node, sequences], properties: {node: {type: string}, sequences: {type: integer}}}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/archive"
+	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 )
 
@@ -28,7 +29,9 @@ func adminError(err error) error {
 		return nil
 	case errors.Is(err, archive.ErrBadBackup):
 		return refuse(http.StatusBadRequest, "bad_backup", "body", "%v", err)
-	case errors.Is(err, archive.ErrRefused):
+	case errors.Is(err, members.ErrUnknown):
+		return refuse(http.StatusNotFound, "not_found", "name", "%v", err)
+	case errors.Is(err, archive.ErrRefused), errors.Is(err, members.ErrRefused):
 		return refuse(http.StatusConflict, "conflict", "", "%v", err)
 	}
 	return fmt.Errorf("%w: %w", sessions.ErrUnavailable, err)

@@ -19,6 +19,7 @@ import (
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/backend"
+	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 	"github.com/turnpipe/turnpipe/store"
@@ -43,6 +44,8 @@ type Config struct {
 	Shards   []archive.Shard
 	Control  *store.Control
 	Peers    *peers.Peers
+	// Members is nil unless this node is one of an embedded cluster.
+	Members *members.Cluster
 	// Disk is this node's own copy of the log, if it has one.
 	Disk archive.Disk
 	// NodeChecks and DeploymentChecks add to the gateway's own checks of its health.

@@ -77,6 +77,8 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/api/v1/admin/rebuild": {"POST": g.job(g.rebuild)},
 			"/api/v1/admin/status":  {"GET": g.showStatus},
 			"/api/v1/admin/doctor":  {"GET": g.doctor},
+			"/api/v1/admin/nodes":   {"GET": g.listNodes},
+			removeNodeRoute:         {"POST": g.job(g.removeNode)},
 			runRoute:                {"PUT": g.holdRun, "DELETE": g.closeRun},
 			"/metrics":              {"GET": g.metrics.serve},
 		},

@@ -183,6 +183,9 @@ func (p *Peers) noteAck(msg *nats.Msg) {
 	}
 }
 
+// Alone reports whether no other process can be using the log.
+func (p *Peers) Alone() bool { return p.cfg.Alone }
+
 // Connected reports whether this gateway reaches NATS. Without that, it knows nothing of the others.
 func (p *Peers) Connected() bool { return p.conn.IsConnected() }
 

@@ -215,8 +215,10 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	api.ok("GET /metrics", nil)
 	api.ok("POST /api/v1/admin/verify?acceptGaps=true", nil)
 	api.ok("POST /api/v1/admin/rebuild", nil)
+	api.ok("GET /api/v1/admin/nodes", nil)
 	backup := api.ok("GET /api/v1/admin/backup", nil).Body
 	api.Client = &tn.StartAlone(t, tn.Options{}).Client
+	api.send(http.StatusConflict, "POST /api/v1/admin/nodes/n1/remove?acceptLoss=true", nil)
 	api.send(http.StatusBadRequest, "POST /api/v1/admin/restore", "no backup")
 	api.ok("POST /api/v1/admin/restore", backup)
 	assert.Empty(t, api.unseen, "this test has to call each operation")

@@ -42,6 +42,8 @@ type Config struct {
 	// Key, if set, must be the bearer token. Like a real provider, the model
 	// echoes a wrong one.
 	Key string
+	// OnlyRejected lists no other calls, which a long run has no memory for.
+	OnlyRejected bool
 	// Respond answers the calls that are not rejected, and may run
 	// concurrently. Nil means [Default].
 	Respond func(*Call) Response
@@ -72,6 +74,7 @@ type Model struct {
 	mu      sync.Mutex
 	respond func(*Call) Response
 	calls   []Call // every call, for as long as the test lasts
+	count   int
 }
 
 // Start serves a model on loopback until the test ends. The contexts of calls
@@ -170,8 +173,11 @@ func (m *Model) record(call Call) (number int, respond func(*Call) Response) {
 	call = call.clone()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.calls = append(m.calls, call)
-	return len(m.calls), m.respond
+	if call.Rejected != "" || !m.cfg.OnlyRejected {
+		m.calls = append(m.calls, call)
+	}
+	m.count++
+	return m.count, m.respond
 }
 
 // judge applies the checks in the order that a provider's front end does.

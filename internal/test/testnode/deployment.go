@@ -33,7 +33,7 @@ func Alone() bool { return os.Getenv(clusterVariable) == "" && os.Getenv(serverV
 // StartCluster serves three nodes of one cluster, with one model behind them.
 func StartCluster(t testing.TB, options Options) []*Gateway {
 	t.Helper()
-	model, addresses := testmodel.Start(t, options.Model), clusterAddresses(t)
+	model, addresses := testmodel.Start(t, options.Model), ClusterAddresses(t, 3)
 	env := map[string]string{"PIPELINE_CLUSTER_SECRET": "the cluster's"}
 	maps.Copy(env, options.Env)
 	var nodes []*Gateway
@@ -57,11 +57,11 @@ func StartCluster(t testing.TB, options Options) []*Gateway {
 	return nodes
 }
 
-// clusterAddresses takes ports below the range that the system hands out, so that no
+// ClusterAddresses takes ports below the range that the system hands out, so that no
 // other test's connection gets one while its node is stopped.
-func clusterAddresses(t testing.TB) (addresses []string) {
+func ClusterAddresses(t testing.TB, wanted int) (addresses []string) {
 	const first, count = 12_000, 16_000
-	for tries := 0; len(addresses) < 3; tries++ {
+	for tries := 0; len(addresses) < wanted; tries++ {
 		require.Less(t, tries, count, "no port is free")
 		port := first + (os.Getpid()*499+int(portsTaken.Add(1)))%count
 		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
