@@ -39,7 +39,7 @@ func everyEvent() Frame {
 		&Created{Key: "key", Tenant: "tenant"},
 		&Claimed{Holder: "node"},
 		&Branched{Leaf: "e1", Length: 1, Reason: BranchDiverged},
-		&Deleted{Retired: []string{Retirement("key", "digest")}},
+		&Deleted{Retired: []string{HashStrings("key", "digest")}},
 		&Admitted{Holder: "node", Key: "key", Digest: "digest", Replaces: 1, Entries: []engine.Entry{entry}},
 		&StepFailed{Reason: "why"},
 		&Pruned{Entries: map[string]string{"e1": "hash", "e2": ""}},

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -8,7 +9,9 @@ import (
 
 // Origin is the session, of the same tenant, that another was started from.
 type Origin struct {
-	Key       string `json:"key"`
+	// Subject names it, since its key has to go when it is deleted. Format 1 has the Key instead.
+	Subject   string `json:"subject,omitempty"`
+	Key       string `json:"key,omitempty"`
 	SessionID string `json:"sessionId"`
 	// Depth counts the sessions above this one.
 	Depth int `json:"depth"`
@@ -17,6 +20,16 @@ type Origin struct {
 	Frame  uint64 `json:"frame,omitempty"`
 	Length int    `json:"length,omitempty"`
 }
+
+// Parent returns the subject of the session that a tenant's session was started from.
+func (o Origin) Parent(tenant string) string {
+	if sessionSubject.MatchString(o.Subject) { // an imported file may have anything there
+		return o.Subject
+	}
+	return Subject(tenant, o.Key)
+}
+
+var sessionSubject = regexp.MustCompile(`^pipeline\.log\.[0-9a-f]\.[0-9a-f]{32}$`)
 
 // Inheritance is what a fork begins with.
 type Inheritance struct {

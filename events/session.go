@@ -51,8 +51,9 @@ type Deleted struct {
 	Notices []Notice `json:"notices,omitempty"`
 }
 
-// Retirement is all that a tombstone keeps of a keyed request.
-func Retirement(key, digest string) string { return HashStrings(key, digest) }
+// Retirement is all that a tombstone keeps of a keyed request. Anything that could tell a retry
+// from other messages under the same key would also confirm a guess at the messages.
+func Retirement(key string) string { return HashStrings(key) }
 
 // Compacted records a summary. It stands for the transcript through one entry,
 // on every branch that holds that entry.

@@ -35,6 +35,24 @@ func (v *visit) createChild(ctx context.Context, child projections.Child) error 
 	})
 }
 
+// ParentKey returns the key of the session that another was started from, until that is deleted.
+func (p *Pipeline) ParentKey(ctx context.Context, child *projections.Head) (string, error) {
+	if child.Origin == nil {
+		return "", nil
+	}
+	subject := child.Origin.Parent(child.Tenant)
+	parent, err := p.Head(subject)
+	if err == nil && parent.Subject == "" { // the projections may be a moment behind
+		if err = p.CatchUp(ctx); err == nil {
+			parent, err = p.Head(subject)
+		}
+	}
+	if err != nil || parent.Tenant != child.Tenant {
+		return "", err
+	}
+	return parent.Key, nil
+}
+
 // leaveFamily readies a session for deletion: its forks get their own copy of what
 // they share, and its parent learns that it has ended.
 func (v *visit) leaveFamily(ctx context.Context) error {
@@ -51,7 +69,7 @@ func (v *visit) leaveFamily(ctx context.Context) error {
 	if head.Origin == nil {
 		return nil
 	}
-	parent := v.p.open(events.Subject(head.Tenant, head.Origin.Key))
+	parent := v.p.open(head.Origin.Parent(head.Tenant))
 	defer parent.Close()
 	err := parent.Refresh(ctx)
 	if err == nil {

@@ -121,7 +121,7 @@ func (rt *runtime) summariseWith(ctx context.Context, model string, share time.D
 	case model == unnamedModel:
 		err = fmt.Errorf("%w (the session names no model: set summary-model, or give one with the request)", err)
 	}
-	rt.p.cfg.Logger.Warn("could not summarise", "session", rt.key, "model", model, "error", err)
+	rt.p.cfg.Logger.Warn("could not summarise", "subject", events.Subject(rt.tenant, rt.key), "model", model, "error", err)
 	return engine.CompactResult{Reason: err.Error()}, nil
 }
 

@@ -3,7 +3,6 @@ package projections
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,8 +38,9 @@ func newBatch() *batch {
 // change is what a batch does to one session.
 type change struct {
 	head Head
-	// wiped says that all that was known of the session before is void.
-	wiped bool
+	// wiped says that all that was known of the session before is void, by the record at wipedAt.
+	wiped   bool
+	wipedAt uint64
 	// created says that the session is new to the list of sessions.
 	created bool
 	// records holds the frames that end with head.Version.
@@ -116,7 +116,7 @@ func (db *DB) Apply(r events.Record) error {
 	if readErr != nil {
 		return readErr
 	}
-	next.head, next.records = head, []events.Record{r}
+	next.head, next.records, next.wipedAt = head, []events.Record{r}, r.Seq
 	if damage != nil {
 		next = change{head: head, receipts: map[string]Receipt{}}
 	}
@@ -201,6 +201,12 @@ func (db *DB) writeFlushing() error {
 	if err := db.update(db.flushing.write); err != nil {
 		return fmt.Errorf("write the projections: %w", err)
 	}
+	for _, c := range db.flushing.sessions {
+		if c.wiped {
+			db.erased.Store(false)
+			db.shrunk.Store(false)
+		}
+	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	db.flushing = newBatch()
@@ -215,7 +221,7 @@ func (b *batch) write(tx *bolt.Tx) error {
 			return err
 		}
 	}
-	return put(tx, metaBucket, checkpointKey, binary.BigEndian.AppendUint64(nil, b.seq))
+	return put(tx, metaBucket, checkpointKey, encodeNumber(b.seq))
 }
 
 func (c *change) write(tx *bolt.Tx, subject []byte) error {
@@ -225,7 +231,7 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 		errs = append(errs, err, put(tx, bucket, key, text))
 	}
 	if c.wiped {
-		errs = append(errs, wipe(tx, subject))
+		errs = append(errs, wipe(tx, subject), noteDeletion(tx, subject, c.wipedAt))
 	}
 	errs = append(errs, c.writeMarks(tx, subject))
 	putJSON(headsBucket, subject, c.head)

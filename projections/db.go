@@ -2,7 +2,6 @@ package projections
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -20,10 +19,10 @@ import (
 // schema changes whenever the buckets' contents do, or what can be read from the log. A
 // file with another schema is rebuilt. So it needs no migration, and a session that was too
 // new for the release before is served after the upgrade.
-var schema = "5 " + events.Dialect()
+var schema = "6 " + events.Dialect()
 
 var (
-	metaBucket      = []byte("meta")      // the two keys below
+	metaBucket      = []byte("meta")      // the keys below
 	headsBucket     = []byte("heads")     // subject: Head
 	recordsBucket   = []byte("records")   // subject, version: the record
 	receiptsBucket  = []byte("receipts")  // subject, hash of the key: Receipt
@@ -32,11 +31,13 @@ var (
 	unsettledBucket = []byte("unsettled") // subject: nothing
 	marksBucket     = []byte("marks")     // mark, subject: nothing
 	trailsBucket    = []byte("trails")    // subject, mark of its trail: nothing
+	deletionsBucket = []byte("deletions") // sequence of a tombstone after finishedKey's: subject
 
-	buckets = [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket, marksBucket, trailsBucket}
+	buckets = [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket, marksBucket, trailsBucket, deletionsBucket}
 
 	sourceKey     = []byte("source")
 	checkpointKey = []byte("checkpoint")
+	finishedKey   = []byte("finished")
 )
 
 // DB indexes the log in a bbolt file. Records are applied to a tail in memory,
@@ -50,6 +51,9 @@ type DB struct {
 	ahead  bool
 	end    uint64
 	broken atomic.Bool
+	// erased says that the file's free pages hold nothing of a deleted session, and shrunk
+	// that none has been deleted since the file was made.
+	erased, shrunk atomic.Bool
 	// Each of these lets one of its kind run at a time. The locks are taken in the
 	// order in which they are declared.
 	rebuildMu, applyMu, flushMu sync.Mutex
@@ -132,9 +136,7 @@ func (db *DB) prepare(tx *bolt.Tx, end uint64) error {
 	if err := checkAtOpen(tx); err != nil {
 		return err
 	}
-	if checkpoint := get(tx, metaBucket, checkpointKey); checkpoint != nil {
-		db.applied = binary.BigEndian.Uint64(checkpoint)
-	}
+	db.applied = number(tx, checkpointKey)
 	db.end, db.ahead = end, db.applied > end
 	return nil
 }

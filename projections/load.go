@@ -114,9 +114,9 @@ func (l Loader) FromParent(tenant string, origin events.Origin) (none events.Inh
 	if origin.Frame == 0 {
 		return none, true, nil
 	}
-	_, parent, err := l.head(events.Subject(tenant, origin.Key))
+	_, parent, err := l.head(origin.Parent(tenant))
 	// A parent is less deep than its child, which bounds the recursion.
-	if err != nil || parent.ID != origin.SessionID || parent.Origin != nil && parent.Origin.Depth >= origin.Depth {
+	if err != nil || parent.ID != origin.SessionID || parent.Tenant != tenant || parent.Origin != nil && parent.Origin.Depth >= origin.Depth {
 		return none, false, err
 	}
 	then, err := l.Fold(parent, origin.Frame, nil)

@@ -44,7 +44,9 @@ func (db *DB) Dir() string { return filepath.Dir(db.path) }
 
 // Rebuild replaces the file with one made from the log, while reads go on. Each call
 // of fill must bring fresh up to the log's present end. [DB.Apply] waits for the last.
-func (db *DB) Rebuild(fill func(fresh *DB) error) error {
+func (db *DB) Rebuild(fill func(fresh *DB) error) error { return db.replace(fill, db.passOnFinished) }
+
+func (db *DB) replace(fill, begin func(fresh *DB) error) error {
 	db.rebuildMu.Lock()
 	defer db.rebuildMu.Unlock()
 	fresh, err := db.Scratch()
@@ -53,7 +55,7 @@ func (db *DB) Rebuild(fill func(fresh *DB) error) error {
 	}
 	defer fresh.Discard()
 	// The sync spares the one that Apply has to wait for nearly all its work.
-	for _, step := range []func(*DB) error{whileFlushing(fill), db.passOnLosses, (*DB).sync, fill} {
+	for _, step := range []func(*DB) error{begin, whileFlushing(fill), db.passOnLosses, (*DB).sync, fill} {
 		if err := step(fresh); err != nil {
 			return err
 		}
@@ -111,6 +113,8 @@ func (db *DB) exchange(fresh *DB) error {
 	db.file, fresh.file = fresh.file, db.file
 	db.flushing, db.open = newBatch(), newBatch()
 	db.broken.Store(false)
+	db.erased.Store(false)
+	db.shrunk.Store(true)
 	db.advance(fresh.applied)
 	return nil
 }
@@ -146,6 +150,8 @@ func (db *DB) Ahead() (end uint64, ahead bool) { return db.end, db.ahead }
 
 // Reset empties the projections.
 func (db *DB) Reset() error {
+	db.rebuildMu.Lock()
+	defer db.rebuildMu.Unlock()
 	fresh, err := db.Scratch()
 	if err != nil {
 		return err
@@ -159,11 +165,15 @@ func (db *DB) Reset() error {
 // Rewind takes the projections back to a log that has lost its end, and stops the
 // sessions that had frames there.
 func (db *DB) Rewind(end uint64) error {
+	db.rebuildMu.Lock()
+	defer db.rebuildMu.Unlock()
 	db.applyMu.Lock()
 	defer db.applyMu.Unlock()
 	if err := db.Flush(); err != nil || db.Applied() <= end {
 		return err
 	}
+	db.flushMu.Lock()
+	defer db.flushMu.Unlock()
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	err := db.update(func(tx *bolt.Tx) error { return rewind(tx, end) })
@@ -187,7 +197,7 @@ func rewind(tx *bolt.Tx, end uint64) error {
 	if lost.seq = end; err != nil {
 		return err
 	}
-	return lost.write(tx)
+	return errors.Join(lost.write(tx), put(tx, metaBucket, finishedKey, encodeNumber(min(end, number(tx, finishedKey)))))
 }
 
 // EachHead visits every subject's head, those of deleted sessions included. No

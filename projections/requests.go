@@ -140,7 +140,7 @@ func (s *Session) failStep(d *events.StepFailed) {
 }
 
 func (s *Session) noteSideCall(p *Prompt, d *events.Replied) {
-	s.use(d.Key, d.Digest)
+	s.use(d.Key)
 	call := SideCall{Asked: p.last.Message, Reply: d.Entry.Message, Results: p.results}
 	s.SideCalls = append(slices.Clip(s.SideCalls[max(0, len(s.SideCalls)+1-maxSideCalls):]), call)
 }

@@ -185,7 +185,7 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 			s.Retired[retirement] = true
 		}
 	case *events.Admitted:
-		s.use(d.Key, d.Digest)
+		s.use(d.Key)
 		s.viewChange = ViewChange{}
 		return s.extendTurn(d.Replaces, d.Entries)
 	case *events.StepFailed:
@@ -217,7 +217,7 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 	case *events.ModelFailed:
 		return s.modelFailed(d)
 	case *events.CommandAnswered:
-		s.use(d.Key, d.Digest)
+		s.use(d.Key)
 	case *events.Rewritten:
 		return s.rewrite(e, d)
 	default:
@@ -227,10 +227,16 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 	return nil
 }
 
-func (s *Session) use(key, digest string) {
+func (s *Session) use(key string) {
 	if key != "" {
-		s.Used = append(s.Used, events.Retirement(key, digest))
+		s.Used = append(s.Used, events.Retirement(key))
 	}
+}
+
+// IsRetired reports whether a deleted session has used the key. A tombstone of format 1 has
+// each key hashed with its request's digest.
+func (s *Session) IsRetired(key, digest string) bool {
+	return s.Retired[events.Retirement(key)] || s.Retired[events.HashStrings(key, digest)]
 }
 
 // extendTurn replaces the open turn's last few entries with others.
@@ -287,7 +293,7 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 		n.Imported = d.Reason == events.CommitImport
 	}
 	s.Engines[d.Owes] = s.Progress(d.Owes)
-	s.use(d.Key, d.Digest)
+	s.use(d.Key)
 	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn, Heartbeat: d.Heartbeat})
 	s.Path, s.Open = append(s.Path, turn...), OpenTurn{}
 	if !d.Idle {

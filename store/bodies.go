@@ -1,7 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,33 +14,50 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
+const (
+	// A large body is a row of pieces under one subject, and then a description under another.
+	piecePrefix  = "$O." + bodyBucket + ".C."
+	objectPrefix = "$O." + bodyBucket + ".M."
+
+	abandonedPrefix = "abandoned/"
+)
+
 // openBodies makes the object store's stream itself, because the client would
 // allow direct gets. A replica that lagged would then report a body as missing,
 // and its session would be taken for damaged.
-func openBodies(ctx context.Context, js jetstream.JetStream, cfg Config) (jetstream.ObjectStore, error) {
-	_, err := openStream(ctx, js, jetstream.StreamConfig{
+func openBodies(ctx context.Context, js jetstream.JetStream, cfg Config) (jetstream.ObjectStore, *catalogue, error) {
+	stream, err := openStream(ctx, js, jetstream.StreamConfig{
 		Name:        "OBJ_" + bodyBucket,
 		Description: "Turnpipe's frames that are too large for a message",
-		Subjects:    []string{"$O." + bodyBucket + ".C.>", "$O." + bodyBucket + ".M.>"},
+		Subjects:    []string{piecePrefix + ">", objectPrefix + ">"},
 		Storage:     jetstream.FileStorage,
 		Replicas:    cfg.Replicas,
 		Discard:     jetstream.DiscardNew,
 		AllowRollup: true,
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return js.ObjectStore(ctx, bodyBucket)
+	bodies, err := js.ObjectStore(ctx, bodyBucket)
+	return bodies, &catalogue{stream: stream, cfg: cfg, bodies: map[string]map[string]listedBody{}}, err
 }
 
 // putBody leaves a body that is there already. To put it again would purge the
 // chunks that a follower may be reading.
 func (l *Log) putBody(ctx context.Context, r events.Record) error {
 	_, err := l.bodies.GetInfo(ctx, bodyName(r))
-	if errors.Is(err, jetstream.ErrObjectNotFound) {
-		_, err = l.bodies.PutBytes(ctx, bodyName(r), r.Body)
+	if !errors.Is(err, jetstream.ErrObjectNotFound) {
+		return err
 	}
-	return err
+	object, err := l.bodies.PutBytes(ctx, bodyName(r), r.Body)
+	if err != nil {
+		return err
+	}
+	_, err = l.bodies.GetInfo(ctx, abandonedPrefix+object.NUID, jetstream.GetObjectInfoShowDeleted())
+	if errors.Is(err, jetstream.ErrObjectNotFound) {
+		return nil
+	}
+	return errors.Join(cmp.Or(err, errors.New("it stalled, and was abandoned")), l.bodies.Delete(ctx, bodyName(r)))
 }
 
 // bodyName starts with the subject, so that a large body belongs to one session
@@ -57,29 +77,50 @@ func (l *Log) body(ctx context.Context, name string) ([]byte, error) {
 	return body, nil
 }
 
-// bodyNames lists the subject's bodies, with any whose frame was never stored.
-func (l *Log) bodyNames(ctx context.Context, subject string) ([]string, error) {
-	all, err := l.bodies.List(ctx)
-	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
-		return nil, fmt.Errorf("list large bodies: %w", err)
-	}
-	var names []string
-	for _, object := range all {
-		if strings.HasPrefix(object.Name, subject+"/") {
-			names = append(names, object.Name)
+// deleteBodies also removes the pieces that a deletion which was cut short has left.
+func (l *Log) deleteBodies(ctx context.Context, bodies []listedBody, except string) error {
+	for _, body := range bodies {
+		var err error
+		switch {
+		case body.name == except:
+		case body.deleted:
+			err = l.purgePieces(ctx, body.pieces)
+		default:
+			err = l.bodies.Delete(ctx, body.name)
 		}
-	}
-	return names, nil
-}
-
-func (l *Log) deleteBodies(ctx context.Context, names []string, except string) error {
-	for _, name := range names {
-		if name == except {
-			continue
-		}
-		if err := l.bodies.Delete(ctx, name); err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
+		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
 			return fmt.Errorf("delete a large body: %w", err)
 		}
 	}
 	return nil
+}
+
+func (l *Log) purgePieces(ctx context.Context, pieces string) error {
+	last, err := lastOf(ctx, l.cfg, l.catalogue.stream, pieces)
+	if err != nil || last.Sequence == 0 {
+		return err
+	}
+	return l.catalogue.stream.Purge(ctx, jetstream.WithPurgeSubject(pieces))
+}
+
+// dropUnusedBody is for a record that has lost its race, perhaps to a tombstone.
+func (l *Log) dropUnusedBody(ctx context.Context, r events.Record, after uint64) {
+	if _, err := l.find(ctx, r, after); errors.Is(err, ErrConflict) {
+		_ = l.bodies.Delete(ctx, bodyName(r)) // or else the session's next deletion takes it
+	}
+}
+
+// AbandonPieces deletes the pieces of a large body that was never finished. It does so as if the
+// body had been, since that leaves a record of the deletion for every replica.
+func (l *Log) AbandonPieces(ctx context.Context, pieces string) error {
+	if claimed, err := l.catalogue.claims(ctx, pieces); err != nil || claimed {
+		return err
+	}
+	object := jetstream.ObjectInfo{Bucket: bodyBucket, NUID: strings.TrimPrefix(pieces, piecePrefix), Deleted: true}
+	object.Name = abandonedPrefix + object.NUID
+	text, _ := json.Marshal(object) // it holds nothing that can fail
+	if _, err := l.js.Publish(ctx, objectPrefix+base64.URLEncoding.EncodeToString([]byte(object.Name)), text); err != nil {
+		return fmt.Errorf("abandon a large body: %w", err)
+	}
+	return l.purgePieces(ctx, pieces)
 }

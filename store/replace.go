@@ -16,12 +16,10 @@ import (
 // stale writer cannot match. It frees space, so it asks for room for 0 bytes.
 // It works on a subject that has corrupt records, given its [Log.SubjectEnd].
 func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint64, error) {
-	if l.cfg.Removable != nil {
-		if err := l.cfg.Removable(l.name); err != nil {
-			return 0, err
-		}
+	if err := l.removable(); err != nil {
+		return 0, err
 	}
-	replaced, err := l.bodyNames(ctx, r.Subject)
+	replaced, err := l.catalogue.of(ctx, r.Subject)
 	if err != nil {
 		return 0, err
 	}
@@ -41,6 +39,13 @@ func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint6
 		return 0, err
 	}
 	return seq, l.deleteBodies(ctx, replaced, bodyName(r))
+}
+
+func (l *Log) removable() error {
+	if l.cfg.Removable == nil {
+		return nil
+	}
+	return l.cfg.Removable(l.name)
 }
 
 // publishOver also publishes after a corrupt last record. JetStream tells readers that

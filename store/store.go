@@ -59,12 +59,13 @@ func (c Config) room(bytes int) error {
 
 // Log holds the records of one shard's sessions. It is safe for concurrent use.
 type Log struct {
-	js     jetstream.JetStream
-	stream jetstream.Stream
-	bodies jetstream.ObjectStore
-	id     string
-	name   string
-	cfg    Config
+	js        jetstream.JetStream
+	stream    jetstream.Stream
+	bodies    jetstream.ObjectStore
+	catalogue *catalogue
+	id        string
+	name      string
+	cfg       Config
 }
 
 // Open creates the log, or opens the one that is there.
@@ -85,12 +86,12 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
 	}
-	bodies, err := openBodies(ctx, js, cfg)
+	bodies, catalogue, err := openBodies(ctx, js, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("open the store of large bodies: %w", err)
 	}
 	id := stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano)
-	return &Log{js: js, stream: stream, bodies: bodies, id: id, name: name, cfg: cfg}, nil
+	return &Log{js: js, stream: stream, bodies: bodies, catalogue: catalogue, id: id, name: name, cfg: cfg}, nil
 }
 
 // Writable returns why an append would fail now, or nil.
@@ -111,7 +112,11 @@ func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64
 	if err := l.cfg.room(len(r.Data) + len(r.Body)); err != nil {
 		return 0, err
 	}
-	return l.publish(ctx, r, after, nats.Header{})
+	seq, err := l.publish(ctx, r, after, nats.Header{})
+	if errors.Is(err, ErrConflict) && len(r.Body) > 0 {
+		l.dropUnusedBody(ctx, r, after)
+	}
+	return seq, err
 }
 
 func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (uint64, error) {

@@ -115,7 +115,7 @@ func (f gatewayFolder) start(ctx context.Context) (url string, err error) {
 	if err != nil {
 		return "", err
 	}
-	logPath := filepath.Join(f.dir, runFolder, "gateway.log")
+	logPath := filepath.Join(f.dir, node.RunLog)
 	output, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return "", err

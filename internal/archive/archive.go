@@ -140,7 +140,12 @@ func (d Deployment) Rebuild(ctx context.Context, progress Progress) (done uint64
 
 // Rebuild makes the shard's projections again, and tells reached of each sequence.
 func (sh Shard) Rebuild(ctx context.Context, reached func(seq uint64)) error {
-	return sh.Views.Rebuild(func(fresh *projections.DB) error {
+	return sh.Views.Rebuild(sh.fill(ctx, reached))
+}
+
+// fill returns what brings new projections up to the log's end.
+func (sh Shard) fill(ctx context.Context, reached func(seq uint64)) func(*projections.DB) error {
+	return func(fresh *projections.DB) error {
 		end, err := sh.end(ctx)
 		if err == nil {
 			err = sh.Log.Scan(ctx, fresh.Applied(), end, func(r events.Record) error {
@@ -152,5 +157,5 @@ func (sh Shard) Rebuild(ctx context.Context, reached func(seq uint64)) error {
 			fresh.Skip(end)
 		}
 		return err
-	})
+	}
 }

@@ -66,6 +66,16 @@ func (r raw) subject() []byte { return r[prefixBytes:][:little.Uint16(r[20:])] }
 // content is all between the subject and the checksum.
 func (r raw) content() []byte { return r[prefixBytes+len(r.subject()) : r.size()-checksumBytes] }
 
+// message splits the content of an intact record.
+func (r raw) message() (header, data []byte) {
+	content := r.content()
+	if little.Uint32(r)&hasHeader == 0 {
+		return nil, content
+	}
+	end := 4 + little.Uint32(content)
+	return content[4:end], content[end:]
+}
+
 // torn reports whether a stream's last bytes look like a write that never finished, and
 // so was never acknowledged. A killed process leaves it short. A power cut can also leave
 // zeros where it did not reach the disk, and what is stored is text.

@@ -17,8 +17,9 @@ import (
 // file off there, with every session's later frames, and leaves no trace. So the files
 // are checked here, and mended before it opens them.
 type Disk struct {
-	// Streams has a folder for each stream, and Reports a file for each fault that was cured.
-	Streams, Reports string
+	// Folder is the data folder. In it, Streams has a folder for each stream, and Reports a file
+	// for each fault that was cured.
+	Folder, Streams, Reports string
 }
 
 // ErrUnmendable marks damage that an operator has to decide on.
@@ -45,6 +46,9 @@ func (d Disk) Salvage(logger *slog.Logger) (int, error) {
 }
 
 func (d Disk) cure(logger *slog.Logger, allow func(fault) error) (n int, err error) {
+	if err := errors.Join(d.removeLeftovers(), d.resume()); err != nil {
+		return 0, err
+	}
 	err = d.eachBlock(func(s *survey, block string) error {
 		faults, cured, err := s.examine(block, block == s.blocks[len(s.blocks)-1])
 		for _, f := range faults {

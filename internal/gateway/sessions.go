@@ -56,9 +56,6 @@ func describeSession(h *projections.Head) Session {
 		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed, Frames: h.Version,
 		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...), Subagents: describeChildren(h.Children...),
 	}
-	if h.Origin != nil {
-		s.ParentKey = h.Origin.Key
-	}
 	switch {
 	case h.TooNew:
 		s.State = "needsUpgrade"
@@ -107,18 +104,26 @@ func (g *Gateway) listSessions(w http.ResponseWriter, r *http.Request) error {
 		heads, page.Next = heads[:limit], heads[limit-1].ID
 	}
 	for i := range heads {
-		page.Data = append(page.Data, describeSession(&heads[i]))
+		s := describeSession(&heads[i])
+		if s.ParentKey, err = g.Pipeline.ParentKey(r.Context(), &heads[i]); err != nil {
+			return err
+		}
+		page.Data = append(page.Data, s)
 	}
 	return sendJSON(w, page)
 }
 
 func (g *Gateway) showSession(w http.ResponseWriter, r *http.Request, name turn.Name) error {
 	var s Session
+	var head projections.Head
 	err := g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
-		s = describeSession(&state.Head)
+		s, head = describeSession(&state.Head), state.Head
 		s.Context = describeContext(state)
 		return nil
 	})
+	if err == nil {
+		s.ParentKey, err = g.Pipeline.ParentKey(r.Context(), &head)
+	}
 	if err != nil {
 		return err
 	}

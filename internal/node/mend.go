@@ -11,7 +11,7 @@ import (
 )
 
 func diskOf(dir string) archive.Disk {
-	return archive.Disk{Streams: filepath.Join(dir, "jetstream", logAccount, "streams"), Reports: filepath.Join(dir, "damaged")}
+	return archive.Disk{Folder: dir, Streams: filepath.Join(dir, "jetstream", logAccount, "streams"), Reports: filepath.Join(dir, "damaged")}
 }
 
 // mend must run before the embedded NATS opens the log.

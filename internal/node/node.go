@@ -185,6 +185,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	if err := n.persist(ctx, n.pipeline.Sweep); err != nil {
 		return nil, err
 	}
+	n.erase()
 	return n.newGateway(metrics), nil
 }
 

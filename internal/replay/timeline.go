@@ -16,7 +16,7 @@ func Describe(e events.Event) string {
 	switch d := e.Data.(type) {
 	case *events.Created:
 		if d.Origin != nil {
-			return fmt.Sprintf("%q, from %q with %s", d.Key, d.Origin.Key, count(d.Origin.Length, "message"))
+			return fmt.Sprintf("%q, from session %s with %s", d.Key, d.Origin.SessionID, count(d.Origin.Length, "message"))
 		}
 		return fmt.Sprintf("%q", d.Key)
 	case *events.Deleted:

@@ -73,6 +73,9 @@ func (s *Session) attempt(ctx context.Context, g Guard, decide Decision) error {
 	if err != nil || len(batch) == 0 {
 		return err
 	}
+	if tombstone := turn.RenewTombstone(&s.state, s.store.Env, batch); tombstone != nil {
+		return s.put(ctx, s.shard.Log.Replace, s.state.NextFrame(tombstone), s.state.Seq)
+	}
 	if s.state.Exists() {
 		batch = slices.Concat(s.Notes, batch)
 	} else {

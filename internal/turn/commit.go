@@ -90,8 +90,10 @@ type HostTurn struct {
 func (t HostTurn) Commit(s *projections.Session, env Env, receipt projections.Receipt, owes string) ([]events.Event, error) {
 	digest := Digest(t.Messages)
 	switch {
-	case receipt.Commit == digest, s.Retired[events.Retirement(t.Key, digest)]:
+	case receipt.Commit == digest:
 		return nil, nil
+	case s.IsRetired(t.Key, digest):
+		return nil, Refuse(CodeDeleted, "advancementKey", "a session that has since been deleted has used this advancement key: give a new turn a new key")
 	case receipt.Commit != "" || receipt.Reply != 0:
 		return nil, Refuse(CodeKeyConflict, "advancementKey", "this session has used the advancement key %q for other messages", t.Key)
 	}
@@ -117,9 +119,9 @@ func checkKey(s *projections.Session, key, digest string, receipt projections.Re
 	switch {
 	case key == "":
 		return 0, nil
-	case s.Retired[events.Retirement(key, digest)]:
+	case s.IsRetired(key, digest):
 		return 0, Refuse(CodeDeleted, "Idempotency-Key",
-			"this is a retry of a request to a session that has since been deleted: use a new Idempotency-Key")
+			"a session that has since been deleted has used this Idempotency-Key: give a new request a new key")
 	case receipt.Request != "" && receipt.Request != digest, receipt.Reply == 0 && receipt.Commit != "":
 		return 0, Refuse(CodeKeyConflict, "Idempotency-Key", "this session has used the Idempotency-Key %q for other messages", key)
 	}

@@ -30,6 +30,9 @@ func (env Env) lastNotices(s *projections.Session) []events.Notice {
 	for _, child := range s.Children {
 		notices = append(notices, env.childNotices(s, child, engine.EndReleased)...)
 	}
+	for i := range notices { // an engine may be away for weeks, and the session's key cannot stay so long
+		notices[i].Params = notices[i].Params.With("sessionKey", "").With("parentSessionKey", "")
+	}
 	for _, engineID := range slices.Sorted(maps.Keys(s.Engines)) {
 		for _, id := range append([]string{s.ID}, s.Engines[engineID].Successors...) {
 			if engineID != engine.LegacyID {
@@ -38,6 +41,30 @@ func (env Env) lastNotices(s *projections.Session) []events.Notice {
 		}
 	}
 	return notices
+}
+
+// RenewTombstone returns a new tombstone in the place of a batch that settles a deleted session's
+// notice about a child, so that the child's key goes with it. For any other batch it returns nil.
+func RenewTombstone(s *projections.Session, env Env, batch []events.Event) []events.Event {
+	if s.Exists() {
+		return nil
+	}
+	rest, namesChild := &projections.Session{Retired: s.Retired}, false
+	for _, notice := range s.Notices {
+		settles := func(e events.Event) bool {
+			settled, is := e.Data.(*events.NoticeSettled)
+			return is && settled.Notice == notice.ID
+		}
+		if slices.ContainsFunc(batch, settles) {
+			namesChild = namesChild || notice.Method != methodSessionDeleted
+		} else {
+			rest.Notices = append(rest.Notices, notice)
+		}
+	}
+	if !namesChild {
+		return nil
+	}
+	return Delete(rest, env)
 }
 
 // DescribeChild names a child for an engine.

@@ -60,7 +60,12 @@ func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Eve
 	if err := id.SetTime(ulid.Timestamp(from.Created)); err != nil {
 		return nil, err
 	}
-	created := events.Event{ID: id.String(), Data: &events.Created{Key: name.Key, Tenant: name.Tenant, Origin: from.Origin}}
+	origin := from.Origin
+	if origin != nil && origin.Key != "" {
+		origin = new(*origin)
+		origin.Subject, origin.Key = origin.Parent(name.Tenant), ""
+	}
+	created := events.Event{ID: id.String(), Data: &events.Created{Key: name.Key, Tenant: name.Tenant, Origin: origin}}
 	batch := slices.Concat([]events.Event{created}, c.events[1:], FailStep(from, env, "the session was exported while the step ran"))
 	if name.Key != from.Key {
 		unmark(batch)
@@ -108,7 +113,7 @@ func Fork(s, parent *projections.Session, length int, env Env, name Name) ([]eve
 		return nil, Refuse(CodeConflict, "sessionKey", "another session has the key %q", name.Key)
 	}
 	// The parent has been folded into its next frame, or to the end of its last.
-	origin := &events.Origin{Key: parent.Key, SessionID: parent.ID, Frame: max(1, parent.Version), Length: length}
+	origin := &events.Origin{Subject: events.Subject(parent.Tenant, parent.Key), SessionID: parent.ID, Frame: max(1, parent.Version), Length: length}
 	if parent.Origin != nil {
 		origin.Depth = parent.Origin.Depth
 	}

@@ -107,7 +107,7 @@ export class Story {
 
   private annotate(mark: Mark): void {
     if (mark.type === "session.created" && mark.data.origin) {
-      this.note(mark, `Started from ${mark.data.origin.key}`, `It shares ${count(mark.data.origin.length ?? 0, "message")}`);
+      this.note(mark, "Started from another session", `It shares ${count(mark.data.origin.length ?? 0, "message")}`);
     } else if (mark.type === "session.restored") {
       this.note(mark, "Restored from an export", `of ${mark.data.key}`);
     } else if (mark.type === "command.answered") {

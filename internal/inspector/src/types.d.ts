@@ -58,7 +58,7 @@ interface Run {
 }
 
 interface Events {
-  "session.created": { origin?: { key: string; length?: number } };
+  "session.created": { origin?: { length?: number } };
   "session.restored": { key: string };
   "session.branched": { length: number; reason: string };
   "step.admitted": { replaces?: number; heartbeat?: boolean };
