@@ -9,9 +9,9 @@ import (
 
 // Origin is the session, of the same tenant, that another was started from.
 type Origin struct {
-	// Subject names it, since its key has to go when it is deleted. Format 1 has the Key instead.
+	// Subject names it, since its key has to go when it is deleted. Only format 1 has a Key.
 	Subject   string `json:"subject,omitempty"`
-	Key       string `json:"key,omitempty"`
+	Key       string `json:"key"`
 	SessionID string `json:"sessionId"`
 	// Depth counts the sessions above this one.
 	Depth int `json:"depth"`

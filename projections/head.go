@@ -120,9 +120,10 @@ func (h *Head) NextFrame(batch []events.Event) events.Frame {
 		switch e.Data.(type) {
 		case *events.Admitted, *events.Claimed:
 			frame.Epoch++
-		case *events.Deleted:
-			frame.Prev = "" // it would confirm a guess at the frame before
 		}
+	}
+	if frame.IsTombstone() {
+		frame.Prev = "" // it would confirm a guess at the frame before
 	}
 	return frame
 }

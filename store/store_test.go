@@ -144,11 +144,10 @@ func TestNoStreamAllowsDirectGets(t *testing.T) {
 func TestReplaceBlocksStaleWritersAndRemovesBodies(t *testing.T) {
 	ctx, log := open(t)
 	first, other := add(t, log, large("a", "first"), 0), add(t, log, large("b", "other"), 0)
-	_, err := log.Append(ctx, large("a", "orphan"), 0)
-	require.ErrorIs(t, err, ErrConflict)
+	require.NoError(t, log.putBody(ctx, large("a", "orphan")))
 
 	tombstone := large("a", "tombstone")
-	_, err = log.Replace(ctx, tombstone, 0)
+	_, err := log.Replace(ctx, tombstone, 0)
 	require.ErrorIs(t, err, ErrConflict)
 	require.True(t, assert.ObjectsAreEqual([]events.Record{first, other}, readAll(ctx, t, log)), "a refused Replace removes nothing")
 
@@ -159,9 +158,7 @@ func TestReplaceBlocksStaleWritersAndRemovesBodies(t *testing.T) {
 		assert.ErrorIs(t, err, ErrConflict)
 	}
 	assert.True(t, assert.ObjectsAreEqual([]events.Record{other, tombstone}, readAll(ctx, t, log)))
-	names, err := log.bodyNames(ctx, first.Subject)
-	require.NoError(t, err)
-	assert.Equal(t, []string{bodyName(tombstone)}, names)
+	assert.ElementsMatch(t, []string{bodyName(other), bodyName(tombstone)}, bodyNames(ctx, log))
 }
 
 func TestFollowResumesAndTailsUntilCancelled(t *testing.T) {

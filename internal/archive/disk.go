@@ -46,6 +46,7 @@ func (d Disk) Salvage(logger *slog.Logger) (int, error) {
 }
 
 func (d Disk) cure(logger *slog.Logger, allow func(fault) error) (n int, err error) {
+	defer d.Hold()()
 	if err := errors.Join(d.removeLeftovers(), d.resume()); err != nil {
 		return 0, err
 	}

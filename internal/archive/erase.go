@@ -69,7 +69,10 @@ var subjectSeed = maphash.MakeSeed()
 // Pass reads the blocks that have changed, which at first is all, and erases what is due.
 // One goroutine calls it, some seconds apart.
 func (e *Eraser) Pass(ctx context.Context) error {
-	if err := e.Disk.resume(); err != nil {
+	release := e.Disk.Hold()
+	err := e.Disk.resume()
+	release()
+	if err != nil {
 		return err
 	}
 	if e.streams == nil {
@@ -85,10 +88,11 @@ func (e *Eraser) Pass(ctx context.Context) error {
 		if e.streams[name] == nil {
 			e.streams[name] = &streamIndex{owed: deletions{}}
 		}
-		if err := e.passOver(ctx, name, e.streams[name]); err != nil {
-			return err // before another overwrite takes the place of this one's intent
+		err := e.passOver(ctx, name, e.streams[name])
+		if err == nil {
+			err = e.abandon(ctx, e.streams[name])
 		}
-		errs = append(errs, e.abandon(ctx, e.streams[name]))
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
@@ -242,9 +246,6 @@ func (e *Eraser) abandon(ctx context.Context, s *streamIndex) (err error) {
 // written to its stream. First returns the sequence of the first entry that the log still has.
 func (e *Eraser) EraseLog(dir string, first func() uint64) error {
 	files, err := newSurvey(dir)
-	if err = errors.Join(err, e.Disk.resume()); err != nil {
-		return err
-	}
 	reached := false
 	for i := 0; err == nil && !reached && i < len(files.blocks); i++ {
 		block := files.blocks[i]
@@ -254,7 +255,8 @@ func (e *Eraser) EraseLog(dir string, first func() uint64) error {
 				if !r.intact {
 					continue
 				}
-				if reached = r.seq() >= kept; reached {
+				if r.seq() >= kept {
+					reached = true
 					break
 				}
 				places = append(places, place{r.offset, r.size(), r.seq()})

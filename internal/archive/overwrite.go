@@ -34,6 +34,18 @@ type place struct {
 // overwriting keeps a check of the files from reading a record that is half overwritten.
 var overwriting sync.RWMutex
 
+// holds has a mutex for each data folder.
+var holds sync.Map
+
+// Hold keeps an [Eraser] from writing until release is called. A server that starts checks
+// whole blocks, and would cut one off at a record that is half overwritten.
+func (d Disk) Hold() (release func()) {
+	entry, _ := holds.LoadOrStore(d.Folder, &sync.Mutex{})
+	mu := entry.(*sync.Mutex)
+	mu.Lock()
+	return mu.Unlock
+}
+
 func readBlock(block string) ([]byte, error) {
 	overwriting.RLock()
 	defer overwriting.RUnlock()
@@ -79,6 +91,10 @@ func (c checker) records(block []byte) iter.Seq[record] {
 // the server may have the file open, and no space is needed. If the server replaces the file
 // meanwhile, the writes go to the old one.
 func (d Disk) overwrite(block string, choose func(data []byte) []place) error {
+	defer d.Hold()()
+	if err := d.resume(); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(block, os.O_RDWR, 0)
 	if err != nil {
 		return unlessGone(err)
@@ -134,7 +150,7 @@ func writeVoids(file *os.File, data []byte, places []place) error {
 	return nil
 }
 
-// resume finishes an overwrite that a crash or an error has interrupted.
+// resume finishes an overwrite that a crash or an error has interrupted. The caller holds the folder.
 func (d Disk) resume() error {
 	path := filepath.Join(d.Folder, intentFile)
 	text, err := os.ReadFile(path)

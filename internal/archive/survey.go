@@ -81,7 +81,7 @@ func unlessGone(err error) error {
 // One that is open may end with a torn write, which is left for JetStream to drop.
 func (s *survey) examine(block string, open bool) (faults []fault, cured []byte, err error) {
 	data, err := readBlock(block)
-	c, cured := checkerOf(block), data[:0]
+	c, cured := newChecker(s.stream, strings.TrimSuffix(filepath.Base(block), ".blk")), data[:0]
 	for at := 0; at < len(data); {
 		r := raw(data[at:])
 		if !c.intact(r) {

@@ -54,17 +54,22 @@ func (n *Node) emptyRunLog() error {
 // It takes one within three minutes of any write.
 func (n *Node) eraseRaftLogs(eraser *archive.Eraser, erasedTo map[string]uint64) error {
 	groups := func() map[string]server.RaftzGroup {
-		return (*n.nats.Raftz(&server.RaftzOptions{AccountFilter: logAccount}))[logAccount]
+		return (*n.nats.current().Raftz(&server.RaftzOptions{AccountFilter: logAccount}))[logAccount]
 	}
 	for name, group := range groups() {
 		if group.WAL.FirstSeq == erasedTo[name] {
 			continue
 		}
 		dir := filepath.Join(n.cfg.Data, "jetstream", systemAccount, "_js_", name)
-		if err := eraser.EraseLog(dir, func() uint64 { return groups()[name].WAL.FirstSeq }); err != nil {
+		first := group.WAL.FirstSeq
+		err := eraser.EraseLog(dir, func() uint64 {
+			first = min(first, groups()[name].WAL.FirstSeq)
+			return first
+		})
+		if err != nil {
 			return err
 		}
-		erasedTo[name] = group.WAL.FirstSeq
+		erasedTo[name] = first
 	}
 	return nil
 }
