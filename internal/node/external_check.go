@@ -17,7 +17,8 @@ import (
 
 // What a gateway needs of an external NATS. docs/deployment.md states the same.
 const (
-	oldestNATS = "2.10.7"
+	// Before oldestNATS, a server that is killed brings back the records of deleted sessions.
+	oldestNATS = "2.10.21"
 	// minPayload is the server's default, which frames and the parts of calls are sized for.
 	minPayload = 1 << 20
 	// minConsumers, on each stream, lets one engine have a queue for each lifecycle point.
@@ -79,7 +80,7 @@ func unfit(format string, args ...any) error {
 // remedies are by JetStream's error codes.
 var remedies = map[jetstream.ErrorCode]string{
 	10002: "the account is full, so raise its max_file",
-	10005: "add servers or storage, or lower nats-replicas",
+	10005: "each of nats-replicas servers needs room for the log, and 256 MiB of max_memory_store",
 	10023: "raise the server's max_file_store and max_memory_store",
 	10027: "raise the account's max_streams, which must allow 3 and one for each log shard",
 	10028: "the queue of calls reserves 256 MiB, so raise the account's max_mem or the server's max_memory_store",

@@ -94,8 +94,8 @@ func TestAnExternalNATSThatCannotServeStopsTheStartWithItsCause(t *testing.T) {
 
 func TestAnExternalNATSThatIsTooOldIsRefused(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{"2.9.25", "2.10.6", "2.2.0-RC.1"} {
-		assertRefused(t, testnats.Greeter(t, version), "it is version "+version, "oldest that works is 2.10.7")
+	for _, version := range []string{"2.9.25", "2.10.3", "2.10.20", "2.2.0-RC.1"} {
+		assertRefused(t, testnats.Greeter(t, version), "it is version "+version, "oldest that works is 2.10.21")
 	}
 }
 
