@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/internal/tools/demo"
 )
@@ -104,6 +105,8 @@ func serve(ctx context.Context, load func() (node.Config, error), withDemo bool,
 		case <-ctx.Done():
 			logger.Info("stopping")
 			return n.Stop()
+		case <-n.Welcome().Done():
+			return leave(n, logger)
 		case <-hangups:
 		}
 		var needRestart []string
@@ -119,6 +122,16 @@ func serve(ctx context.Context, load func() (node.Config, error), withDemo bool,
 			logger.Warn("some changed settings take effect only at a restart", "settings", strings.Join(needRestart, " "))
 		}
 	}
+}
+
+// leave stops a node that its cluster no longer takes. A removal was asked for, so it is no failure.
+func leave(n *node.Node, logger *slog.Logger) error {
+	cause := context.Cause(n.Welcome())
+	if errors.Is(cause, members.ErrRemoved) {
+		logger.Warn("stopping", "cause", cause)
+		cause = nil
+	}
+	return errors.Join(cause, n.Stop())
 }
 
 func startNode(ctx context.Context, cfg node.Config, withDemo bool, logger *slog.Logger) (*node.Node, error) {

@@ -15,12 +15,12 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/spf13/pflag"
 
+	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/store"
 )
 
 const (
-	// clusterReplicas is how many nodes keep each stream.
-	clusterReplicas = 3
+	clusterReplicas = members.Copies
 	clusterName     = "turnpipe"
 	routeUser       = "route"
 )
@@ -107,16 +107,11 @@ func (c *Cluster) peers() []string {
 	return slices.Compact(peers)
 }
 
-// quorum is a majority of the nodes that keep a stream. It is 0 where NATS is not this node's.
-func (c *Cluster) quorum() int {
-	if !c.embedded() {
-		return 0
-	}
-	return clusterReplicas/2 + 1
-}
-
 // join makes the embedded server one of a cluster.
 func (c *Cluster) join(opts *server.Options) (err error) {
+	if err := members.CheckFolder(opts.StoreDir, c.Name); err != nil {
+		return err
+	}
 	probe, err := listen("cluster-listen", c.Listen)
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ func (n *Node) nodeChecks() []gateway.NodeCheck {
 
 // deploymentChecks are what it adds to the checks of all that the nodes share.
 func (n *Node) deploymentChecks() []gateway.DeploymentCheck {
-	return []gateway.DeploymentCheck{n.checkSync}
+	return []gateway.DeploymentCheck{n.checkMembers, n.checkSync}
 }
 
 func (n *Node) checkDisk(context.Context) []archive.Finding {

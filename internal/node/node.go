@@ -24,6 +24,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/gateway"
+	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
@@ -52,6 +53,10 @@ type Node struct {
 	pipeline *handlers.Pipeline
 	commands *commands
 	workers  *bus.Host
+	// members is nil outside an embedded cluster. expel ends welcome.
+	members *members.Cluster
+	welcome context.Context
+	expel   context.CancelCauseFunc
 	// gateway is nil until the node can serve, and starting says why.
 	gateway  atomic.Pointer[gateway.Gateway]
 	starting atomic.Value
@@ -69,9 +74,12 @@ type Node struct {
 func Start(ctx context.Context, cfg Config, logger *slog.Logger, builtins ...registry.Builtin) (*Node, error) {
 	go tokens.Text("warm") // the tokenizer takes a tenth of a second to load
 	n := &Node{cfg: cfg, logger: logger, wanted: cfg.Commands}
+	n.welcome, n.expel = context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancel(ctx)
+	defer context.AfterFunc(n.welcome, cancel)()
 	if err := n.start(ctx, builtins); err != nil {
 		_ = n.Stop() // the first error is the one to report
-		return nil, err
+		return nil, cmp.Or(context.Cause(n.welcome), err)
 	}
 	return n, nil
 }
@@ -156,12 +164,15 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 		n.admitOwnerToBus()
 		go n.nats.watchWrites(n.folder)
 	}
+	if err := n.joinMembers(); err != nil {
+		return nil, err
+	}
 	conn, err := n.connect(logAccount)
 	if err != nil {
 		return nil, err
 	}
 	holder, cluster, metrics := rand.Text()[:12], &n.cfg.Cluster, n.metrics
-	if n.peers, err = peers.Join(conn, peers.Config{Holder: holder, Name: cluster.Name, Alone: cluster.alone(), Quorum: cluster.quorum()}); err != nil {
+	if n.peers, err = peers.Join(conn, peers.Config{Holder: holder, Name: cluster.Name, Alone: cluster.alone(), Quorum: n.quorum}); err != nil {
 		return nil, err
 	}
 	n.onStop(infallibly(n.peers.Leave))

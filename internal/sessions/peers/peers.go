@@ -46,8 +46,8 @@ type Config struct {
 	Holder, Name string
 	// Alone says that no other process can be using the log.
 	Alone bool
-	// Quorum, if set, is how many nodes, this one included, the log needs.
-	Quorum int
+	// Quorum returns how many nodes, this one included, the log needs, or 0.
+	Quorum func() int
 }
 
 // Peer is a gateway, as of its last heartbeat.
@@ -191,7 +191,8 @@ func (p *Peers) Connected() bool { return p.conn.IsConnected() }
 
 // CheckQuorum returns an error that matches [ErrNoQuorum], or nil.
 func (p *Peers) CheckQuorum() error {
-	if p.cfg.Quorum == 0 {
+	quorum := p.cfg.Quorum()
+	if quorum == 0 {
 		return nil
 	}
 	p.mu.Lock()
@@ -203,8 +204,8 @@ func (p *Peers) CheckQuorum() error {
 			names[other.Name] = true
 		}
 	}
-	if len(names) < p.cfg.Quorum {
-		return fmt.Errorf("%w: it is in touch with %d of the %d nodes that it needs, itself included", ErrNoQuorum, len(names), p.cfg.Quorum)
+	if len(names) < quorum {
+		return fmt.Errorf("%w: it is in touch with %d of the %d nodes that it needs, itself included", ErrNoQuorum, len(names), quorum)
 	}
 	return nil
 }
