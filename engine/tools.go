@@ -42,3 +42,10 @@ type CallToolResult struct {
 
 // TextResult returns a tool's result that holds only text.
 func TextResult(text string) CallToolResult { return CallToolResult{Content: []Block{Text(text)}} }
+
+// HiddenMember is true in the Extra of a message that the client has not seen: a reply that
+// called only an engine's tools, or the result of such a call.
+const HiddenMember = "hiddenFromClient"
+
+// IsHidden reports whether the message has [HiddenMember].
+func (m Message) IsHidden() bool { return m.Extra != "" && m.Extra.Get(HiddenMember) == "true" }

@@ -40,6 +40,8 @@ type Inheritance struct {
 	// Originals holds, for each entry that is a rewrite, the fingerprint of the message
 	// that clients know it by.
 	Originals map[string][]byte `json:"originals,omitempty"`
+	// ForClient holds [Replied.ForClient] for each entry that has one.
+	ForClient map[string]*engine.Message `json:"forClient,omitempty"`
 }
 
 // Detached gives a fork its own copy of what it shares, before its parent is deleted.

@@ -31,6 +31,8 @@ type Planned struct {
 	System   string `json:"system,omitempty"`
 	Tools    string `json:"tools,omitempty"`
 	Addition string `json:"addition,omitempty"`
+	// EngineTools is the hash of a literal with the engine's tools, which follow the request's.
+	EngineTools string `json:"engineTools,omitempty"`
 	// Limits is the hash of a literal with the model's limits when the request began. Format 1 lacks it.
 	Limits string `json:"limits,omitempty"`
 	// MaxOutput, if set, replaces the output cap in Fields.
@@ -126,12 +128,19 @@ func (b Breakdown) Total() int {
 }
 
 // Replied records a model's complete reply. A reply to a turn's prompt joins the
-// open turn and ends the step.
+// open turn and, unless it is hidden, ends the step.
 type Replied struct {
 	data
 	// Prompt is empty for the running step's latest prompt.
 	Prompt string       `json:"prompt,omitempty"`
 	Entry  engine.Entry `json:"entry"`
+	// Results are the engine's, for the calls to its tools. Hidden says that the reply has no other call: they follow
+	// it at once, and the step goes on. Otherwise they wait for the client's results.
+	Results []engine.Entry `json:"results,omitempty"`
+	Hidden  bool           `json:"hidden,omitempty"`
+	// ForClient is set if the client got another message than the entry: one with the words of hidden
+	// replies before it, or without the engine's calls.
+	ForClient *engine.Message `json:"forClient,omitempty"`
 	// Response is the client's response without the message, kept for retries. API is as in [Planned],
 	// and Repeated is the hash of a literal with the members that only repeat the request.
 	Response engine.JSON `json:"response,omitempty"`

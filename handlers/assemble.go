@@ -76,6 +76,8 @@ func (rt *runtime) assemble(ctx context.Context, params engine.AssembleParams) (
 	if !rt.engine.accepts(engine.ParamPrompt) {
 		params.Prompt = ""
 	}
-	err = rt.call(ctx, protocol.Assemble, params, rt.context(), &result)
+	messages, open := rt.contextWithTurn(params.OpenTurnMessageCount)
+	params.OpenTurnMessageCount = open
+	err = rt.call(ctx, protocol.Assemble, params, messages, &result)
 	return result, err
 }

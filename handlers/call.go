@@ -20,7 +20,7 @@ import (
 var (
 	// describedMethods have the host fields runtimeSettings and runtimeContext.
 	describedMethods = []protocol.Method{
-		protocol.Bootstrap, protocol.Assemble, protocol.Compact, protocol.CommitTurn, protocol.AfterTurn, protocol.Maintain,
+		protocol.Bootstrap, protocol.Assemble, protocol.Compact, protocol.CommitTurn, protocol.AfterTurn, protocol.Maintain, protocol.CallTool,
 	}
 	// owedMethods are those whose failure leaves a commit owed.
 	owedMethods = []protocol.Method{protocol.Bootstrap, protocol.Ingest, protocol.IngestBatch, protocol.CommitTurn}
@@ -104,6 +104,8 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case isToolFailure(method, err):
+		return err
 	case rt.engine.stateless():
 		return sessions.Unavailable(fmt.Errorf("%s: %w", method, err))
 	case errors.Is(err, bus.ErrBus): // legacy's queue is this node's own, and may well work

@@ -209,7 +209,7 @@ func (a *Answer) take(req *wire.Request, batch []events.Event) (_ *events.Replie
 	for _, e := range batch {
 		switch d := e.Data.(type) {
 		case *events.Replied:
-			if d.Prompt == "" || d.Key != "" {
+			if d.Prompt == "" && !d.Hidden || d.Key != "" {
 				a.Reply.Message, a.Reply.Envelope = turn.ReplyOf(d), d.Response
 				return d, true
 			}

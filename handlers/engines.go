@@ -39,7 +39,11 @@ func (e serving) served() Served {
 
 func (e serving) forStep() turn.Engine {
 	served := e.served()
-	return turn.Engine{ID: served.Engine, Selected: e.Owed, OwnsCompaction: e.Info().OwnsCompaction && e.follower == "", Degraded: served.Degraded}
+	forStep := turn.Engine{ID: served.Engine, Selected: e.Owed, Degraded: served.Degraded}
+	if info := e.Info(); e.follower == "" {
+		forStep.OwnsCompaction, forStep.ShapesOpenTurn, forStep.Tools = info.OwnsCompaction, info.ShapesOpenTurn, info.Tools
+	}
+	return forStep
 }
 
 // stateless says that calls change nothing in the engine, so they need neither a

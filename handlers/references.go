@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -98,7 +99,7 @@ func (p *Pipeline) takeReplies(ctx context.Context, subject string, found *refer
 			if _, known := found.replies[id]; known || reply == nil {
 				continue
 			}
-			found.replies[id] = reply.Message
+			found.replies[id] = *cmp.Or(reply.ForClient, &reply.Message)
 			if id == req.Chat.Previous && reply.ID != "" {
 				found.earlier, found.key = turn.EarlierThan(state, reply), state.Key
 			}

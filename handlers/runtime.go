@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -87,14 +89,31 @@ func (rt *runtime) serving(err *error) (done func()) {
 
 // context returns what engines assemble from. A worker that served the turn
 // before has all of it but the latest commit.
-func (rt *runtime) context() (c *bus.Context) {
+func (rt *runtime) context() *bus.Context {
+	c, _ := rt.contextWithTurn(0)
+	return c
+}
+
+// contextWithTurn adds up to that many entries of the open turn, if the engine shapes it, and returns how many.
+func (rt *runtime) contextWithTurn(most int) (c *bus.Context, added int) {
 	rt.Read(func(state *projections.Session) {
 		c = &bus.Context{ID: state.ContextID, Entries: state.Context}
 		if n := len(state.Commits); n > 0 {
 			c.Fresh = len(state.Commits[n-1].Nodes)
 		}
+		if !rt.engine.Info().ShapesOpenTurn {
+			return
+		}
+		// The turn's entries are those that its commit adds to the context, so one id serves before and after.
+		c.ID += "." + strconv.Itoa(state.TurnRevision)
+		if added = min(most, len(state.Open.Nodes)); added > 0 {
+			c.Entries, c.Fresh = slices.Grow(slices.Clip(c.Entries), added), added
+			for _, n := range state.Open.Nodes[:added] {
+				c.Entries = append(c.Entries, *n.Shown())
+			}
+		}
 	})
-	return c
+	return c, added
 }
 
 // ReadTranscript implements [engine.Runtime].

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -34,9 +35,10 @@ type stepRun struct {
 	// basis is what the step was planned on, and claim is set by its first write.
 	basis basis
 	claim sessions.Guard
-	// written holds the step's latest frame, and reply is the model's.
+	// written holds the step's latest frame.
 	written []events.Event
-	reply   wire.Reply
+	// seen is the text that the client has been sent, in all rounds.
+	seen strings.Builder
 	// route is where the request belongs, if the step has found that it is no turn of this session.
 	route turn.Route
 }
@@ -76,6 +78,8 @@ func (r *stepRun) drive(ctx context.Context, next turn.Action) (err error) {
 			in = r.compact(ctx, action)
 		case turn.CallModel:
 			in = r.callModel(ctx, action)
+		case turn.CallTools:
+			in = r.callTools(ctx, action)
 		case turn.Replay:
 			return r.replay(ctx, action.Version, r.req, r.answer)
 		case turn.Reroute:
@@ -84,7 +88,7 @@ func (r *stepRun) drive(ctx context.Context, next turn.Action) (err error) {
 			if question, is := r.step.Unsendable(action.Err); is {
 				r.p.unsendable.Add(question, struct{}{})
 			}
-			return r.finish(ctx, action.Err)
+			return r.finish(ctx, action.Reply, action.Err)
 		}
 		next, err = r.advance(ctx, in)
 	}
@@ -165,9 +169,9 @@ func (r *stepRun) applied(out turn.Output, err error) (turn.Action, error) {
 	return out.Next, nil
 }
 
-func (r *stepRun) finish(ctx context.Context, failure error) error {
+func (r *stepRun) finish(ctx context.Context, reply wire.Reply, failure error) error {
 	if failure == nil {
-		r.answer.Reply = r.reply
+		r.answer.Reply = reply
 		r.answer.take(r.req.Chat, r.written)
 		return nil
 	}
@@ -254,16 +258,19 @@ func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 	defer spend(&r.answer.Timing.Model)()
 	call := r.p.watch(r.req.Chat, action.Body, r.answer, r.client)
+	if action.Rounds != nil {
+		call.joinTo(action.Rounds)
+	}
 	reply, err := r.p.complete(ctx, r.models, r.step.Report.SessionID, r.model, call.Call)
+	r.seen.WriteString(call.seen.String())
 	switch failure, failed := errors.AsType[*wire.Failure](err); {
 	case failed:
 		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, call.relayed) }
 	case err != nil && (call.gone || ctx.Err() != nil):
-		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, call.seen.String()) }
+		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, r.seen.String()) }
 	case err != nil:
 		return r.fail(err)
 	}
-	r.reply = reply
 	return func(state *projections.Session) turn.Output { return r.step.Replied(state, reply) }
 }
 

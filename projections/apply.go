@@ -131,7 +131,7 @@ func receiptUpdate(before *Head, frame events.Frame, e events.Event) (string, Re
 	case *events.Admitted:
 		return d.Key, Receipt{Turn: turn, Request: d.Digest}
 	case *events.Replied:
-		if d.Prompt == "" {
+		if d.Prompt == "" && !d.Hidden {
 			return before.Step.Key, Receipt{Reply: frame.Version}
 		}
 		return d.Key, Receipt{Request: d.Digest, Reply: frame.Version}

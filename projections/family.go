@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 )
 
@@ -14,6 +15,12 @@ func (s *Session) Inheritance() events.Inheritance {
 		inherited.Summary, inherited.Covers = summary.Entry, covers
 	}
 	for _, n := range s.Path {
+		if n.ForClient != nil {
+			if inherited.ForClient == nil {
+				inherited.ForClient = map[string]*engine.Message{}
+			}
+			inherited.ForClient[n.ID] = n.ForClient
+		}
 		if n.Rewritten {
 			if inherited.Originals == nil {
 				inherited.Originals = map[string][]byte{}
@@ -46,6 +53,7 @@ func (s *Session) inherit(e events.Event, origin *events.Origin) error {
 		if n.StoredAs.Key == n.StoredAs.Print {
 			n.SentAs.Key = n.Print
 		}
+		n.setForClient(from.ForClient[n.ID])
 		s.Bytes += n.Size()
 	}
 	if from.Covers > 0 {

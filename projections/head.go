@@ -239,7 +239,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 	case *events.Replied:
 		h.Billed.Input += d.Usage.Input
 		h.Billed.Output += d.Usage.Output
-		if d.Prompt == "" {
+		if d.Prompt == "" && !d.Hidden {
 			h.Step, h.Turn.Replied, h.Turn.Active = StepHead{}, true, e.Time()
 			h.Tips = d.Marks.Tips
 		}

@@ -189,9 +189,7 @@ func (s *Session) reply(d *events.Replied) error {
 	if !d.Usage.Summed {
 		s.measure(p, d.Usage.Input)
 	}
-	err = s.extendTurn(0, []engine.Entry{d.Entry})
-	s.Open.Answered = len(s.Open.Nodes)
-	return err
+	return s.addReply(d)
 }
 
 func (s *Session) modelFailed(d *events.ModelFailed) error {

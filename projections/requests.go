@@ -54,6 +54,8 @@ type LatestRequest struct {
 	Reply    *Node
 	Version  uint64
 	Answered time.Time
+	// Rounds holds its hidden ones if it has failed, for a retry to go on from.
+	Rounds []engine.Message
 }
 
 // Stopped is a reply of which the client has seen only a part.
@@ -80,7 +82,10 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 			s.nodes[entry.ID].Arrival = d.Arrival
 		}
 	case *events.Replied:
-		if d.Prompt == "" {
+		switch {
+		case d.Hidden:
+			s.LastAnswered = s.LastPrompt
+		case d.Prompt == "":
 			s.Latest.Turn, s.Latest.Reply = s.Turn.ID, s.Open.Nodes[len(s.Open.Nodes)-1]
 			s.Latest.Version, s.Latest.Answered = frame.Version, e.Time()
 			s.name(s.Latest.Reply, d.Marks.Names)
@@ -89,7 +94,7 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 			}
 			s.CompactionFailures.StepsSince++
 			s.LastAnswered = s.LastPrompt
-		} else {
+		default:
 			s.name(&Node{Entry: d.Entry}, d.Marks.Names)
 		}
 	case *events.Compacted:
@@ -102,9 +107,12 @@ func (s *Session) trackRequests(frame events.Frame, e events.Event) {
 		s.CompactionFailures = CompactionFailures{Engine: d.Engine, Count: count, Latest: e.Time()}
 	case *events.Branched:
 		s.Stopped = nil
+		if d.Reason != events.BranchRestored {
+			s.Latest.Rounds = nil
+		}
 	case *events.Committed:
 		if d.Reason != events.CommitAbandoned {
-			s.Stopped = nil
+			s.Stopped, s.Latest.Rounds = nil, nil
 		}
 	}
 }
@@ -127,6 +135,7 @@ func (r *Requests) name(reply *Node, marks []string) {
 }
 
 func (s *Session) failStep(d *events.StepFailed) {
+	s.setAsideRounds()
 	if d.Partial != nil {
 		s.Stopped = &Stopped{Partial: *d.Partial}
 	}
@@ -137,6 +146,7 @@ func (s *Session) failStep(d *events.StepFailed) {
 		s.Stopped.Question = s.Open.Nodes
 	}
 	s.Open = OpenTurn{}
+	s.TurnRevision++
 }
 
 func (s *Session) noteSideCall(p *Prompt, d *events.Replied) {

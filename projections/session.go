@@ -25,6 +25,10 @@ type Session struct {
 	Context []engine.Entry
 	// ContextID changes whenever Context changes other than by growing.
 	ContextID string
+	// TurnRevision changes whenever the open turn does, other than by growing or by joining Context.
+	TurnRevision int
+	// EngineTools holds the names of the engines' tools that a model has called.
+	EngineTools map[string]bool
 	// Commits lists the accepted turns of every branch, in order.
 	Commits []Commit
 	// Engines holds each engine that has been called, or is owed a call.
@@ -244,6 +248,9 @@ func (s *Session) extendTurn(replaces int, entries []engine.Entry) error {
 	keep := len(s.Open.Nodes) - replaces
 	if replaces < 0 || keep < s.Open.Answered {
 		return fmt.Errorf("the open turn does not have %d unanswered entries", replaces)
+	}
+	if replaces > 0 {
+		s.TurnRevision++
 	}
 	s.Open.Nodes = s.Open.Nodes[:keep]
 	parent := s.Leaf()

@@ -70,6 +70,6 @@ func (s *Session) extendThread(reply *events.Replied) {
 	}
 	t := &s.thread
 	t.Response = reply.Thread
-	t.Prompt, t.Reply, t.length = *p, s.Open.Nodes[len(s.Open.Nodes)-1], len(s.LastPrompt)
+	t.Prompt, t.Reply, t.length = *p, s.nodes[reply.Entry.ID], len(s.LastPrompt)
 	t.reasoned = t.reasoned || reply.Reasoned
 }

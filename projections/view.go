@@ -19,6 +19,11 @@ type View struct {
 	EndsCompaction bool
 	// Added marks a message that is in the view alone. Its Parent is the entry that it follows.
 	Added bool
+	// Hidden marks an entry of a round with an engine's tools, which no client has.
+	Hidden bool
+	// ForClient is as in [events.Replied]. EngineResults are those that wait for the client's own.
+	ForClient     *engine.Message
+	EngineResults []engine.Message
 	// Before and After hold the added messages around the entry. Only a first entry has any before it.
 	Before, After []*Node
 
@@ -66,7 +71,7 @@ func isOpaque(b engine.Block) bool {
 
 func newNode(entry engine.Entry) *Node {
 	id := IdentityOf(entry.Message)
-	return &Node{Entry: entry, Print: id.Print, StoredAs: id, View: View{SentAs: id}}
+	return &Node{Entry: entry, Print: id.Print, StoredAs: id, View: View{SentAs: id, Hidden: entry.IsHidden()}}
 }
 
 // Shown returns the entry as engines get it: in the client's words, with the reasoning and
@@ -151,6 +156,8 @@ func (s *Session) changeView(e events.Event, d *events.ViewChanged) (err error) 
 	}
 	if moved || reworded {
 		s.rebuildContext(e)
+	} else if change.Reworded > 0 {
+		s.TurnRevision++
 	}
 	return nil
 }
@@ -162,7 +169,7 @@ func (s *Session) setDropped(runs []events.Part, dropped bool) (count int, _ err
 			return 0, err
 		}
 		for _, n := range nodes {
-			n.Dropped = dropped
+			n.setDropped(dropped)
 		}
 		count += len(nodes)
 	}

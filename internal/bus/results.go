@@ -38,6 +38,12 @@ func checkResult(result any) error {
 		if r.Result != nil {
 			return protocol.IsName("result.sessionId", r.Result.SessionID)
 		}
+	case *engine.CallToolResult:
+		for _, b := range r.Content {
+			if err := protocol.OneOf("content.type", b.Type, engine.BlockText, engine.BlockImage); err != nil {
+				return err
+			}
+		}
 	case *engine.SubagentPreparation:
 		if len(r.Rollback) > maxRollbackBytes {
 			return fmt.Errorf(`"rollback" is longer than %d bytes`, maxRollbackBytes)

@@ -54,6 +54,7 @@ var refusalStatus = map[turn.Code]int{
 	turn.CodeConflict:     http.StatusConflict,
 	turn.CodeUnknownEntry: http.StatusConflict,
 	turn.CodeUnsupported:  http.StatusUnprocessableEntity,
+	turn.CodeToolLoop:     http.StatusUnprocessableEntity,
 	turn.CodeDeleted:      http.StatusGone,
 	turn.CodeTooLarge:     http.StatusRequestEntityTooLarge,
 	turn.CodeBusy:         http.StatusTooManyRequests,

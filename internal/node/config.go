@@ -171,6 +171,7 @@ func LimitFlags(s *pflag.FlagSet, l *turn.Limits) {
 	s.Var(count(&l.KeepRecent, l.KeepRecent, 0, maxCount), "keep-recent-tokens", "most tokens that a compaction keeps word for word")
 	s.Var(count(&l.Pruning.Above, l.Pruning.Above, 0, maxCount), "prune-tool-results", "tokens above which an old tool result is an excerpt in the prompt, or 0 for never")
 	s.Var(count(&l.Pruning.Keep, l.Pruning.Keep, 0, maxCount), "prune-keep-tokens", "newest tokens of history that are never pruned, or 0 for 20000")
+	s.Var(choiceFrom(&l.EngineTools, turn.OfferAuto, turn.OfferAlways, turn.OfferNever), "engine-tools", "when an engine's tools are offered to the model: auto for beside a request's own, always, or never")
 	s.Var(size(&l.MaxBytes, l.MaxBytes, maxSize), "max-prompt-bytes", "largest request to the model")
 }
 

@@ -105,6 +105,11 @@ func parseDuration(text string) (time.Duration, error) {
 // choice defaults to the first of its choices.
 func choice(target *string, choices ...string) pflag.Value {
 	*target = choices[0]
+	return choiceFrom(target, choices...)
+}
+
+// choiceFrom defaults to what the target holds.
+func choiceFrom(target *string, choices ...string) pflag.Value {
 	return value[string]{target, "mode", func(text string) (string, error) {
 		if text = strings.ToLower(text); !slices.Contains(choices, text) {
 			return "", errors.New("it must be " + strings.Join(choices, " or "))
@@ -115,9 +120,8 @@ func choice(target *string, choices ...string) pflag.Value {
 
 // optionalChoice is empty until it is set.
 func optionalChoice(target *string, choices ...string) pflag.Value {
-	v := choice(target, choices...)
 	*target = ""
-	return v
+	return choiceFrom(target, choices...)
 }
 
 // names is a list with commas between.

@@ -59,6 +59,7 @@ func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admissi
 			p = following(s, seen[:keep], p.arrival)
 		}
 	}
+	a.fresh = withEngineResults(s, p.branch, a.fresh)
 	if err := st.checkResults(p.branch, a.fresh); err != nil {
 		return admission{}, err
 	}
@@ -80,19 +81,32 @@ func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admissi
 	default:
 		a.admitted.Replaces, a.admitted.Entries = a.continueTurn(len(a.fresh))
 		a.earlier = s.Open.Nodes[:len(s.Open.Nodes)-a.admitted.Replaces]
-		return a.admission, nil
+		return a.withEarlierRounds(), nil
 	}
 	if start := a.newTurnStart(); start > 0 {
 		a.commit(a.take(start), events.CommitHistory)
 	}
 	a.admitted.Entries = a.take(len(a.fresh))
-	return a.admission, nil
+	return a.withEarlierRounds(), nil
+}
+
+// withEarlierRounds lets a retry go on from the hidden rounds of the attempt that failed.
+func (a *admitter) withEarlierRounds() admission {
+	if latest := a.s.Latest; latest.Sent == a.admitted.Sent {
+		a.admitted.Entries = append(a.admitted.Entries, a.env.entries(latest.Rounds...)...)
+	}
+	return a.admission
 }
 
 // take makes entries of the next n new messages.
 func (a *admitter) take(n int) []engine.Entry {
 	entries := a.env.entries(a.fresh[:n]...)
-	a.fresh, a.stored = a.fresh[n:], append(a.stored, entries...)
+	a.fresh = a.fresh[n:]
+	for _, e := range entries {
+		if !e.IsHidden() {
+			a.stored = append(a.stored, e)
+		}
+	}
 	return entries
 }
 
@@ -275,6 +289,7 @@ func takeBackResults(seen []*projections.Node, fresh []engine.Message) (keep int
 // transcript. The session may have branched since, or gone back from the branch on
 // which the request took back results.
 func (h *history) isKept(seen []*projections.Node) bool {
+	seen = withoutHidden(slices.Clone(seen))
 	last := turnStart(h.messages) - 1
 	end, length := h.longestMatch(seen, last)
 	keep, _ := takeBackResults(seen, h.messages)

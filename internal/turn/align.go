@@ -43,8 +43,9 @@ func seenBranch(s *projections.Session) []*projections.Node {
 	return slices.Concat(s.Path, s.Open.Nodes[:s.Open.Answered])
 }
 
+// itemsOf returns all that a client can have of a branch.
 func itemsOf(branch []*projections.Node) []*projections.Node {
-	return slices.AppendSeq(make([]*projections.Node, 0, len(branch)), projections.WithAdded(branch))
+	return withoutHidden(slices.AppendSeq(make([]*projections.Node, 0, len(branch)), projections.WithAdded(branch)))
 }
 
 // align returns the best alignment of a request's history with any branch, or nil if they

@@ -97,6 +97,9 @@ func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) *
 	}
 	h, reply := r.history, seen[len(seen)-1]
 	question := reply.Parent
+	for question != nil && question.Hidden {
+		question = question.Parent
+	}
 	if !isReply(reply.Message) || question == nil || question.Position == 0 || !isUser(question.Message) || question.Arrival != events.ArrivedWhole {
 		return nil
 	}

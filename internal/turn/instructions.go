@@ -122,8 +122,15 @@ func (x extras) weave(messages []*engine.Entry) []*engine.Entry {
 			woven = append(woven, &x.instructions[next].entry)
 		}
 	}
+	latest := -1
 	for _, e := range messages {
-		if place, sent := x.places[e.ID]; sent && e.Role != engine.RoleToolResult {
+		place, sent := x.places[e.ID]
+		if sent {
+			latest = place
+		} else if e.IsHidden() { // it stands where the reply that it led to does
+			place, sent = latest+1, true
+		}
+		if sent && e.Role != engine.RoleToolResult {
 			flush(place)
 		}
 		woven = append(woven, e)
@@ -155,8 +162,11 @@ func (x extras) joinPrefill(api wire.API, reply engine.Message, d *events.Replie
 	return reply
 }
 
-// ReplyOf returns a logged reply as the model gave it, without its client's prefill.
+// ReplyOf returns a logged reply as its client got it, and so without a prefill.
 func ReplyOf(d *events.Replied) engine.Message {
+	if d.ForClient != nil {
+		return *d.ForClient
+	}
 	reply := d.Entry.Message
 	reply.Content = reply.Content[min(max(d.PrefilledBlocks, 0), len(reply.Content)):]
 	at := slices.IndexFunc(reply.Content, func(b engine.Block) bool { return b.Type == engine.BlockText })

@@ -31,6 +31,8 @@ type Limits struct {
 	KeepRecent int             `json:"keepRecent"`
 	Pruning    Pruning         `json:"pruning,omitzero"`
 	Summary    SummarySettings `json:"summary,omitzero"`
+	// EngineTools says when the engine's tools are offered.
+	EngineTools string `json:"engineTools,omitempty"`
 	// MaxBytes bounds a request's body.
 	MaxBytes int `json:"maxBytes"`
 	// LikelyBytes, if set, is a smaller one that an earlier step guessed from a
@@ -176,6 +178,9 @@ func newBudget(l Limits, scale Scale, maxOutput, fixed, history, ceiling int) bu
 
 // room is what the history and the turn share.
 func (b budget) room() int { return max(0, b.total-b.fixed) }
+
+// working is what they share before the history is compacted.
+func (b budget) working() int { return max(0, b.threshold-b.fixed) }
 
 // history is what a turn of that size leaves of the room.
 func (b budget) history(turn int) int { return max(0, b.room()-turn) }

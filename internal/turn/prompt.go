@@ -23,11 +23,15 @@ type draft struct {
 // Assembled takes the engine's result, and how long it took. Whatever the result
 // is, what leaves here is valid: every path ends in [Step.send].
 func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, took time.Duration) Output {
+	if st.engineChanged {
+		return st.reopen(s)
+	}
 	d := draft{plan: &events.Planned{AssembleMicros: took.Microseconds(), Degraded: st.engine.Degraded, Projection: result.ContextProjection}}
 	if result.SystemPromptAddition != "" {
 		d.addition = tokens.Entry(engine.NewMessage(engine.RoleUser, result.SystemPromptAddition))
 	}
-	history, turn := rejoin(st.forms.apply(s, result.Messages), st.turn.messages(), st.budget.room())
+	history, shaped := st.turn.takeBack(st.forms.apply(s, result.Messages))
+	history, turn := rejoin(history, append(shaped, st.turn.messages()...), st.budget.room())
 	d.history, d.plan.Repaired = transcript.Repair(history, tokens.Message)
 	turn, repairs := transcript.Repair(turn, tokens.Message)
 	d.turn, d.plan.Repaired = turn, d.plan.Repaired+repairs
@@ -35,7 +39,12 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 
 	turnSize := engine.TotalTokens(d.turn)
 	size, limit := engine.TotalTokens(d.history)+d.addition.Tokens, st.budget.history(turnSize)
-	estimate, checked := st.precheck(s, result, size, saved)
+	estimate, checked := st.precheck(s, result, size, saved+engine.TotalTokens(shaped))
+	isHeld := checked || st.recovery.attempts > 0 // an engine that owns compaction may send what it likes, until the provider refuses it
+	if st.turn.lent > 0 && isHeld && size+turnSize > st.budget.room() && turnSize > max(st.budget.turn, st.turn.size()) {
+		st.shapingFailed = true
+		return st.reopen(s)
+	}
 	if target := st.budget.target(turnSize, pinnedTokens(d.history)); checked && st.mayCompact(s) && !st.limits.Threshold.Off && estimate > target {
 		reason := engine.TargetThreshold
 		if st.historyTokens = size; estimate > limit {
@@ -43,8 +52,7 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 		}
 		return st.compact(target, st.budget.fixed+estimate+turnSize, reason, false)
 	}
-	// An engine that owns compaction may send what it likes, until the provider refuses it.
-	if size > limit && (checked || st.recovery.attempts > 0) {
+	if size > limit && isHeld {
 		// Trimming covers for a summariser that is down, not for an engine that will not compact.
 		if c := st.compaction; c != nil && c.OK && (!c.Compacted || size >= st.historyTokens) && st.engine.ID != engine.LegacyID {
 			return st.Fail(s, Refuse(CodeOverflow, "messages",
@@ -61,15 +69,15 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 }
 
 // precheck returns the size of history that the host judges a result by, given its
-// own count and what pruning saved, and whether it judges it at all.
-func (st *Step) precheck(s *projections.Session, result engine.AssembleResult, counted, saved int) (estimate int, checked bool) {
+// own count and what of the result that leaves out, and whether it judges it at all.
+func (st *Step) precheck(s *projections.Session, result engine.AssembleResult, counted, leftOut int) (estimate int, checked bool) {
 	if st.engine.ID == engine.LegacyID {
 		return counted, true
 	}
 	const maxEstimate = 1 << 30
-	estimate = max(counted, min(result.EstimatedTokens, maxEstimate)-saved)
+	estimate = max(counted, min(result.EstimatedTokens, maxEstimate)-leftOut)
 	if result.PromptAuthority == engine.AuthorityPreassembly {
-		return max(estimate, engine.TotalTokens(s.Context)-saved), true
+		return max(estimate, engine.TotalTokens(s.Context)-leftOut), true
 	}
 	return estimate, !st.engine.OwnsCompaction
 }
@@ -103,6 +111,9 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 		API: chat.API, Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: st.extras.weave(messages),
 		Thread: threadOf(d.plan), Prefill: st.extras.prefill != nil,
 	}
+	if len(st.tools.offered) > 0 {
+		prompt.Tools = chat.API.WithTools(chat.Tools, st.tools.offered)
+	}
 	d.plan.Tokens = st.breakdown(messages, d)
 	st.limits.capOutput(&prompt, chat, ScaleOf(s, chat.Model).ToModel(d.plan.Tokens.Total()))
 	body := st.render(s, &prompt, d.plan)
@@ -129,10 +140,11 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	plan.Parts = w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
 	plan.AsSent = st.forms.asSent && (s.HasWordings || len(st.forms.respelled) > 0)
 	plan.Trimmed += st.extras.omitted
-	plan.Excerpted += st.turn.cuts()
+	plan.Excerpted += st.turn.cuts() + st.turn.lentLosses(messages)
+	plan.EngineTools, prompt.Tools = w.value(st.tools.literal, st.size.engineTools), chat.Tools
 	w.plan(plan, prompt, body, st.size, st.given)
 	st.Report.Losses = LossesOf(plan)
-	return Output{Events: w.events, Next: CallModel{body}}
+	return Output{Events: w.events, Next: CallModel{Body: body, Rounds: st.tools.rounds}}
 }
 
 func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events.Planned) []byte {
@@ -178,7 +190,7 @@ func (d draft) validate() error {
 
 func (st *Step) breakdown(messages []*engine.Entry, d draft) events.Breakdown {
 	instructions, prefill := st.extras.tokens()
-	b := events.Breakdown{System: st.size.system + instructions, Tools: st.size.fields + st.size.tools, Additions: d.addition.Tokens, Turn: prefill}
+	b := events.Breakdown{System: st.size.system + instructions, Tools: st.size.allTools(), Additions: d.addition.Tokens, Turn: prefill}
 	for i, e := range messages {
 		switch {
 		case i >= len(d.history):

@@ -48,7 +48,7 @@ func EarlierThan(s *projections.Session, reply *projections.Node) (e Earlier) {
 		for _, m := range before[n.ID] {
 			e.instructions = append(e.instructions, wire.Instruction{Message: m, Index: i - len(items)})
 		}
-		m := n.Form(true).Message
+		m := n.AsClientHasIt()
 		m.Timestamp = 0
 		e.messages = append(e.messages, m)
 	}

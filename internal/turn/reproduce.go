@@ -44,6 +44,9 @@ func PromptOf(s *projections.Session, plan *events.Planned) (prompt wire.Prompt,
 	if prompt.API, err = wire.APINamed(plan.API); err != nil {
 		return prompt, err
 	}
+	if prompt.Tools, err = withEngineTools(prompt.API, prompt.Tools, value(plan.EngineTools)); err != nil {
+		return prompt, err
+	}
 	if plan.Purpose == events.PurposeSide {
 		prompt.Messages = s.SidePrompt(plan.System)
 	}

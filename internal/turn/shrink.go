@@ -24,10 +24,12 @@ type openTurn struct {
 	shown   []*engine.Entry
 	// unlogged holds the indexes of the cuts that the log does not have yet.
 	unlogged []int
+	// lent is how many of the first entries the engine shapes.
+	lent int
 }
 
-func newOpenTurn(s *projections.Session, earlier, fresh []engine.Entry) *openTurn {
-	t := &openTurn{entries: slices.Concat(earlier, fresh)}
+func newOpenTurn(s *projections.Session, entries []engine.Entry) *openTurn {
+	t := &openTurn{entries: entries}
 	for i := range t.entries {
 		shown := &t.entries[i]
 		if hash, cut := s.Open.Pruned[shown.ID]; cut && hash == "" {
@@ -40,10 +42,10 @@ func newOpenTurn(s *projections.Session, earlier, fresh []engine.Entry) *openTur
 	return t
 }
 
-// messages returns what is shown, not yet repaired.
+// messages returns what is shown after the lent entries, not yet repaired.
 func (t *openTurn) messages() (messages []engine.Entry) {
 	marked := false
-	for _, e := range t.shown {
+	for _, e := range t.shown[t.lent:] {
 		if e != nil {
 			messages = append(messages, *e)
 		} else if !marked {
@@ -63,10 +65,10 @@ func (t *openTurn) request() int {
 	return -1
 }
 
-// size counts the turn as it will be sent.
+// size counts the turn as it will be sent, with only the user's of the lent entries.
 func (t *openTurn) size() int {
 	repaired, _ := transcript.Repair(t.messages(), tokens.Message)
-	return engine.TotalTokens(repaired)
+	return t.sizeOf(0, t.lent) + engine.TotalTokens(repaired)
 }
 
 // usersSize counts the user's own messages, which are never cut.
@@ -79,10 +81,10 @@ func (t *openTurn) usersSize() (size int) {
 	return size
 }
 
-// cuts counts the entries that are excerpts or left out.
+// cuts counts the entries that the host has made excerpts or left out.
 func (t *openTurn) cuts() (count int) {
 	for i, e := range t.shown {
-		if e != &t.entries[i] {
+		if i >= t.lent && e != &t.entries[i] {
 			count++
 		}
 	}

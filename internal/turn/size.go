@@ -8,7 +8,7 @@ import (
 )
 
 // requestSize holds the tokens of a request's parts other than its conversation.
-type requestSize struct{ system, fields, tools int }
+type requestSize struct{ system, fields, tools, engineTools int }
 
 func measure(s *projections.Session, chat *wire.Request) requestSize {
 	return requestSize{
@@ -24,12 +24,15 @@ func measure(s *projections.Session, chat *wire.Request) requestSize {
 	}
 }
 
-func (r requestSize) fixed() int { return r.system + r.fields + r.tools }
+func (r requestSize) fixed() int { return r.system + r.allTools() }
+
+// allTools also counts the other fields, which can hold schemas too.
+func (r requestSize) allTools() int { return r.fields + r.tools + r.engineTools }
 
 func (r requestSize) leavesNoRoom(l Limits) error {
 	return Refuse(CodeOverflow, "messages",
 		"the system prompt (%d tokens) and the tools (%d tokens) leave no room in the model's context window of %d tokens",
-		r.system, r.fields+r.tools, l.Window)
+		r.system, r.allTools(), l.Window)
 }
 
 // countOnce uses the count that was stored with a literal, if there is one.

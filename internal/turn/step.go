@@ -3,7 +3,6 @@ package turn
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -18,6 +17,8 @@ type Engine struct {
 	// Selected is the engine in the slot, which is owed the commit whoever serves.
 	Selected       string
 	OwnsCompaction bool
+	ShapesOpenTurn bool
+	Tools          []engine.Tool
 	// Degraded says why legacy stands in, if it does.
 	Degraded string
 	// Behind says that the engine is owed calls before it can assemble. Those
@@ -48,13 +49,20 @@ type (
 		ByHost bool
 	}
 	// CallModel sends a request: [Step.Replied] or [Step.ModelFailed].
-	CallModel struct{ Body []byte }
+	CallModel struct {
+		Body []byte
+		// Rounds, if set, decides what a streaming client gets of the reply's events.
+		Rounds wire.Rounds
+	}
 	// Replay ends the step with the reply that the frame with that version holds.
 	Replay struct{ Version uint64 }
 	// Reroute ends a step that is not the session's to take, and has changed nothing.
 	Reroute struct{ To Route }
-	// Finish ends the step: with its reply, unless there is an error.
-	Finish struct{ Err error }
+	// Finish ends the step: with the client's reply, unless there is an error.
+	Finish struct {
+		Reply wire.Reply
+		Err   error
+	}
 )
 
 func (Resume) isAction()    {}
@@ -87,6 +95,10 @@ type Step struct {
 	extras extras
 	size   requestSize
 	budget budget
+	tools  engineTools
+	// shapingFailed says that the engine's shape of the turn did not fit, and engineChanged
+	// that the prompt was planned for another engine's tools or shaping.
+	shapingFailed, engineChanged bool
 	// compaction is the outcome of this attempt's compaction. It gets only one.
 	compaction *engine.CompactResult
 	// historyTokens is the size of the engine's latest result before that compaction.
@@ -131,7 +143,9 @@ func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
 // Use changes the engine, for when it has failed. The action that it failed in can
 // then be done again.
 func (st *Step) Use(e Engine) {
-	if st.engine = e; st.compaction != nil && !st.compaction.Compacted {
+	st.engineChanged = st.engine.ShapesOpenTurn || len(st.engine.Tools) > 0
+	st.engine = e
+	if st.compaction != nil && !st.compaction.Compacted {
 		st.compaction = nil // the new engine gets its own try
 	}
 }
@@ -168,10 +182,11 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	if a.earlier != nil {
 		st.Report.TurnID = s.Turn.ID
 	}
+	lendsNew := st.turn.lent > len(a.earlier) // an engine is lent only what the log has
 	if a.view.reworded {
 		st.turn = nil // its entries have their new wording once the claim is applied
 	}
-	if len(a.changes) > 0 || a.view.changesContext() || st.engine.Behind {
+	if len(a.changes) > 0 || a.view.changesContext() || st.engine.Behind || lendsNew {
 		return Output{Events: st.takeClaim(), Next: Resume{}}
 	}
 	return st.assemble()
@@ -185,11 +200,11 @@ func (st *Step) admitAndFit(s *projections.Session, retry, mayInterject bool) (a
 	st.forms.respelled, st.recovery.oldBlocks = a.view.respelled, nil
 	st.extras = extrasOf(s, st.req.history, a.entryIDs(st.req.history))
 	st.measureRequest(s)
-	st.turn = newOpenTurn(s, st.forms.ofAll(a.earlier), a.admitted.Entries)
+	st.open(s, slices.Concat(st.forms.ofAll(a.earlier), a.admitted.Entries))
 	return a, st.fitTurn(s)
 }
 
-func refuse(err error) Output { return Output{Next: Finish{err}} }
+func refuse(err error) Output { return Output{Next: Finish{Err: err}} }
 
 func (st *Step) takeClaim() (claim []events.Event) {
 	claim, st.claim = st.claim, nil
@@ -204,6 +219,8 @@ func (st *Step) measureRequest(s *projections.Session) {
 
 // fitTurn works out the budget and shrinks the open turn into its share.
 func (st *Step) fitTurn(s *projections.Session) error {
+	st.engineChanged = false
+	st.offerTools(s)
 	st.extras.bound(s, st.limits.Window/16)
 	instructions, prefill := st.extras.tokens()
 	size := st.size
@@ -213,7 +230,8 @@ func (st *Step) fitTurn(s *projections.Session) error {
 		return size.leavesNoRoom(st.limits)
 	}
 	scale := ScaleOf(s, st.req.Chat.Model)
-	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, engine.TotalTokens(s.Context), st.recovery.ceiling)
+	history := engine.TotalTokens(s.Context) + engine.TotalTokens(st.turn.entries[:st.turn.lent]) - st.turn.sizeOf(0, st.turn.lent)
+	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, history, st.recovery.ceiling)
 	// A long message of the user's leaves the turn's tool rounds half of what it does not take.
 	most := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed
 	if st.recovery.ceiling > 0 {
@@ -267,7 +285,7 @@ func (st *Step) Resume(s *projections.Session) Output {
 		return st.resend(s)
 	}
 	if st.turn == nil {
-		st.turn = newOpenTurn(s, st.forms.ofAll(s.Open.Nodes), nil)
+		st.open(s, st.forms.ofAll(s.Open.Nodes))
 	}
 	overflowed := st.recovery.overflowed && st.lowerCeiling(s)
 	if err := st.fitTurn(s); err != nil {
@@ -281,9 +299,11 @@ func (st *Step) Resume(s *projections.Session) Output {
 
 func (st *Step) assemble() Output {
 	params := engine.AssembleParams{
-		TokenBudget:    st.budget.history(st.turn.size()),
-		AvailableTools: st.req.toolNames(),
-		Model:          st.req.Chat.Model,
+		OpenTurnMessageCount: st.turn.lent,
+		TokenBudget:          st.budget.history(st.turn.size()) + st.turn.sizeOf(0, st.turn.lent),
+		WorkingTokens:        st.budget.working(),
+		AvailableTools:       st.req.toolNames(),
+		Model:                st.req.Chat.Model,
 	}
 	if i := st.turn.request(); i >= 0 {
 		params.Prompt = st.turn.entries[i].Text()
@@ -302,53 +322,4 @@ func (st *Step) compact(budget, current int, target engine.CompactionTarget, for
 func (st *Step) Compacted(result engine.CompactResult) Output {
 	st.compaction, st.Report.Compacted = &result, st.Report.Compacted || result.Compacted
 	return st.assemble()
-}
-
-// Replied takes the model's reply. One with tool calls leaves the turn open.
-func (st *Step) Replied(s *projections.Session, reply wire.Reply) Output {
-	if st.recovery.refusedBytes {
-		st.Report.LikelyBytes = max(st.limits.MaxBytes, st.recovery.sentBytes) // only now is it known to be low enough
-	}
-	st.Report.Refused = st.recovery.refusedFields // only now are they known to have been the cause
-	if st.redone {
-		return Output{Next: Finish{}}
-	}
-	replied := &events.Replied{Usage: reply.Usage, RequestID: reply.RequestID}
-	message := st.extras.joinPrefill(st.req.Chat.API, reply.Message, replied)
-	entries := st.env.entries(message)
-	w := newWriter(st.env, s)
-	if truncated(s, reply) {
-		st.Report.TruncatedTo, st.Report.TruncatedFrom = reply.Usage.Input, st.recovery.sentTokens
-	}
-	replied.Entry, replied.Truncated = entries[0], st.Report.TruncatedTo > 0
-	replied.Marks = st.req.replyMarks(s, message, reply.Message)
-	replied.Marks.Names = st.req.nameMarks(reply)
-	w.response(replied, st.req.Chat.API, reply)
-	NoteThread(replied, s.TurnPrompt(s.Version).Plan, reply)
-	w.add(replied)
-	st.Report.Committed = len(reply.Message.ToolCalls()) == 0
-	if st.Report.Committed {
-		committed := accept(s, 0, entries, "", st.engine.Selected)
-		committed.Entries = nil // the reply's own event adds it
-		w.add(committed)
-	}
-	return Output{Events: w.events, Next: Finish{}}
-}
-
-// Fail ends the step without a reply.
-func (st *Step) Fail(s *projections.Session, err error) Output {
-	if s.Step.ID != st.Report.StepID || st.redone {
-		return refuse(err)
-	}
-	return Output{Events: FailStep(s, st.env, err.Error()), Next: Finish{err}}
-}
-
-// Stopped ends a step whose client has gone, with the text that it had been sent of its reply.
-func (st *Step) Stopped(s *projections.Session, err error, seen string) Output {
-	if s.Step.ID != st.Report.StepID || strings.TrimSpace(seen) == "" {
-		return st.Fail(s, err)
-	}
-	partial := st.extras.joinPrefill(st.req.Chat.API, engine.NewMessage(engine.RoleAssistant, seen), &events.Replied{})
-	partial.Extra = `{"stopReason":"aborted"}`
-	return Output{Events: failStep(s, st.env, &events.StepFailed{Reason: brief(err.Error()), Partial: &partial}), Next: Finish{err}}
 }

@@ -73,6 +73,7 @@ const (
 	CodeConflict     Code = "conflict"
 	CodeUnknownEntry Code = "unknown_entry"
 	CodeNoReply      Code = "previous_response_not_found"
+	CodeToolLoop     Code = "engine_tool_loop"
 	CodeUnsupported  Code = "unsupported_backend"
 )
 

@@ -209,6 +209,8 @@ func (d *differ) word(n *projections.Node, i int) {
 		return
 	case n.Rewritten && n.Sent == nil && (same || d.ids[i] == n.StoredAs):
 		return // the engine's rewrite stands until the client changes the message
+	case n.ForClient != nil && (same || len(m.ToolCalls()) > 0):
+		return // the client's copy lacks the engine's calls, and repeats the words of hidden replies
 	}
 	wording, form := events.Wording{Entry: n.ID}, &n.Entry
 	if !m.Equal(n.Message) {

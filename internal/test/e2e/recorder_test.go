@@ -224,6 +224,11 @@ func (r *recorder) OnSessionDeleted(ctx context.Context, p engine.SessionDeleted
 	return err
 }
 
+// CallTool answers with the call's arguments.
+func (r *recorder) CallTool(ctx context.Context, p engine.CallToolParams) (engine.CallToolResult, error) {
+	return record(ctx, r, recorded{"callTool", p.Call, p}, engine.TextResult("found "+string(p.Arguments)))
+}
+
 func (r *recorder) Dispose(ctx context.Context) error {
 	_, err := record(ctx, r, recorded{Method: "dispose", Call: engine.Call{CallID: rand.Text()}}, 0)
 	return err
