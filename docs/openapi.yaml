@@ -1536,6 +1536,7 @@ components:
             count: {type: integer}
             tokens: {type: integer}
             last: {type: string}
+            rounds: {type: integer, description: How many of them are of an engine's hidden tool rounds.}
             asked: {type: string}
             said: {type: string}
     EventOrError:

@@ -74,6 +74,9 @@ func printEntry(w io.Writer, e engine.Entry) {
 	if e.Pinned {
 		heading = append(heading, "(pinned)")
 	}
+	if e.IsHidden() {
+		heading = append(heading, "(hidden from the client)")
+	}
 	lines := []string{e.Summary}
 	for _, b := range e.Content {
 		switch b.Type {

@@ -29,6 +29,8 @@ type glimpse struct {
 	Count  int    `json:"count"`
 	Tokens int    `json:"tokens"`
 	Last   string `json:"last"`
+	// Rounds is how many of them are of hidden rounds, which leave the turn if their step fails.
+	Rounds int `json:"rounds,omitempty"`
 	// Asked is the start of the first entry if that is a user's, and Said of the last if it is not.
 	Asked string `json:"asked,omitempty"`
 	Said  string `json:"said,omitempty"`
@@ -87,12 +89,20 @@ func lighten(e event) (m mark, shown bool) {
 	case *events.Committed:
 		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
 	case *events.Replied:
-		m.Entries, d.Entry, d.Response = glimpseOf(d.Entry), engine.Entry{ID: d.Entry.ID}, ""
+		m.Entries = glimpseOf(d.Entry)
+		if d.Hidden {
+			m.Entries = glimpseOf(append([]engine.Entry{d.Entry}, d.Results...)...)
+		}
+		for i, result := range d.Results {
+			d.Results[i] = engine.Entry{ID: result.ID, Message: engine.Message{Role: result.Role, ToolName: result.ToolName, IsError: result.IsError}}
+		}
+		d.Entry, d.ForClient, d.Response = engine.Entry{ID: d.Entry.ID}, nil, ""
 		d.Digest, d.Marks = "", events.Marks{}
 	case *events.Compacted:
 		m.Entries, d.Summary = glimpseOf(d.Summary), engine.Entry{ID: d.Summary.ID}
 	case *events.Planned:
 		d.Parts, d.Quote, d.Hash, d.Fields, d.System, d.Tools, d.Addition = nil, nil, "", "", "", "", ""
+		d.EngineTools = ""
 	case *events.Rewritten:
 		for id, replacement := range d.Entries {
 			d.Entries[id] = engine.Entry{ID: replacement.ID, Tokens: replacement.Tokens}
@@ -107,6 +117,9 @@ func glimpseOf(entries ...engine.Entry) *glimpse {
 	}
 	first, last := entries[0], entries[len(entries)-1]
 	g := &glimpse{Count: len(entries), Tokens: engine.TotalTokens(entries), Last: last.ID}
+	if i := slices.IndexFunc(entries, func(e engine.Entry) bool { return e.IsHidden() && e.Role == engine.RoleAssistant }); i >= 0 {
+		g.Rounds = len(entries) - i
+	}
 	if first.Role == engine.RoleUser {
 		g.Asked = preview(readable(first.Message), 0)
 	}

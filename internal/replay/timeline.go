@@ -40,7 +40,7 @@ func Describe(e events.Event) string {
 	case *events.Planned:
 		return describePlan(d)
 	case *events.Replied:
-		return phrase(describeEntry(d.Entry), when(d.Usage.Input > 0, "billed %d in and %d out", d.Usage.Input, d.Usage.Output))
+		return phrase(describeEntry(d.Entry), describeEngineResults(d), when(d.Usage.Input > 0, "billed %d in and %d out", d.Usage.Input, d.Usage.Output))
 	case *events.ModelFailed:
 		return d.Kind + ": " + d.Message
 	case *events.StepFailed:
@@ -87,6 +87,14 @@ func Describe(e events.Event) string {
 	return ""
 }
 
+func describeEngineResults(d *events.Replied) string {
+	parts := []string{when(d.Hidden, "hidden from the client")}
+	for _, result := range d.Results {
+		parts = append(parts, fmt.Sprintf("the engine's %s %s %s", result.ToolName, cmp.Or(when(result.IsError, "failed with"), "gave"), excerpt(result.Text())))
+	}
+	return phrase(parts...)
+}
+
 func describePlan(p *events.Planned) string {
 	author := cmp.Or(string(p.Purpose), "turn") + " by " + p.Engine
 	if p.Purpose == events.PurposeSide {
@@ -97,6 +105,7 @@ func describePlan(p *events.Planned) string {
 			p.Tokens.Total(), when(p.Budget > 0, " of %d", p.Budget), DescribeTokens(p.Tokens)),
 		when(p.Purpose == "", "assemble %s", micros(p.AssembleMicros)),
 		when(p.Trimmed > 0, "%s LEFT OUT OR CUT with no summary", count(p.Trimmed, "message")),
+		when(p.Excerpted > 0, "%s of this turn left out or cut", count(p.Excerpted, "message")),
 		when(p.ImagesDropped > 0, "%s left out", count(p.ImagesDropped, "image")),
 		when(p.ResultsPruned > 0, "%s pruned", count(p.ResultsPruned, "tool result")),
 		when(p.Repaired > 0, "%s", count(p.Repaired, "repair")),

@@ -58,7 +58,7 @@ function heading(row, call, route) {
         ? `${number(compaction.tokensBefore)} → ${number(compaction.tokensAfter)} tokens, by ${compaction.engine}`
         : row.title;
     const chip = (step) => {
-        const content = [step.name, h("span", "figure", step.ms === undefined ? "…" : duration(step.ms))];
+        const content = [step.name, !step.untimed && h("span", "figure", step.ms === undefined ? "…" : duration(step.ms))];
         const attributes = { class: `step ${step.tone ?? ""}`, title: step.hint };
         if (!step.call)
             return h("span", attributes, ...content);

@@ -7,7 +7,10 @@ export function card(message, { edge = "", place, tokens, note, find = "" }) {
     return h("article", `message ${edge}`, h("header", "", h("b", "", message.role), place !== undefined && h("span", "faint", `#${number(place + 1)}`)), h("div", "content", note && h("div", "why", note), ...pieces), h("span", { class: "faint figure", title: "Tokens" }, tokens !== undefined && number(tokens)));
 }
 export function entryCards(page, load, find) {
-    const cards = page.data.map((entry) => card(readMessage(entry.message), { place: entry.position, tokens: entry.tokens, note: entry.pinned && tag("pinned"), find }));
+    const cards = page.data.map(({ message, position, tokens, pinned }) => {
+        const note = (pinned && tag("pinned")) || (message.hiddenFromClient && tag("hidden from the client"));
+        return card(readMessage(message), { place: position, tokens, note, find });
+    });
     const more = button("more", "Show more", () => more.replaceWith(later(async () => entryCards(await load(page.next), load, find))));
     return [...cards, page.next !== "" && more];
 }

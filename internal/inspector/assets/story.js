@@ -38,7 +38,7 @@ export class Story {
     add(mark) {
         switch (mark.type) {
             case "step.admitted":
-                this.extend(mark, mark.data.replaces);
+                this.extend(mark, (mark.data.replaces ?? 0) + (this.open?.rounds ?? 0)).rounds = mark.entries?.rounds ?? 0;
                 break;
             case "prompt.planned":
                 this.plan(mark);
@@ -144,7 +144,7 @@ export class Story {
         if (!this.open) {
             const ordinal = this.turns.length + 1;
             const row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${number(ordinal)}` };
-            this.open = { row, tokens: 0, replied: false };
+            this.open = { row, tokens: 0, replied: false, rounds: 0 };
             this.turns.push(row);
             this.rows.push(row);
         }
@@ -181,8 +181,11 @@ export class Story {
             this.notice(mark, "fallback", "warn", `Legacy stood in for the selected engine: ${plan.degraded}`);
         if (plan.trimmed)
             this.notice(mark, "trimmed", "warn", `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`);
-        if (plan.excerpted)
-            this.notice(mark, "turn cut", "warn", `The host cut or left out ${count(plan.excerpted, "message")} of this turn's tool rounds.`);
+        if (plan.excerpted) {
+            row.notices = row.notices.filter((notice) => notice.label !== "turn cut");
+            const text = `Call ${call.ordinal} had ${count(plan.excerpted, "message")} of this turn's tool rounds cut or left out.`;
+            this.notice(mark, "turn cut", "warn", text);
+        }
         if (plan.imagesDropped)
             this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "attachment")}.`);
         if (plan.lost)
@@ -210,12 +213,20 @@ export class Story {
             return;
         }
         call.usage = mark.data.usage;
-        if (!prompt)
-            this.extend(mark).replied = true;
+        for (const { message } of mark.data.results ?? []) {
+            const hint = `A call to a tool of ${call.plan.engine}, which the client did not see`;
+            call.row.steps.push({ name: `tool: ${message.toolName}`, hint, tone: message.isError ? "warn" : "", untimed: true });
+            this.notice(mark, "engine tool", "", `The model called the engine's tool ${message.toolName}. The client did not see that.`);
+        }
+        if (prompt)
+            return;
+        const open = this.extend(mark);
+        open.replied ||= !mark.data.hidden;
+        open.rounds = mark.data.hidden ? open.rounds + (mark.entries?.rounds ?? 0) : 0;
     }
     commit(mark) {
         const { reason, length, idle, replaces } = mark.data;
-        const { row, tokens } = this.extend(mark, replaces);
+        const { row, tokens } = this.extend(mark, (replaces ?? 0) + (this.open?.rounds ?? 0));
         if (reason)
             this.notice(mark, reason, reason === "abandoned" ? "warn" : "", commits[reason] ?? reason);
         if (idle)

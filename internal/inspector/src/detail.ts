@@ -79,7 +79,7 @@ function heading(row: Row, call: Call | undefined, route: Route): Child[] {
     ? `${number(compaction.tokensBefore)} → ${number(compaction.tokensAfter)} tokens, by ${compaction.engine}`
     : row.title;
   const chip = (step: Step) => {
-    const content = [step.name, h("span", "figure", step.ms === undefined ? "…" : duration(step.ms))];
+    const content = [step.name, !step.untimed && h("span", "figure", step.ms === undefined ? "…" : duration(step.ms))];
     const attributes = { class: `step ${step.tone ?? ""}`, title: step.hint };
     if (!step.call) return h("span", attributes, ...content);
     const tab = ["diff", "raw"].includes(route.tab) ? route.tab : "prompt";

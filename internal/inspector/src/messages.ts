@@ -29,9 +29,10 @@ export function card(message: Message, { edge = "", place, tokens, note, find = 
 
 /** Shows a page of entries, and a button for the next. */
 export function entryCards(page: Page<Entry>, load: (cursor: string) => Promise<Page<Entry>>, find: string): Child[] {
-  const cards = page.data.map((entry) =>
-    card(readMessage(entry.message), { place: entry.position, tokens: entry.tokens, note: entry.pinned && tag("pinned"), find }),
-  );
+  const cards = page.data.map(({ message, position, tokens, pinned }) => {
+    const note = (pinned && tag("pinned")) || (message.hiddenFromClient && tag("hidden from the client"));
+    return card(readMessage(message), { place: position, tokens, note, find });
+  });
   const more = button("more", "Show more", () => more.replaceWith(later(async () => entryCards(await load(page.next), load, find))));
   return [...cards, page.next !== "" && more];
 }

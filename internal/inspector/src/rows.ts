@@ -32,6 +32,8 @@ export interface Step {
   name: string;
   hint: string;
   ms?: number;
+  /** It is over, and the log does not time it. */
+  untimed?: boolean;
   tone?: Tone;
   call?: Call;
 }

@@ -41,7 +41,8 @@ export class Story {
   private readonly turns: Row[] = [];
   private readonly committed: Row[] = [];
   private readonly leases = new Map<string, { step: Step; since: number }>();
-  private open: { row: Row; tokens: number; replied: boolean } | undefined;
+  /** `rounds` counts the entries of hidden rounds since the client's last reply. A request that follows them takes their place. */
+  private open: { row: Row; tokens: number; replied: boolean; rounds: number } | undefined;
   private summaryCalls: Call[] = [];
   /** The context's tokens now, and when the transcript last had each length. */
   private context = 0;
@@ -50,7 +51,7 @@ export class Story {
   add(mark: Mark): void {
     switch (mark.type) {
       case "step.admitted":
-        this.extend(mark, mark.data.replaces);
+        this.extend(mark, (mark.data.replaces ?? 0) + (this.open?.rounds ?? 0)).rounds = mark.entries?.rounds ?? 0;
         break;
       case "prompt.planned":
         this.plan(mark);
@@ -156,7 +157,7 @@ export class Story {
     if (!this.open) {
       const ordinal = this.turns.length + 1;
       const row: Row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${number(ordinal)}` };
-      this.open = { row, tokens: 0, replied: false };
+      this.open = { row, tokens: 0, replied: false, rounds: 0 };
       this.turns.push(row);
       this.rows.push(row);
     }
@@ -197,8 +198,11 @@ export class Story {
         "warn",
         `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`,
       );
-    if (plan.excerpted)
-      this.notice(mark, "turn cut", "warn", `The host cut or left out ${count(plan.excerpted, "message")} of this turn's tool rounds.`);
+    if (plan.excerpted) {
+      row.notices = row.notices.filter((notice) => notice.label !== "turn cut");
+      const text = `Call ${call.ordinal} had ${count(plan.excerpted, "message")} of this turn's tool rounds cut or left out.`;
+      this.notice(mark, "turn cut", "warn", text);
+    }
     if (plan.imagesDropped)
       this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "attachment")}.`);
     if (plan.lost) this.notice(mark, "not carried", "", `The backend's API has no place for: ${plan.lost.join(", ")}.`);
@@ -226,12 +230,20 @@ export class Story {
       return;
     }
     call.usage = mark.data.usage;
-    if (!prompt) this.extend(mark).replied = true;
+    for (const { message } of mark.data.results ?? []) {
+      const hint = `A call to a tool of ${call.plan.engine}, which the client did not see`;
+      call.row.steps.push({ name: `tool: ${message.toolName}`, hint, tone: message.isError ? "warn" : "", untimed: true });
+      this.notice(mark, "engine tool", "", `The model called the engine's tool ${message.toolName}. The client did not see that.`);
+    }
+    if (prompt) return;
+    const open = this.extend(mark);
+    open.replied ||= !mark.data.hidden;
+    open.rounds = mark.data.hidden ? open.rounds + (mark.entries?.rounds ?? 0) : 0;
   }
 
   private commit(mark: MarkOf<"turn.committed">): void {
     const { reason, length, idle, replaces } = mark.data;
-    const { row, tokens } = this.extend(mark, replaces);
+    const { row, tokens } = this.extend(mark, (replaces ?? 0) + (this.open?.rounds ?? 0));
     if (reason) this.notice(mark, reason, reason === "abandoned" ? "warn" : "", commits[reason] ?? reason);
     if (idle) this.notice(mark, "idle", "", "This heartbeat did nothing, so no later prompt holds it.");
     this.context += idle ? 0 : tokens;

@@ -67,7 +67,7 @@ interface Events {
   "turn.pruned": { entries: object };
   "turn.committed": { replaces?: number; length: number; reason?: string; heartbeat?: boolean; idle?: boolean };
   "prompt.planned": Plan;
-  "model.replied": { prompt?: string; usage?: Usage };
+  "model.replied": { prompt?: string; usage?: Usage; hidden?: boolean; results?: { message: { toolName: string; isError?: boolean } }[] };
   "model.failed": { prompt?: string; message: string };
   "compaction.recorded": Compacted;
   "compaction.skipped": { failed?: boolean; reason?: string };
@@ -86,6 +86,7 @@ export interface Glimpse {
   count: number;
   tokens: number;
   last: string;
+  rounds?: number;
   asked?: string;
   said?: string;
 }
@@ -96,7 +97,7 @@ export type Mark = { [T in keyof Events]: MarkOf<T> }[keyof Events];
 export interface Entry {
   id: string;
   position: number;
-  message: unknown;
+  message: { hiddenFromClient?: boolean };
   tokens: number;
   pinned?: boolean;
 }

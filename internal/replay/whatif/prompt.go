@@ -30,7 +30,7 @@ type part struct {
 
 // promptOf describes the session's latest turn prompt.
 func promptOf(s *projections.Session, plan *events.Planned, renamed origins) prompt {
-	p := prompt{hash: plan.Hash, maxOutput: plan.MaxOutput, parts: []part{requestPart(plan.Model, plan.Tools, plan.Tokens.Tools)}}
+	p := prompt{hash: plan.Hash, maxOutput: plan.MaxOutput, parts: []part{requestPart(plan.Model, plan.Tools+plan.EngineTools, plan.Tokens.Tools)}}
 	if addition := literal(s, plan.Addition); plan.Addition != "" {
 		text, _ := addition.Value.Text()
 		p.parts = append(p.parts, part{engine.Entry{Message: engine.NewMessage(roleAddition, text), Tokens: addition.Tokens}, plan.Addition})
