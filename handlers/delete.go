@@ -17,6 +17,7 @@ func (p *Pipeline) Delete(ctx context.Context, name turn.Name) error {
 
 // deleteIf spares a session of which shouldGo is false at the moment of its deletion.
 func (p *Pipeline) deleteIf(ctx context.Context, name turn.Name, shouldGo func(*projections.Head) bool) error {
+	ctx = sessions.Freeing(ctx)
 	v, err := p.enter(ctx, name)
 	if err != nil {
 		return err

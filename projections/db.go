@@ -113,23 +113,37 @@ func openFile(path, source string, end uint64) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := db.update(func(tx *bolt.Tx) error { return db.prepare(tx, end) }); err != nil {
+	if err := db.prepare(end); err != nil {
 		_ = db.file.Close()
 		return nil, err
 	}
 	return db, nil
 }
 
-// prepare lays out a new file, or checks an old one.
-func (db *DB) prepare(tx *bolt.Tx, end uint64) error {
-	if first, _ := tx.Cursor().First(); first == nil {
+// prepare lays out a new file, or checks an old one. It only reads that, since the disk may be full.
+func (db *DB) prepare(end uint64) error {
+	isNew := false
+	err := db.view(func(tx *bolt.Tx) error {
+		first, _ := tx.Cursor().First()
+		if isNew = first == nil; isNew {
+			return nil
+		}
+		return db.resume(tx, end)
+	})
+	if err != nil || !isNew {
+		return err
+	}
+	return db.update(func(tx *bolt.Tx) error {
 		for _, name := range buckets {
 			if _, err := tx.CreateBucket(name); err != nil {
 				return err
 			}
 		}
 		return put(tx, metaBucket, sourceKey, []byte(db.source))
-	}
+	})
+}
+
+func (db *DB) resume(tx *bolt.Tx, end uint64) error {
 	if string(get(tx, metaBucket, sourceKey)) != db.source {
 		return errors.New("the file describes another log")
 	}

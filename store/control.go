@@ -50,7 +50,7 @@ func (c *Control) Last(ctx context.Context) (record []byte, seq uint64, err erro
 
 // Append stores a record after the one at sequence after, or returns [ErrConflict].
 func (c *Control) Append(ctx context.Context, record []byte, after uint64) (uint64, error) {
-	if err := c.cfg.room(len(record)); err != nil {
+	if err := c.cfg.room(ctx, len(record)); err != nil {
 		return 0, err
 	}
 	ack, err := c.js.Publish(ctx, controlSubject, record, jetstream.WithExpectLastSequencePerSubject(after))

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -44,7 +46,9 @@ func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record
 	feed := make(chan stored)
 	go func() {
 		for ctx.Err() == nil {
-			l.consume(ctx, position.Load(), feed)
+			if err := l.consume(ctx, position.Load(), feed); err != nil && ctx.Err() == nil {
+				l.noteNoConsumer(err)
+			}
 			_ = work.Sleep(ctx, idlePoll) // the loop sees why it ended
 		}
 	}()
@@ -77,21 +81,45 @@ func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record
 	}
 }
 
-// consume feeds records until something fails. Its caller starts it again, and polls meanwhile.
-func (l *Log) consume(ctx context.Context, after uint64, feed chan<- stored) {
+// noteNoConsumer logs an error once, however long it lasts.
+func (l *Log) noteNoConsumer(err error) {
+	err = fmt.Errorf("no consumer can be made for the stream %s, so it is read one record at a time: %w", l.name, err)
+	if earlier := l.noConsumer.Swap(&err); earlier == nil || (*earlier).Error() != err.Error() {
+		cmp.Or(l.cfg.Logger, slog.Default()).Warn("following the log slowly", "error", err)
+	}
+}
+
+// ConsumerError returns why [Log.Follow] has no consumer, or nil.
+func (l *Log) ConsumerError() error {
+	if err := l.noConsumer.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// consume feeds records for as long as one consumer lasts, and returns an error if it could make
+// none. Its caller starts it again, and polls meanwhile.
+func (l *Log) consume(ctx context.Context, after uint64, feed chan<- stored) error {
 	creating, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	consumer, err := l.js.OrderedConsumer(creating, l.name, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1, InactiveThreshold: time.Minute, MaxResetAttempts: 1,
 	})
 	if err != nil {
-		return
+		return err
 	}
 	messages, err := consumer.Messages(jetstream.PullMaxBytes(followBufferBytes), jetstream.PullExpiry(followExpiry), jetstream.PullHeartbeat(followExpiry/2))
 	if err != nil {
-		return
+		return err
 	}
 	defer messages.Stop()
+	l.noConsumer.Store(nil)
+	relay(ctx, messages, feed)
+	return nil
+}
+
+// relay ends at any error. Consumers go with their nodes, and the next one shows whether there is more to it.
+func relay(ctx context.Context, messages jetstream.MessagesContext, feed chan<- stored) {
 	for {
 		msg, err := messages.Next(jetstream.NextContext(ctx))
 		if err != nil {

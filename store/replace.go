@@ -13,9 +13,13 @@ import (
 
 // Replace is like [Log.Append], but r takes the place of all the subject's
 // records and their large bodies. Unlike a purge, it leaves a sequence that a
-// stale writer cannot match. It frees space, so it asks for room for 0 bytes.
+// stale writer cannot match. It frees space, so it is [Freeing].
 // It works on a subject that has corrupt records, given its [Log.SubjectEnd].
 func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint64, error) {
+	ctx = Freeing(ctx)
+	if err := l.cfg.room(ctx, 0); err != nil {
+		return 0, err
+	}
 	if err := l.removable(); err != nil {
 		return 0, err
 	}

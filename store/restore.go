@@ -75,7 +75,7 @@ func (l *Log) Restore(ctx context.Context, r events.Record, place uint64) error 
 		case last.Sequence != 0 && reached >= place:
 			return nil
 		}
-		if err := l.cfg.room(len(r.Data) + len(r.Body)); err != nil {
+		if err := l.cfg.room(ctx, len(r.Data)+len(r.Body)); err != nil {
 			return err
 		}
 		// A lost race is with an earlier run that has yet to stop, or shows in the next look.

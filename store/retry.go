@@ -43,7 +43,7 @@ func retry[T any](ctx context.Context, c Config, request func(context.Context) (
 
 func isTransient(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) ||
-		hasCode(err, errCodeInFlight) || hasCode(err, errCodeUnavailable) || hasCode(err, errCodeOffline)
+		hasCode(err, errCodeInFlight) || hasCode(err, errCodeUnavailable) || hasCode(err, errCodeOffline) || metFullDisk(err)
 }
 
 func hasCode(err error, code jetstream.ErrorCode) bool {

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -41,6 +43,8 @@ type Config struct {
 	// stored. A JetStream server that runs out of disk stops answering writes
 	// until it restarts, so it is better never asked.
 	Room func(bytes int) error
+	// RoomToFree takes the place of Room for the writes of a deletion: see [Freeing].
+	RoomToFree func(bytes int) error
 	// Available, if set, is asked before each request, so that one which cannot succeed
 	// fails at once.
 	Available func() error
@@ -48,13 +52,8 @@ type Config struct {
 	Removable func(stream string) error
 	// The log is split over Shards streams, if that is above 1, and Shard is this one's index.
 	Shard, Shards int
-}
-
-func (c Config) room(bytes int) error {
-	if c.Room == nil {
-		return nil
-	}
-	return c.Room(bytes)
+	// Logger, if set, takes the place of the default one.
+	Logger *slog.Logger
 }
 
 // Log holds the records of one shard's sessions. It is safe for concurrent use.
@@ -66,6 +65,9 @@ type Log struct {
 	id        string
 	name      string
 	cfg       Config
+	// failed is the latest append if that failed, and noConsumer why [Log.Follow] has to poll.
+	failed     atomic.Pointer[failedAppend]
+	noConsumer atomic.Pointer[error]
 }
 
 // Open creates the log, or opens the one that is there.
@@ -94,14 +96,6 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 	return &Log{js: js, stream: stream, bodies: bodies, catalogue: catalogue, id: id, name: name, cfg: cfg}, nil
 }
 
-// Writable returns why an append would fail now, or nil.
-func (l *Log) Writable(ctx context.Context) error {
-	if _, err := l.End(ctx); err != nil {
-		return err
-	}
-	return l.cfg.room(1)
-}
-
 // ID tells this log from any other, and from a restored copy of itself.
 func (l *Log) ID() string { return l.id }
 
@@ -109,7 +103,7 @@ func (l *Log) ID() string { return l.id }
 // new subject, and returns r's sequence once it is durable. After an error other
 // than [ErrConflict], r may or may not be stored.
 func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
-	if err := l.cfg.room(len(r.Data) + len(r.Body)); err != nil {
+	if err := l.cfg.room(ctx, len(r.Data)+len(r.Body)); err != nil {
 		return 0, err
 	}
 	seq, err := l.publish(ctx, r, after, nats.Header{})
@@ -119,7 +113,8 @@ func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64
 	return seq, err
 }
 
-func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (uint64, error) {
+func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (_ uint64, err error) {
+	defer func() { l.noteAppend(ctx, len(r.Data), err) }()
 	if len(r.Body) > 0 {
 		header.Set(bodyHeader, bodyName(r))
 		if err := l.putBody(ctx, r); err != nil {
@@ -128,12 +123,15 @@ func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header
 	}
 	msg := &nats.Msg{Subject: r.Subject, Header: header, Data: r.Data}
 	unsure := false // whether an earlier attempt may have been stored
+	attempts := 0
 	ack, err := retry(ctx, l.cfg, func(ctx context.Context) (*jetstream.PubAck, error) {
-		if err := l.cfg.room(0); err != nil {
-			return nil, err
+		if attempts++; attempts > 1 { // the disk may be why the last one failed
+			if err := l.cfg.room(ctx, 0); err != nil {
+				return nil, err
+			}
 		}
 		ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after), jetstream.WithRetryAttempts(0))
-		unsure = unsure || errors.Is(err, context.DeadlineExceeded)
+		unsure = unsure || errors.Is(err, context.DeadlineExceeded) || metFullDisk(err)
 		return ack, err
 	})
 	switch {

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -15,17 +17,12 @@ import (
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
-// smallDisk mounts a disk of 16 MiB. That takes a mount namespace, so the test is
-// run again in one, and the first run gets "" once the second has passed.
-func smallDisk(t *testing.T) string {
+// inMountNamespace is true where a test may mount disks. Elsewhere it runs the test again in such
+// a place, and is false once that run has passed.
+func inMountNamespace(t *testing.T) bool {
 	const inNamespace = "IN_MOUNT_NAMESPACE"
 	if os.Getenv(inNamespace) != "" {
-		dir := t.TempDir()
-		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=16m"); err != nil {
-			t.Skipf("cannot mount a small disk: %v", err)
-		}
-		t.Cleanup(func() { assert.NoError(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-		return dir
+		return true
 	}
 	again := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
 	again.Env = append(os.Environ(), inNamespace+"=1")
@@ -39,36 +36,238 @@ func smallDisk(t *testing.T) string {
 		t.Skipf("this system gives no mount namespace: %v %s", err, output)
 	}
 	require.NoError(t, err, string(output))
-	return ""
+	return false
 }
 
-func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
+// smallDisk is a mounted disk, with a data folder on it.
+type smallDisk struct {
+	t         *testing.T
+	dir, data string
+}
+
+func mountDisk(t *testing.T, size string) smallDisk {
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size); err != nil {
+		t.Skipf("cannot mount a small disk: %v", err)
+	}
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	return smallDisk{t, dir, filepath.Join(dir, "data")}
+}
+
+// fill is another program, which takes every byte that is free.
+func (d smallDisk) fill() {
+	filler, err := os.OpenFile(filepath.Join(d.dir, "filler"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	require.NoError(d.t, err)
+	defer filler.Close()
+	for piece := make([]byte, 1<<20); err == nil; {
+		_, err = filler.Write(piece)
+	}
+	require.ErrorIs(d.t, err, syscall.ENOSPC)
+}
+
+func (d smallDisk) free() { require.NoError(d.t, os.Remove(filepath.Join(d.dir, "filler"))) }
+
+func (p *process) readiness() tn.Response { return p.Do(http.MethodGet, "/readyz", nil) }
+
+// awaitHealth waits until nothing is wrong, and has every way of asking say so.
+func (p *process) awaitHealth() {
+	p.T.Helper()
+	p.Eventually("nothing is wrong", func() bool { return p.Do(http.MethodGet, adminPath+"status", nil).Get("ok").Bool() })
+	p.readiness().OK()
+	assert.Contains(p.T, p.ok("doctor"), "Nothing is wrong.")
+}
+
+// reports has both status and doctor print a finding.
+func (p *process) reports(pattern string) {
+	p.T.Helper()
+	assert.Regexp(p.T, pattern, p.ok("status"))
+	stdout, _, code := p.verb("doctor")
+	assert.Regexp(p.T, pattern, stdout)
+	assert.Equal(p.T, 1, code)
+}
+
+func (p *process) deletes(key string) {
+	p.T.Helper()
+	path := p.Session(key).Path("")
+	p.Do(http.MethodDelete, path, nil).OK()
+	p.Do(http.MethodGet, path, nil).Refused(http.StatusNotFound)
+}
+
+// prose returns about that many bytes, which differ with the seed.
+func prose(seed, bytes int) string { return strings.Repeat(fmt.Sprintf("word %04d ", seed), bytes/10) }
+
+func TestADiskThatAnotherProgramFillsCanBeReadFreedAndStartedOn(t *testing.T) {
 	t.Parallel()
-	disk := smallDisk(t)
-	if disk == "" {
+	if !inMountNamespace(t) {
 		return
 	}
-	data, filler := filepath.Join(disk, "data"), filepath.Join(disk, "filler")
-	fill := func() { require.ErrorIs(t, os.WriteFile(filler, make([]byte, 17<<20), 0o600), syscall.ENOSPC) }
-
-	fill()
-	_, stderr, _ := run(t, "", "serve", "--data", data)
+	disk := mountDisk(t, "32m")
+	disk.fill()
+	_, stderr, _ := run(t, "", "serve", "--data", disk.data)
 	assert.Regexp(t, "^pipeline: the data folder .* is full.*\n$", stderr)
 
-	require.NoError(t, os.Remove(filler))
-	p := startServe(t, "--data", data)
-	s := p.Session("a")
-	s.Say("before")
-	fill()
-	for range 3 {
-		s.Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "is full")
+	disk.free()
+	p := startServe(t, "--data", disk.data)
+	for i := range 8 {
+		p.Session(fmt.Sprint(i)).Say(prose(i, 5000))
 	}
-	p.Do(http.MethodGet, "/readyz", nil).Refused(http.StatusServiceUnavailable, "is full")
-	assert.Len(t, s.Messages(), 2)
-
-	require.NoError(t, os.Remove(filler))
-	s.Say("after")
-	assert.Len(t, s.Messages(), 4)
-	p.stop(syscall.SIGTERM)
+	p.Session("0").Post("/fork", tn.Object{"sessionKey": "fork"}).OK()
+	disk.fill()
+	for range 3 {
+		p.Session("7").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "is full")
+	}
+	p.readiness().Refused(http.StatusServiceUnavailable, "is full", "Delete sessions")
+	p.reports(`\ndisk: on \S+, the data folder .* is full.*\n  Delete sessions`)
+	for i := range 5 {
+		p.deletes(fmt.Sprint(i))
+		disk.fill()
+	}
+	assert.Len(t, p.Session("fork").Messages(), 2)
 	assert.Equal(t, 1, strings.Count(p.output.String(), "could not write to the log"))
+
+	for i, signal := range []os.Signal{syscall.SIGKILL, syscall.SIGTERM} {
+		p.stop(signal)
+		disk.fill()
+		p = startServe(t, "--data", disk.data)
+		p.readiness().Refused(http.StatusServiceUnavailable, "is full")
+		assert.Len(t, p.Session("7").Messages(), 2)
+		p.deletes(fmt.Sprint(5 + i))
+	}
+
+	p.stop(syscall.SIGTERM)
+	p = startServe(t, "--data", disk.data, "--retention=1s")
+	p.Eventually("the rest expire", func() bool { return len(p.List("/api/v1/sessions")) == 0 })
+	disk.free()
+	p.Session("7").Say("after")
+	p.awaitHealth()
+	p.ok("verify")
+}
+
+func TestADiskThatTheLogFillsIsFreedByDeletions(t *testing.T) {
+	t.Parallel()
+	if !inMountNamespace(t) {
+		return
+	}
+	disk := mountDisk(t, "24m")
+	p := startServe(t, "--data", disk.data)
+	var keys []string
+	for i := 0; ; i++ {
+		require.Less(t, i, 1000, "the disk does not fill")
+		key := fmt.Sprint(i)
+		reply := p.Session(key).Commit("turn", tn.User(prose(i, 200_000)), tn.Assistant("noted"))
+		if reply.Status != http.StatusOK {
+			reply.Refused(http.StatusServiceUnavailable, "is full")
+			break
+		}
+		keys = append(keys, key)
+	}
+	p.readiness().Refused(http.StatusServiceUnavailable, "is full")
+	p.reports(`\ndisk: `)
+
+	p.stop(syscall.SIGKILL)
+	p = startServe(t, "--data", disk.data)
+	for i, key := range keys {
+		assert.Equal(t, prose(i, 200_000), p.Session(key).Texts()[0])
+		p.deletes(key)
+	}
+	p.awaitHealth()
+	p.Session("new").Say("after")
+	p.ok("verify")
+}
+
+// The disk fills between a write's admission and the write, so JetStream itself meets the error.
+func TestADiskThatFillsUnderAWriteLosesNothingAndServesAgain(t *testing.T) {
+	t.Parallel()
+	if !inMountNamespace(t) {
+		return
+	}
+	disk := mountDisk(t, "64m")
+	p := startServe(t, "--data", disk.data)
+	hasFailed := func() bool { return strings.Contains(p.output.String(), "has stopped writing") }
+	var acknowledged sync.Map
+	for round := 0; !hasFailed(); round++ {
+		require.Less(t, round, 100, "no write met the full disk")
+		var writers sync.WaitGroup
+		first := make(chan struct{}, 1)
+		for w := range 16 {
+			writers.Go(func() {
+				s := p.Session(fmt.Sprint(round, "-", w))
+				for turn := 1; s.Commit(fmt.Sprint(turn), tn.User(prose(turn, 8000)), tn.Assistant("noted")).Status == http.StatusOK; turn++ {
+					acknowledged.Store(s.Key, turn)
+					select {
+					case first <- struct{}{}:
+					default:
+					}
+				}
+			})
+		}
+		<-first
+		disk.fill()
+		writers.Wait()
+		disk.free()
+		p.Eventually("it is ready", func() bool { return p.readiness().Status == http.StatusOK })
+	}
+	p.Session("new").Say("after")
+	for key, turns := range acknowledged.Range {
+		assert.GreaterOrEqual(t, len(p.Session(key.(string)).Messages()), 2*turns.(int))
+	}
+	p.awaitHealth()
+	p.ok("verify")
+}
+
+func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for elections")
+	}
+	if !inMountNamespace(t) {
+		return
+	}
+	addresses := tn.ClusterAddresses(t, 3)
+	var disks []smallDisk
+	var nodes []*process
+	for i, address := range addresses {
+		disks = append(disks, mountDisk(t, "64m"))
+		cmd := program(t, "serve", "--data", disks[i].data, fmt.Sprint("--name=n", i), "--cluster-listen", address, "--peers", strings.Join(addresses, ","))
+		cmd.Env = append(cmd.Env, "PIPELINE_CLUSTER_SECRET=secret")
+		nodes = append(nodes, start(t, cmd))
+	}
+	for _, p := range nodes {
+		p.URL = p.await(`listening on (\S+)\n`, 1)[1]
+	}
+	healthy, victim := nodes[0], nodes[2]
+	healthy.awaitHealth()
+	for _, key := range []string{"a", "b"} {
+		healthy.Session(key).Say("hi")
+	}
+
+	disks[2].fill()
+	turns := 0
+	healthy.Eventually("the full node's replica stops", func() bool {
+		turns++
+		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(prose(turns, 20_000)), tn.Assistant("noted")).OK()
+		return strings.Contains(victim.output.String(), "has stopped writing")
+	})
+	victim.readiness().Refused(http.StatusServiceUnavailable, "is full")
+	victim.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "is full")
+	healthy.Session("s").Say("meanwhile")
+	healthy.readiness().OK()
+	healthy.reports(`(?s)\nn2 +no .*\ndisk: on n2, .*\nstorage: on n2, `)
+	assert.Len(t, victim.Session("s").Messages(), 2*turns+2)
+	victim.deletes("a")
+
+	disks[2].free()
+	victim.awaitHealth()
+
+	// With a node gone, only the one that recovered can make a majority.
+	nodes[1].stop(syscall.SIGTERM)
+	victim.Session("s").Say("after")
+	assert.Len(t, healthy.Session("s").Messages(), 2*turns+4)
+
+	disks[2].fill()
+	healthy.Eventually("turns stop", func() bool { return strings.Contains(healthy.readiness().Body, "the disk is full on n2") })
+	healthy.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "too few nodes have room")
+	healthy.deletes("b")
+	disks[2].free()
+	victim.ok("verify")
 }

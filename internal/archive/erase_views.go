@@ -26,9 +26,9 @@ func (sh Shard) FinishDeletions(ctx context.Context, also func() error) error {
 }
 
 // EraseViews clears what deletions have left in the projections' file, and then shrinks it if it
-// is mostly empty. Only the second needs space, so room is asked about that alone.
+// is mostly empty. That takes a copy of the rest, so room is asked first.
 func (sh Shard) EraseViews(ctx context.Context, room func(bytes int64) bool) error {
-	if err := sh.Views.Erase(ctx); err != nil {
+	if err := errors.Join(sh.Views.FlushDeletions(), sh.Views.Erase(ctx)); err != nil {
 		return err
 	}
 	if used, sparse := sh.Views.Sparse(); !sparse || !room(used) {

@@ -74,20 +74,23 @@ func (g *Gateway) checkContact(context.Context) []archive.Finding {
 }
 
 // checkLog asks what a turn would: that each shard takes writes, and that its projections get to its end.
-func (g *Gateway) checkLog(ctx context.Context) []archive.Finding {
+func (g *Gateway) checkLog(ctx context.Context) (findings []archive.Finding) {
 	for _, sh := range g.Shards {
 		end, err := sh.Log.End(ctx)
 		if err != nil {
 			return unready("stream", electionRemedy, "the log does not answer: %v", err)
 		}
 		if err := sh.Log.Writable(ctx); err != nil {
-			return unready("append", "Mend that cause. The gateway then serves again by itself.", "the log takes no writes: %v", err)
+			return unready("append", "Give NATS room, or mend what it names. The gateway then serves again by itself.", "the log takes no writes, so turns and deletions fail: %v", err)
 		}
 		if err := sh.Views.Await(ctx, end); err != nil {
 			return unready("lag", lagRemedy, "%v", err)
 		}
+		if err := sh.Log.ConsumerError(); err != nil {
+			findings = append(findings, found("consumer", "Wait if a node has just gone. Otherwise raise the limit, or grant the permission, that NATS names.", "%v", err))
+		}
 	}
-	return nil
+	return findings
 }
 
 const (

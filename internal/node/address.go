@@ -16,7 +16,12 @@ const addressFile = "address"
 func (n *Node) announce() error {
 	path := filepath.Join(n.cfg.Data, addressFile)
 	n.onStop(func() error { return os.RemoveAll(path) })
-	return os.WriteFile(path, []byte(n.URL+"\n"), 0o600)
+	err := os.WriteFile(path, []byte(n.URL+"\n"), 0o600)
+	if err != nil && n.folder.isFull() {
+		n.logger.Warn("could not write the gateway's address", "error", err)
+		return nil // it must serve, so that sessions can be deleted
+	}
+	return err
 }
 
 // Address returns the URL that a data folder's gateway has written there, which is empty

@@ -29,7 +29,7 @@ func (n *Node) erase() {
 			return sh.FinishDeletions(ctx, n.emptyRunLog)
 		})
 		n.keepErasing("erase deleted sessions from the projections", func(ctx context.Context) error {
-			return sh.EraseViews(ctx, func(bytes int64) bool { return n.folder.room(int(bytes)) == nil })
+			return sh.EraseViews(ctx, n.folder.roomToShrink)
 		})
 	}
 	if n.nats == nil {
@@ -80,6 +80,9 @@ func (n *Node) keepErasing(what string, pass func(context.Context) error) {
 		failing := false
 		for work.Sleep(ctx, eraseEvery) == nil {
 			err := pass(ctx)
+			if err != nil && n.folder.reserve.lendToErase() {
+				err = pass(ctx)
+			}
 			if err != nil && !failing && ctx.Err() == nil {
 				n.logger.Warn("could not "+what+" yet", "error", err)
 			}

@@ -109,15 +109,16 @@ func TestALogThatHasBeenMadeToDropRecordsIsRefused(t *testing.T) {
 	assertRefused(t, url, "PIPELINE_LOG", "drops old records")
 }
 
-func TestAnAccountThatHasFilledUpIsRefusedAtTheNextStart(t *testing.T) {
+func TestAGatewayStartsOnAnAccountThatItsLogHasFilled(t *testing.T) {
 	t.Parallel()
 	url := limitedNATS(t, account("{max_file: 64KB}", ""))
 	g := tn.StartAlone(t, tn.Options{Flags: []string{"--nats-url", url}})
 	for i := 0; g.Session(fmt.Sprint(i)).Chat(tn.User("hello")).Status == http.StatusOK; i++ {
 		require.Less(t, i, 1000, "the account never fills")
 	}
-	g.Stop()
-	assertRefused(t, url, "the account is full")
+	g.Restart()
+	awaitFinding(g, "account", "is full")
+	g.Do(http.MethodDelete, g.Session("0").Path(""), nil).OK()
 }
 
 // The limits and permissions are the least that docs/deployment.md asks for.

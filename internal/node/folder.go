@@ -7,26 +7,18 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/gofrs/flock"
 )
 
-// A write needs marginBytes free, and its own size copiesOnDisk times over: in the
-// log, in the projections, and in the pages that those replace.
-const (
-	marginBytes  = 4 << 20
-	copiesOnDisk = 3
-)
-
 // folder is the data folder, locked for this process. The lock goes when the
 // process does, however that ends.
 type folder struct {
-	dir  string
-	lock *flock.Flock
-	// broken holds why the embedded NATS has stopped writing, which takes a restart to mend.
-	broken atomic.Pointer[string]
+	dir     string
+	lock    *flock.Flock
+	reserve *reserve
+	writes  writes
 }
 
 func lockFolder(dir string) (*folder, error) {
@@ -46,17 +38,17 @@ func lockFolder(dir string) (*folder, error) {
 	case !locked:
 		return nil, fmt.Errorf("the data folder %s is locked by another pipeline: stop that one, or set --data", dir)
 	}
+	f.reserve = openReserve(dir)
 	return f, nil
 }
 
-// room is the log's [store.Config.Room].
-func (f *folder) room(bytes int) error {
-	if cause := f.broken.Load(); cause != nil {
-		return fmt.Errorf("the data folder %s could not be written (%s): mend that, then restart the gateway", f.dir, *cause)
-	}
-	if bytes > 0 && freeBytes(f.dir) < marginBytes+copiesOnDisk*uint64(bytes) {
+// makeRoomToStart refuses only a new folder. One that holds a log must start, or nothing in it could be deleted.
+func (f *folder) makeRoomToStart() error {
+	free := f.reserve.lend(blockBytes)
+	if _, err := os.Stat(filepath.Join(f.dir, "jetstream")); err != nil && free < smallWriteBytes {
 		return f.full()
 	}
+	f.reserve.refill(0)
 	return nil
 }
 

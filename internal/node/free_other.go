@@ -1,8 +1,5 @@
-//go:build !(linux || darwin || freebsd)
+//go:build !(linux || darwin || freebsd || windows)
 
 package node
 
-import "math"
-
-// freeBytes leaves a full disk to be found by the write that fails.
-func freeBytes(string) uint64 { return math.MaxUint64 }
+func measureDisk(string) (free, size int64) { return unmeasured, unmeasured }

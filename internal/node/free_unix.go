@@ -2,16 +2,13 @@
 
 package node
 
-import (
-	"math"
-	"syscall"
-)
+import "syscall"
 
-// freeBytes takes a disk that cannot be measured to have room.
-func freeBytes(dir string) uint64 {
+func measureDisk(dir string) (free, size int64) {
 	var stat syscall.Statfs_t
 	if syscall.Statfs(dir, &stat) != nil || stat.Blocks == 0 {
-		return math.MaxUint64
+		return unmeasured, unmeasured
 	}
-	return uint64(stat.Bavail) * uint64(stat.Bsize) //nolint:unconvert // the types differ between systems
+	//nolint:unconvert // the types differ between systems
+	return max(0, int64(stat.Bavail)) * int64(stat.Bsize), int64(stat.Blocks) * int64(stat.Bsize)
 }

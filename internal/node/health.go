@@ -9,19 +9,12 @@ import (
 
 // nodeChecks are what this node adds to the gateway's checks of itself, causes before effects.
 func (n *Node) nodeChecks() []gateway.NodeCheck {
-	return []gateway.NodeCheck{n.checkDisk}
+	return []gateway.NodeCheck{n.checkStorage}
 }
 
 // deploymentChecks are what it adds to the checks of all that the nodes share.
 func (n *Node) deploymentChecks() []gateway.DeploymentCheck {
 	return []gateway.DeploymentCheck{n.checkMembers, n.checkSync}
-}
-
-func (n *Node) checkDisk(context.Context) []archive.Finding {
-	if err := n.folder.room(1); err != nil {
-		return []archive.Finding{{Kind: "disk", Problem: err.Error(), Remedy: "Delete sessions or other files, or enlarge the disk.", Unready: true}}
-	}
-	return nil
 }
 
 func (n *Node) checkSync(ctx context.Context, _ gateway.Status) []archive.Finding {

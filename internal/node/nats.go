@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,13 +24,11 @@ const (
 	systemAccount = "SYS"
 
 	natsStartTimeout = time.Minute
-	healthEvery      = 250 * time.Millisecond
+	// This process's connections look for a new server each rejoinWait.
+	rejoinWait = 50 * time.Millisecond
 	// The server would otherwise stop at three quarters of what was free at its start.
 	unlimitedStore = 1 << 60
 )
-
-// writeError finds the cause in a health check's complaint, which has no code for it.
-var writeError = regexp.MustCompile(`(?:write|apply) error: (.*)`)
 
 // embedded is the NATS server inside this process. One that has stopped writing is replaced
 // by another at the same address, and its clients reconnect.
@@ -43,6 +40,11 @@ type embedded struct {
 	opts    *server.Options
 	address net.Addr
 	latest  atomic.Pointer[server.Server]
+	// fault is nil while the server keeps its copy of the log.
+	fault atomic.Pointer[fault]
+
+	mu      sync.Mutex
+	clients []*nats.Conn
 }
 
 // current returns the server. A caller that keeps it may be left with one that has stopped.
@@ -82,28 +84,6 @@ func startNATS(cfg Config, data *folder, logger *slog.Logger) (*embedded, error)
 		return nil, err
 	}
 	return runNATS(opts, newAccess(cfg.Token), data, logger)
-}
-
-// watchWrites marks the folder broken at the server's first failure to write. The stream
-// that failed stays stopped until a restart, while the server goes on taking connections.
-func (e *embedded) watchWrites(data *folder) {
-	for ticks := time.Tick(healthEvery); e.current().Running() && data.broken.Load() == nil; <-ticks {
-		data.broken.Store(e.writeFailure())
-	}
-}
-
-// writeFailure returns why the server has stopped writing, or nil. It passes over the
-// health check's other complaints, such as an election, which end by themselves.
-func (e *embedded) writeFailure() *string {
-	if !e.current().JetStreamEnabled() {
-		return new("NATS has turned its storage off, as it does when the disk is full or refuses a write")
-	}
-	for _, problem := range e.current().Healthz(&server.HealthzOptions{Details: true}).Errors {
-		if match := writeError.FindStringSubmatch(problem.Error); match != nil {
-			return &match[1]
-		}
-	}
-	return nil
 }
 
 // startPrivateNATS starts a server that only this process can reach, for the queues of
@@ -184,7 +164,14 @@ func (e *embedded) stop() error {
 
 // connect returns a connection to an account that uses no socket.
 func (e *embedded) connect(account string) (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(e), nats.UserInfo(account, e.access.secret), nats.MaxReconnects(-1))
+	conn, err := nats.Connect("", nats.InProcessServer(e), nats.UserInfo(account, e.access.secret),
+		nats.MaxReconnects(-1), nats.ReconnectWait(rejoinWait), nats.ReconnectJitter(0, 0), nats.IgnoreAuthErrorAbort())
+	if err == nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.clients = append(e.clients, conn)
+	}
+	return conn, err
 }
 
 // natsLogger passes on what the server has to warn of.

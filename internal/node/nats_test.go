@@ -36,9 +36,9 @@ func TestTheBusNeedsTheTokenAndNeverReachesTheLog(t *testing.T) {
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 }
 
-// failWrites makes a stream on all the nodes, and writes to it until the last of them is not
-// ready. On that node, the new folder that matches has a directory in place of its second block.
-func failWrites(t *testing.T, nodes []*tn.Gateway, folder string) tn.Response {
+// failWrites makes a stream on all the nodes, and writes to it until the last of them has met an error.
+// On that node, the new folder that matches has a directory in place of its second block.
+func failWrites(t *testing.T, nodes []*tn.Gateway, folder string) {
 	victim := nodes[len(nodes)-1]
 	conn, err := nodes[0].Node.ConnectToLog()
 	require.NoError(t, err)
@@ -59,34 +59,53 @@ func failWrites(t *testing.T, nodes []*tn.Gateway, folder string) tn.Response {
 
 	message := make([]byte, 512<<10)
 	_, _ = rand.Read(message) // so that no compression keeps it in the first block
-	var ready tn.Response
 	victim.Eventually("the node says that it cannot write", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, _ = js.Publish(ctx, "TEST", message) // in the end it fails, or the other nodes take it
-		ready = victim.Do(http.MethodGet, "/readyz", nil)
-		return strings.Contains(ready.Body, "restart the gateway")
+		return strings.Contains(victim.Log(), "has stopped writing")
 	})
-	return ready
+	assert.Regexp(t, `has stopped writing.*2\.blk`, victim.Log())
+	require.NoError(t, os.RemoveAll(filepath.Join(added[0], "2.blk")))
+}
+
+// requireRecovery has a node serve again, with every replica at work.
+func requireRecovery(g *tn.Gateway) {
+	g.Eventually("it has a new server", func() bool { return strings.Contains(g.Log(), "started the embedded NATS again") })
+	awaitHealth(g)
+	g.Session("s").Say("hello")
 }
 
 // These pin the wording of the real server's health check, for each way that it stops writing.
-func TestANodeWhoseServerStopsWritingIsNotReady(t *testing.T) {
+func TestANodeWhoseServerStopsWritingRecovers(t *testing.T) {
 	t.Parallel()
 	const streams, raftLogs = "LOG/streams/*", "SYS/_js_/S-*"
 	t.Run("a stream", func(t *testing.T) {
+		t.Parallel()
 		g := tn.StartAlone(t, tn.Options{})
-		failWrites(t, []*tn.Gateway{g}, streams).Refused(http.StatusServiceUnavailable, "2.blk")
-		g.Session("s").Chat(tn.User("hello")).Refused(http.StatusServiceUnavailable, "could not be written")
+		failWrites(t, []*tn.Gateway{g}, streams)
+		requireRecovery(g)
 	})
 	t.Run("a replica's Raft log", func(t *testing.T) {
-		failWrites(t, tn.StartCluster(t, tn.Options{}), raftLogs).Refused(http.StatusServiceUnavailable, "2.blk")
+		t.Parallel()
+		nodes := tn.StartCluster(t, tn.Options{})
+		failWrites(t, nodes, raftLogs)
+		requireRecovery(nodes[2])
 	})
-	t.Run("JetStream is off, as after a full disk", func(t *testing.T) {
-		g := tn.StartCluster(t, tn.Options{})[0]
-		require.NoError(t, g.Node.ShutDownJetStream())
-		g.Eventually("the node says that it cannot write", func() bool {
-			return strings.Contains(g.Do(http.MethodGet, "/readyz", nil).Body, "turned its storage off")
-		})
-	})
+}
+
+func TestANodeThatCannotWriteIsNotReadyUntilItCan(t *testing.T) {
+	t.Parallel()
+	g := tn.StartAlone(t, tn.Options{})
+	g.Session("s").Say("before")
+	probe := filepath.Join(g.Data, "probe") // a folder there fails the node's trial write
+	require.NoError(t, os.MkdirAll(filepath.Join(probe, "in the way"), 0o700))
+	require.NoError(t, g.Node.ShutDownJetStream())
+	awaitFinding(g, "storage", "turned its storage off")
+	g.Do(http.MethodGet, "/readyz", nil).Refused(http.StatusServiceUnavailable, "turned its storage off")
+	g.Session("s").Commit("k", tn.User("hello"), tn.Assistant("hi")).Refused(http.StatusServiceUnavailable, "could not be written")
+
+	require.NoError(t, os.RemoveAll(probe))
+	requireRecovery(g)
+	assert.Len(t, g.Session("s").Texts(), 4)
 }

@@ -57,6 +57,10 @@ type Node struct {
 	members *members.Cluster
 	welcome context.Context
 	expel   context.CancelCauseFunc
+	// account is an external NATS's, logBytes the size of an embedded one's log, and heard a [neighbours].
+	account  account
+	logBytes atomic.Int64
+	heard    atomic.Value
 	// gateway is nil until the node can serve, and starting says why.
 	gateway  atomic.Pointer[gateway.Gateway]
 	starting atomic.Value
@@ -134,7 +138,7 @@ func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err erro
 	}
 	n.onStop(n.folder.lock.Unlock)
 	n.closeFolders()
-	if err := n.folder.room(1); err != nil {
+	if err := n.folder.makeRoomToStart(); err != nil {
 		return err
 	}
 	if err := n.folder.checkKind(&n.cfg.Cluster); err != nil {
@@ -162,7 +166,6 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 		}
 		n.onStop(n.nats.stop)
 		n.admitOwnerToBus()
-		go n.nats.watchWrites(n.folder)
 	}
 	if err := n.joinMembers(); err != nil {
 		return nil, err
@@ -176,6 +179,8 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 		return nil, err
 	}
 	n.onStop(infallibly(n.peers.Leave))
+	n.answerLoans()
+	n.background(n.tendStorage)
 	if err := n.openStorage(ctx, conn); err != nil {
 		return nil, err
 	}
@@ -212,7 +217,9 @@ func (n *Node) follow() (journal sessions.Journal) {
 
 // describe gives this node's status to its peers.
 func (n *Node) describe() engine.JSON {
-	text, _ := json.Marshal(map[string]any{"quarantines": n.Engines.Quarantines()}) // it holds nothing that can fail
+	text, _ := json.Marshal(map[string]any{ // it holds nothing that can fail
+		"quarantines": n.Engines.Quarantines(), "storage": n.describeStorage(),
+	})
 	status, _ := engine.ParseJSON(text)
 	return status
 }

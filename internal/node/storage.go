@@ -71,14 +71,20 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 	if err != nil {
 		return err
 	}
-	cfg := store.Config{Replicas: n.replicas(conn), Shards: n.cfg.Cluster.Shards, Room: n.folder.room, Available: func() error {
+	cfg := store.Config{Replicas: n.replicas(conn), Shards: n.cfg.Cluster.Shards, Room: n.room, RoomToFree: n.roomToFree, Logger: n.logger}
+	cfg.Available = func() error {
 		if !conn.IsConnected() {
 			return errors.New("there is no connection to NATS")
 		}
+		if n.cfg.Cluster.alone() && !n.nats.current().JetStreamEnabled() {
+			return n.nats.awaitRepair() // nothing else would answer
+		}
 		return n.peers.CheckQuorum()
-	}}
+	}
 	if n.nats != nil {
 		cfg.Removable = diskOf(n.cfg.Data).Removable
+	} else {
+		n.background(func(ctx context.Context) { n.account.watch(ctx, js, cfg.Replicas) })
 	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.control, err = store.OpenControl(ctx, js, cfg)
@@ -115,7 +121,12 @@ func (n *Node) openShard(ctx context.Context, js jetstream.JetStream, cfg store.
 	if sh.Views, err = projections.Open(dir, sh.Log.ID(), end); err != nil {
 		return err
 	}
-	n.onStop(sh.Views.Close)
+	n.onStop(func() error {
+		if err := sh.Views.Close(); !n.folder.isFull() {
+			return err
+		}
+		return nil // the next start reads from the log what could not be saved
+	})
 	if n.shards = append(n.shards, sh); n.cfg.Cluster.alone() {
 		return n.watchEnd(ctx, sh)
 	}

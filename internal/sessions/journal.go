@@ -23,6 +23,9 @@ type Log interface {
 	Follow(ctx context.Context, after uint64, apply func(events.Record) error) error
 }
 
+// Freeing marks the writes under ctx as those of a deletion, which a full disk does not refuse.
+func Freeing(ctx context.Context) context.Context { return store.Freeing(ctx) }
+
 // Shard is a log with its projections, which may lag it.
 type Shard struct {
 	Log   Log

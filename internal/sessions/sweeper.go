@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -113,9 +114,10 @@ func (st *Store) expire(sh Shard, chores Chores) {
 		if len(heads) == sweepBatch {
 			after = heads[sweepBatch-1].ID
 		}
-		for i := 0; err == nil && i < len(heads); i++ {
+		// One that cannot go yet, for want of room to copy it to its forks, must not keep the rest.
+		for i := 0; i < len(heads) && st.ctx.Err() == nil; i++ {
 			if st.cfg.Peers.Mine(heads[i].Subject) {
-				err = chores.Expire(&heads[i])
+				err = cmp.Or(err, chores.Expire(&heads[i]))
 			}
 		}
 		return err
