@@ -130,7 +130,7 @@ func addedInFormat2() Frame {
 		&ModelFailed{RequestID: "req_2", PromptAtLeast: true, Field: "seed\n", Allowed: 1, Requested: 2},
 		&StepFailed{Reason: "why", Partial: &entry.Message},
 		&Committed{Length: 1, Reason: CommitAborted, Owes: "e"},
-		&SubagentPrepared{ChildID: "c", Opening: "opening"},
+		&SubagentPrepared{ChildID: "c", Opening: "opening", Derived: true},
 	)
 }
 

@@ -66,6 +66,9 @@ type SubagentPrepared struct {
 	Expires time.Time `json:"expires,omitzero"`
 	// Opening identifies the first messages of a child that shares its parent's key with no id of its own.
 	Opening string `json:"opening,omitempty"`
+	// Derived says that the child's requests named its parent's session, and that the gateway made
+	// its key from the parent's. To the client the two are one session, so they are deleted together.
+	Derived bool `json:"derived,omitempty"`
 }
 
 // SubagentStarted says that the child session exists.

@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -22,6 +23,7 @@ func (p *Pipeline) adopt(ctx context.Context, req turn.Request) error {
 		return err
 	}
 	parent, spawn := turn.Name{Tenant: req.Name.Tenant, Key: req.Parent}, Spawn{ChildKey: req.Name.Key, Mode: engine.Isolated, TTL: clientChildTTL}
+	spawn.Derived = strings.HasPrefix(spawn.ChildKey, parent.Key+"/")
 	if req.Found != nil {
 		spawn.Opening = req.Opening()
 	}

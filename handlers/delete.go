@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/sessions"
@@ -34,6 +35,9 @@ func (p *Pipeline) deleteIf(ctx context.Context, name turn.Name, shouldGo func(*
 	}
 	// Another gateway's step or calls come first.
 	err = v.Write(ctx, sessions.Settled, func(state *projections.Session) ([]events.Event, error) { return nil, check(state) })
+	if err == nil || errors.Is(err, projections.ErrDamaged) {
+		err = v.deleteDerived(ctx, shouldGo)
+	}
 	if err == nil {
 		err = v.SaveNotes(ctx) // they may name an engine that has served the session
 	}
@@ -50,3 +54,51 @@ func (p *Pipeline) deleteIf(ctx context.Context, name turn.Name, shouldGo func(*
 	}
 	return err
 }
+
+// deleteDerived deletes the sub-agents that are part of the session. They go first, so that after a
+// crash a second deletion still finds the rest. One of which shouldGo is false keeps the session too.
+func (v *visit) deleteDerived(ctx context.Context, shouldGo func(*projections.Head) bool) error {
+	var children []projections.Child
+	v.Read(func(state *projections.Session) { children = slices.Clone(state.Subagents) })
+	for _, child := range children {
+		if !child.Derived {
+			continue
+		}
+		keyIsReused := false
+		err := v.p.deleteIf(ctx, turn.Name{Tenant: v.name.Tenant, Key: child.ChildKey}, func(head *projections.Head) bool {
+			keyIsReused = head.ID != child.ChildID
+			return !keyIsReused && shouldGo(head)
+		})
+		refusal, refused := errors.AsType[*turn.Refusal](err)
+		if gone := keyIsReused || refused && refusal.Code == turn.CodeNotFound; err != nil && !gone {
+			return err
+		}
+	}
+	return nil
+}
+
+// RenewOldTombstone replaces a deleted session's tombstone of format 1 with one that holds nothing
+// of its messages. It leaves any other session as it is.
+func (p *Pipeline) RenewOldTombstone(ctx context.Context, subject string) error {
+	s := p.open(subject)
+	defer s.Close()
+	if err := s.LockTurn(ctx); err != nil {
+		return err
+	}
+	defer s.UnlockTurn()
+	err := s.Refresh(ctx) // which keeps a damaged session from the write, since that would delete it
+	if err == nil {
+		err = s.Write(ctx, sessions.Erasing, func(state *projections.Session) ([]events.Event, error) {
+			if state.Exists() || !state.OldTombstone {
+				return nil, errNoOldTombstone
+			}
+			return turn.Delete(state, p.Env), nil
+		})
+	}
+	if errors.Is(err, errNoOldTombstone) || projections.IsStopped(err) {
+		return nil
+	}
+	return err
+}
+
+var errNoOldTombstone = errors.New("the log does not end in a tombstone of format 1")

@@ -21,8 +21,9 @@ type Spawn struct {
 	TTL time.Duration
 	// Light spares an isolated child the engine's preparation.
 	Light bool
-	// Opening is as in [events.SubagentPrepared].
+	// Opening and Derived are as in [events.SubagentPrepared].
 	Opening string
+	Derived bool
 }
 
 // PrepareSubagent reserves a child session, and lets the engine prepare for it. A
@@ -75,7 +76,9 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 	if head, err := v.p.Find(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {
 		return nil, e, turn.ChildKeyTaken(head.Key)
 	}
-	prepared = &events.SubagentPrepared{ChildID: v.p.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed, Opening: spawn.Opening}
+	prepared = &events.SubagentPrepared{
+		ChildID: v.p.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed, Opening: spawn.Opening, Derived: spawn.Derived,
+	}
 	if spawn.TTL > 0 {
 		prepared.Expires = v.p.Expiry(spawn.TTL)
 	}

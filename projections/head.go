@@ -35,6 +35,8 @@ type Head struct {
 	Seq     uint64 `json:"seq"`
 	// Base is the version of the tombstone that the log starts with, if any.
 	Base uint64 `json:"base,omitempty"`
+	// OldTombstone says that this is of format 1, whose hashes can confirm a guess at a message.
+	OldTombstone bool `json:"oldTombstone,omitempty"`
 	// Damage says why the log cannot be read past Version.
 	Damage string `json:"damage,omitempty"`
 	// TooNew says that the reason is a frame of a later release, so the log itself is sound.
@@ -224,6 +226,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 		h.Detached = frame.Version
 	case *events.Deleted:
 		*h = Head{Subject: h.Subject, Seq: h.Seq, Base: frame.Version, Notices: d.Notices}
+		h.OldTombstone = frame.Prev != "" // later ones name no frame before them
 	case *events.Branched:
 		h.Length = d.Length
 	case *events.Admitted:

@@ -71,7 +71,10 @@ func Reset(s *projections.Session, env Env, owes string) []events.Event {
 
 // Delete returns the session's tombstone, which keeps what engines are owed.
 func Delete(s *projections.Session, env Env) []events.Event {
-	retired := slices.AppendSeq(slices.Clone(s.Used), maps.Keys(s.Retired))
+	retired := slices.Clone(s.Used)
+	if !s.OldTombstone {
+		retired = slices.AppendSeq(retired, maps.Keys(s.Retired))
+	}
 	slices.Sort(retired)
 	return []events.Event{env.Event(&events.Deleted{Retired: slices.Compact(retired), Notices: env.lastNotices(s)})}
 }

@@ -209,3 +209,58 @@ func TestATombstoneDependsOnNoMessage(t *testing.T) {
 	require.Len(t, tombstones, 2)
 	assert.Equal(t, tombstones[0].Events[0].Data, tombstones[1].Events[0].Data)
 }
+
+func TestWhatFormat1LeftOfADeletedSessionIsErased(t *testing.T) {
+	t.Parallel()
+	dir := storedDataFolder(t)
+	nodes := []*tn.Gateway{{Data: dir}}
+	remains := []string{"Forget this.", `"key":"gone"`}
+	block, err := os.ReadFile(filepath.Join(dir, "jetstream/LOG/streams/PIPELINE_LOG/msgs/1.blk"))
+	require.NoError(t, err)
+	hashOfMessage := string(regexp.MustCompile(`"retired":\["([\w-]+)"`).FindSubmatch(block)[1])
+	for _, text := range remains {
+		require.NotEmpty(t, filesWith(nodes, text))
+	}
+
+	g := tn.StartAlone(t, tn.Options{Flags: []string{"--data", dir}})
+	nodes[0].Client = g.Client
+	awaitErasure(t, nodes, remains...)
+	g.Session("gone").Keyed("late").Chat(tn.User("Forget this.")).Refused(http.StatusGone)
+	require.NoError(t, g.Node.RenewOldTombstones(t.Context()))
+	awaitErasure(t, nodes, hashOfMessage)
+	requireVerified(&g.Client)
+	requireStoredAnswers(t, g, "")
+}
+
+// delegate sends a sub-agent's request on its parent's key, and returns the session that it gets.
+func delegate(g *tn.Gateway, s tn.Session, agent, text string) tn.Session {
+	s.WithHeader("X-Claude-Code-Session-Id", "id").WithHeader("X-Claude-Code-Agent-Id", agent).Say(text)
+	return g.Session(s.Key + "/" + agent)
+}
+
+func TestTheSubagentsThatAClientSentOnItsKeyAreDeletedWithTheSession(t *testing.T) {
+	t.Parallel()
+	g := tn.StartAlone(t, tn.Options{})
+	s := g.Session("doomed-key")
+	s.Say("doomed words")
+	require.Len(t, delegate(g, s, "a", "doomed words of a sub-agent").Texts(), 2)
+	g.Do(http.MethodDelete, delegate(g, s, "b", "doomed words, deleted first").Path(""), nil).OK()
+	g.Do(http.MethodDelete, s.Path(""), nil).OK()
+	awaitErasure(t, []*tn.Gateway{g}, doomed...)
+	requireVerified(&g.Client)
+}
+
+func TestADeletionSparesSessionsThatOnlyHaveAKeyUnderItsOwn(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{})
+	s := g.Session("parent")
+	s.Say("hello")
+	s.Post("/subagents", tn.Object{"childSessionKey": "parent/named", "start": true}).OK()
+	named, reused := g.Session("parent/named"), delegate(g, s, "a", "first life")
+	g.Do(http.MethodDelete, reused.Path(""), nil).OK()
+	named.Say("kept")
+	reused.Say("kept")
+	g.Do(http.MethodDelete, s.Path(""), nil).OK()
+	assert.Len(t, named.Texts(), 2)
+	assert.Len(t, reused.Texts(), 2)
+}

@@ -52,8 +52,7 @@ func requireStoredAnswers(t *testing.T, g *tn.Gateway, under string) {
 	assertNoneRejected(t, g)
 }
 
-func TestADataFolderOfFormat1Opens(t *testing.T) {
-	t.Parallel()
+func storedDataFolder(t *testing.T) string {
 	dir := t.TempDir()
 	for files := tar.NewReader(strings.NewReader(stored(t, "data.tar.gz"))); ; {
 		header, err := files.Next()
@@ -68,7 +67,12 @@ func TestADataFolderOfFormat1Opens(t *testing.T) {
 			require.NoError(t, os.WriteFile(path, content, 0o600))
 		}
 	}
-	g := tn.StartAlone(t, tn.Options{Flags: []string{"--data", dir}})
+	return dir
+}
+
+func TestADataFolderOfFormat1Opens(t *testing.T) {
+	t.Parallel()
+	g := tn.StartAlone(t, tn.Options{Flags: []string{"--data", storedDataFolder(t)}})
 	requireStoredAnswers(t, g, "")
 	g.Session("gone").Keyed("late").Chat(tn.User("Forget this.")).Refused(http.StatusGone)
 }
