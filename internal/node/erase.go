@@ -23,6 +23,7 @@ const RunLog = "run/gateway.log"
 // erase clears the data folder of deleted sessions until the node stops. Each kind of file has
 // its own loop, so that one which waits for a quorum or for space holds up no other.
 func (n *Node) erase() {
+	n.background(n.renewOldTombstonesLater)
 	for _, sh := range n.shards {
 		n.background(func(ctx context.Context) { _ = sh.Log.ListBodies(ctx) }) // a deletion tries again
 		n.keepErasing("finish a deletion", func(ctx context.Context) error {
