@@ -16,8 +16,9 @@ import (
 
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import FILE --session KEY", Short: "Load an export, an OpenClaw transcript, or OpenAI or Anthropic messages", Args: takes(1),
-		Example: "  pipeline import transcript.jsonl --session demo\n  pipeline export demo | pipeline import - --session copy",
+		Use: "import FILE --session KEY", Short: "Load an export, an agent's own log, or OpenAI or Anthropic messages", Args: takes(1),
+		Example: "  pipeline import transcript.jsonl --session demo\n  pipeline import ~/.claude/projects/PROJECT/ID.jsonl --session claude-code/ID\n" +
+			"  pipeline export demo | pipeline import - --session copy",
 	}
 	c := newClient(cmd)
 	key := cmd.Flags().String("session", "", "the `key` of the session to create or add to")

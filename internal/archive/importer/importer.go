@@ -1,5 +1,5 @@
-// Package importer reads and writes the transcripts of other tools: OpenClaw's, and
-// lists of OpenAI's or Anthropic's messages.
+// Package importer reads and writes the transcripts of other tools: OpenClaw's, the logs of
+// Claude Code and Codex, and lists of OpenAI's or Anthropic's messages.
 //
 // It knows formats, and nothing of sessions. A file becomes a [turn.Transcript], whose
 // ids are the same each time that it is read.
@@ -30,16 +30,26 @@ const (
 	OpenAI         = "openai"
 	OpenClaw       = "openclaw"
 	anthropic      = "anthropic"
+	claudeCode     = "claude-code"
+	codex          = "codex"
 	openClawLinear = "openclaw-linear"
 	openClawHTML   = "openclaw-html"
 	trajectory     = "openclaw-trajectory"
 )
 
+// kindsRead ends each refusal of a file of another kind.
+const kindsRead = "These can be read: a Turnpipe export, a log of Claude Code (in ~/.claude/projects) or Codex (in ~/.codex/sessions), " +
+	"an OpenClaw transcript with its session header, and a list of OpenAI or Anthropic messages"
+
+// ErrNoMessages is for a file of a known kind in which nothing was said.
+var ErrNoMessages = errors.New("the file holds no messages, system messages aside")
+
 var (
 	errSQLite = errors.New("this is an SQLite file, which cannot be imported. For a session of OpenClaw, import the HTML file of /export-session, " +
-		"the session-branch.json of `openclaw sessions export-trajectory`, or the .zst archive that deleting the session leaves")
-	errUnknown = errors.New("this is not a Turnpipe export, an OpenClaw transcript with its session header, or a list of OpenAI or Anthropic messages")
-	errTooMany = fmt.Errorf("the file has more than the limit of %d entries", maxEntries)
+		"the session-branch.json of `openclaw sessions export-trajectory`, or the .zst archive that deleting the session leaves. " + kindsRead)
+	errUnknown            = errors.New("this is not a transcript of a known kind. " + kindsRead)
+	errTooMany            = fmt.Errorf("the file has more than the limit of %d entries", maxEntries)
+	errTooManyCompactions = fmt.Errorf("the file has more than the limit of %d compactions", maxCompactions)
 )
 
 // Options say how to read a file.
@@ -80,23 +90,36 @@ func Read(text *textfile.Reader, options Options) (*File, error) {
 		return nil, err
 	case options.Conversation != "" && strings.HasPrefix(f.Format, OpenClaw):
 		return nil, errors.New("an OpenClaw transcript has no conversations to pick from")
+	case options.Conversation != "" && f.isAgentLog():
+		return nil, errors.New("an agent's log has no conversations to pick from")
 	case !slices.ContainsFunc(f.Items, turn.Item.IsMessage) && in.torn > 0:
 		return nil, fmt.Errorf("line %d: the file stops in the middle of this line, and has no message before it", in.torn)
 	case !slices.ContainsFunc(f.Items, turn.Item.IsMessage):
-		return nil, errors.New("the file holds no messages, system messages aside")
+		return nil, ErrNoMessages
 	case in.torn > 0:
 		f.warn("Line %d is left out: the file stops in the middle of it.", in.torn)
 	}
-	f.warnOfUnsent()
+	f.Items = joinSplitReplies(f.Items)
+	if !f.isAgentLog() { // whose blocks all go back to the API that they came from
+		f.warnOfUnsent()
+	}
 	return f, nil
 }
 
+func (f *File) isAgentLog() bool { return f.Format == claudeCode || f.Format == codex }
+
 // readValues tells the format from the first value.
 func (f *File) readValues(in *source, conversation string) error {
+	start, _ := in.text.Peek(textfile.PeekBytes) // a later read meets the error again
+	start = bytes.TrimSpace(start)
+	isOther := len(start) > 0 && start[0] != '{' && start[0] != '['
 	first, err := in.next()
-	if errors.Is(err, io.EOF) {
+	switch {
+	case errors.Is(err, io.EOF):
 		return errors.New("the file is empty")
-	} else if err != nil {
+	case err != nil && isOther:
+		return fmt.Errorf("%w. %s", err, kindsRead)
+	case err != nil:
 		return err
 	}
 	all := in.from(first)
@@ -115,6 +138,10 @@ func (f *File) readValues(in *source, conversation string) error {
 		return f.readConversation(all, conversation)
 	case isHeader(first.JSON):
 		return f.readEntries(all, "")
+	case isCodex(first.JSON):
+		return f.readCodex(all)
+	case isClaudeCode(first.JSON):
+		return f.readClaudeCode(all)
 	case first.Get("entries") != "" && first.path == "" && first.raw[0] == '{':
 		if err := in.end(); err != nil {
 			return err

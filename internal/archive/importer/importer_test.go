@@ -17,9 +17,11 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/archive/textfile"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
-var samples = []string{"tree.jsonl", "linear.jsonl", "openai.json", "anthropic.json"}
+var samples = []string{"tree.jsonl", "linear.jsonl", "openai.json", "anthropic.json", "claude-code.jsonl", "codex.jsonl"}
 
 func sample(t testing.TB, name string) string {
 	text, err := os.ReadFile("testdata/" + name)
@@ -47,11 +49,12 @@ func mustRead(t *testing.T, file string) *File {
 	return f
 }
 
-// outline gives a message as its id, an aside in brackets, and a summary with what it covers.
+// outline gives a message as its id, an aside in brackets, and a summary with what it covers. It leaves out other branches.
 func outline(f *File) string {
 	var words []string
 	for _, item := range f.Items {
 		switch {
+		case item.Aside.Get("customType") == `"other-branch"`:
 		case item.Aside != "":
 			words = append(words, "["+item.ID+"]")
 		case item.Through != "":
@@ -105,6 +108,24 @@ func TestTheActiveBranchIsFollowed(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, outline(mustRead(t, c.file)), name)
 	}
+}
+
+func TestOtherBranchesStayInTheLog(t *testing.T) {
+	t.Parallel()
+	var s projections.Session
+	rewound := transcript("message a -", `message b a "note":"first try"`, "message c a")
+	f := mustRead(t, rewound)
+	assert.Equal(t, []string{"Set aside 1 entries that are not on the active branch."}, f.Warnings)
+	_, err := merge(t, &s, f)
+	require.NoError(t, err)
+	var export strings.Builder
+	require.NoError(t, WriteOpenClaw(&export, turn.TranscriptOf(&s), s.ID, s.Created))
+	assert.Contains(t, export.String(), "first try")
+	assert.Equal(t, "[s] a c", outline(mustRead(t, export.String())))
+
+	_, err = merge(t, &s, mustRead(t, rewound+`{"type":"leaf","id":"l","parentId":"c","targetId":"b"}`))
+	require.NoError(t, err)
+	assert.Equal(t, "b", s.Leaf().ID)
 }
 
 func TestTimestampsAreNeverMadeUp(t *testing.T) {
@@ -225,9 +246,15 @@ func TestRefusalsNameTheLineAndTheCause(t *testing.T) {
 	for _, c := range [][2]string{
 		{"\n", "the file is empty"},
 		{"SQLite format 3\x00", "/export-session.*session-branch.json.*zst"},
-		{"Dear diary", "line 1: this is not valid JSON"},
-		{`{"a":1}`, "line 1: this is not a Turnpipe export"},
+		{"Dear diary", "line 1: this is not valid JSON.*These can be read"},
+		{`{"a":1}`, "line 1: this is not a transcript of a known kind. These can be read: .*Claude Code.*Codex"},
 		{"[]", "holds no messages"},
+		{`{"type":"mode","sessionId":"s"}`, "holds no messages"},
+		{`{"type":"mode","sessionId":"s"}` + "\n[]", `line 2: .*"type"`},
+		{`{"type":"user","uuid":"u","sessionId":"s","message":{"content":7}}`, "line 1: content"},
+		{sample(t, "codex.jsonl") + `{"type":"session_meta","payload":{"id":"t2"}}`, "line 23: a second session"},
+		{sample(t, "codex.jsonl") + `{"type":"response_item","payload":{"type":"function_call_output"}}`, "line 23: call_id"},
+		{sample(t, "claude-code.jsonl") + `{"type":"user","uuid":"z","parentUuid":null,"sessionId":"s2","message":{"content":"Hi"}}`, "line 22: a second session"},
 		{"<html>", "no element"},
 		{page(document(transcript("message a -"), "a"))[:90], "line 5: session-data is cut short"},
 		{page(document(transcript("message a -"), "b")), `leafId "b"`},

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
@@ -31,7 +32,7 @@ func (f *File) readPage(in *source) error {
 	}
 	tag := pageData.FindIndex(page)
 	if tag == nil {
-		return errors.New(`the page has no element "session-data", so it is not one of OpenClaw's /export-session`)
+		return errors.New(`the page has no element "session-data", so it is not one of OpenClaw's /export-session. ` + kindsRead)
 	}
 	at := place{line: 1}.after(page[:tag[1]])
 	encoded, _, closed := bytes.Cut(page[tag[1]:], []byte("<"))
@@ -100,12 +101,21 @@ func (f *File) readEntries(all values, leaf string) error {
 	if t.orphan != nil {
 		f.warn("The first entry's parent is not in the file, so the conversation began earlier.")
 	}
-	kept, others := t.active()
-	if others > 0 {
-		f.warn("Left out %d entries that are not on the active branch.", others)
-	}
-	b := branch{tree: &t}
-	for _, e := range kept {
+	return f.addEntries(&t)
+}
+
+// addEntries sets other branches aside. As turns they would reach the engine, like all that a session commits.
+func (f *File) addEntries(t *tree) error {
+	b, isActive, others := branch{tree: t}, t.active(), 0
+	for _, e := range t.entries {
+		if e.kind == "leaf" {
+			continue
+		}
+		if !isActive(e) { // its own id stays free, for when the file moves to its branch
+			others++
+			f.Items = append(f.Items, turn.Item{ID: "b" + events.HashStrings(e.id), Aside: customEntry("other-branch", e.JSON)})
+			continue
+		}
 		item, err := b.item(e)
 		if err != nil {
 			return e.wrap(err)
@@ -113,6 +123,9 @@ func (f *File) readEntries(all values, leaf string) error {
 		if f.Items = append(f.Items, item); item.IsMessage() {
 			b.messages = append(b.messages, e)
 		}
+	}
+	if others > 0 {
+		f.warn("Set aside %d entries that are not on the active branch.", others)
 	}
 	return nil
 }
@@ -149,7 +162,7 @@ func (b *branch) item(e *entry) (item turn.Item, err error) {
 // the file is all that is left of earlier ones, so it becomes a message itself.
 func (b *branch) boundary(e *entry, fields engine.JSON) (item turn.Item, err error) {
 	if b.compactions++; b.compactions > maxCompactions {
-		return item, errors.New("the file has more than the limit of " + strconv.Itoa(maxCompactions) + " compactions")
+		return item, errTooManyCompactions
 	}
 	firstKept, err := b.firstKept(e)
 	if err != nil {

@@ -146,21 +146,11 @@ func (t *tree) find(field string, id engine.JSON) (*entry, error) {
 	return nil, fmt.Errorf("its %s, %.80s, is no earlier entry's id: a line is missing or out of order, or the entries form a cycle", field, cmp.Or(id, "absent"))
 }
 
-// active returns the header, the active branch and what hangs from it, in the file's
-// order, and how many entries are on other branches.
-func (t *tree) active() (kept []*entry, others int) {
+// active returns a test for the header, the active branch and what hangs from it.
+func (t *tree) active() func(*entry) bool {
 	on := map[*entry]bool{nil: true}
 	for e := t.leaf; e != nil; e = e.parent {
 		on[e] = true
 	}
-	for _, e := range t.entries {
-		switch {
-		case e.kind == "leaf":
-		case on[e.stands]:
-			kept = append(kept, e)
-		default:
-			others++
-		}
-	}
-	return kept, others
+	return func(e *entry) bool { return on[e.stands] }
 }

@@ -64,6 +64,12 @@ func WriteOpenClaw(w io.Writer, t turn.Transcript, id string, created time.Time)
 	return out.Flush()
 }
 
+// customEntry is OpenClaw's kind for another program's data. So an export in its format has a place for
+// the data, where it is in no context.
+func customEntry(kind string, data engine.JSON) engine.JSON {
+	return engine.ObjectOf("type", `"custom"`, "customType", engine.JSONString(kind), "data", data)
+}
+
 // formatEntry leaves the ids for its caller to fill in.
 func formatEntry(item turn.Item, firstKept string) (engine.JSON, error) {
 	if item.Aside != "" {

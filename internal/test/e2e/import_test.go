@@ -61,7 +61,9 @@ func assertImports(t *testing.T, g *tn.Gateway, key, file string, messages, comp
 func TestImportedSessionsContinueExportAndReplay(t *testing.T) {
 	t.Parallel()
 	g := tn.Start(t, tn.Options{})
-	for name, want := range map[string][2]int{"tree.jsonl": {8, 1}, "linear.jsonl": {4, 1}, "openai.json": {5, 0}, "anthropic.json": {6, 0}} {
+	for name, want := range map[string][2]int{
+		"tree.jsonl": {8, 1}, "linear.jsonl": {4, 1}, "openai.json": {5, 0}, "anthropic.json": {6, 0}, "claude-code.jsonl": {10, 1}, "codex.jsonl": {9, 1},
+	} {
 		assertImports(t, g, name, fileText(t, "../../archive/importer/testdata", name), want[0], want[1])
 	}
 	for _, call := range turnCalls(g) {
@@ -83,6 +85,7 @@ func TestRealDataImports(t *testing.T) {
 	g := startWindow(t, 1_000_000)
 	for name, want := range map[string][2]int{
 		"pi/large-session.jsonl": {914, 0}, "../openclaw/samples/transcript.jsonl": {26, 1}, "../openclaw/samples/deleted-archive.jsonl": {10, 1},
+		"agent-logs/claude-code-1.jsonl": {115, 0}, "agent-logs/claude-code-2.jsonl": {75, 0},
 	} {
 		assertImports(t, g, filepath.Base(name), fileText(t, dir, name), want[0], want[1])
 	}
