@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/archive/importer"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/node"
 	"github.com/turnpipe/turnpipe/internal/tools/eval"
@@ -81,7 +82,8 @@ func (e *evaluation) run(cmd *cobra.Command, paths []string) (err error) {
 	}
 	inputs := make([]eval.Input, len(paths))
 	for i, path := range paths {
-		if inputs[i], err = e.read(cmd, path); err != nil {
+		// A log without messages has no step either, which is dealt with when it is played.
+		if inputs[i], err = e.read(cmd, path); err != nil && !errors.Is(err, importer.ErrNoMessages) {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}

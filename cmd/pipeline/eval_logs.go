@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -25,15 +26,33 @@ type logScore struct {
 	measure.Score
 }
 
-// measureLogs plays each log through each engine. The command, if any, is the last engine's.
-func (e *evaluation) measureLogs(cmd *cobra.Command, paths []string, logs []eval.Input) (err error) {
-	scripts := make([]*whatif.Script, len(logs))
+type scriptedLog struct {
+	*whatif.Script
+	path string
+}
+
+// scripts passes over a log that has no step, if others have: an agent leaves one whenever it is opened and closed.
+func (e *evaluation) scripts(cmd *cobra.Command, paths []string, logs []eval.Input) (scripts []scriptedLog, _ error) {
 	for i, log := range logs {
-		if scripts[i], err = whatif.NewScript(log.Messages, e.oneTurn); err != nil {
-			return fmt.Errorf("%s: %w", paths[i], err)
+		switch script, err := whatif.NewScript(log.Messages, e.oneTurn); {
+		case err == nil:
+			scripts = append(scripts, scriptedLog{script, paths[i]})
+		case errors.Is(err, whatif.ErrNoStep) && (len(scripts) > 0 || i < len(logs)-1):
+			fmt.Fprintf(cmd.ErrOrStderr(), "warning: %s: %v\n", oneLine(paths[i]), err)
+		default:
+			return nil, fmt.Errorf("%s: %w", paths[i], err)
 		}
 	}
-	report := logsReport{ContextWindow: e.limits.Window, OneTurn: e.oneTurn, Logs: make([]logScore, len(logs)*len(e.engines))}
+	return scripts, nil
+}
+
+// measureLogs plays each log through each engine. The command, if any, is the last engine's.
+func (e *evaluation) measureLogs(cmd *cobra.Command, paths []string, logs []eval.Input) error {
+	scripts, err := e.scripts(cmd, paths, logs)
+	if err != nil {
+		return err
+	}
+	report := logsReport{ContextWindow: e.limits.Window, OneTurn: e.oneTurn, Logs: make([]logScore, len(scripts)*len(e.engines))}
 	bar := newBar("Measuring", int64(len(report.Logs)), false)
 	for n, id := range e.engines {
 		var command []string
@@ -45,9 +64,9 @@ func (e *evaluation) measureLogs(cmd *cobra.Command, paths []string, logs []eval
 			for i, script := range scripts {
 				score, err := script.Play(cmd.Context(), client, e.limits)
 				if err != nil {
-					return fmt.Errorf("%s: %w", paths[i], err)
+					return fmt.Errorf("%s: %w", script.path, err)
 				}
-				report.Logs[i*len(e.engines)+n] = logScore{paths[i], id, score}
+				report.Logs[i*len(e.engines)+n] = logScore{script.path, id, score}
 				total.Add(score)
 				_ = bar.Add(1) // it only draws
 			}

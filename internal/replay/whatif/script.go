@@ -13,6 +13,9 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
+// ErrNoStep is for a conversation that makes no script.
+var ErrNoStep = errors.New("the conversation has no reply to a message, so there is no step to measure")
+
 // Script is a conversation as a client that keeps all of it would send it, whichever tool recorded it.
 type Script struct {
 	messages []engine.Message
@@ -27,7 +30,7 @@ type Script struct {
 func NewScript(recorded []engine.Message, oneTurn bool) (*Script, error) {
 	var entries []engine.Entry
 	replied := false
-	for _, m := range recorded {
+	for _, m := range withoutEngineRounds(recorded) {
 		if !transcript.Sendable(m) {
 			continue
 		}
@@ -46,11 +49,29 @@ func NewScript(recorded []engine.Message, oneTurn bool) (*Script, error) {
 		s.messages = append(s.messages, e.Message)
 	}
 	if len(s.messages) == 0 || !slices.ContainsFunc(s.messages[1:], isReply) {
-		return nil, errors.New("the conversation has no reply to a message, so there is no step to measure")
+		return nil, ErrNoStep
 	}
 	var err error
 	s.everything, err = decoder{}.decode(s.tools, chat.FormatHistory(entries))
 	return s, err
+}
+
+// withoutEngineRounds leaves out the calls to the recorded engine's tools, which are no part of the client's history.
+func withoutEngineRounds(recorded []engine.Message) (messages []engine.Message) {
+	type call struct{ id, name string }
+	hidden := map[call]bool{}
+	for _, m := range recorded {
+		if m.IsHidden() && m.Role == engine.RoleToolResult {
+			hidden[call{m.ToolCallID, m.ToolName}] = true
+		}
+	}
+	for _, m := range recorded {
+		if !m.IsHidden() {
+			m.Content = slices.DeleteFunc(slices.Clone(m.Content), func(b engine.Block) bool { return hidden[call{b.ID, b.Name}] })
+			messages = append(messages, m)
+		}
+	}
+	return messages
 }
 
 func isReply(m engine.Message) bool { return m.Role == engine.RoleAssistant }
