@@ -241,8 +241,11 @@ func delegate(g *tn.Gateway, s tn.Session, agent, text string) tn.Session {
 func TestTheSubagentsThatAClientSentOnItsKeyAreDeletedWithTheSession(t *testing.T) {
 	t.Parallel()
 	g := tn.StartAlone(t, tn.Options{})
+	// Any engine but legacy is owed calls that name the sub-agents, which the first tombstone keeps.
+	g.Do(http.MethodPut, "/api/v1/slots/contextEngine", tn.Object{"id": "recall"}).OK()
 	s := g.Session("doomed-key")
 	s.Say("doomed words")
+	s.Post("/subagents", tn.Object{"childSessionKey": "running", "start": true}).OK()
 	require.Len(t, delegate(g, s, "a", "doomed words of a sub-agent").Texts(), 2)
 	g.Do(http.MethodDelete, delegate(g, s, "b", "doomed words, deleted first").Path(""), nil).OK()
 	g.Do(http.MethodDelete, s.Path(""), nil).OK()
