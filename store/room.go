@@ -22,15 +22,40 @@ type freeingKey struct{}
 // Freeing marks the writes under ctx as those of a deletion, which [Config.RoomToFree] admits.
 func Freeing(ctx context.Context) context.Context { return context.WithValue(ctx, freeingKey{}, true) }
 
+func isFreeing(ctx context.Context) bool { return ctx.Value(freeingKey{}) != nil }
+
 func (c Config) room(ctx context.Context, bytes int) error {
 	ask := c.Room
-	if ctx.Value(freeingKey{}) != nil {
+	if isFreeing(ctx) {
 		ask = c.RoomToFree
 	}
-	if ask == nil {
+	if ask != nil {
+		if err := ask(bytes); err != nil {
+			return err
+		}
+	}
+	if isFreeing(ctx) {
 		return nil
 	}
-	return ask(bytes)
+	return c.Reserve.Refill(ctx)
+}
+
+// Quota returns the stream's max_bytes and how much of that is left. It returns zeros if the
+// stream had none when it was opened.
+func (l *Log) Quota(ctx context.Context) (limit, left int64, _ error) {
+	if l.stream.CachedInfo().Config.MaxBytes <= 0 {
+		return 0, 0, nil
+	}
+	return l.quota(ctx)
+}
+
+func (l *Log) quota(ctx context.Context) (limit, left int64, _ error) {
+	stream, err := l.js.Stream(ctx, l.name)
+	if err != nil {
+		return 0, 0, err
+	}
+	info := stream.CachedInfo()
+	return info.Config.MaxBytes, info.Config.MaxBytes - int64(info.State.Bytes), nil
 }
 
 // metFullDisk reports whether the server itself ran out of disk. The room is asked again before
@@ -65,6 +90,9 @@ func (l *Log) noteAppend(ctx context.Context, bytes int, err error) {
 // Writable returns why appends are failing, or nil. A gateway that says so is sent no more turns,
 // so it has to find out by a write of its own when that has ended.
 func (l *Log) Writable(ctx context.Context) error {
+	if err := l.cfg.Reserve.Refill(ctx); err != nil {
+		return err
+	}
 	failed := l.failed.Load()
 	switch {
 	case failed == nil:
@@ -72,11 +100,11 @@ func (l *Log) Writable(ctx context.Context) error {
 	case time.Since(failed.at) < failureTerm:
 		return failed.err
 	}
-	stream, err := l.js.Stream(ctx, l.name)
+	limit, left, err := l.quota(ctx)
 	if err != nil {
 		return err
 	}
-	if info := stream.CachedInfo(); info.Config.MaxBytes > 0 && int64(info.State.Bytes)+int64(failed.bytes) > info.Config.MaxBytes {
+	if limit > 0 && int64(failed.bytes) > left {
 		return fmt.Errorf("the stream %s has reached its max_bytes: %w", l.name, failed.err)
 	}
 	if err := l.Try(ctx); err != nil {

@@ -45,6 +45,8 @@ type Config struct {
 	Room func(bytes int) error
 	// RoomToFree takes the place of Room for the writes of a deletion: see [Freeing].
 	RoomToFree func(bytes int) error
+	// Reserve, if set, lets deletions through on a server that others can fill.
+	Reserve *Reserve
 	// Available, if set, is asked before each request, so that one which cannot succeed
 	// fails at once.
 	Available func() error
@@ -113,8 +115,16 @@ func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64
 	return seq, err
 }
 
-func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (_ uint64, err error) {
-	defer func() { l.noteAppend(ctx, len(r.Data), err) }()
+func (l *Log) publish(ctx context.Context, r events.Record, after uint64, header nats.Header) (seq uint64, err error) {
+	err = l.cfg.Reserve.borrowing(ctx, func() (err error) {
+		seq, err = l.send(ctx, r, after, header)
+		return err
+	})
+	l.noteAppend(ctx, len(r.Data), err)
+	return seq, err
+}
+
+func (l *Log) send(ctx context.Context, r events.Record, after uint64, header nats.Header) (uint64, error) {
 	if len(r.Body) > 0 {
 		header.Set(bodyHeader, bodyName(r))
 		if err := l.putBody(ctx, r); err != nil {

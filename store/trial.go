@@ -43,9 +43,12 @@ func (l *Log) Try(ctx context.Context) error {
 		}
 	}
 	// A server may judge a write by what it held before, so it takes a second to show that the first had room.
-	if _, err = l.js.Publish(ctx, trialSubject, make([]byte, trialBytes)); err == nil {
-		_, err = l.js.Publish(ctx, trialSubject, nil)
-	}
+	err = l.cfg.Reserve.borrowing(ctx, func() (err error) {
+		if _, err = l.js.Publish(ctx, trialSubject, make([]byte, trialBytes)); err == nil {
+			_, err = l.js.Publish(ctx, trialSubject, nil)
+		}
+		return err
+	})
 	if err = errors.Join(err, bodies.Purge(ctx, jetstream.WithPurgeSubject(trialSubject))); err != nil {
 		return fmt.Errorf("try a write: %w", err)
 	}

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -10,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -67,6 +70,16 @@ func (d smallDisk) fill() {
 
 func (d smallDisk) free() { require.NoError(d.t, os.Remove(filepath.Join(d.dir, "filler"))) }
 
+// holds reports whether any file of the data folder has the text.
+func (d smallDisk) holds(text string) (found bool) {
+	_ = filepath.WalkDir(d.data, func(path string, _ fs.DirEntry, _ error) error {
+		content, _ := os.ReadFile(path) // files come and go
+		found = found || bytes.Contains(content, []byte(text))
+		return nil
+	})
+	return found
+}
+
 func (p *process) readiness() tn.Response { return p.Do(http.MethodGet, "/readyz", nil) }
 
 // awaitHealth waits until nothing is wrong, and has every way of asking say so.
@@ -94,7 +107,21 @@ func (p *process) deletes(key string) {
 }
 
 // prose returns about that many bytes, which differ with the seed.
-func prose(seed, bytes int) string { return strings.Repeat(fmt.Sprintf("word %04d ", seed), bytes/10) }
+func prose(seed, size int) string { return strings.Repeat(fmt.Sprintf("word %04d ", seed), size/10) }
+
+// fillWithSessions returns the keys of those that it has written before one was refused.
+func (p *process) fillWithSessions() (keys []string) {
+	for i := 0; ; i++ {
+		require.Less(p.T, i, 1000, "the disk does not fill")
+		key := fmt.Sprint(i)
+		reply := p.Session(key).Commit("turn", tn.User(prose(i, 200_000)), tn.Assistant("noted"))
+		if reply.Status != http.StatusOK {
+			reply.Refused(http.StatusServiceUnavailable, "is full")
+			return keys
+		}
+		keys = append(keys, key)
+	}
+}
 
 func TestADiskThatAnotherProgramFillsCanBeReadFreedAndStartedOn(t *testing.T) {
 	t.Parallel()
@@ -143,6 +170,62 @@ func TestADiskThatAnotherProgramFillsCanBeReadFreedAndStartedOn(t *testing.T) {
 	p.ok("verify")
 }
 
+// The other program takes each loan that is not used at once.
+func TestADeletedSessionIsErasedFromADiskThatStaysFull(t *testing.T) {
+	t.Parallel()
+	if !inMountNamespace(t) {
+		return
+	}
+	disk := mountDisk(t, "64m")
+	p := startServe(t, "--data", disk.data)
+	p.Session("doomed-key").Say(prose(1, 5000))
+	p.Session("kept").Say(prose(2, 50_000))
+	p.stop(syscall.SIGTERM) // so that the projections' file has them
+	p = startServe(t, "--data", disk.data)
+	require.True(t, disk.holds("doomed-key") && disk.holds(prose(1, 20)))
+
+	disk.fill()
+	p.deletes("doomed-key")
+	p.Eventually("no file holds the session", func() bool {
+		disk.fill()
+		time.Sleep(100 * time.Millisecond)
+		return !disk.holds("doomed-key") && !disk.holds(prose(1, 20))
+	})
+	assert.Equal(t, prose(2, 50_000), p.Session("kept").Texts()[0])
+	disk.free()
+	p.ok("verify")
+}
+
+// The release before has left no reserve, and projections that cannot be used.
+func TestAFullDiskCanBeUpgradedOnAndFreed(t *testing.T) {
+	t.Parallel()
+	if !inMountNamespace(t) {
+		return
+	}
+	disk := mountDisk(t, "32m")
+	p := startServe(t, "--data", disk.data)
+	for i := range 4 {
+		p.Session(fmt.Sprint(i)).Say(prose(i, 50_000))
+	}
+	p.stop(syscall.SIGTERM)
+	require.NoError(t, os.Remove(filepath.Join(disk.data, "reserve")))
+	views := filepath.Join(disk.data, "projections", "sessions.db")
+	content, err := os.ReadFile(views)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(views, bytes.Repeat([]byte{1}, len(bytes.TrimRight(content, "\x00"))), 0o600))
+	disk.fill()
+
+	p = startServe(t, "--data", disk.data)
+	p.readiness().Refused(http.StatusServiceUnavailable, "is full")
+	for i := range 4 {
+		assert.Len(t, p.Session(fmt.Sprint(i)).Messages(), 2)
+		p.deletes(fmt.Sprint(i))
+	}
+	disk.free()
+	p.awaitHealth()
+	p.ok("verify")
+}
+
 func TestADiskThatTheLogFillsIsFreedByDeletions(t *testing.T) {
 	t.Parallel()
 	if !inMountNamespace(t) {
@@ -150,17 +233,7 @@ func TestADiskThatTheLogFillsIsFreedByDeletions(t *testing.T) {
 	}
 	disk := mountDisk(t, "24m")
 	p := startServe(t, "--data", disk.data)
-	var keys []string
-	for i := 0; ; i++ {
-		require.Less(t, i, 1000, "the disk does not fill")
-		key := fmt.Sprint(i)
-		reply := p.Session(key).Commit("turn", tn.User(prose(i, 200_000)), tn.Assistant("noted"))
-		if reply.Status != http.StatusOK {
-			reply.Refused(http.StatusServiceUnavailable, "is full")
-			break
-		}
-		keys = append(keys, key)
-	}
+	keys := p.fillWithSessions()
 	p.readiness().Refused(http.StatusServiceUnavailable, "is full")
 	p.reports(`\ndisk: `)
 
@@ -215,6 +288,61 @@ func TestADiskThatFillsUnderAWriteLosesNothingAndServesAgain(t *testing.T) {
 	p.ok("verify")
 }
 
+// diskCluster is three processes, each on its own small disk.
+type diskCluster struct {
+	t         *testing.T
+	addresses []string
+	disks     []smallDisk
+	nodes     []*process
+}
+
+func startOnDisks(t *testing.T, sizes ...string) *diskCluster {
+	c := &diskCluster{t: t, addresses: tn.ClusterAddresses(t, len(sizes)), nodes: make([]*process, len(sizes))}
+	for _, size := range sizes {
+		c.disks = append(c.disks, mountDisk(t, size))
+	}
+	c.start(0, 1, 2)
+	c.nodes[0].awaitHealth()
+	return c
+}
+
+func (c *diskCluster) start(indices ...int) {
+	for _, i := range indices {
+		cmd := program(c.t, "serve", "--data", c.disks[i].data, fmt.Sprint("--name=n", i), "--cluster-listen", c.addresses[i], "--peers", strings.Join(c.addresses, ","))
+		cmd.Env = append(cmd.Env, "PIPELINE_CLUSTER_SECRET=secret")
+		c.nodes[i] = start(c.t, cmd)
+	}
+	for _, i := range indices {
+		c.nodes[i].URL = c.nodes[i].await(`listening on (\S+)\n`, 1)[1]
+	}
+}
+
+func TestAClusterThatItsLogFillsIsStartedAndFreed(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for elections")
+	}
+	if !inMountNamespace(t) {
+		return
+	}
+	c := startOnDisks(t, "24m", "24m", "24m")
+	keys := c.nodes[0].fillWithSessions()
+	for _, p := range c.nodes {
+		p.stop(syscall.SIGKILL)
+	}
+	c.start(0, 1, 2)
+	for i, key := range keys {
+		p := c.nodes[i%len(c.nodes)]
+		assert.Equal(t, prose(i, 200_000), p.Session(key).Texts()[0])
+		p.deletes(key)
+	}
+	for _, p := range c.nodes {
+		p.awaitHealth()
+		p.Session("new").Say("after")
+		p.ok("verify")
+	}
+}
+
 func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	t.Parallel()
 	if testing.Short() {
@@ -223,20 +351,9 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	if !inMountNamespace(t) {
 		return
 	}
-	addresses := tn.ClusterAddresses(t, 3)
-	var disks []smallDisk
-	var nodes []*process
-	for i, address := range addresses {
-		disks = append(disks, mountDisk(t, "64m"))
-		cmd := program(t, "serve", "--data", disks[i].data, fmt.Sprint("--name=n", i), "--cluster-listen", address, "--peers", strings.Join(addresses, ","))
-		cmd.Env = append(cmd.Env, "PIPELINE_CLUSTER_SECRET=secret")
-		nodes = append(nodes, start(t, cmd))
-	}
-	for _, p := range nodes {
-		p.URL = p.await(`listening on (\S+)\n`, 1)[1]
-	}
+	c := startOnDisks(t, "64m", "64m", "64m")
+	nodes, disks := c.nodes, c.disks
 	healthy, victim := nodes[0], nodes[2]
-	healthy.awaitHealth()
 	for _, key := range []string{"a", "b"} {
 		healthy.Session(key).Say("hi")
 	}
@@ -255,6 +372,12 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	healthy.reports(`(?s)\nn2 +no .*\ndisk: on n2, .*\nstorage: on n2, `)
 	assert.Len(t, victim.Session("s").Messages(), 2*turns+2)
 	victim.deletes("a")
+
+	victim.stop(syscall.SIGKILL)
+	disks[2].fill()
+	c.start(2)
+	victim = nodes[2]
+	victim.readiness().Refused(http.StatusServiceUnavailable, "is full")
 
 	disks[2].free()
 	victim.awaitHealth()

@@ -81,7 +81,7 @@ func (g *Gateway) checkLog(ctx context.Context) (findings []archive.Finding) {
 			return unready("stream", electionRemedy, "the log does not answer: %v", err)
 		}
 		if err := sh.Log.Writable(ctx); err != nil {
-			return unready("append", "Give NATS room, or mend what it names. The gateway then serves again by itself.", "the log takes no writes, so turns and deletions fail: %v", err)
+			return unready("append", "Delete sessions, give NATS room, or mend what it names. The gateway then serves again by itself.", "the log takes no writes: %v", err)
 		}
 		if err := sh.Views.Await(ctx, end); err != nil {
 			return unready("lag", lagRemedy, "%v", err)

@@ -3,75 +3,104 @@ package node
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
 	accountEvery = 500 * time.Millisecond
-	// The margin is at most this part of a small account.
-	accountMarginShare = 8
+	// The margin, and the reserve, are each at most this part of a small limit.
+	accountShare = 8
+	// accountReserve is more than one message, since a server lets the last one pass its limit.
+	accountReserve = 2 << 20
 	// recordOverhead is about what JetStream counts for a record beside its data.
 	recordOverhead = 256
 )
 
-// account is the log's account on an external NATS. A full one refuses even a tombstone, so turns
-// are refused a margin earlier. Its zero value has no limit.
-type account struct {
-	// limit and left are for one copy of the log. Left falls with each write until it is measured again.
-	limit, left atomic.Int64
+// quota is a limit that an external NATS puts on one copy of the log. The zero value is none.
+type quota struct {
+	// full begins the error that says so.
+	full        string
+	limit, left int64
 }
 
-func (a *account) watch(ctx context.Context, js jetstream.JetStream, replicas int) {
-	for range work.Every(ctx, accountEvery) {
-		asking, cancel := context.WithTimeout(ctx, openTimeout)
-		if info, err := js.AccountInfo(asking); err == nil { // a server that does not answer is a finding of its own
-			a.note(info, int64(replicas))
-		}
-		cancel()
+func (q quota) margin() int64 { return min(marginBytes, q.limit/accountShare) }
+func (q quota) spare() int64  { return q.left - q.margin() }
+
+func (q quota) check() error {
+	if q.limit > 0 && q.spare() < 0 {
+		return fmt.Errorf("%s: what is left of its %s is kept for deletions", q.full, mebibytes(q.limit))
 	}
+	return nil
 }
 
-// note follows the server: an account's use counts every copy, and so does its limit, except in a tier.
-func (a *account) note(info *jetstream.AccountInfo, replicas int64) {
+// accountQuota follows the server: an account's use counts every copy, and so does its limit, except in a tier.
+func accountQuota(info *jetstream.AccountInfo, replicas int64) quota {
 	limit, used := info.Limits.MaxStore/replicas, int64(info.Store)/replicas
 	if tier, ok := info.Tiers[fmt.Sprint("R", replicas)]; ok {
 		limit, used = tier.Limits.MaxStore, int64(tier.Store)/replicas
 	}
-	a.left.Store(limit - used)
-	a.limit.Store(limit)
+	return quota{"the NATS account is full", limit, limit - used}
+}
+
+// account refuses turns a margin short of the nearest quota, so that the gateway says it is
+// not ready before they fail. What is left falls with each write until it is measured again.
+type account struct {
+	mu      sync.Mutex
+	nearest quota
+}
+
+// measureAccount keeps the last measure if NATS does not answer, which is a finding of its own.
+func (n *Node) measureAccount(ctx context.Context, js jetstream.JetStream, replicas int) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	info, err := js.AccountInfo(ctx)
+	if err != nil {
+		return
+	}
+	nearest := accountQuota(info, int64(replicas))
+	for _, sh := range n.shards {
+		q := quota{full: "the max_bytes of the log's stream is reached"}
+		if q.limit, q.left, err = sh.Log.Quota(ctx); err != nil {
+			return
+		}
+		if q.limit > 0 && (nearest.limit <= 0 || q.spare() < nearest.spare()) {
+			nearest = q
+		}
+	}
+	n.account.mu.Lock()
+	defer n.account.mu.Unlock()
+	n.account.nearest = nearest
+}
+
+func (a *account) reserveBytes() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.nearest.limit <= 0 {
+		return accountReserve
+	}
+	return int(min(accountReserve, a.nearest.limit/accountShare))
 }
 
 func (a *account) room(bytes int) error {
-	limit, cost := a.limit.Load(), int64(bytes)+recordOverhead
-	if limit <= 0 {
-		return nil
-	}
-	if err := a.check(); err != nil {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	q, cost := &a.nearest, int64(bytes)+recordOverhead
+	if err := q.check(); err != nil || q.limit <= 0 {
 		return err
 	}
-	if a.left.Load() < needed(cost, a.margin()) {
-		return fmt.Errorf("the NATS account is nearly full: it has no room for a write of %s", mebibytes(cost))
+	if q.left < needed(cost, q.margin()) {
+		return fmt.Errorf("NATS is nearly full: its limit of %s has no room for a write of %s", mebibytes(q.limit), mebibytes(cost))
 	}
-	a.left.Add(-cost)
+	q.left -= cost
 	return nil
 }
 
-func (a *account) margin() int64 { return min(marginBytes, a.limit.Load()/accountMarginShare) }
-
-// check returns an error if the account has no room for turns.
+// check returns an error if there is no room for turns.
 func (a *account) check() error {
-	const tombstoneBytes = 4 << 10
-	switch limit, left := a.limit.Load(), a.left.Load(); {
-	case limit <= 0 || left >= a.margin():
-		return nil
-	case left < tombstoneBytes:
-		return fmt.Errorf("the NATS account is full: nothing is left of its %s, not even for the record of a deletion", mebibytes(limit))
-	default:
-		return fmt.Errorf("the NATS account is full: what is left of its %s is kept for deletions", mebibytes(limit))
-	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.nearest.check()
 }

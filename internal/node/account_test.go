@@ -34,34 +34,63 @@ func awaitHealth(g *tn.Gateway) {
 	g.Do(http.MethodGet, "/readyz", nil).OK()
 }
 
-func TestAnAccountThatTheLogFillsStillTakesDeletions(t *testing.T) {
+func TestAnExternalNATSThatTheLogFillsStillTakesDeletions(t *testing.T) {
 	t.Parallel()
-	g, _ := serveInAccount(t, "max_file: 8MB")
-	for turn, s := 0, g.Session("large"); ; turn++ {
-		require.Less(t, turn, 100, "the account does not fill")
-		if reply := s.Commit(fmt.Sprint(turn), tn.User(strings.Repeat("word ", 40_000)), tn.Assistant("noted")); reply.Status != http.StatusOK {
-			reply.Refused(http.StatusServiceUnavailable, "account is full")
-			break
-		}
+	for name, c := range map[string]struct {
+		config, cause string
+		maxBytes      int64
+	}{
+		"the account's limit": {config: account("{max_file: 4MB}", ""), cause: "the NATS account is full"},
+		"the server's limit":  {config: "jetstream {max_file_store: 4MB}", cause: "insufficient resources"},
+		"the stream's limit":  {config: account("enabled", ""), cause: "max_bytes of the log's stream", maxBytes: 4 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := limitedNATS(t, c.config)
+			if c.maxBytes > 0 {
+				js, err := jetstream.New(testnats.Dial(t, url))
+				require.NoError(t, err)
+				_, err = js.CreateStream(t.Context(), jetstream.StreamConfig{
+					Name: "PIPELINE_LOG", Subjects: []string{"pipeline.log.>"}, AllowRollup: true, MaxBytes: c.maxBytes, Discard: jetstream.DiscardNew,
+				})
+				require.NoError(t, err)
+			}
+			g := tn.StartAlone(t, tn.Options{Flags: []string{"--nats-url", url}})
+			for turn, s := 0, g.Session("large"); ; turn++ {
+				require.Less(t, turn, 100, "it does not fill")
+				if reply := s.Commit(fmt.Sprint(turn), tn.User(strings.Repeat("word ", 20_000)), tn.Assistant("noted")); reply.Status != http.StatusOK {
+					reply.Refused(http.StatusServiceUnavailable, c.cause)
+					break
+				}
+			}
+			g.Eventually("it is not ready", func() bool { return strings.Contains(g.Do(http.MethodGet, "/readyz", nil).Body, c.cause) })
+			assert.False(t, g.Do(http.MethodGet, "/api/v1/admin/doctor", nil).Get(`status.nodes.0.ready`).Bool())
+
+			g.Restart()
+			g.Do(http.MethodDelete, g.Session("large").Path(""), nil).OK()
+			g.Eventually("it is ready", func() bool { return g.Do(http.MethodGet, "/readyz", nil).Status == http.StatusOK })
+			g.Session("a").Say("after")
+		})
 	}
-	g.Do(http.MethodGet, "/readyz", nil).Refused(http.StatusServiceUnavailable, "account is full", "kept for deletions")
-	g.Do(http.MethodDelete, g.Session("large").Path(""), nil).OK()
-	awaitHealth(g)
-	g.Session("a").Say("after")
 }
 
-func TestAnAccountThatAnotherUserFillsIsNotReady(t *testing.T) {
+func TestAnAccountThatAnotherUserFillsIsNotReadyAndTakesDeletions(t *testing.T) {
 	t.Parallel()
 	g, js := serveInAccount(t, "max_file: 8MB")
+	g.Session("b").Say("hi")
+	g.Session("c").Say("hi")
 	_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "OTHER"})
 	require.NoError(t, err)
-	for size := 512 << 10; size > 0; {
-		if _, err := js.Publish(t.Context(), "OTHER", make([]byte, size)); err != nil {
-			size /= 2
+	for _, key := range []string{"b", "c"} {
+		for size := 512 << 10; size > 0; {
+			if _, err := js.Publish(t.Context(), "OTHER", make([]byte, size)); err != nil {
+				size /= 2
+			}
 		}
+		awaitFinding(g, "account", "is full")
+		g.Do(http.MethodGet, "/readyz", nil).Refused(http.StatusServiceUnavailable, "is full", "raise that limit")
+		g.Do(http.MethodDelete, g.Session(key).Path(""), nil).OK()
 	}
-	awaitFinding(g, "account", "not even for the record of a deletion")
-	g.Do(http.MethodGet, "/readyz", nil).Refused(http.StatusServiceUnavailable, "deletion", "Raise")
 	assert.Len(t, g.Session("a").Texts(), 2)
 
 	require.NoError(t, js.DeleteStream(t.Context(), "OTHER"))

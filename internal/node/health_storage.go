@@ -29,7 +29,7 @@ func (n *Node) checkStorage(context.Context) (findings []archive.Finding) {
 		})
 	}
 	unready("disk", n.roomElsewhere(), "Make room there, or delete sessions.")
-	unready("account", n.account.check(), "Raise the account's limit on file storage, or delete sessions or its other streams.")
+	unready("account", n.account.check(), "Delete sessions, or raise that limit. The gateway then serves again by itself.")
 	if n.nats == nil {
 		return findings
 	}

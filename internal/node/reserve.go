@@ -108,6 +108,20 @@ func (r *reserve) lendToErase() bool {
 	return false
 }
 
+// establish makes a reserve where the start had no room for one. An upgrade has just discarded the
+// old projections, and the new ones would otherwise take all that space again.
+func (r *reserve) establish() {
+	r.mu.Lock()
+	isMissing := r.held == 0
+	if isMissing {
+		r.promised = 0
+	}
+	r.mu.Unlock()
+	if isMissing {
+		r.refill(0)
+	}
+}
+
 // refill brings the reserve to its size for a log of logBytes, as far as there is room.
 func (r *reserve) refill(logBytes int64) {
 	for r.refillOnce(logBytes) {

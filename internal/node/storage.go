@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/internal/archive"
+	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/projections"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -84,7 +85,8 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 	if n.nats != nil {
 		cfg.Removable = diskOf(n.cfg.Data).Removable
 	} else {
-		n.background(func(ctx context.Context) { n.account.watch(ctx, js, cfg.Replicas) })
+		n.measureAccount(ctx, js, cfg.Replicas)
+		cfg.Reserve = store.NewReserve(js, n.account.reserveBytes())
 	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.control, err = store.OpenControl(ctx, js, cfg)
@@ -96,10 +98,22 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 	if errors.Is(err, store.ErrShards) {
 		return fmt.Errorf("%w than %d: set log-shards to that, or move the log with backup and restore", err, cfg.Shards)
 	}
-	for i := 0; err == nil && n.cfg.Cluster.external() && i < len(n.shards); i++ {
-		err = n.persist(ctx, n.shards[i].Log.Try)
+	if err != nil || !n.cfg.Cluster.external() {
+		return err
 	}
-	return err
+	for _, sh := range n.shards {
+		// A gateway that can delete must start.
+		if err := n.persist(store.Freeing(ctx), sh.Log.Try); err != nil {
+			return err
+		}
+	}
+	_ = cfg.Reserve.Refill(ctx) // readiness reports a server that has no room for it
+	n.background(func(ctx context.Context) {
+		for range work.Every(ctx, accountEvery) {
+			n.measureAccount(ctx, js, cfg.Replicas)
+		}
+	})
+	return nil
 }
 
 func (n *Node) openShard(ctx context.Context, js jetstream.JetStream, cfg store.Config) error {
@@ -121,6 +135,7 @@ func (n *Node) openShard(ctx context.Context, js jetstream.JetStream, cfg store.
 	if sh.Views, err = projections.Open(dir, sh.Log.ID(), end); err != nil {
 		return err
 	}
+	n.folder.reserve.establish()
 	n.onStop(func() error {
 		if err := sh.Views.Close(); !n.folder.isFull() {
 			return err
