@@ -81,6 +81,8 @@ type Notice struct {
 	Params engine.JSON `json:"params"`
 	// Failures counts the attempts that have failed.
 	Failures int `json:"failures,omitempty"`
+	// Tenant is set once the session is deleted, when nothing else says whose it was.
+	Tenant string `json:"tenant,omitempty"`
 }
 
 // NoticeOwed makes a notice durable.

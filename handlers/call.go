@@ -73,8 +73,8 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID()); q != nil {
-		return &engineFailure{reason: q.Reason(rt.tenant)}
+	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID(), rt.tenant); q != nil {
+		return &engineFailure{reason: q.Reason()}
 	}
 	if rt.p.cfg.Engines.Disabled(rt.engine.ID()) {
 		return &engineFailure{reason: "the engine " + rt.engine.ID() + " is disabled", sound: true}
@@ -126,7 +126,7 @@ func (rt *runtime) blame(ctx context.Context, method protocol.Method, cause erro
 	}
 	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause), fenced}
 	if failed.Quarantined {
-		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, rt.tenant, string(method), cause).Reason(rt.tenant)
+		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, rt.tenant, string(method), cause).Reason()
 	} else {
 		rt.p.cfg.Logger.Warn("an engine's call failed through no fault of its own", "engine", failed.Engine, "operation", method, "cause", failed.Cause)
 	}

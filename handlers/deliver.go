@@ -83,7 +83,7 @@ func (s *session) enginesBehind() (ready []serving) {
 		}
 		slices.Sort(ids)
 		for _, id := range slices.Compact(ids) {
-			if choice, ok := s.p.cfg.Engines.Ready(id); ok && (len(state.Notices) > 0 || s.behind(state, serving{Choice: choice})) {
+			if choice, ok := s.p.cfg.Engines.Ready(id, tenantOf(&state.Head)); ok && (len(state.Notices) > 0 || s.behind(state, serving{Choice: choice})) {
 				ready = append(ready, serving{Choice: choice})
 			}
 		}

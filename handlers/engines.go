@@ -107,6 +107,14 @@ func (p *Pipeline) owedEngine(ctx context.Context, tenant string) serving {
 	return serving{Choice: choice}
 }
 
+// tenantOf also knows a deleted session's tenant, for as long as engines are owed calls about it.
+func tenantOf(head *projections.Head) string {
+	if !head.Exists() && len(head.Notices) > 0 {
+		return head.Notices[0].Tenant
+	}
+	return head.Tenant
+}
+
 // checkRequirements fails closed: an engine that would misbehave on this backend
 // must not be replaced by legacy without its user knowing.
 func checkRequirements(info engine.Info, operation engine.Operation, m turn.Model) error {

@@ -32,7 +32,7 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 	if !held {
 		return nothing, engine.ErrLeaseEnded
 	}
-	plugin := rt.p.cfg.Engines.Memory(ctx)
+	plugin := rt.p.cfg.Engines.Memory(ctx, rt.tenant)
 	if plugin == nil {
 		return nothing, nil
 	}

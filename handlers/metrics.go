@@ -52,7 +52,7 @@ func (c *chores) See(shard int, heads []projections.Head, endsRound bool) {
 	b := &c.backlogs[shard]
 	for i := range heads {
 		for id := range heads[i].Owed {
-			if !c.p.isReady(id) {
+			if !c.p.overdue(&heads[i]).Ready(id) {
 				b.see(&heads[i], c.p.Now())
 			}
 		}

@@ -41,12 +41,12 @@ type Models interface {
 type Engines interface {
 	Selected(engine.Slot) string
 	Resolve(ctx context.Context, tenant, began string) (registry.Choice, error)
-	Ready(id string) (registry.Choice, bool)
+	Ready(id, tenant string) (registry.Choice, bool)
 	StandIn(failed registry.Choice, reason string, broken bool) (registry.Choice, error)
 	Quarantine(c *bus.Client, tenant, operation string, cause error) *registry.Quarantine
-	Quarantined(id string) *registry.Quarantine
+	Quarantined(id, tenant string) *registry.Quarantine
 	Disabled(id string) bool
-	Memory(context.Context) *bus.Client
+	Memory(ctx context.Context, tenant string) *bus.Client
 }
 
 // Config holds a pipeline's parts.

@@ -22,19 +22,18 @@ type chores struct {
 	backlogs []backlog
 }
 
-func (p *Pipeline) overdue() turn.Overdue {
+func (p *Pipeline) overdue(head *projections.Head) turn.Overdue {
+	isReady := func(engineID string) bool {
+		_, ready := p.cfg.Engines.Ready(engineID, tenantOf(head))
+		return ready
+	}
 	return turn.Overdue{
 		Env: p.Env, TurnIdle: p.settings().TurnIdleTimeout, Quiet: p.settings().IdleFlush,
-		Selected: p.cfg.Engines.Selected(engine.SlotContextEngine), Ready: p.isReady, Alive: p.Alive,
+		Selected: p.cfg.Engines.Selected(engine.SlotContextEngine), Ready: isReady, Alive: p.Alive,
 	}
 }
 
-func (p *Pipeline) isReady(engineID string) bool {
-	_, ready := p.cfg.Engines.Ready(engineID)
-	return ready
-}
-
-func (c *chores) Due(head *projections.Head) bool { return c.p.overdue().Due(head) }
+func (c *chores) Due(head *projections.Head) bool { return c.p.overdue(head).Due(head) }
 
 func (c *chores) Finish(open *sessions.Session) (backOff bool) {
 	s, ctx := &session{open, c.p, caller{models: c.p.cfg.Models}}, c.p.Context()
@@ -57,9 +56,9 @@ func (s *session) endOverdue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rules, owed, abandoned := s.p.overdue(), "", map[string]bool{}
+	rules, owed, abandoned := s.p.overdue(&head), "", map[string]bool{}
 	if rules.IsIdle(&head) {
-		owed = s.p.owedEngine(ctx, "").Owed
+		owed = s.p.owedEngine(ctx, head.Tenant).Owed
 	}
 	for _, lease := range head.Leases {
 		abandoned[lease.ID] = s.p.Abandoned(ctx, lease)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,7 @@ func enginesCommand() *cobra.Command {
 	cmd.AddCommand(
 		c.listCommand("List the engines and their states", "/api/v1/engines"),
 		c.selectCommand(),
-		c.changePlugin("release ID", "End an engine's quarantine", http.MethodPost, "/api/v1/engines/%s/release"),
+		c.changePlugin("release ID", "End an engine's quarantines, or with --tenant those of one tenant", http.MethodPost, "/api/v1/engines/%s/release"),
 		&cobra.Command{Use: "check ID", Short: "Check a running engine against the contract", Args: takes(1), RunE: c.check},
 	)
 	return cmd
@@ -45,10 +46,27 @@ func statusRows(plugins ...registry.Status) [][]any {
 		} else if len(s.Elsewhere) > 0 {
 			s.Note = strings.TrimSuffix("quarantined on "+strings.Join(slices.Sorted(maps.Keys(s.Elsewhere)), ", ")+"; "+s.Note, "; ")
 		}
+		if tenants := otherTenants(s); tenants != "" {
+			s.Note = strings.TrimPrefix(s.Note+"; quarantined for "+tenants, "; ")
+		}
 		selected := map[bool]string{true: "yes", false: "no"}[s.Selected]
 		rows = append(rows, []any{s.ID, cmp.Or(s.Slot, "-"), selected, s.State, s.Source, s.Workers, cmp.Or(s.Version, "-"), s.Note})
 	}
 	return rows
+}
+
+// otherTenants lists those that a plugin is quarantined for, apart from the caller's.
+func otherTenants(s registry.Status) string {
+	var names []string
+	for _, q := range s.ForOthers {
+		if q.Tenant != nil && *q.Tenant != "" {
+			names = append(names, strconv.Quote(*q.Tenant))
+		} else {
+			names = append(names, "the default tenant")
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
 }
 
 func (c *client) selectCommand() *cobra.Command {

@@ -27,7 +27,7 @@ func (c *client) useScratch(cmd *cobra.Command, id string, command []string) (st
 	}
 	c.server, c.token = n.URL, token
 	for deadline := time.Now().Add(workerWait); err == nil; err = work.Sleep(cmd.Context(), 50*time.Millisecond) {
-		switch status := n.Engines.Status(id); {
+		switch status := n.Engines.Status(id, ""); {
 		case status.State == "ready" && status.Slot == engine.SlotContextEngine:
 			return n.Stop, nil
 		case len(command) == 0:

@@ -51,7 +51,7 @@ func nodeRow(n gateway.NodeStatus) []any {
 	}
 	var notes []string
 	for _, q := range n.Quarantines {
-		notes = append(notes, q.Engine+" is quarantined")
+		notes = append(notes, q.Engine+" is quarantined"+q.ForWhom())
 	}
 	return []any{n.Name, yesOrNo(n.Ready), started, n.Lag, strings.Join(notes, ", ")}
 }

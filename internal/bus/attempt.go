@@ -71,6 +71,7 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 	if len(params) <= maxInlineBytes {
 		msg.Params = params
 	}
+	defer c.host.makeRoom(&msg)()
 	// What is done for the engine belongs to the call's trace, under a lease too.
 	serving := trace.ContextWithSpan(cmp.Or(req.Lease, ctx), trace.SpanFromContext(ctx))
 	pending := c.host.track(serving, msg.Host, req, params)
@@ -87,6 +88,25 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 		pending.end()
 	}
 	return err
+}
+
+// makeRoom counts what a call carries until done is called, or leaves that for its worker to fetch.
+func (h *Host) makeRoom(msg *protocol.Call) (done func()) {
+	size := int64(len(msg.Params))
+	if msg.Context != nil {
+		for i := range msg.Context.Tail {
+			size += int64(msg.Context.Tail[i].Size())
+		}
+	}
+	if h.queued.Add(size) <= maxQueuedBytes {
+		return func() { h.queued.Add(-size) }
+	}
+	h.queued.Add(-size)
+	msg.Params = nil
+	if msg.Context != nil {
+		msg.Context.Tail = nil
+	}
+	return func() {}
 }
 
 // deliver queues a call and waits for its answer.

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,8 +28,13 @@ const (
 	maxCallAge    = time.Hour
 	maxQueueBytes = 256 << 20
 
-	// maxCallsInFlight bounds the unfinished calls of one lifecycle point.
+	// maxCallsInFlight bounds the unfinished calls of one lifecycle point of a remote plugin.
+	// A built-in one has no bound but the gateway's, so one tenant's calls never wait for another's.
 	maxCallsInFlight = 8192
+	unbounded        = -1
+	// A call stays in the queue until it ends. Past maxQueuedBytes of one host's, calls go without
+	// their parameters and entries, so that slow ones cannot fill the queue.
+	maxQueuedBytes = maxQueueBytes / 8
 
 	// maxInlineBytes bounds a call's parameters and maxTailBytes its entries.
 	// The worker fetches what is larger, in pages of maxPageBytes.
@@ -75,6 +81,9 @@ type Host struct {
 	mu    sync.Mutex
 	calls map[string]*pendingCall
 	local []localPlugin
+
+	// queued is the size of the parameters and entries in this host's calls on the queue.
+	queued atomic.Int64
 
 	roster *roster
 }
@@ -195,13 +204,17 @@ func (h *Host) run(ctx context.Context, p protocol.Plugin) (*Client, error) {
 
 // openQueue gives each lifecycle point its consumer.
 func (h *Host) openQueue(ctx context.Context, queue string, methods []protocol.Method) error {
+	inFlight := maxCallsInFlight
+	if strings.HasSuffix(queue, "@"+h.cfg.Name) {
+		inFlight = unbounded
+	}
 	for _, point := range protocol.PointsOf(methods) {
 		cfg := jetstream.ConsumerConfig{
 			Durable:           protocol.ConsumerName(queue, point),
 			FilterSubject:     protocol.CallSubject(queue, point),
 			AckPolicy:         jetstream.AckExplicitPolicy,
 			AckWait:           protocol.AckWait,
-			MaxAckPending:     maxCallsInFlight,
+			MaxAckPending:     inFlight,
 			InactiveThreshold: maxCallAge,
 		}
 		_, err := h.stream.CreateOrUpdateConsumer(ctx, cfg)

@@ -120,7 +120,7 @@ func checkNodes(_ context.Context, s Status) (findings []archive.Finding) {
 		}
 		for _, q := range n.Quarantines {
 			own = append(own, found("quarantine", fmt.Sprintf("Mend the engine, and run `pipeline engines release %s`.", q.Engine),
-				"the engine %s is quarantined: it failed in %s: %s", q.Engine, q.Operation, q.Cause))
+				"the engine %s is quarantined%s: it failed in %s: %s", q.Engine, q.ForWhom(), q.Operation, q.Cause))
 		}
 		for _, f := range own {
 			f.Node = n.Name

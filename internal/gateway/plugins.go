@@ -24,16 +24,16 @@ type Installation struct {
 	BusURL string `json:"busUrl"`
 }
 
-func (g *Gateway) listPlugins(w http.ResponseWriter, _ *http.Request) error {
-	return sendJSON(w, Page[registry.Status]{Data: g.Engines.List()})
+func (g *Gateway) listPlugins(w http.ResponseWriter, r *http.Request) error {
+	return sendJSON(w, Page[registry.Status]{Data: g.Engines.List(callerOf(r).tenant)})
 }
 
 func (g *Gateway) listEngines(w http.ResponseWriter, r *http.Request) error {
-	engines := slices.DeleteFunc(g.Engines.List(), func(s registry.Status) bool { return s.Slot == engine.SlotMemory })
+	engines := slices.DeleteFunc(g.Engines.List(callerOf(r).tenant), func(s registry.Status) bool { return s.Slot == engine.SlotMemory })
 	if !callerOf(r).admin {
 		// An engine's error may quote any tenant's session.
 		for i := range engines {
-			engines[i].Quarantine, engines[i].Elsewhere, engines[i].Note = nil, nil, ""
+			engines[i].Quarantine, engines[i].Elsewhere, engines[i].ForOthers, engines[i].Note = nil, nil, nil, ""
 		}
 	}
 	return sendJSON(w, Page[registry.Status]{Data: engines})
@@ -105,24 +105,24 @@ func (g *Gateway) install(w http.ResponseWriter, r *http.Request) error {
 	return sendJSON(w, Installation{ID: id, Password: password, BusURL: bus.String()})
 }
 
-// changePlugin answers with the plugin's status after the change.
-func (g *Gateway) changePlugin(change func(ctx context.Context, id string) error) handler {
+// changePlugin answers with the plugin's status after the change. Only a release depends on the caller's tenant.
+func (g *Gateway) changePlugin(change func(ctx context.Context, id, tenant string) error) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if err := change(r.Context(), r.PathValue("id")); err != nil {
+		if err := change(r.Context(), r.PathValue("id"), callerOf(r).tenant); err != nil {
 			return err
 		}
-		return sendJSON(w, g.Engines.Status(r.PathValue("id")))
+		return sendJSON(w, g.Engines.Status(r.PathValue("id"), callerOf(r).tenant))
 	}
 }
 
-func (g *Gateway) enable(ctx context.Context, id string) error {
+func (g *Gateway) enable(ctx context.Context, id, _ string) error {
 	return g.Engines.Enable(ctx, id, true)
 }
-func (g *Gateway) disable(ctx context.Context, id string) error {
+func (g *Gateway) disable(ctx context.Context, id, _ string) error {
 	return g.Engines.Enable(ctx, id, false)
 }
 
-func (g *Gateway) uninstall(ctx context.Context, id string) error {
+func (g *Gateway) uninstall(ctx context.Context, id, _ string) error {
 	return g.Engines.Uninstall(ctx, id, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.DrainTimeout)
 		defer cancel()

@@ -91,7 +91,7 @@ func TestTLSServesClientsCommandsAndInstalledPlugins(t *testing.T) {
 	require.True(t, strings.HasPrefix(g.URL, "https://"))
 	_, err = postTrusting(t, web, g.URL+"/s/a/v1/chat/completions", chat)
 	require.NoError(t, err)
-	g.Eventually("the command serves", func() bool { return g.Node.Engines.Status("blank").Workers == 1 })
+	g.Eventually("the command serves", func() bool { return g.Node.Engines.Status("blank", "").Workers == 1 })
 
 	installed, err := postTrusting(t, web, g.URL+"/api/v1/plugins", `{"id":"other"}`)
 	require.NoError(t, err)

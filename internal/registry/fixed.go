@@ -26,20 +26,20 @@ func (f *Fixed) Selected(engine.Slot) string { return f.Engine.Info().ID }
 func (*Fixed) Disabled(string) bool { return false }
 
 // Memory returns nil.
-func (*Fixed) Memory(context.Context) *bus.Client { return nil }
+func (*Fixed) Memory(context.Context, string) *bus.Client { return nil }
 
 // Resolve picks the engine, unless it is quarantined.
 func (f *Fixed) Resolve(_ context.Context, tenant, _ string) (Choice, error) {
 	choice := Choice{Client: f.Engine, Owed: f.Engine.Info().ID}
-	if q := f.Quarantined(choice.Owed); q != nil {
-		return f.StandIn(choice, q.Reason(tenant), true)
+	if q := f.Quarantined(choice.Owed, tenant); q != nil {
+		return f.StandIn(choice, q.Reason(), true)
 	}
 	return choice, nil
 }
 
 // Ready is true of the engine, unless it is quarantined.
-func (f *Fixed) Ready(id string) (Choice, bool) {
-	return Choice{Client: f.Engine, Owed: id}, id == f.Engine.Info().ID && f.Quarantined(id) == nil
+func (f *Fixed) Ready(id, tenant string) (Choice, bool) {
+	return Choice{Client: f.Engine, Owed: id}, id == f.Engine.Info().ID && f.Quarantined(id, tenant) == nil
 }
 
 // StandIn fails if there is no Legacy.
@@ -50,7 +50,7 @@ func (f *Fixed) StandIn(failed Choice, reason string, _ bool) (Choice, error) {
 	return Choice{Client: f.Legacy, Owed: failed.Owed, Degraded: reason}, nil
 }
 
-// Quarantine lasts for ever.
+// Quarantine lasts for ever, and holds for every tenant.
 func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Quarantine {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,7 +61,7 @@ func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Qua
 }
 
 // Quarantined returns the engine's quarantine, or nil.
-func (f *Fixed) Quarantined(id string) *Quarantine {
+func (f *Fixed) Quarantined(id, _ string) *Quarantine {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if id != f.Engine.Info().ID {

@@ -11,7 +11,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
-// Status describes a plugin and how it is doing.
+// Status describes a plugin and how it is doing for one tenant.
 type Status struct {
 	engine.Info
 	// Slot is empty until the plugin has registered or been selected.
@@ -25,25 +25,33 @@ type Status struct {
 	Quarantine *Quarantine `json:"quarantine,omitempty"`
 	// Elsewhere holds its quarantines on other gateways, by their names.
 	Elsewhere map[string]Quarantine `json:"quarantinedElsewhere,omitempty"`
+	// ForOthers holds its quarantines for other tenants, on any gateway.
+	ForOthers []NodeQuarantine `json:"quarantinedForOthers,omitempty"`
 	// Note is anything else that keeps it from serving.
 	Note string `json:"note,omitempty"`
 }
 
-// List describes every plugin, in the order of their ids.
-func (r *Registry) List() (list []Status) {
+// NodeQuarantine is a quarantine, with the name of its gateway if that is another.
+type NodeQuarantine struct {
+	Quarantine
+	Node string `json:"node,omitempty"`
+}
+
+// List describes every plugin for a tenant, in the order of their ids.
+func (r *Registry) List(tenant string) (list []Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, id := range r.ids() {
-		list = append(list, r.status(id))
+		list = append(list, r.status(id, tenant))
 	}
 	return list
 }
 
 // Status describes one plugin. It need not exist.
-func (r *Registry) Status(id string) Status {
+func (r *Registry) Status(id, tenant string) Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.status(id)
+	return r.status(id, tenant)
 }
 
 // Client returns a plugin that has registered, whatever its state, for checking.
@@ -73,10 +81,10 @@ func (r *Registry) slotOf(id string) engine.Slot {
 	return ""
 }
 
-func (r *Registry) status(id string) Status {
+func (r *Registry) status(id, tenant string) Status {
 	client, err := r.lookup(id)
-	s := Status{Info: engine.Info{ID: id}, State: "ready", Source: "unmanaged", Quarantine: r.quarantineOf(id, client)}
-	s.Elsewhere = r.quarantinesElsewhere(id)
+	s := Status{Info: engine.Info{ID: id}, State: "ready", Source: "unmanaged", Quarantine: r.quarantineOf(id, tenant, client)}
+	r.addQuarantines(&s, tenant)
 	if client != nil {
 		s.Info, s.Slot, s.Workers = client.Info(), client.Slot(), client.Workers()
 	}

@@ -2,7 +2,7 @@
 // are quarantined. It holds the one rule that picks the engine for an operation.
 //
 // Installations and slots are shared, in the control log. A quarantine belongs to
-// this process.
+// this process, and to one tenant unless the plugin can serve none.
 package registry
 
 import (
@@ -31,8 +31,8 @@ type Builtin struct {
 	ID     string
 	Engine func() (engine.Engine, error)
 	Memory func() (engine.Memory, error)
-	// Shipped marks one that comes with the gateway. It gives its id up to a remote plugin,
-	// which may have had that id first, and its index is this node's own.
+	// Shipped marks one that comes with the gateway. Its index is this node's own. It gives its id up
+	// to a plugin that is installed or configured under it, and to any other while that has a worker.
 	Shipped bool
 }
 
@@ -79,7 +79,7 @@ type Registry struct {
 	// changed is when this gateway last saw the shared state change, or started.
 	changed     time.Time
 	builtins    map[string]loaded
-	quarantines map[string]Quarantine
+	quarantines map[string]map[scope]*Quarantine
 }
 
 // loaded is a built-in plugin, or why it could not be made.
@@ -95,7 +95,7 @@ func Start(ctx context.Context, cfg Config) (r *Registry, err error) {
 		return promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{Namespace: "pipeline", Name: name, Help: help}, labels)
 	}
 	r = &Registry{
-		cfg: cfg, builtins: map[string]loaded{}, quarantines: map[string]Quarantine{},
+		cfg: cfg, builtins: map[string]loaded{}, quarantines: map[string]map[scope]*Quarantine{},
 		quarantinesTotal: counter("engine_quarantines_total", "Quarantines.", "engine", "operation", "cause"),
 		fallbacksTotal:   counter("engine_fallbacks_total", "Operations that legacy served for another engine.", "engine"),
 	}
@@ -125,7 +125,7 @@ func (r *Registry) load(ctx context.Context, b Builtin) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.builtins[b.ID] = l; l.err != nil {
-		r.quarantine(b.ID, 0, "factory", l.err)
+		r.quarantine(b.ID, everyone, 0, "factory", l.err)
 	}
 	return nil
 }
@@ -156,8 +156,11 @@ func (r *Registry) create(ctx context.Context, b Builtin) (client *bus.Client, e
 // builtin returns the built-in plugin that has the id now. The caller holds mu.
 func (r *Registry) builtin(id string) (loaded, bool) {
 	b, found := r.builtins[id]
-	replaced := b.Shipped && (r.shared.Plugins[id].Secret != nil || slices.Contains(r.settings.Commands, id) || r.cfg.Host.Remote(id) != nil)
-	return b, found && !replaced
+	if !b.Shipped {
+		return b, found
+	}
+	reserved, remote := r.shared.Plugins[id].Secret != nil || slices.Contains(r.settings.Commands, id), r.cfg.Host.Remote(id)
+	return b, !reserved && (remote == nil || remote.Workers() == 0)
 }
 
 // ForgetHere has this node's shipped engines drop a deleted session. The call that they are

@@ -49,10 +49,10 @@ func (r *Registry) Resolve(ctx context.Context, tenant, began string) (Choice, e
 	if r.shared.Plugins[id].Disabled {
 		return r.standIn(id, fmt.Sprintf("the engine %s is disabled", id)), nil
 	}
-	client, q, news := r.usable(id, engine.SlotContextEngine)
+	client, q, news := r.usable(id, tenant, engine.SlotContextEngine)
 	switch {
 	case q != nil:
-		choice, err := r.standInForBroken(id, q.Reason(tenant))
+		choice, err := r.standInForBroken(id, q.Reason())
 		if news {
 			choice.Quarantined = q
 		}
@@ -97,9 +97,9 @@ func (r *Registry) standIn(id, reason string) Choice {
 
 // usable returns a plugin's client or its quarantine, and whether that is new. A
 // plugin that is wanted and cannot be called is quarantined here. The caller holds mu.
-func (r *Registry) usable(id string, slot engine.Slot) (client *bus.Client, q *Quarantine, news bool) {
+func (r *Registry) usable(id, tenant string, slot engine.Slot) (client *bus.Client, q *Quarantine, news bool) {
 	client, err := r.lookup(id)
-	if q := r.quarantineOf(id, client); q != nil {
+	if q := r.quarantineOf(id, tenant, client); q != nil {
 		return nil, q, false
 	}
 	if err == nil && client.Slot() != slot {
@@ -108,7 +108,7 @@ func (r *Registry) usable(id string, slot engine.Slot) (client *bus.Client, q *Q
 	if err == nil {
 		return client, nil, false
 	}
-	return nil, r.quarantine(id, registrationOf(client), "resolve", err), true
+	return nil, r.quarantine(id, everyone, registrationOf(client), "resolve", err), true
 }
 
 func (r *Registry) awaitStart(ctx context.Context, id string) {
@@ -138,8 +138,8 @@ func (r *Registry) selected(slot engine.Slot) string {
 	return r.shared.Slots[slot]
 }
 
-// Memory returns the selected memory plugin, or nil if none can serve.
-func (r *Registry) Memory(ctx context.Context) *bus.Client {
+// Memory returns the selected memory plugin, or nil if none can serve the tenant.
+func (r *Registry) Memory(ctx context.Context, tenant string) *bus.Client {
 	id := r.Selected(engine.SlotMemory)
 	if id == "" {
 		return nil
@@ -150,17 +150,17 @@ func (r *Registry) Memory(ctx context.Context) *bus.Client {
 	if r.shared.Plugins[id].Disabled {
 		return nil
 	}
-	client, _, _ := r.usable(id, engine.SlotMemory)
+	client, _, _ := r.usable(id, tenant, engine.SlotMemory)
 	return client
 }
 
-// Ready returns an engine that is owed calls, if it can take them now. Nobody is
+// Ready returns an engine that is owed calls, if it can take the tenant's now. Nobody is
 // waiting for those, so one that is missing is not quarantined.
-func (r *Registry) Ready(id string) (choice Choice, ready bool) {
+func (r *Registry) Ready(id, tenant string) (choice Choice, ready bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	client, err := r.lookup(id)
-	if err != nil || r.shared.Plugins[id].Disabled || r.quarantineOf(id, client) != nil || !takesPart(client) {
+	if err != nil || r.shared.Plugins[id].Disabled || r.quarantineOf(id, tenant, client) != nil || !takesPart(client) {
 		return Choice{}, false
 	}
 	return Choice{Client: client, Owed: id}, true

@@ -126,6 +126,13 @@ func TestAnyNodeServesAnyRequest(t *testing.T) {
 		nodes[2].Eventually("it is listed", func() bool { return status(nodes[2], "rec").Get("quarantinedElsewhere.n0.cause").Str == "boom" })
 		manage(nodes[1], "engines/rec/release").OK()
 		assert.Equal(t, "rec", servedBy(on(t, 0, "remote").Say("hi")))
+
+		on(t, 0, "poison").WithHeader("X-Tenant", "acme").Say("hi")
+		nodes[2].Eventually("a tenant's is listed", func() bool {
+			return status(nodes[2], "rec").Get("[quarantinedElsewhere,quarantinedForOthers.#.[node,tenant]]").Raw == `[[["n0","acme"]]]`
+		})
+		nodes[1].Do(http.MethodPost, "/api/v1/engines/rec/release", nil, "X-Tenant", "acme").OK()
+		assert.Equal(t, "rec", servedBy(on(t, 0, "remote").WithHeader("X-Tenant", "acme").Say("hi")))
 	})
 
 	t.Run("without a quorum", func(t *testing.T) {

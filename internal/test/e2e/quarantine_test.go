@@ -168,9 +168,6 @@ func TestQ2_EveryoneIsToldWhatFailed(t *testing.T) {
 		assert.Equal(t, want, servedBy(s.Keyed("k").With("stream", true).Say("hi")))
 		assert.Equal(t, want, servedBy(s.Keyed("k").Say("hi")), "a replay says so too")
 
-		other := g.Session("a").WithHeader("X-Tenant", "another").Say("hi")
-		assert.Equal(t, strings.TrimSuffix(want, ": boom"), servedBy(other), "the cause may quote the first tenant")
-
 		assert.Contains(t, g.Log(), `msg="a plugin is quarantined" engine=rec operation=assemble cause=boom`)
 		assert.JSONEq(t, `{"engine":"rec","operation":"assemble","cause":"boom","quarantined":true}`, s.Events("engine.failed")[0].Get("data").Raw)
 		assert.Contains(t, fetch(g, "/metrics").Body, `pipeline_engine_quarantines_total{cause="error",engine="rec",operation="assemble"} 1`)

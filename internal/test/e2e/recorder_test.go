@@ -82,7 +82,13 @@ func serve(t *testing.T, e engine.Engine, flags ...string) *tn.Gateway {
 // connect runs e as a remote worker, until stop or the test's end.
 func connect(g *tn.Gateway, e engine.Engine, url string) (stop func() error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	done, before := make(chan error, 1), status(g, e.Info().ID).Get("workers").Int()
+	workers := func() int64 {
+		if s := status(g, e.Info().ID); s.Get("source").Str != "builtin" {
+			return s.Get("workers").Int()
+		}
+		return 0
+	}
+	done, before := make(chan error, 1), workers()
 	go func() {
 		done <- enginebus.Serve(ctx, e, enginebus.Config{URL: url, DrainTimeout: 100 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
 	}()
@@ -92,7 +98,7 @@ func connect(g *tn.Gateway, e engine.Engine, url string) (stop func() error) {
 	})
 	g.T.Cleanup(func() { _ = stop() })
 	g.Eventually("the worker has registered or given up", func() bool {
-		return len(done) > 0 || status(g, e.Info().ID).Get("workers").Int() > before
+		return len(done) > 0 || workers() > before
 	})
 	return stop
 }
