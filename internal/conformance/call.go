@@ -65,7 +65,7 @@ func send[R any](ctx context.Context, s *session, req bus.Request) (result R, er
 // deliver makes a call once, with a runtime that ends when the call does.
 func deliver[R any](ctx context.Context, s *session, req bus.Request) (result R, err error) {
 	rt := s.log.lend()
-	rt.readOnly = req.Method == protocol.Assemble
+	rt.readOnly = req.Method == protocol.Assemble || req.Method == protocol.CallTool
 	rt.ended.Store(req.Method == protocol.OnSessionDeleted)
 	if req.Method == protocol.Maintain {
 		rt.beforeComplete = s.duringMaintenance

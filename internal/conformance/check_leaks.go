@@ -19,7 +19,7 @@ func (s *session) hides(ctx context.Context, topic, complaint string) error {
 	switch {
 	case errors.Is(err, engine.ErrFence): // declining is better than showing the wrong history
 		return nil
-	case err == nil && strings.Contains(result.SystemPromptAddition+quote(result.Messages), topic):
+	case err == nil && strings.Contains(readByModel(result), topic):
 		return errors.New(complaint)
 	}
 	return err

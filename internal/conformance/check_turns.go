@@ -110,15 +110,19 @@ func checkRedelivery(ctx context.Context, t *trial) error {
 	return s.play(ctx, 1)
 }
 
-// showsNothingTwice looks for whole entries only: an engine may well quote one that it also shows.
 func (s *session) showsNothingTwice(ctx context.Context, when string) error {
 	shown, err := s.show(ctx, ampleBudget)
 	if err != nil {
 		return while(when, err)
 	}
+	return s.checkNothingTwice(shown, when)
+}
+
+// checkNothingTwice looks for whole entries only: an engine may well quote one that it also shows.
+func (s *session) checkNothingTwice(shown []engine.Entry, when string) error {
 	// Counting down from the transcript's own number allows for entries that a rewrite made alike.
 	left := map[transcript.Fingerprint]int{}
-	for _, e := range s.log.entries() {
+	for _, e := range append(s.log.entries(), s.open...) {
 		left[transcript.FingerprintOf(e.Message)]++
 	}
 	for _, e := range shown {

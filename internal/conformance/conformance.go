@@ -85,6 +85,7 @@ func Cases(slot engine.Slot) []Case {
 		{"L6", "every call delivered twice", checkRedelivery},
 		{"T5", "the current turn is left to the host", checkFence},
 		{"L2", "assemble keeps to its budget", checkBudgets},
+		{"L2", "the latest turn is remembered", checkLatestTurn},
 		{"C5", "tool pairs stay together", checkToolPairs},
 		{"C3", "compact makes the context smaller", checkCompaction},
 		{"L6", "sessions stay apart", checkIsolation},
@@ -93,6 +94,12 @@ func Cases(slot engine.Slot) []Case {
 		{"M2", "turns go on during background maintenance", checkBackground},
 		{"S6", "sub-agent hooks", checkSubagents},
 		{"L7", "deleting a session", checkDeletion},
+		{"X1", "its tools are declared well", withTools(checkToolDeclarations)},
+		{"X2", "its tools answer", withTools(checkToolAnswers)},
+		{"X2", "a tool call that comes again", withTools(checkToolRedelivery)},
+		{"X4", "a tool call with bad arguments", withTools(checkBadArguments)},
+		{"X2", "its tools keep to their session", withTools(checkToolLeaks)},
+		{"X5", "the open turn is shaped", checkOpenTurn},
 	}
 }
 

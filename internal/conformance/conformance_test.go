@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -78,6 +79,9 @@ func TestBrokenEnginesAreToldWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	byID := func(c engine.Call) string { return c.SessionID }
 	own := func(text string) engine.Entry { return tokens.Entry(engine.NewMessage(engine.RoleUser, text)) }
+	takes := func(members engine.JSON) func(*fake) {
+		return func(f *fake) { f.info.Tools[0].Parameters = `{"type":"object",` + members + "}" }
+	}
 	for _, test := range []struct {
 		check, want string
 		spoil       func(*fake)
@@ -171,6 +175,99 @@ func TestBrokenEnginesAreToldWhatIsWrong(t *testing.T) {
 		{"S6", "second delivery, onSubagentEnded failed", func(f *fake) {
 			f.ended = func(p engine.SubagentEndedParams) error { return errorIf(f.seen(p.ChildSessionID)) }
 		}},
+		{"latest", `forgets the latest turn: after turn 1 .* user message "Question 1 on`, func(f *fake) {
+			f.shows(func(engine.AssembleParams) []engine.Entry { return nil })
+		}},
+		{"latest", `after turn 1 .* assistant message "Answer 1 on`, func(f *fake) {
+			f.shows(func(p engine.AssembleParams) []engine.Entry { return p.Messages[:max(0, len(p.Messages)-1)] })
+		}},
+		{"latest", `after turn 1[012] `, func(f *fake) {
+			f.shows(func(p engine.AssembleParams) []engine.Entry {
+				for engine.TotalTokens(p.Messages) > p.TokenBudget {
+					p.Messages = p.Messages[:len(p.Messages)-entriesPerTurn]
+				}
+				return p.Messages
+			})
+		}},
+		{"latest", "one turn after a compaction", func(f *fake) {
+			f.shows(func(p engine.AssembleParams) []engine.Entry {
+				if len(p.Messages) > 0 && p.Messages[0].Role == engine.RoleCompactionSummary {
+					return p.Messages[:1]
+				}
+				return p.Messages
+			})
+		}},
+		{"latest", "before background maintenance has run", func(f *fake) {
+			f.ingest = func(p engine.IngestParams) error { f.store("ingested", p.Message); return nil }
+			var indexed []engine.Entry
+			f.maintain = func(context.Context, engine.MaintainParams) error { indexed = f.store("ingested"); return nil }
+			f.shows(func(engine.AssembleParams) []engine.Entry { return indexed })
+		}},
+		{"latest", "another engine began", func(f *fake) { f.hoard(byID) }},
+		{"P1", `two tools named "find"`, func(f *fake) { f.info.Tools = append(f.info.Tools, f.info.Tools[0]) }},
+		{"X1", "has no description", func(f *fake) { f.info.Tools[0].Description = " " }},
+		{"X1", `requires "b", which is not among`, takes(`"required":["b"],"properties":{"a":{}}`)},
+		{"X1", `array "b" has no "items"`, takes(`"properties":{"a":{"type":"object","properties":{"b":{"type":["array","null"]}}}}`)},
+		{"X1", "anyOf at the top", takes(`"anyOf":[]`)},
+		{"X1", "not an object", takes(`"properties":[]`)},
+		{"tools answer", `find, called with {"words":"parcel"}, answered with no content`, func(f *fake) { f.answers(engine.CallToolResult{}, nil) }},
+		{"tools answer", `"thinking"`, func(f *fake) {
+			f.answers(engine.CallToolResult{Content: []engine.Block{{Type: engine.BlockThinking}}}, nil)
+		}},
+		{"tools answer", `no tool answers .* "no"`, func(f *fake) {
+			f.info.Tools[0].Parameters = ""
+			f.answers(engine.CallToolResult{}, errorIf(true))
+		}},
+		{"comes again", "failed on its second delivery", func(f *fake) {
+			f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) {
+				return engine.TextResult("Done."), errorIf(f.seen(p.ToolCallID))
+			}
+		}},
+		{"comes again", "acts twice: .* 4 times, and 2 after", func(f *fake) {
+			f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) {
+				f.store(p.SessionID, own(string(p.Arguments)))
+				return engine.TextResult("Noted."), nil
+			}
+			f.shows(func(p engine.AssembleParams) []engine.Entry { return append(f.store(p.SessionID), p.Messages...) })
+		}},
+		{"bad arguments", `"skip":-1.*broke the contract: callTool failed: panic`, func(f *fake) {
+			f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) {
+				skip, _ := strconv.Atoi(string(p.Arguments.Get("skip")))
+				return find(p, p.Messages[skip:])
+			}
+		}},
+		{"their session", "another session", func(f *fake) { f.findsAmong(func(c engine.Call) string { return c.SessionKey }) }},
+		{"their session", `{"words":"[A-Z2-7]{26}"}, shows text from another session`, func(f *fake) {
+			f.ingest = func(p engine.IngestParams) error { f.store(p.Message.ID, p.Message); return nil }
+			f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) {
+				handle, _ := p.Arguments.Get("words").Text()
+				return find(p, f.store(handle))
+			}
+		}},
+		{"their session", "before a reset", func(f *fake) { f.findsAmong(byID) }},
+		{"X5", `with 4 entries .* does not show the newest of them, "Receipt of order`, func(f *fake) {
+			f.shows(func(p engine.AssembleParams) []engine.Entry {
+				return p.Messages[:len(p.Messages)-p.OpenTurnMessageCount]
+			})
+		}},
+		{"X5", "split a tool pair", func(f *fake) {
+			f.shows(func(p engine.AssembleParams) []engine.Entry { return p.Messages[max(0, len(p.Messages)-13):] })
+		}},
+		{"X5", "over budget", func(f *fake) { f.info.OwnsCompaction = true }},
+		{"X5", "twice in one result", func(f *fake) {
+			f.shows(func(p engine.AssembleParams) []engine.Entry {
+				return append(p.Messages, p.Messages[len(p.Messages)-p.OpenTurnMessageCount:]...)
+			})
+		}},
+		{"X5", "a turn that failed", func(f *fake) {
+			var longest []engine.Entry
+			f.shows(func(p engine.AssembleParams) []engine.Entry {
+				if len(p.Messages) > len(longest) {
+					longest = p.Messages
+				}
+				return longest
+			})
+		}},
 	} {
 		t.Run(test.check, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -193,9 +290,23 @@ func errorIf(wrong bool) error {
 
 func TestAnEngineWithoutCommitTurnFails(t *testing.T) {
 	t.Parallel()
-	bare := struct{ engine.Engine }{newFake()}
+	f := newFake()
+	f.info.Tools = nil
+	bare := struct{ engine.Engine }{f}
 	assert.Contains(t, runCase(t, "T1", bare).Detail, "it has no commitTurn")
 	assert.Equal(t, Skipped, runCase(t, "T3", bare).Status)
+}
+
+func TestAToolThatOnlyTakesItsOwnHandlesIsCheckedByItsExamples(t *testing.T) {
+	t.Parallel()
+	for examples, want := range map[engine.JSON]string{`[]`: Skipped, `["h1"]`: Passed} {
+		f := newFake()
+		f.info.Tools[0].Parameters = `{"type":"object","required":["handle"],"properties":{"handle":{"examples":` + examples + `}}}`
+		f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) {
+			return engine.TextResult("The first entry."), errorIf(p.Arguments.Get("handle") != `"h1"`)
+		}
+		assert.Equal(t, want, runCase(t, "tools answer", f).Status)
+	}
 }
 
 func TestAnEngineThatHangsCannotHoldTheRunUp(t *testing.T) {

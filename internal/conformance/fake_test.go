@@ -2,7 +2,9 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -18,6 +20,7 @@ type fake struct {
 	commit   func(engine.CommitTurnParams) (duplicate bool)
 	maintain func(context.Context, engine.MaintainParams) error
 	ended    func(engine.SubagentEndedParams) error
+	callTool func(engine.CallToolParams) (engine.CallToolResult, error)
 
 	keys, sessions sync.Map
 	mu             sync.Mutex
@@ -28,6 +31,7 @@ func newFake() *fake {
 	f := &fake{
 		info: engine.Info{
 			ID: "fake", Name: "Fake", TranscriptSemantics: engine.DurableTurns(), TurnMaintenanceMode: engine.Background,
+			ShapesOpenTurn: true, Tools: []engine.Tool{{Name: "find", Description: "Finds entries.", Parameters: findSchema}},
 		},
 		ingest:   func(engine.IngestParams) error { return nil },
 		assemble: func(_ context.Context, p engine.AssembleParams) ([]engine.Entry, error) { return p.Messages, nil },
@@ -36,11 +40,38 @@ func newFake() *fake {
 			_, err := p.Runtime.Complete(ctx, engine.CompleteRequest{})
 			return err
 		},
-		ended:  func(engine.SubagentEndedParams) error { return nil },
-		stored: map[string][]engine.Entry{},
+		ended:    func(engine.SubagentEndedParams) error { return nil },
+		callTool: func(p engine.CallToolParams) (engine.CallToolResult, error) { return find(p, p.Messages) },
+		stored:   map[string][]engine.Entry{},
 	}
 	f.commit = func(p engine.CommitTurnParams) bool { return f.seen(p.AdvancementKey) }
 	return f
+}
+
+const findSchema = `{"type":"object","required":["words"],"properties":{"words":{"type":"string"},"skip":{"type":"integer","minimum":0}}}`
+
+// find answers with the entries that have a call's words, or that id.
+func find(p engine.CallToolParams, entries []engine.Entry) (engine.CallToolResult, error) {
+	words, isText := p.Arguments.Get("words").Text()
+	if !isText {
+		return engine.CallToolResult{}, errors.New("words must be a string")
+	}
+	entries = slices.DeleteFunc(entries, func(e engine.Entry) bool { return e.ID != words && !strings.Contains(e.Text(), words) })
+	return engine.TextResult("With " + words + ": " + quote(entries)), nil
+}
+
+// findsAmong makes the tool search all that the engine has ingested under a call's key.
+func (f *fake) findsAmong(key func(engine.Call) string) {
+	f.ingest = func(p engine.IngestParams) error { f.store(key(p.Call), p.Message); return nil }
+	f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) { return find(p, f.store(key(p.Call))) }
+}
+
+func (f *fake) answers(result engine.CallToolResult, err error) {
+	f.callTool = func(engine.CallToolParams) (engine.CallToolResult, error) { return result, err }
+}
+
+func (f *fake) CallTool(_ context.Context, p engine.CallToolParams) (engine.CallToolResult, error) {
+	return f.callTool(p)
 }
 
 func (f *fake) seen(key string) bool {

@@ -14,7 +14,7 @@ import (
 // maxPageEntries is small, so that an engine that reads only one page is found out.
 const maxPageEntries = 16
 
-var errReadOnly = errors.New("the runtime of assemble cannot change the session: do that in compact or maintain")
+var errReadOnly = errors.New("the runtime of assemble and callTool cannot change the session: do that in compact or maintain")
 
 // runtime is the [engine.Runtime] of one call.
 type runtime struct {

@@ -21,6 +21,8 @@ const (
 
 	model = "conformance"
 	tool  = "lookup"
+	// commonWords are in every turn.
+	commonWords = "parcel"
 )
 
 // A topic is a random word in every entry of a stretch of conversation. Summaries
@@ -45,26 +47,48 @@ func quote(entries []engine.Entry) string {
 	return text.String()
 }
 
-// nextTurn makes a turn with two parallel tool calls. No two entries say the same.
+// readByModel is all the text that a result puts into a prompt.
+func readByModel(result engine.AssembleResult) string {
+	return result.SystemPromptAddition + quote(result.Messages)
+}
+
+// opening returns the first sentence of an entry that was made here, which no other has.
+func opening(e engine.Entry) string {
+	sentence, _, _ := strings.Cut(e.Text(), ".")
+	return sentence
+}
+
+func (s *session) message(role engine.Role, what string, sentences int) engine.Message {
+	filler := strings.Repeat(" The parcel left the depot on time and arrived whole.", sentences)
+	return engine.NewMessage(role, fmt.Sprintf("%s %d on %s.%s", what, s.turns, s.topic, filler))
+}
+
+func (s *session) say(role engine.Role, what string, sentences int) engine.Entry {
+	return newEntry(s.message(role, what, sentences))
+}
+
+// nextTurn makes a turn with one step of tool calls. No two entries say the same.
 func (s *session) nextTurn() []engine.Entry {
 	s.turns++
-	say := func(role engine.Role, what string, sentences int) engine.Message {
-		filler := strings.Repeat(" The parcel left the depot on time and arrived whole.", sentences)
-		return engine.NewMessage(role, fmt.Sprintf("%s %d on %s.%s", what, s.turns, s.topic, filler))
-	}
-	calls := say(engine.RoleAssistant, "Looking up order", 0)
+	question, answer := s.say(engine.RoleUser, "Question", 4), s.say(engine.RoleAssistant, "Answer", 8)
+	return slices.Concat([]engine.Entry{question}, s.nextStep(), []engine.Entry{answer})
+}
+
+// nextStep makes two parallel tool calls, and their results.
+func (s *session) nextStep() []engine.Entry {
+	calls := s.message(engine.RoleAssistant, "Looking up order", 0)
 	var results []engine.Entry
-	for i, sentences := range []int{20, 8} {
+	for i, record := range []struct {
+		what      string
+		sentences int
+	}{{"Record of order", 20}, {"Receipt of order", 8}} {
 		id := fmt.Sprintf("call_%d_%d", s.turns, i)
 		calls.Content = append(calls.Content, engine.Block{
 			Type: engine.BlockToolCall, ID: id, Name: tool, Arguments: engine.JSON(fmt.Sprintf(`{"order":%d}`, s.turns)),
 		})
-		result := say(engine.RoleToolResult, "Record of order", sentences)
+		result := s.message(engine.RoleToolResult, record.what, record.sentences)
 		result.ToolCallID, result.ToolName = id, tool
 		results = append(results, newEntry(result))
 	}
-	return []engine.Entry{
-		newEntry(say(engine.RoleUser, "Question", 4)), newEntry(calls), results[0], results[1],
-		newEntry(say(engine.RoleAssistant, "Answer", 8)),
-	}
+	return append([]engine.Entry{newEntry(calls)}, results...)
 }

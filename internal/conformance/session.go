@@ -23,6 +23,8 @@ type session struct {
 	// topic is in each entry that is made from now on.
 	topic string
 	turns int
+	// open holds the finished part of the open turn, for an engine that shapes that.
+	open []engine.Entry
 	// met says that the engine has had its chance to bootstrap.
 	met bool
 
@@ -52,6 +54,11 @@ func (s *session) serve(ctx context.Context, turn []engine.Entry, commit func(co
 	if _, err := s.assemble(ctx, turnBudget, turn[0].Text()); err != nil && !errors.Is(err, engine.ErrFence) {
 		return err
 	}
+	return s.finish(ctx, turn, commit)
+}
+
+// finish accepts a turn, and makes the calls that follow that.
+func (s *session) finish(ctx context.Context, turn []engine.Entry, commit func(context.Context, engine.CommitTurnParams) error) error {
 	admission, terminal := s.log.accept(turn)
 	if err := s.ingest(ctx, turn); err != nil {
 		return err
@@ -87,12 +94,22 @@ func (s *session) assemble(ctx context.Context, budget int, prompt string) (engi
 	if err := s.meet(ctx); err != nil {
 		return engine.AssembleResult{}, err
 	}
-	params := engine.AssembleParams{Call: s.described(budget), TokenBudget: budget, AvailableTools: []string{tool}, Model: model}
+	params := engine.AssembleParams{
+		Call: s.described(budget), TokenBudget: budget, WorkingTokens: budget, OpenTurnMessageCount: len(s.open),
+		AvailableTools: []string{tool}, Model: model,
+	}
+	for _, own := range s.client.Info().Tools {
+		params.AvailableTools = append(params.AvailableTools, own.Name)
+	}
 	if s.accepts(engine.ParamPrompt) {
 		params.Prompt = prompt
 	}
 	req := s.request(protocol.Assemble, params)
 	req.Context = s.log.context()
+	if len(s.open) > 0 { // a list with an id of its own, since the turn may never join the context
+		req.Context.ID += "+" + s.open[0].ID
+		req.Context.Entries = append(req.Context.Entries, s.open...)
+	}
 	return send[engine.AssembleResult](ctx, s, req)
 }
 
