@@ -738,17 +738,18 @@ paths:
       operationId: listEngines
       tags: [plugins]
       summary: List the context engines
-      description: Only an admin gets `quarantine`, `quarantinedElsewhere` and `note`.
+      description: States are for the caller's tenant. Only an admin gets `quarantine`, `quarantinedElsewhere`, `quarantinedForOthers` and `note`.
       responses:
         "200": {$ref: "#/components/responses/Plugins"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/engines/{id}/release:
-    parameters: [{$ref: "#/components/parameters/PluginID"}]
+    parameters: [{$ref: "#/components/parameters/PluginID"}, {$ref: "#/components/parameters/Tenant"}]
     post:
       operationId: releaseEngine
       tags: [plugins]
       security: [{token: [admin]}, {}]
-      summary: End a quarantine, on every gateway
+      summary: End an engine's quarantines, on every gateway
+      description: In a named tenant, it ends only those that hold for that one.
       responses:
         "200": {$ref: "#/components/responses/Plugin"}
         default: {$ref: "#/components/responses/Error"}
@@ -1631,6 +1632,7 @@ components:
         workers: {type: integer}
         quarantine: {$ref: "#/components/schemas/Quarantine"}
         quarantinedElsewhere: {type: object, description: By the other gateway's name., additionalProperties: {$ref: "#/components/schemas/Quarantine"}}
+        quarantinedForOthers: {type: array, description: Those that hold for other tenants., items: {$ref: "#/components/schemas/Quarantine"}}
         note: {type: string, description: Anything else that keeps it from serving.}
         ownsCompaction: {type: boolean}
         transcriptSemantics: {type: object}
@@ -1642,6 +1644,8 @@ components:
       required: [engine, operation, cause, since]
       properties:
         engine: {type: string}
+        tenant: {type: string, description: "The only one that it holds for, which is empty for the default one. Absent if it holds for all."}
+        node: {type: string, description: "In `quarantinedForOthers`, the gateway's name if that is another."}
         operation: {type: string}
         cause: {type: string}
         since: {$ref: "#/components/schemas/Time"}

@@ -61,7 +61,7 @@ type answer struct {
 	isError bool
 }
 
-// callTool fails only for what a host would hold against the engine, or could not show the model.
+// callTool takes an error for an answer, as a host does, but not a panic: that tells the model nothing.
 func (s *session) callTool(ctx context.Context, c toolCall) (answer, error) {
 	req := s.request(protocol.CallTool, engine.CallToolParams{
 		Call: s.described(turnBudget), ToolCallID: c.id, Name: c.name, Arguments: c.arguments, TokenBudget: toolBudget,
@@ -72,7 +72,7 @@ func (s *session) callTool(ctx context.Context, c toolCall) (answer, error) {
 		return answer{own.Message, true}, nil
 	}
 	if err != nil {
-		return answer{}, fmt.Errorf("%s broke the contract: %w", c, err)
+		return answer{}, fmt.Errorf("%s gave no answer: %w", c, err)
 	}
 	for _, b := range result.Content {
 		if b.Type != engine.BlockText && b.Type != engine.BlockImage {

@@ -230,7 +230,7 @@ func TestBrokenEnginesAreToldWhatIsWrong(t *testing.T) {
 			}
 			f.shows(func(p engine.AssembleParams) []engine.Entry { return append(f.store(p.SessionID), p.Messages...) })
 		}},
-		{"bad arguments", `"skip":-1.*broke the contract: callTool failed: panic`, func(f *fake) {
+		{"bad arguments", `"skip":-1.*gave no answer: callTool failed: panic`, func(f *fake) {
 			f.callTool = func(p engine.CallToolParams) (engine.CallToolResult, error) {
 				skip, _ := strconv.Atoi(string(p.Arguments.Get("skip")))
 				return find(p, p.Messages[skip:])
