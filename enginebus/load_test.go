@@ -55,7 +55,7 @@ func TestThousandsOfSlowCallsDoNotHoldUpABuiltInEngine(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it makes thousands of calls")
 	}
-	r := newRig(t)
+	r := newBusAlone(t).withHost(bus.HostConfig{})
 	assert.NoError(t, r.ask(r.holdCalls(8200, 1), bus.Request{Params: engine.CompactParams{}}).err)
 }
 
@@ -63,7 +63,7 @@ func TestLargeSlowCallsTakeABoundedPartOfTheQueue(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it sends 40 MB")
 	}
-	r := newRig(t)
+	r := newBusAlone(t).withHost(bus.HostConfig{})
 	r.holdCalls(160, 250_000)
 	js, err := jetstream.New(r.conn)
 	require.NoError(t, err)

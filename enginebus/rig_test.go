@@ -39,6 +39,11 @@ type rig struct {
 // newBus returns a rig that has no host yet. The host logs in as the first user.
 func newBus(t *testing.T, users ...testnats.User) *rig {
 	t.Parallel()
+	return newBusAlone(t, users...)
+}
+
+// newBusAlone is for a test whose load would make others miss their deadlines.
+func newBusAlone(t *testing.T, users ...testnats.User) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	r := &rig{t: t, ctx: ctx, server: testnats.Listen(t, users...)}
