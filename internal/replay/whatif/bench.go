@@ -83,7 +83,7 @@ func (b *bench) stop() {
 }
 
 // Memory implements [handlers.Engines].
-func (b *bench) Memory(context.Context) *bus.Client {
+func (b *bench) Memory(context.Context, string) *bus.Client {
 	b.note("the engine searched memory, which is empty in a rerun")
 	return nil
 }
