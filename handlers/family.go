@@ -43,9 +43,10 @@ func (p *Pipeline) ParentKey(ctx context.Context, child *projections.Head) (stri
 	subject := child.Origin.Parent(child.Tenant)
 	parent, err := p.Head(subject)
 	if err == nil && parent.Subject == "" { // the projections may be a moment behind
-		if err = p.CatchUp(ctx); err == nil {
+		err = p.Seek(ctx, func() (found bool, err error) {
 			parent, err = p.Head(subject)
-		}
+			return parent.Subject != "", err
+		})
 	}
 	if err != nil || parent.Tenant != child.Tenant {
 		return "", err

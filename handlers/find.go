@@ -25,9 +25,10 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request) (turn.Request, er
 	// The reply that the request goes on from may be newer than the projections. So may be the
 	// step that has overtaken a request which was found before.
 	if err == nil && (head == nil && len(clues.Tips) > 0 || req.Found != nil) {
-		if err = p.CatchUp(ctx); err == nil {
+		err = p.Seek(ctx, func() (found bool, err error) {
 			head, err = p.byTips(clues)
-		}
+			return head != nil, err
+		})
 	}
 	if err == nil && head == nil {
 		head, err = p.byLikeness(ctx, req, clues)

@@ -53,6 +53,10 @@ func onBothJournals(t *testing.T, test func(*testing.T, *cluster)) {
 }
 
 func onJetStream(t *testing.T) sessions.Journal {
+	return followedOnJetStream(t, func(log *store.Log) sessions.FollowedLog { return log })
+}
+
+func followedOnJetStream(t *testing.T, followed func(*store.Log) sessions.FollowedLog) sessions.Journal {
 	js, err := jetstream.New(testnats.Connect(t))
 	require.NoError(t, err)
 	log, err := store.Open(t.Context(), js, store.Config{})
@@ -62,7 +66,7 @@ func onJetStream(t *testing.T) sessions.Journal {
 	ctx, stop := context.WithCancel(context.Background())
 	var following sync.WaitGroup
 	following.Go(func() {
-		sessions.Follower{Log: log, Views: views, Deleted: func(context.Context, string) {}, Logger: quiet}.Run(ctx)
+		sessions.Follower{Log: followed(log), Views: views, Deleted: func(context.Context, string) {}, Logger: quiet}.Run(ctx)
 	})
 	t.Cleanup(func() {
 		stop()

@@ -12,11 +12,17 @@ import (
 
 // HasReply reports whether a session of the tenant has a reply with that id.
 func (p *Pipeline) HasReply(ctx context.Context, tenant, id string) (bool, error) {
-	if err := p.CatchUp(ctx); err != nil {
-		return false, err
-	}
-	heads, err := p.Marked(turn.NameMark(tenant, id))
+	heads, err := p.withReply(ctx, tenant, id)
 	return len(heads) > 0, err
+}
+
+// withReply returns the sessions that have a reply, which may be newer than the projections.
+func (p *Pipeline) withReply(ctx context.Context, tenant, id string) (heads []projections.Head, _ error) {
+	err := p.Seek(ctx, func() (found bool, err error) {
+		heads, err = p.Marked(turn.NameMark(tenant, id))
+		return len(heads) > 0, err
+	})
+	return heads, err
 }
 
 // references is what has been found of the replies that a request names.
@@ -68,13 +74,14 @@ func (p *Pipeline) findReplies(ctx context.Context, found *references) error {
 		if _, known := found.replies[id]; known || len(tried) >= maxCandidates {
 			continue
 		}
-		if !caughtUp { // the reply may be newer than the projections
-			if err := p.CatchUp(ctx); err != nil {
-				return err
-			}
-			caughtUp = true
+		var heads []projections.Head
+		var err error
+		if caughtUp {
+			heads, err = p.Marked(turn.NameMark(name.Tenant, id))
+		} else {
+			heads, err = p.withReply(ctx, name.Tenant, id)
+			caughtUp = len(heads) == 0 // a search that finds nothing has waited for every write
 		}
-		heads, err := p.Marked(turn.NameMark(name.Tenant, id))
 		if err != nil {
 			return err
 		}

@@ -57,7 +57,7 @@ var _ engine.Runtime = (*runtime)(nil)
 func (s *session) lend(e serving, h sessions.Guard) *runtime {
 	rt := &runtime{session: s, engine: e, guard: h, fence: unfenced}
 	s.Read(func(state *projections.Session) {
-		rt.tenant, rt.key, rt.model = state.Tenant, state.Key, s.Memo.HostModel
+		rt.tenant, rt.key, rt.model = tenantOf(&state.Head), state.Key, s.Memo.HostModel
 		if prompt := state.TurnPrompt(state.Version); prompt != nil {
 			rt.model = prompt.Plan.Model
 		}

@@ -14,7 +14,8 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
-// A tail past either bound is flushed before anything more is applied.
+// A tail past either bound is flushed before anything more is applied. Large bodies are
+// counted apart, so that only another large frame waits for them to be written.
 const (
 	maxTailRecords = 8192
 	maxTailBytes   = 32 << 20
@@ -26,9 +27,11 @@ type batch struct {
 	// marked holds the subjects that have been given each mark.
 	marked map[string][]string
 	// expected holds each subject's record from [DB.Expect]. One that never comes goes with the batch.
-	expected       map[string]events.Record
-	seq            uint64
-	records, bytes int
+	expected map[string]events.Record
+	// seq is the checkpoint after the batch, and furthest is as in [position].
+	seq, furthest uint64
+	// bytes counts the records without their large bodies, and bodyBytes those.
+	records, bytes, bodyBytes int
 }
 
 func newBatch() *batch {
@@ -68,18 +71,18 @@ func (db *DB) Expect(r events.Record) {
 	db.open.expected[r.Subject] = r
 }
 
-// Apply adds the log's next record. An error of which [IsStopped] is true concerns
+// Apply adds the log's next record, or a subject's first held one. An error of which [IsStopped] is true concerns
 // that record's session alone, and the record counts as applied. After any other
 // error it does not. A record that a rebuild has applied already is ignored.
 func (db *DB) Apply(r events.Record) error {
-	db.applyMu.Lock()
-	defer db.applyMu.Unlock()
-	if r.Seq <= db.Applied() {
+	db.applyMu.RLock()
+	defer db.applyMu.RUnlock()
+	if r.Seq <= db.AppliedOf(r.Subject) {
 		return nil
 	}
 	db.mu.RLock()
-	full := db.open.records >= maxTailRecords || db.open.bytes >= maxTailBytes
-	folded := db.open.expected[r.Subject]
+	full := db.open.records >= maxTailRecords || db.open.bytes >= maxTailBytes || len(r.Body) > 0 && db.open.bodyBytes >= maxTailBytes
+	folded, seenBefore := db.open.expected[r.Subject], r.Seq <= db.at.furthest
 	db.mu.RUnlock()
 	if folded.Subject == "" || !bytes.Equal(folded.Data, r.Data) || !bytes.Equal(folded.Body, r.Body) {
 		folded = r
@@ -93,6 +96,10 @@ func (db *DB) Apply(r events.Record) error {
 	head, err := db.Head(r.Subject)
 	if err != nil {
 		return err
+	}
+	if seenBefore && r.Seq <= head.Seq { // before a crash, it had passed a held record
+		db.add(r, nil)
+		return nil
 	}
 	next := change{receipts: map[string]Receipt{}}
 	var readErr error
@@ -120,7 +127,7 @@ func (db *DB) Apply(r events.Record) error {
 	if damage != nil {
 		next = change{head: head, receipts: map[string]Receipt{}}
 	}
-	db.add(r.Subject, r.Seq, len(r.Data)+len(r.Body), next)
+	db.add(r, &next)
 	return damage
 }
 
@@ -143,38 +150,30 @@ func receiptUpdate(before *Head, frame events.Frame, e events.Event) (string, Re
 	return "", Receipt{}
 }
 
-func (db *DB) add(subject string, seq uint64, size int, next change) {
+// add counts a record as applied, with the change that it makes, if any.
+func (db *DB) add(r events.Record, next *change) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	if c := db.open.sessions[subject]; c != nil && !next.wiped {
+	if next != nil {
+		db.open.add(r.Subject, next)
+		db.open.bytes += len(r.Data)
+		db.open.bodyBytes += len(r.Body)
+	}
+	db.at.release(r.Subject, r.Seq)
+	db.advance(r.Seq)
+}
+
+func (b *batch) add(subject string, next *change) {
+	if c := b.sessions[subject]; c != nil && !next.wiped {
 		c.head, c.records, c.created = next.head, append(c.records, next.records...), c.created || next.created
 		c.trail = append(c.trail, next.trail...)
 		maps.Copy(c.receipts, next.receipts)
 	} else {
-		db.open.sessions[subject] = &next
+		b.sessions[subject] = next
 	}
 	for _, mark := range slices.Concat(next.head.Tips, next.trail) {
-		db.open.marked[mark] = append(db.open.marked[mark], subject)
+		b.marked[mark] = append(b.marked[mark], subject)
 	}
-	db.open.bytes += size
-	db.advance(seq)
-}
-
-// Skip counts the log as applied up to seq, whose record is no session's.
-func (db *DB) Skip(seq uint64) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if seq > db.applied {
-		db.advance(seq)
-	}
-}
-
-// advance moves the checkpoint. The caller holds mu.
-func (db *DB) advance(seq uint64) {
-	db.open.seq, db.applied = seq, seq
-	db.open.records++
-	close(db.advanced)
-	db.advanced = make(chan struct{})
 }
 
 // Flush writes all that has been applied to the file, with its checkpoint in the
@@ -221,7 +220,7 @@ func (b *batch) write(tx *bolt.Tx) error {
 			return err
 		}
 	}
-	return put(tx, metaBucket, checkpointKey, encodeNumber(b.seq))
+	return errors.Join(put(tx, metaBucket, checkpointKey, encodeNumber(b.seq)), put(tx, metaBucket, furthestKey, encodeNumber(b.furthest)))
 }
 
 func (c *change) write(tx *bolt.Tx, subject []byte) error {
@@ -235,8 +234,12 @@ func (c *change) write(tx *bolt.Tx, subject []byte) error {
 	}
 	errs = append(errs, c.writeMarks(tx, subject))
 	putJSON(headsBucket, subject, c.head)
+	receipts := make(map[string]Receipt, len(c.receipts))
 	for key, receipt := range c.receipts {
-		putJSON(receiptsBucket, receiptKey(string(subject), key), receipt)
+		receipts[string(receiptKey(string(subject), key))] = receipt
+	}
+	for _, key := range slices.Sorted(maps.Keys(receipts)) {
+		putJSON(receiptsBucket, []byte(key), receipts[key])
 	}
 	first := c.head.Version - uint64(len(c.records)) + 1
 	for i, r := range c.records {

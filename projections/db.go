@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -37,6 +36,7 @@ var (
 
 	sourceKey     = []byte("source")
 	checkpointKey = []byte("checkpoint")
+	furthestKey   = []byte("furthest")
 	finishedKey   = []byte("finished")
 )
 
@@ -44,7 +44,7 @@ var (
 // which every read sees at once, and flushed many to a transaction, so no turn
 // waits for the file.
 //
-// One goroutine calls [DB.Apply]. Everything else is safe for concurrent use.
+// One goroutine gives it the log's records, and others may apply those that it has held. Everything else is safe for concurrent use.
 type DB struct {
 	path, source string
 	// ahead says that the file was opened past the end of the log.
@@ -54,16 +54,18 @@ type DB struct {
 	// erased says that the file's free pages hold nothing of a deleted session, and shrunk
 	// that none has been deleted since the file was made.
 	erased, shrunk atomic.Bool
-	// Each of these lets one of its kind run at a time. The locks are taken in the
-	// order in which they are declared.
-	rebuildMu, applyMu, flushMu sync.Mutex
+	// The locks are taken in the order in which they are declared. One rebuild and one flush
+	// run at a time. applyMu is read-locked while a record is applied, for a rebuild to wait on.
+	rebuildMu sync.Mutex
+	applyMu   sync.RWMutex
+	flushMu   sync.Mutex
 
 	mu sync.RWMutex
 	// flushing is the batch being written, or one whose write failed. open is
 	// the one after it.
 	flushing, open *batch
-	applied        uint64
-	// advanced is closed, and replaced, whenever applied grows.
+	at             position
+	// advanced is closed, and replaced, whenever that changes.
 	advanced chan struct{}
 
 	// fileMu is read-locked while file is in use, since a rebuild replaces it.
@@ -150,8 +152,8 @@ func (db *DB) resume(tx *bolt.Tx, end uint64) error {
 	if err := checkAtOpen(tx); err != nil {
 		return err
 	}
-	db.applied = number(tx, checkpointKey)
-	db.end, db.ahead = end, db.applied > end
+	db.at = storedPosition(tx)
+	db.end, db.ahead = end, db.at.furthest > end
 	return nil
 }
 
@@ -159,27 +161,3 @@ func (db *DB) resume(tx *bolt.Tx, end uint64) error {
 func (db *DB) Close() error { return errors.Join(db.Flush(), db.file.Close()) }
 
 func (db *DB) inMemory() bool { return db.path == "" }
-
-// Applied returns the sequence of the last record applied.
-func (db *DB) Applied() uint64 {
-	db.mu.RLock()
-	defer db.mu.RUnlock()
-	return db.applied
-}
-
-// Await returns once the record at seq has been applied.
-func (db *DB) Await(ctx context.Context, seq uint64) error {
-	for {
-		db.mu.RLock()
-		applied, advanced := db.applied, db.advanced
-		db.mu.RUnlock()
-		if applied >= seq {
-			return nil
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			return fmt.Errorf("the projections are at record %d of %d: %w", applied, seq, context.Cause(ctx))
-		}
-	}
-}

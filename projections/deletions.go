@@ -13,11 +13,15 @@ type Tombstone struct {
 	Seq     uint64
 }
 
-// Unfinished returns the first tombstones that [DB.Finish] has not been told of.
+// Unfinished returns the first tombstones that [DB.Finish] has not been told of. It stops at
+// the checkpoint, since an earlier tombstone than those beyond it may still be held.
 func (db *DB) Unfinished(limit int) (tombstones []Tombstone, err error) {
 	err = db.view(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket(deletionsBucket).Cursor()
 		for key, value := cursor.First(); key != nil && len(tombstones) < limit; key, value = cursor.Next() {
+			if binary.BigEndian.Uint64(key) > number(tx, checkpointKey) {
+				break
+			}
 			subject, _ := unseal(key, value)
 			tombstones = append(tombstones, Tombstone{string(subject), binary.BigEndian.Uint64(key)})
 		}

@@ -175,7 +175,7 @@ func (db *DB) Shrink(ctx context.Context, fill func(fresh *DB) error) error {
 			return err
 		}
 		return fresh.view(func(tx *bolt.Tx) error {
-			fresh.applied = number(tx, checkpointKey)
+			fresh.at = storedPosition(tx)
 			return nil
 		})
 	})

@@ -58,10 +58,11 @@ func (c *change) writeMarks(tx *bolt.Tx, subject []byte) error {
 	for _, tip := range old.Tips {
 		errs = append(errs, remove(tx, marksBucket, append([]byte(tip), subject...)))
 	}
-	for _, mark := range slices.Concat(c.head.Tips, c.trail) {
+	trail := slices.Sorted(slices.Values(c.trail))
+	for _, mark := range slices.Concat(c.head.Tips, trail) {
 		errs = append(errs, put(tx, marksBucket, append([]byte(mark), subject...), nil))
 	}
-	for _, mark := range c.trail {
+	for _, mark := range trail {
 		errs = append(errs, put(tx, trailsBucket, []byte(string(subject)+mark), nil))
 	}
 	return errors.Join(errs...)

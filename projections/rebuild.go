@@ -10,6 +10,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/work"
 )
 
@@ -63,7 +64,7 @@ func (db *DB) replace(fill, begin func(fresh *DB) error) error {
 	db.applyMu.Lock()
 	defer db.applyMu.Unlock()
 	// These may have followed a replica that is a moment ahead of its leader.
-	for start := time.Now(); fresh.Applied() < db.Applied(); {
+	for start := time.Now(); fresh.Applied() < db.position().furthest; {
 		if time.Since(start) > maxCatchUp {
 			return errors.New("the projections are ahead of the log: restart the gateway")
 		}
@@ -115,7 +116,8 @@ func (db *DB) exchange(fresh *DB) error {
 	db.broken.Store(false)
 	db.erased.Store(false)
 	db.shrunk.Store(true)
-	db.advance(fresh.applied)
+	db.at = position{furthest: fresh.at.furthest}
+	db.advance(fresh.at.seen)
 	return nil
 }
 
@@ -128,7 +130,7 @@ func (db *DB) passOnLosses(fresh *DB) error {
 		if err == nil && old.Seq <= reached && old.Frames() > head.Frames() {
 			head.Subject, head.ID, head.Key, head.Tenant = old.Subject, old.ID, old.Key, old.Tenant
 			head.lose(old.Frames())
-			fresh.add(old.Subject, reached, 0, change{head: head, receipts: map[string]Receipt{}})
+			fresh.add(events.Record{Subject: old.Subject, Seq: reached}, &change{head: head, receipts: map[string]Receipt{}})
 		}
 		return err
 	})
@@ -169,7 +171,7 @@ func (db *DB) Rewind(end uint64) error {
 	defer db.rebuildMu.Unlock()
 	db.applyMu.Lock()
 	defer db.applyMu.Unlock()
-	if err := db.Flush(); err != nil || db.Applied() <= end {
+	if err := db.Flush(); err != nil || db.position().furthest <= end {
 		return err
 	}
 	db.flushMu.Lock()
@@ -178,7 +180,7 @@ func (db *DB) Rewind(end uint64) error {
 	defer db.mu.Unlock()
 	err := db.update(func(tx *bolt.Tx) error { return rewind(tx, end) })
 	if err == nil {
-		db.applied = end
+		db.at = position{seen: min(db.at.seen, end), furthest: end}
 	}
 	return err
 }
@@ -194,9 +196,10 @@ func rewind(tx *bolt.Tx, end uint64) error {
 		}
 		return err
 	})
-	if lost.seq = end; err != nil {
+	if err != nil {
 		return err
 	}
+	lost.seq, lost.furthest = min(end, number(tx, checkpointKey)), end
 	return errors.Join(lost.write(tx), put(tx, metaBucket, finishedKey, encodeNumber(min(end, number(tx, finishedKey)))))
 }
 

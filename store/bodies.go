@@ -64,6 +64,30 @@ func (l *Log) putBody(ctx context.Context, r events.Record) error {
 // and can go with it. The frame's hash covers the body's.
 func bodyName(r events.Record) string { return r.Subject + "/" + events.Hash(r.Data) }
 
+// Body is a record's large body, not yet read. One that is gone is empty.
+type Body interface {
+	Size(context.Context) (int64, error)
+	Read(context.Context) ([]byte, error)
+}
+
+type storedBody struct {
+	log  *Log
+	name string
+}
+
+func (b storedBody) Read(ctx context.Context) ([]byte, error) { return b.log.body(ctx, b.name) }
+
+func (b storedBody) Size(ctx context.Context) (int64, error) {
+	info, err := b.log.bodies.GetInfo(ctx, b.name)
+	switch {
+	case errors.Is(err, jetstream.ErrObjectNotFound):
+		return 0, nil
+	case err != nil:
+		return 0, fmt.Errorf("read a large body: %w", err)
+	}
+	return int64(info.Size), nil
+}
+
 // body returns nil for a body that is gone or damaged. Decoding its record then
 // fails, which stops that session and no other.
 func (l *Log) body(ctx context.Context, name string) ([]byte, error) {

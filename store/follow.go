@@ -35,10 +35,22 @@ type stored struct {
 // Follow calls apply for each record after sequence after, in order, and then
 // for each new one. It returns the first error, which is the context's once that
 // ends.
+func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record) error) error {
+	return l.FollowLazily(ctx, after, func(r events.Record, body Body) (err error) {
+		if body != nil {
+			if r.Body, err = body.Read(ctx); err != nil {
+				return err
+			}
+		}
+		return apply(r)
+	})
+}
+
+// FollowLazily is [Log.Follow] that leaves a record's large body unread. Body is nil if it has none.
 //
 // Records come from a consumer. In a cluster that lives on one node, and takes many
 // seconds to replace when that dies, so meanwhile they are read one by one.
-func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record) error) error {
+func (l *Log) FollowLazily(ctx context.Context, after uint64, apply func(events.Record, Body) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var position atomic.Uint64
@@ -68,11 +80,7 @@ func (l *Log) Follow(ctx context.Context, after uint64, apply func(events.Record
 			return fmt.Errorf("follow the log: %w", ctx.Err())
 		}
 		if next.Seq > position.Load() {
-			record, err := l.withBody(ctx, next)
-			if err == nil {
-				err = apply(record)
-			}
-			if err != nil {
+			if err := apply(next.Record, l.bodyOf(next)); err != nil {
 				return err
 			}
 			position.Store(next.Seq)
@@ -146,6 +154,13 @@ func (l *Log) poll(ctx context.Context, after uint64) stored {
 		return stored{}
 	}
 	return stored{events.Record{Subject: msg.Subject, Seq: msg.Sequence, Data: msg.Data}, msg.Header}
+}
+
+func (l *Log) bodyOf(s stored) Body {
+	if name := s.header.Get(bodyHeader); name != "" {
+		return storedBody{l, name}
+	}
+	return nil
 }
 
 func (l *Log) withBody(ctx context.Context, s stored) (record events.Record, err error) {

@@ -22,9 +22,16 @@ const (
 	repairEvery = time.Second
 )
 
+// FollowedLog is what a follower needs of a [store.Log].
+type FollowedLog interface {
+	FollowLazily(ctx context.Context, after uint64, apply func(events.Record, store.Body) error) error
+	State(context.Context) (store.StreamState, error)
+	Note(context.Context) (store.Note, error)
+}
+
 // Follower keeps one shard's projections up to date with its stream.
 type Follower struct {
-	Log   *store.Log
+	Log   FollowedLog
 	Views *projections.DB
 	// Rebuild makes the projections again from the log.
 	Rebuild func(context.Context) error
@@ -47,19 +54,18 @@ func (f Follower) Run(ctx context.Context) {
 			}
 			settled = true
 		}
-		return f.Log.Follow(ctx, f.Views.Applied(), func(r events.Record) error {
-			if store.IsNote(r) {
-				return f.outlastRestore(ctx, r.Seq)
-			}
-			f.forgetIfDeleted(ctx, r)
-			err := f.Views.Apply(r)
-			if projections.IsStopped(err) {
-				f.Logger.Error("a session is stopped", "subject", r.Subject, "error", err)
-				return nil
-			}
-			return err
-		})
+		return f.follow(ctx)
 	})
+}
+
+func (f Follower) apply(ctx context.Context, r events.Record) error {
+	f.forgetIfDeleted(ctx, r)
+	err := f.Views.Apply(r)
+	if projections.IsStopped(err) {
+		f.Logger.Error("a session is stopped", "subject", r.Subject, "error", err)
+		return nil
+	}
+	return err
 }
 
 // forgetIfDeleted comes before a record is applied, while the session's id is still known.
@@ -68,7 +74,7 @@ func (f Follower) forgetIfDeleted(ctx context.Context, r events.Record) {
 		return
 	}
 	frame, err := r.Decode()
-	if head, _ := f.Views.Head(r.Subject); err == nil && frame.IsTombstone() && head.Exists() {
+	if head, _ := f.Views.Head(r.Subject); err == nil && frame.IsTombstone() && head.Exists() && head.Seq < r.Seq {
 		f.Deleted(ctx, head.ID)
 	}
 }

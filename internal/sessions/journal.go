@@ -45,12 +45,35 @@ func (j Journal) Head(subject string) (projections.Head, error) {
 
 // CatchUp returns once the projections have every acknowledged write.
 func (j Journal) CatchUp(ctx context.Context) error {
-	for _, sh := range j {
-		if err := sh.catchUp(ctx, events.AllSubjects); err != nil {
-			return err
+	return j.Seek(ctx, func() (bool, error) { return false, nil })
+}
+
+// Seek calls look, which searches the projections, once they have every acknowledged write but those
+// behind a large frame. Only if that finds nothing does it wait for these too, and call look again.
+func (j Journal) Seek(ctx context.Context, look func() (found bool, _ error)) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	ends, whole := make([]uint64, len(j)), true
+	for i, sh := range j {
+		var err error
+		if ends[i], err = sh.Log.SubjectEnd(ctx, events.AllSubjects); err == nil {
+			err = sh.Views.AwaitUnheld(ctx, ends[i])
+		}
+		if err != nil {
+			return Unavailable(err)
+		}
+		whole = whole && sh.Views.Applied() >= ends[i]
+	}
+	if found, err := look(); found || whole || err != nil {
+		return err
+	}
+	for i, sh := range j {
+		if err := sh.Views.Await(ctx, ends[i]); err != nil {
+			return Unavailable(err)
 		}
 	}
-	return nil
+	_, err := look()
+	return err
 }
 
 // Marked returns the sessions that have had a mark of [events.Marks].
@@ -98,13 +121,13 @@ func (j Journal) loader(ctx context.Context) projections.Loader {
 	}
 }
 
-// catchUp returns once the projections have every acknowledged write to the subjects that match.
-func (sh Shard) catchUp(ctx context.Context, subjects string) error {
+// catchUp returns once the projections have every acknowledged write to the subject.
+func (sh Shard) catchUp(ctx context.Context, subject string) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	end, err := sh.Log.SubjectEnd(ctx, subjects)
+	end, err := sh.Log.SubjectEnd(ctx, subject)
 	if err == nil {
-		err = sh.Views.Await(ctx, end)
+		err = sh.Views.AwaitOf(ctx, subject, end)
 	}
 	return Unavailable(err)
 }
@@ -112,12 +135,14 @@ func (sh Shard) catchUp(ctx context.Context, subjects string) error {
 // await returns once a session's head, as the projections have it, is as wanted.
 func (sh Shard) await(ctx context.Context, subject string, wanted func(*projections.Head) bool) error {
 	for {
-		applied := sh.Views.Applied()
+		advanced := sh.Views.Advanced()
 		if head, err := sh.Views.Head(subject); err != nil || wanted(&head) {
 			return Unavailable(err)
 		}
-		if err := sh.Views.Await(ctx, applied+1); err != nil {
-			return err
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (st *Store) wholeHead(ctx context.Context, name turn.Name) (head projection
 		return nil
 	})
 	if err == nil { // the session in memory can be ahead of the projections
-		err = Unavailable(st.shard(head.Subject).Views.Await(ctx, head.Seq))
+		err = Unavailable(st.shard(head.Subject).Views.AwaitOf(ctx, head.Subject, head.Seq))
 	}
 	return head, err
 }

@@ -133,7 +133,7 @@ func (s *Session) approach(ctx context.Context) error {
 	if !s.Current || s.state.Damage != "" {
 		return s.sync(ctx)
 	}
-	if s.shard.Views.Applied() <= s.state.Seq {
+	if s.shard.Views.AppliedOf(s.Subject) <= s.state.Seq {
 		return nil
 	}
 	if head, err := s.shard.Views.Head(s.Subject); err != nil || head.Seq <= s.state.Seq {
@@ -168,7 +168,7 @@ func (s *Session) sync(ctx context.Context) error {
 // load applies what the projections have, once they have the record at end.
 func (s *Session) load(ctx context.Context, end uint64) error {
 	views := s.shard.Views
-	if err := views.Await(ctx, end); err != nil {
+	if err := views.AwaitOf(ctx, s.Subject, end); err != nil {
 		return err
 	}
 	head, err := views.Head(s.Subject)
@@ -211,7 +211,7 @@ func (s *Session) Receipt(ctx context.Context, key string) (receipt projections.
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	if err = s.shard.Views.Await(ctx, s.state.Seq); err == nil {
+	if err = s.shard.Views.AwaitOf(ctx, s.Subject, s.state.Seq); err == nil {
 		receipt, err = s.shard.Views.Receipt(s.Subject, key)
 	}
 	return receipt, Unavailable(err)

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -39,6 +40,9 @@ func (env Env) lastNotices(s *projections.Session) []events.Notice {
 				notices = append(notices, env.notice(engineID, methodSessionDeleted, engine.Call{SessionID: id}))
 			}
 		}
+	}
+	for i := range notices {
+		notices[i].Tenant = cmp.Or(notices[i].Tenant, s.Tenant)
 	}
 	return notices
 }

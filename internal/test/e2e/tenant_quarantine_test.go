@@ -61,6 +61,17 @@ func TestQ1_AFailedCallQuarantinesOnlyForItsTenant(t *testing.T) {
 	assert.Equal(t, "rec", servedBy(b.Session("s").Say("hi")))
 }
 
+func TestQ1_AFailedCallAboutADeletedSessionIsStillItsTenants(t *testing.T) {
+	t.Parallel()
+	e := newRecorder()
+	e.on("onSessionDeleted", failing)
+	g := serve(t, e)
+	sessionOf(g, "a", "s").Say("hi")
+	g.Do(http.MethodDelete, "/api/v1/sessions/s", nil, "X-Tenant", "a").OK()
+	g.Eventually("it is quarantined", func() bool { return logHas(g, "a plugin is quarantined") })
+	assert.Equal(t, `["ready",["a"]]`, status(g, "rec").Get("[state,quarantinedForOthers.#.tenant]").Raw)
+}
+
 func TestQ1_AWorkerThatIsGoneIsGoneForEveryTenant(t *testing.T) {
 	t.Parallel()
 	g, e, assembling := start(t, tn.Options{}), newRecorder(), newLatch()
