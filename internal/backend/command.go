@@ -15,6 +15,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/backend/process"
+	"github.com/turnpipe/turnpipe/internal/share"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/text"
 )
@@ -43,15 +44,15 @@ type Command struct {
 	cfg     CommandConfig
 	env     []string
 	secrets secrets
-	// places holds a token for each running process.
-	places chan struct{}
+	// places has one for each process that may run.
+	places *share.Queue
 }
 
 var secretVariable = regexp.MustCompile(`(?i)KEY|TOKEN|SECRET|PASSWORD`)
 
 // NewCommand starts nothing.
 func NewCommand(name string, cfg CommandConfig) *Command {
-	c := &Command{name: name, cfg: cfg, env: append(process.Environ(), cfg.Env...), places: make(chan struct{}, cfg.MaxProcesses)}
+	c := &Command{name: name, cfg: cfg, env: append(process.Environ(), cfg.Env...), places: share.NewQueue(int64(cfg.MaxProcesses))}
 	var values []string
 	for _, variable := range c.env {
 		if name, value, _ := strings.Cut(variable, "="); secretVariable.MatchString(name) && len(value) >= minSecretBytes {
@@ -92,16 +93,15 @@ func (*Command) Close() {}
 func (c *Command) Complete(caller context.Context, req wire.Call) (wire.Reply, error) {
 	ctx, cancel := context.WithTimeout(caller, c.cfg.Timeout)
 	defer cancel()
-	select {
-	case c.places <- struct{}{}:
-		defer func() { <-c.places }()
-	case <-ctx.Done():
+	leave, err := c.places.Enter(ctx, req.Tenant, 1)
+	if err != nil {
 		return wire.Reply{}, c.timedOut(caller, fmt.Sprintf("had its limit of %d processes running (max-processes) for", c.cfg.MaxProcesses))
 	}
+	defer leave()
 	out := wire.NewOutlet(req, nil)
 	reply := text.NewReply(gjson.GetBytes(req.Body, "model").Str, c.cfg.MaxOutputBytes, out)
 	var stderr tail
-	err := c.run(ctx, gjson.GetBytes(req.Body, "prompt").Str, reply, &stderr)
+	err = c.run(ctx, gjson.GetBytes(req.Body, "prompt").Str, reply, &stderr)
 	switch {
 	case out.Err != nil:
 		return wire.Reply{}, out.Err

@@ -20,7 +20,7 @@ import (
 // JSON or as a stream. The error is ctx's, Relay's own, or an [*wire.Failure]. Events
 // may have been relayed before it.
 func (c *Client) Complete(ctx context.Context, call wire.Call) (wire.Reply, error) {
-	leave, err := c.queue.enter(ctx, len(call.Body), c.idleTimeout)
+	leave, err := c.queue.enter(ctx, call, c.idleTimeout)
 	if err != nil {
 		return wire.Reply{}, c.publish(err, nil)
 	}
@@ -53,7 +53,11 @@ func (c *Client) exchange(ctx context.Context, body []byte, out *wire.Outlet) (w
 	case err != nil:
 		err = c.publish(err, resp.Header)
 		if failure, failed := errors.AsType[*wire.Failure](err); failed {
+			disbelieve(failure, body)
 			noticeRefusedPart(failure, out.Body)
+			if failure.Cause == wire.CauseCacheFull {
+				c.queue.narrow()
+			}
 			failure.API, failure.InStream = string(c.api), resp.StatusCode == http.StatusOK
 		}
 		return wire.Reply{}, err
@@ -133,9 +137,6 @@ func (c *Client) publish(err error, header http.Header) error {
 		noticeForgotten(e)
 	}
 	e.Original, _ = engine.ParseJSON([]byte(c.redact(string(e.Original)))) // absent if a secret was no string
-	if e.Cause == wire.CauseCacheFull {
-		c.queue.narrow()
-	}
 	takeWait(e, header, time.Now())
 	e.RequestID = c.requestID(header)
 	for _, field := range []*string{&e.Message, &e.Type, &e.Code, &e.Param, &e.RetryAfter} {

@@ -2,14 +2,11 @@ package backend
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
 const (
-	// cutWindowLasts bounds the harm of a window that was inferred, and may be too small.
-	cutWindowLasts = time.Hour
 	// smallestUsualWindow is the least that Ollama has had as its default.
 	smallestUsualWindow = 2048
 	// windowUnit divides nearly every window, and few other counts.
@@ -20,28 +17,14 @@ const (
 // whole messages, and so read far less than it could. The most that it has read is surely safe.
 type cutWindow struct {
 	mostRead int
-	tokens   int
-	until    time.Time
-}
-
-// window is 0 if there is none.
-func (c cutWindow) window(now time.Time) int {
-	if now.Before(c.until) {
-		return c.tokens
-	}
-	return 0
+	window   fact[int]
 }
 
 // noteRead takes the size of a prompt as the model has reported it.
 func (r *Router) noteRead(model string, tokens int) {
-	if known, _ := r.learned.Peek(model); tokens <= known.cut.mostRead {
-		return
+	if tokens > r.lessons.of(r.tenant, model).cut.mostRead {
+		r.lessons.change(r.tenant, model, func(known *learned) { known.cut.mostRead = max(known.cut.mostRead, tokens) })
 	}
-	r.learning.Lock()
-	defer r.learning.Unlock()
-	known, _ := r.learned.Get(model)
-	known.cut.mostRead = max(known.cut.mostRead, tokens)
-	r.learned.Add(model, known)
 }
 
 // learnFromCut infers a window from a prompt that was cut, and has the server asked again.
@@ -62,9 +45,9 @@ func (r *Router) learnFromCut(model string, m turn.Model, lesson turn.Lesson, cu
 	if isExact || cut.mostRead >= sent { // then the server has less room than it had
 		cut.mostRead = read
 	}
-	cut.tokens = max(cut.mostRead, read)
+	window := max(cut.mostRead, read)
 	if !isExact {
-		cut.tokens = max(cut.tokens, min(smallestUsualWindow, sent/2))
+		window = max(window, min(smallestUsualWindow, sent/2))
 	}
-	cut.until = time.Now().Add(cutWindowLasts)
+	cut.window.set(window, r.discoveries.now())
 }

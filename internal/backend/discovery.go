@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,11 +27,11 @@ const (
 	maxModelNameBytes = 512
 )
 
-// subject is what a server is asked about. Each client's key has its own answers, so
-// that one which is refused costs the others nothing.
+// subject is what a server is asked about. A question with a client's key and headers has its own
+// answers, so that one which is refused costs the others nothing. Any other has nothing of a client's.
 type subject struct {
-	backend, model string
-	key            [sha256.Size]byte
+	backend, model, tenant string
+	key                    [sha256.Size]byte
 }
 
 // discoveries holds what servers have told, and runs the questions. A question outlives the
@@ -69,21 +70,22 @@ type discovery struct {
 func (r *Router) Close() { r.discoveries.close() }
 
 // subjectOf returns a nil client for a model that has no server to ask.
-func subjectOf(b Backend, model string, target turn.Target) (*Client, subject) {
+func (r *Router) subjectOf(b Backend, model string, target turn.Target) (*Client, subject) {
 	s := subject{backend: target.Backend, model: cmp.Or(target.Name, model)}
 	client, overHTTP := b.(*Client)
 	if !overHTTP || client.isOffline() || s.model == "" || len(s.model) > maxModelNameBytes {
 		return nil, s
 	}
-	if client.clientKey && client.caller != nil {
-		s.key = sha256.Sum256([]byte(client.caller.key()))
+	if !client.clientKey || client.caller == nil {
+		return client.as(nil), s
 	}
+	s.tenant, s.key = r.tenant, sha256.Sum256([]byte(client.caller.key()))
 	return client, s
 }
 
 // discoveryOf returns nil for a model that has not been asked about.
 func (r *Router) discoveryOf(b Backend, model string, target turn.Target) *discovery {
-	_, s := subjectOf(b, model, target)
+	_, s := r.subjectOf(b, model, target)
 	d, _ := r.discoveries.known.Get(s)
 	return d
 }
@@ -105,13 +107,13 @@ func (r *Router) told(b Backend, model string, target turn.Target) told {
 // no answer to go by, and makes no request while the last one is fresh.
 func (r *Router) Discover(ctx context.Context, model string) {
 	limits, err := r.Routes().route(model)
-	client, s := subjectOf(r.backend(r.chooseAPI(model, limits.Target)), model, limits.Target)
+	client, s := r.subjectOf(r.backend(r.chooseAPI(model, limits.Target)), model, limits.Target)
 	if err != nil || client == nil || r.Routes().NoDiscovery {
 		return
 	}
 	d, known := r.discoveries.known.Get(s)
 	if !known {
-		d = &discovery{}
+		d, s.model = &discovery{}, strings.Clone(s.model) // the name may be part of a large request
 		if first, raced, _ := r.discoveries.known.PeekOrAdd(s, d); raced {
 			d = first
 		}
@@ -138,7 +140,7 @@ func (r *Router) ask(client *Client, model string, s subject, d *discovery) {
 	case limits != before:
 		logger.Info("the server has told the model's limits", "window", limits.window, "cap", limits.maxOutput)
 		if before.window > 0 && limits.window != before.window {
-			r.forgetWindow(model)
+			r.lessons.forgetWindow(model)
 		}
 	}
 	d.end(limits, err, r.discoveries.now())

@@ -213,7 +213,6 @@ func TestWhatACutTeaches(t *testing.T) {
 		r.noteRead("m", cmp.Or(tc.readBefore, tc.read))
 		r.Learn("m", turn.Lesson{TruncatedTo: tc.read, TruncatedFrom: tc.of})
 		assert.Equal(t, tc.want, discovered(t, r, "m").window, tc.name)
-		known, _ := r.learned.Get("m")
-		assert.Zero(t, known.cut.window(time.Now().Add(cutWindowLasts)), tc.name)
+		assert.Zero(t, r.lessons.of("", "m").cut.window.at(time.Now().Add(lessonLasts)), tc.name)
 	}
 }

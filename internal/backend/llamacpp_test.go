@@ -20,7 +20,7 @@ func TestCallsToSlotsThatShareAWindowAreAdmittedBySize(t *testing.T) {
 		r.Discover(t.Context(), "m")
 		admitted := 0
 		for range 4 {
-			if _, err := r.Upstream.queue.enter(t.Context(), tc.bodyBytes, time.Millisecond); err == nil {
+			if _, err := r.Upstream.queue.enter(t.Context(), wire.Call{Body: make([]byte, tc.bodyBytes)}, time.Millisecond); err == nil {
 				admitted++
 			}
 		}

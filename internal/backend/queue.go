@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/turnpipe/turnpipe/internal/share"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
@@ -25,15 +24,15 @@ const (
 // queue admits the calls to one server: all at once, unless they share a cache. A server whose cache
 // overfills fails every call in flight, even a stream that has begun and so cannot be sent again.
 type queue struct {
-	places      *semaphore.Weighted
+	places      *share.Queue
 	narrowUntil atomic.Pointer[time.Time]
 	// sharedTokens is the size of that cache, or 0 if none is known.
 	sharedTokens atomic.Int64
 }
 
-func newQueue() *queue { return &queue{places: semaphore.NewWeighted(allPlaces)} }
+func newQueue() *queue { return &queue{places: share.NewQueue(allPlaces)} }
 
-// narrow makes the next calls go alone, in the order that they come.
+// narrow makes the next calls go alone.
 func (q *queue) narrow() {
 	until := time.Now().Add(narrowFor)
 	q.narrowUntil.Store(&until)
@@ -53,15 +52,10 @@ func (q *queue) placesFor(bodyBytes int) int64 {
 }
 
 // enter waits for a call's turn. The error is ctx's, or a [*wire.Failure] after the timeout.
-func (q *queue) enter(ctx context.Context, bodyBytes int, timeout time.Duration) (leave func(), _ error) {
-	places := q.placesFor(bodyBytes)
-	leave = func() { q.places.Release(places) }
-	if q.places.TryAcquire(places) {
-		return leave, nil
-	}
+func (q *queue) enter(ctx context.Context, call wire.Call, timeout time.Duration) (leave func(), _ error) {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if q.places.Acquire(bounded, places) == nil {
+	if leave, err := q.places.Enter(bounded, call.Tenant, q.placesFor(len(call.Body))); err == nil {
 		return leave, nil
 	}
 	failure := wire.Failf(wire.KindUnreachable, "the upstream's calls share its cache, and those before this one took over %s", timeout)

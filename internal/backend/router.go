@@ -4,26 +4,24 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync"
 	"sync/atomic"
-	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/usage"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
-
-// maxLearnedModels bounds the models whose real limits are remembered.
-const maxLearnedModels = 1024
 
 // Router sends each call to its model's backend. It is safe for concurrent use.
 type Router struct {
 	*backends
 	// caller is set in a router of [Router.For].
 	caller *Caller
+	// tenant and meter are set in a router of [Router.ForTenant].
+	tenant string
+	meter  *usage.Meter
 }
 
 // backends is what all requests share of a router.
@@ -32,11 +30,9 @@ type backends struct {
 	Upstream *Client
 	Named    map[string]Backend
 
-	routes atomic.Pointer[Routes]
-	logger *slog.Logger
-	// learned is kept until the process ends, and changed under learning.
-	learned     *lru.Cache[string, learned]
-	learning    sync.Mutex
+	routes      atomic.Pointer[Routes]
+	logger      *slog.Logger
+	lessons     *lessons
 	truncations prometheus.Counter
 	discoveries *discoveries
 }
@@ -46,8 +42,7 @@ func NewRouter(routes Routes, metrics prometheus.Registerer, logger *slog.Logger
 	r := &Router{backends: &backends{logger: logger, truncations: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Namespace: "pipeline", Name: "truncated_prompts_total", Help: "Prompts that a server seems to have cut without saying so.",
 	})}}
-	r.learned, _ = lru.New[string, learned](maxLearnedModels) // fails only for a size below 1
-	r.discoveries = newDiscoveries()
+	r.lessons, r.discoveries = newLessons(), newDiscoveries()
 	r.SetRoutes(routes)
 	return r
 }
@@ -59,7 +54,11 @@ func (r *Router) SetRoutes(routes Routes) { r.routes.Store(&routes) }
 func (r *Router) Routes() *Routes { return r.routes.Load() }
 
 // For returns the router for one request, and for the calls that it leads to.
-func (r *Router) For(caller *Caller) *Router { return &Router{r.backends, caller} }
+func (r *Router) For(caller *Caller) *Router {
+	copied := *r
+	copied.caller = caller
+	return &copied
+}
 
 func (r *Router) backend(target turn.Target) Backend {
 	found := cmp.Or(r.Named[target.Backend], Backend(r.Upstream))
@@ -96,21 +95,21 @@ func (r *Router) Describe(name string) turn.Model {
 	if m.IsProgram && m.Summary.Model == "" && len(m.Summary.Fallbacks) == 0 {
 		m.Threshold.Off = true // there is nothing to summarise with
 	}
-	seen, _ := r.learned.Get(name)
+	seen, now := r.lessons.of(r.tenant, name), r.discoveries.now()
 	told := r.told(b, name, limits.Target)
-	window := lowest(told.window, lowest(seen.window, seen.cut.window(time.Now())))
+	window := lowest(told.window, lowest(seen.window.at(now), seen.cut.window.at(now)))
 	if m.Guessed && window > 0 {
 		m.Window, m.Guessed = window, false
 	}
-	m.Window, m.MaxOutput = lowest(m.Window, window), lowest(m.MaxOutput, lowest(told.maxOutput, seen.maxOutput))
-	m.NeedsOutputCap, m.Refused = seen.needsOutputCap, seen.refused
+	m.Window, m.MaxOutput = lowest(m.Window, window), lowest(m.MaxOutput, lowest(told.maxOutput, seen.maxOutput.at(now)))
+	m.NeedsOutputCap, m.Refused = seen.needsOutputCap.at(now), seen.refused.at(now)
 	return m
 }
 
 // Complete calls a model. A reply that cannot be stored is the provider's failure.
 func (r *Router) Complete(ctx context.Context, target turn.Target, call wire.Call) (wire.Reply, error) {
 	b := r.backend(target)
-	reply, err := b.Complete(ctx, call)
+	reply, err := r.completeCounted(ctx, b, call)
 	if d := r.discoveryOf(b, call.Model, target); d != nil {
 		d.noteCall(err)
 	}
