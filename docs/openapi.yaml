@@ -1039,6 +1039,25 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Job", description: "Progress, and then `Rebuilt` or an error."}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/usage:
+    get:
+      operationId: showOwnUsage
+      tags: [operations]
+      summary: Show the tenant's calls and tokens, by model
+      parameters: [{$ref: "#/components/parameters/Since"}, {$ref: "#/components/parameters/Until"}]
+      responses:
+        "200": {description: The usage., content: {application/json: {schema: {$ref: "#/components/schemas/UsageReport"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/admin/usage:
+    get:
+      operationId: showAllUsage
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: Show every tenant's calls and tokens, by model
+      parameters: [{$ref: "#/components/parameters/Since"}, {$ref: "#/components/parameters/Until"}]
+      responses:
+        "200": {description: The usage., content: {application/json: {schema: {$ref: "#/components/schemas/UsageReport"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/nodes:
     get:
       operationId: listNodes
@@ -1150,6 +1169,8 @@ components:
     PromptID: {name: id, in: path, required: true, description: A model call's id., schema: {type: string}}
     SubagentID: {name: id, in: path, required: true, description: The child's session id., schema: {type: string}}
     PluginID: {name: id, in: path, required: true, schema: {type: string}}
+    Since: {name: since, in: query, description: "The first day to count, in UTC.", schema: {type: string, format: date}}
+    Until: {name: until, in: query, description: The last day to count., schema: {type: string, format: date}}
     Cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     Limit: {name: limit, in: query, description: "More than 5,000 counts as 5,000. A page also ends at about 4 MiB.", schema: {type: integer, minimum: 1, default: 500}}
     Format: {name: format, in: query, description: Gives OpenAI's chat shape., schema: {type: string, enum: [openai]}}
@@ -1719,6 +1740,23 @@ components:
         sessions: {type: integer}
         records: {type: integer}
         accepted: {type: integer}
+    UsageReport:
+      type: object
+      required: [data, gateways]
+      properties:
+        data:
+          type: array
+          items:
+            type: object
+            required: [tenant, model, calls, inputTokens, outputTokens, estimatedCalls]
+            properties:
+              tenant: {type: string}
+              model: {type: string}
+              calls: {type: integer}
+              inputTokens: {type: integer, description: With what the provider read from its cache.}
+              outputTokens: {type: integer}
+              estimatedCalls: {type: integer, description: "Those whose provider reported no usage, so that their tokens are an estimate."}
+        gateways: {type: array, items: {type: string}, description: Those that answered. The calls of any other are not counted.}
     Nodes:
       type: object
       required: [deployment, nodes]

@@ -44,9 +44,9 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 		return Assembly{Served: e.served()}, err
 	}
 	if params.TokenBudget == 0 {
-		p.cfg.Models.Discover(ctx, params.Model)
+		v.models.Discover(ctx, params.Model)
 	}
-	params.TokenBudget = cmp.Or(params.TokenBudget, p.cfg.Models.Describe(params.Model).PromptLimit(0))
+	params.TokenBudget = cmp.Or(params.TokenBudget, v.models.Describe(params.Model).PromptLimit(0))
 	var result engine.AssembleResult
 	err = p.withFallback(&e, func() (err error) {
 		if err = v.catchUp(ctx, e); err == nil {

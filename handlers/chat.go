@@ -49,7 +49,7 @@ const maxDetours = 256
 // history. The answer describes a failure too, as far as the request got.
 func (p *Pipeline) Chat(ctx context.Context, req turn.Request, client Client) (*Answer, error) {
 	a := &Answer{}
-	client.Models = cmp.Or(client.Models, p.cfg.Models)
+	client.Models = cmp.Or(client.Models, p.cfg.Models(req.Name.Tenant))
 	if req.Chat.Referrer != nil {
 		var err error
 		if req, err = p.resolve(ctx, req); err != nil {

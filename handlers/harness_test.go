@@ -149,7 +149,7 @@ func (c *cluster) startWith(views *projections.DB) *host {
 	h := &host{cluster: c, log: c.journal[0].Log, answerers: map[string]peers.Answerer{}}
 	h.Pipeline = handlers.New(context.Background(), handlers.Config{
 		World: c.world(fmt.Sprint("host", len(c.hosts))), Journal: sessions.Journal{{Log: hostLog{h.log, h}, Views: views}},
-		Peers: hostPeers{h}, Models: hostModels{h}, Logger: quiet,
+		Peers: hostPeers{h}, Models: func(string) handlers.Models { return hostModels{h} }, Logger: quiet,
 		Engines: &registry.Fixed{Engine: bus.Direct(c.engine), Legacy: bus.Direct(legacy.Engine{})},
 		Settings: handlers.Settings{
 			MaxWaiting: 64, CacheBytes: 1 << 20, CallTimeout: time.Minute, MaintainTimeout: time.Minute, CompactTimeout: time.Minute,

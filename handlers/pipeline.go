@@ -53,7 +53,8 @@ type Engines interface {
 type Config struct {
 	World   sessions.World
 	Journal sessions.Journal
-	Models  Models
+	// Models returns the models as a tenant has them.
+	Models  func(tenant string) Models
 	Engines Engines
 	Logger  *slog.Logger
 	Settings
@@ -128,6 +129,7 @@ type session struct {
 
 // caller is what a request lends to the model calls that it leads to.
 type caller struct {
+	// models is nil where there is no request, until [session.lend] has found the session's tenant.
 	models Models
 	// streams says that they are to be streamed too. The backends of agents' subscriptions take nothing else.
 	streams bool
@@ -139,7 +141,7 @@ func callerOf(models Models, req *wire.Request) caller {
 
 // open returns the subject's session, which the caller must close.
 func (p *Pipeline) open(subject string) *session {
-	return &session{p.Open(subject), p, caller{models: p.cfg.Models}}
+	return &session{Session: p.Open(subject), p: p}
 }
 
 // keep opens the session again, for work that outlasts the request.

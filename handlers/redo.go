@@ -22,7 +22,7 @@ func (p *Pipeline) Redo(ctx context.Context, name turn.Name, recorded turn.Recor
 		return err
 	}
 	run := &stepRun{visit: v, engine: &e, req: turn.Request{Chat: recorded.Chat}, answer: &Answer{}}
-	run.model = p.cfg.Models.Describe(recorded.Chat.Model)
+	run.model = v.models.Describe(recorded.Chat.Model)
 	v.Read(func(state *projections.Session) {
 		run.step = turn.RedoStep(state, p.Env, recorded, run.model.Limits, e.forStep())
 		run.claim = sessions.Claim(state.ID, state.Epoch)

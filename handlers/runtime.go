@@ -62,6 +62,9 @@ func (s *session) lend(e serving, h sessions.Guard) *runtime {
 			rt.model = prompt.Plan.Model
 		}
 	})
+	if s.models == nil {
+		rt.session = &session{s.Session, s.p, caller{models: s.p.cfg.Models(rt.tenant)}}
+	}
 	return rt
 }
 

@@ -36,7 +36,7 @@ func (p *Pipeline) overdue(head *projections.Head) turn.Overdue {
 func (c *chores) Due(head *projections.Head) bool { return c.p.overdue(head).Due(head) }
 
 func (c *chores) Finish(open *sessions.Session) (backOff bool) {
-	s, ctx := &session{open, c.p, caller{models: c.p.cfg.Models}}, c.p.Context()
+	s, ctx := &session{Session: open, p: c.p}, c.p.Context()
 	err := s.endOverdue(ctx)
 	if err == nil {
 		err = errors.Join(s.deliverPending(ctx), s.SaveNotes(ctx))

@@ -35,6 +35,7 @@ func (p *Pipeline) enter(ctx context.Context, name turn.Name) (*visit, error) {
 // join takes a place among the session's requests. The caller must leave.
 func (p *Pipeline) join(name turn.Name) (*visit, error) {
 	v := &visit{session: p.open(name.Subject()), name: name}
+	v.models = p.cfg.Models(name.Tenant)
 	if err := v.Join(p.settings().MaxWaiting); err != nil {
 		v.Close()
 		return nil, err

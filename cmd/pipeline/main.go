@@ -24,7 +24,7 @@ func newRoot() *cobra.Command {
 	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
 		runCommand(), serveCommand(), serveRunsCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
 		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), benchCommand(),
-		statusCommand(), doctorCommand(), nodesCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
+		statusCommand(), usageCommand(), doctorCommand(), nodesCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), workerCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	addCompletions(root)

@@ -37,6 +37,11 @@ const CountPath = "messages/count_tokens"
 // Path is where the upstream's models are called.
 func (c *Client) Path() string { return c.dialect.path }
 
+// RunsModel reports whether a path of [Client.Forward] is one at which tokens are used.
+func RunsModel(path string) bool {
+	return path != modelsPath && path != CountPath && path != "responses/input_tokens"
+}
+
 func isInferenceRoute(path string) bool { return slices.Contains(InferenceRoutes, path) }
 
 // HasInferenceRoutes reports whether the upstream can have any of [InferenceRoutes].

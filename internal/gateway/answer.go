@@ -38,8 +38,14 @@ type responder struct {
 func (g *Gateway) answer(w http.ResponseWriter, r *http.Request, req *wire.Request, ask func(handlers.Client) (*handlers.Answer, error)) error {
 	out := &responder{req: req, interval: g.limits.Load().KeepAlive, stream: eventStream{w: w}, header: http.Header{}}
 	client := handlers.Client{Models: g.modelsAs(r, req.API, req.Model, out.addHeaders)}
+	client.Calling = func(a *handlers.Answer) {
+		loadOf(r).awaitModel()
+		if req.Stream {
+			out.addHeaders(answerHeaders(a))
+		}
+	}
 	if req.Stream {
-		client.Relay, client.Calling = out.relay, func(a *handlers.Answer) { out.addHeaders(answerHeaders(a)) }
+		client.Relay = out.relay
 		out.mu.Lock()
 		out.timer = time.AfterFunc(out.interval, out.keepAlive)
 		out.mu.Unlock()

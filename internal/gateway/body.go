@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,11 +25,26 @@ const (
 	writeTimeout = time.Minute
 )
 
-// trustedLength is the most that is allocated for a body before it has come.
-const trustedLength = 1 << 20
+const (
+	// firstBufferBytes is the most that is allocated for a body before any of it has come.
+	firstBufferBytes = 32 << 10
+	// maxWindowBytes is the most that HTTP allows zstd.
+	maxWindowBytes = 8 << 20
+)
 
-// readBody is [Gateway.readBytes] for a body of JSON.
+// readBody is [Gateway.readJSON] for a body that will be parsed. It holds the memory for that.
 func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := g.readJSON(w, r)
+	if err != nil {
+		return body, err
+	}
+	var s scale
+	s.add(body)
+	return body, g.holdWeight(r, &s, g.limits.Load().RequestBytes, "max-request-bytes")
+}
+
+// readJSON is [Gateway.readBytes] for a body of JSON.
+func (g *Gateway) readJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := g.readBytes(w, r)
 	if limit := g.limits.Load().JSONDepth; err == nil && wire.Depth(body) > limit {
 		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", limit)
@@ -52,23 +68,10 @@ func (g *Gateway) readBytes(w http.ResponseWriter, r *http.Request) ([]byte, err
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout)) // a writer without deadlines is a test's
-	var source io.Reader = http.MaxBytesReader(w, r.Body, int64(g.limits.Load().RequestBytes))
-	if encoding == "zstd" { // as Codex sends to a subscription's backend
-		const maxWindowBytes = 8 << 20 // the most that HTTP allows
-		// Its options are constants.
-		unpacked, _ := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindowBytes))
-		defer unpacked.Close()
-		source = http.MaxBytesReader(w, io.NopCloser(unpacked), int64(g.limits.Load().RequestBytes))
+	body, err := g.readAll(w, r, r.Body, r.ContentLength)
+	if err == nil && encoding == "zstd" { // as Codex sends to a subscription's backend
+		body, err = g.unpack(w, r, body)
 	}
-	if r.ContentLength < 0 || encoding == "zstd" {
-		source = meteredReader{source, g, r}
-	} else if err := g.holdBytes(r, int(r.ContentLength)); err != nil {
-		return nil, err
-	}
-	var buffer bytes.Buffer
-	buffer.Grow(min(int(r.ContentLength), trustedLength) + bytes.MinRead)
-	_, err := buffer.ReadFrom(source)
-	body := buffer.Bytes()
 	if full, refused := errors.AsType[*apiError](err); refused {
 		return nil, full
 	}
@@ -80,6 +83,40 @@ func (g *Gateway) readBytes(w http.ResponseWriter, r *http.Request) ([]byte, err
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	return body, nil
+}
+
+// readAll reads up to the limit on a request, and counts what it has read. The length is -1 if none was declared.
+func (g *Gateway) readAll(w http.ResponseWriter, r *http.Request, from io.Reader, length int64) ([]byte, error) {
+	limit := int64(g.limits.Load().RequestBytes)
+	from = meteredReader{http.MaxBytesReader(w, io.NopCloser(from), limit), g, r}
+	if length < 0 {
+		length = limit
+	}
+	var body []byte
+	for {
+		if len(body) == cap(body) { // the byte after the length shows where the body ends
+			body = slices.Grow(body, min(max(3*len(body), firstBufferBytes), max(int(length)-len(body), 0)+1))
+		}
+		n, err := from.Read(body[len(body):cap(body)])
+		body = body[:len(body)+n]
+		if err == io.EOF { //nolint:errorlint // a wrapped one means that the body was cut short
+			return body, nil
+		}
+		if err != nil {
+			return body, err
+		}
+	}
+}
+
+// unpack takes a body that has all come, so that a slow upload holds no decoder.
+func (g *Gateway) unpack(w http.ResponseWriter, r *http.Request, packed []byte) ([]byte, error) {
+	if err := g.holdMemory(r, len(packed)*memoryPerHeldByte+maxWindowBytes); err != nil {
+		return nil, err
+	}
+	// Its options are constants.
+	unpacked, _ := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindowBytes))
+	defer unpacked.Close()
+	return g.readAll(w, r, unpacked, -1)
 }
 
 func parseObject(body []byte) (engine.JSON, error) {

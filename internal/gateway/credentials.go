@@ -13,10 +13,11 @@ import (
 
 // modelsFor returns the router that serves a request. That of a run was chosen for the request's API.
 func (g *Gateway) modelsFor(r *http.Request, _ wire.API) *backend.Router {
+	router := g.Models
 	if call := runCallOf(r); call != nil {
-		return call.models
+		router = call.models
 	}
-	return g.Models
+	return router.ForTenant(callerOf(r).tenant, g.Usage)
 }
 
 // modelsAs returns the models as one request has them: with its headers and its own credentials,

@@ -85,10 +85,9 @@ func wantsTail(r *http.Request) bool {
 
 // asTail counts follow among the live tails. Its context ends when the client or the gateway goes.
 func (g *Gateway) asTail(r *http.Request, follow func(context.Context) error) error {
-	select {
-	case g.tails <- struct{}{}:
-		defer func() { <-g.tails }()
-	default:
+	place := g.pools.tails.Claim(callerOf(r).tenant)
+	defer place.Release()
+	if place.Raise(r.Context(), 1, maxTails) != nil {
 		return refuse(http.StatusTooManyRequests, "too_many_tails", "", "the gateway already has the limit of %d live tails", maxTails)
 	}
 	ctx, cancel := context.WithCancel(r.Context())

@@ -22,14 +22,17 @@ import (
 	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
+	"github.com/turnpipe/turnpipe/internal/share"
+	"github.com/turnpipe/turnpipe/internal/usage"
 	"github.com/turnpipe/turnpipe/store"
 )
 
 // Limits bound what a client may send.
 type Limits struct {
 	RequestBytes, JSONDepth, Messages, KeyBytes int
-	// Requests and InflightBytes bound all the requests in flight, and their bodies.
-	Requests, InflightBytes int
+	// Requests, InflightBytes and InflightMemory bound all the requests in flight, their bodies, and
+	// the memory that serving those takes. Tenants share each.
+	Requests, InflightBytes, InflightMemory int
 	// ImportBytes bounds an imported file, both as it is sent and as text.
 	ImportBytes int
 	// KeepAlive bounds the silence in a reply's stream.
@@ -40,6 +43,7 @@ type Limits struct {
 type Config struct {
 	Pipeline *handlers.Pipeline
 	Models   *backend.Router
+	Usage    *usage.Meter
 	Engines  *registry.Registry
 	Shards   []archive.Shard
 	Control  *store.Control
@@ -76,16 +80,15 @@ type Gateway struct {
 	limits  atomic.Pointer[Limits]
 	clients atomic.Pointer[[]Client]
 	// checks and searches bound those.
-	checks, searches chan struct{}
-	mux              *http.ServeMux
-	runs             *runTable
-	metrics          *metrics
+	checks   chan struct{}
+	searches *share.Queue
+	mux      *http.ServeMux
+	runs     *runTable
+	metrics  *metrics
 	// grants is nil while no token is needed.
-	grants              atomic.Pointer[[]grant]
-	requests, bodyBytes gauge
-	imports             gauge
-	// tails bounds the live tails, and draining ends them.
-	tails    chan struct{}
+	grants atomic.Pointer[[]grant]
+	pools  pools
+	// draining ends the live tails.
 	draining context.Context
 	drain    context.CancelFunc
 }
@@ -99,8 +102,7 @@ type methods map[string]handler
 // New returns a gateway.
 func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics)}
-	g.tails, g.checks = make(chan struct{}, maxTails), make(chan struct{}, maxChecks)
-	g.searches = make(chan struct{}, maxSearches)
+	g.checks, g.searches = make(chan struct{}, maxChecks), share.NewQueue(maxSearches)
 	g.SetLimits(cfg.Limits)
 	g.SetTokens(cfg.Tokens)
 	g.SetClients(cfg.Clients)
@@ -111,6 +113,7 @@ func New(cfg Config) *Gateway {
 		}
 	}
 	g.answerPeers()
+	g.answerUsage()
 	g.routeRuns()
 	g.routeInspector()
 	g.route("/", noSuchRoute)

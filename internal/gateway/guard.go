@@ -10,13 +10,11 @@ import (
 
 const codeForbidden = "forbidden"
 
-// caller is who a guarded request comes from. Only its handler's goroutine may use it.
+// caller is who a guarded request comes from.
 type caller struct {
 	admin bool
 	// tenant is the one that the request acts in.
 	tenant string
-	// heldBytes is its part of the bytes in flight.
-	heldBytes int
 }
 
 type callerKey struct{}

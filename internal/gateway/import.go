@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -37,10 +38,11 @@ func (g *Gateway) importFile(w http.ResponseWriter, r *http.Request, name turn.N
 	if r.ContentLength > int64(limit) {
 		return tooLarge
 	}
-	if !g.imports.take(1, 0, maxImports) {
-		return refuse(http.StatusServiceUnavailable, "overloaded", "", "the gateway is at its limit of %d imports at once: try again", maxImports)
+	place := g.pools.imports.Claim(name.Tenant)
+	defer place.Release()
+	if err := place.Raise(r.Context(), 1, maxImports); err != nil {
+		return overloaded(err, maxImports, "imports at once")
 	}
-	defer g.imports.give(1)
 
 	body := upload{http.MaxBytesReader(w, r.Body, int64(limit)), http.NewResponseController(w)}
 	metered := &sticky{Reader: meteredReader{body, g, r}}
@@ -68,6 +70,17 @@ func (g *Gateway) importFrom(r *http.Request, name turn.Name, body io.Reader, li
 		return Imported{}, unreadable(err)
 	}
 	defer text.Close()
+	// What was sent may have been compressed, so it is the text that is weighed.
+	weighed := &sticky{Reader: &weighedReader{Reader: text.Reader, gateway: g, request: r}}
+	text.Reader = bufio.NewReaderSize(weighed, textfile.PeekBytes)
+	result, err := g.importText(r, name, text)
+	if full, refused := errors.AsType[*apiError](weighed.err); refused && err != nil {
+		return result, full
+	}
+	return result, err
+}
+
+func (g *Gateway) importText(r *http.Request, name turn.Name, text *textfile.Reader) (Imported, error) {
 	conversation := r.URL.Query().Get("conversation")
 	if logfile.Detect(text) {
 		if conversation != "" {
@@ -78,14 +91,6 @@ func (g *Gateway) importFrom(r *http.Request, name turn.Name, body io.Reader, li
 	file, err := importer.Read(text, importer.Options{Conversation: conversation, MaxDepth: g.limits.Load().JSONDepth})
 	if err != nil {
 		return Imported{}, unreadable(err)
-	}
-	// What was sent may have been compressed, and storing is what takes the memory.
-	size := 0
-	for _, item := range file.Items {
-		size += item.Message.Size() + len(item.Aside)
-	}
-	if err := g.holdBytes(r, max(0, size-callerOf(r).heldBytes)); err != nil {
-		return Imported{}, err
 	}
 	merged, err := g.Pipeline.Import(r.Context(), name, file.Transcript)
 	return describeImport(file, merged), err

@@ -1,67 +1,97 @@
 package gateway
 
 import (
+	"context"
+	"errors"
 	"io"
 	"net/http"
-	"sync"
+	"time"
+
+	"github.com/turnpipe/turnpipe/internal/share"
 )
 
-// gauge counts something that is in flight.
-type gauge struct {
-	mu   sync.Mutex
-	used int
+// pools are what requests take of the gateway, and tenants share.
+type pools struct {
+	requests, bodyBytes, memory, imports, tails share.Pool
 }
 
-// take adds n to the held that the caller has, if the total stays within limit. A caller
-// that is alone may pass the limit, or no retry could ever succeed.
-func (g *gauge) take(n, held, limit int) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	fits := n == 0 || n <= limit-g.used || g.used == held
-	if fits {
-		g.used += n
+// load is what one request holds for its body. Only its handler's goroutine may use it.
+type load struct {
+	bodyBytes, memory *share.Claim
+	// arrived counts its bytes, and weight is the most memory that it has asked for.
+	arrived, weight int
+}
+
+func (l *load) release() {
+	l.bodyBytes.Release()
+	l.memory.Release()
+}
+
+// awaitModel gives back the memory that only the making of a prompt needed.
+func (l *load) awaitModel() { l.memory.Lower(l.weight / waitingDivisor) }
+
+type loadKey struct{}
+
+func loadOf(r *http.Request) *load { return r.Context().Value(loadKey{}).(*load) }
+
+// overloaded words a pool's refusal for the client. Any other error, or none, is returned as it is.
+func overloaded(err error, limit int, what string) error {
+	if !errors.Is(err, share.ErrFull) {
+		return err
 	}
-	return fits
-}
-
-func (g *gauge) give(n int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.used -= n
-}
-
-func overloaded(what string, limit int, setting string) error {
-	return refuse(http.StatusServiceUnavailable, codeOverloaded, "", "the gateway is at its limit of %d %s in flight (%s): try again", limit, what, setting)
+	return refuse(http.StatusServiceUnavailable, codeOverloaded, "", "the gateway is at its limit of %d %s: try again", limit, what)
 }
 
 // bounded refuses a request that the gateway has no room for. Live tails have a bound of their own.
 func (g *Gateway) bounded(h handler) handler {
+	admitted := func(w http.ResponseWriter, r *http.Request) error {
+		tenant, limit := callerOf(r).tenant, g.limits.Load().Requests
+		place := g.pools.requests.Claim(tenant)
+		defer place.Release()
+		if err := place.Raise(r.Context(), 1, limit); err != nil {
+			return overloaded(err, limit, "requests in flight (max-requests)")
+		}
+		l := &load{bodyBytes: g.pools.bodyBytes.Claim(tenant), memory: g.pools.memory.Claim(tenant)}
+		defer l.release()
+		return h(w, r.WithContext(context.WithValue(r.Context(), loadKey{}, l)))
+	}
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if r.Pattern == watchRoute || r.Pattern == eventsRoute && wantsTail(r) {
 			return h(w, r)
 		}
-		if limit := g.limits.Load().Requests; !g.requests.take(1, 0, limit) {
-			return overloaded("requests", limit, "max-requests")
+		err := admitted(w, r)
+		if e, refused := errors.AsType[*apiError](err); refused && (e.code == codeOverloaded || e.code == codeRateLimited) {
+			discardBody(w, r)
 		}
-		defer func() {
-			g.bodyBytes.give(callerOf(r).heldBytes)
-			g.requests.give(1)
-		}()
-		return h(w, r)
+		return err
 	}
+}
+
+// discardBody reads what is left of a refused request, since a client that is cut off while it sends never learns why.
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTimeout)) // a writer without deadlines is a test's
+	_, _ = io.Copy(io.Discard, r.Body)                                              // the refusal is sent in any case
 }
 
 // holdBytes counts n more bytes of a body, until its request ends.
 func (g *Gateway) holdBytes(r *http.Request, n int) error {
-	c, limit := callerOf(r), g.limits.Load().InflightBytes
-	if !g.bodyBytes.take(n, c.heldBytes, limit) {
-		return overloaded("bytes of requests", limit, "max-inflight-bytes")
+	l, limit := loadOf(r), g.limits.Load().InflightBytes
+	l.arrived += n
+	if err := l.bodyBytes.Raise(r.Context(), l.arrived, limit); err != nil {
+		l.release() // at once, so that the requests beside it need not be refused too
+		return overloaded(err, limit, "bytes of requests in flight (max-inflight-bytes)")
 	}
-	c.heldBytes += n
-	return nil
+	return g.holdMemory(r, l.arrived*memoryPerHeldByte)
 }
 
-// meteredReader counts a body of unknown length as it arrives.
+// holdMemory makes room for all that a request will take.
+func (g *Gateway) holdMemory(r *http.Request, weight int) error {
+	l, limit := loadOf(r), g.limits.Load().InflightMemory
+	l.weight = max(l.weight, weight)
+	return overloaded(l.memory.Raise(r.Context(), weight, limit), limit, "bytes of memory for requests in flight (max-inflight-memory)")
+}
+
+// meteredReader counts a body as it arrives. A length that is only declared holds nothing.
 type meteredReader struct {
 	io.Reader
 	gateway *Gateway

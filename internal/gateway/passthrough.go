@@ -40,7 +40,7 @@ func (g *Gateway) passThrough(route string) handler {
 				return err
 			}
 		}
-		return forward(client, w, r, route, req.contentType, req.body)
+		return g.forward(client, w, r, route, req.model, req.contentType, req.body)
 	}
 }
 
@@ -57,7 +57,7 @@ func (g *Gateway) readInference(w http.ResponseWriter, r *http.Request) (*infere
 		return &inference{contentType, body, model, upload.withModel}, err
 	}
 
-	body, err := g.readBody(w, r)
+	body, err := g.readJSON(w, r)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			session + "/prompts/{id}/sources": {"GET": in(g.showSources)},
 			session + "/pins/{id}":            {"PUT": in(g.pin), "DELETE": in(g.pin)},
 			session + "/reset":                {"POST": in(g.reset)},
-			session + "/compact":              {"POST": in(g.compact)},
+			session + "/compact":              {"POST": g.limited(in(g.compact))},
 			session + "/uncompact":            {"POST": in(g.uncompact)},
 			session + "/fork":                 {"POST": in(g.fork)},
 			session + "/export":               {"GET": in(g.export)},
@@ -59,6 +59,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			session + "/subagents/{id}/end":      {"POST": in(g.endSubagent)},
 
 			"/api/v1/engines": {"GET": g.listEngines},
+			"/api/v1/usage":   {"GET": g.showOwnUsage},
 			watchRoute:        {"GET": g.watch},
 		},
 		admins: {
@@ -77,6 +78,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/api/v1/admin/rebuild": {"POST": g.job(g.rebuild)},
 			"/api/v1/admin/status":  {"GET": g.showStatus},
 			"/api/v1/admin/doctor":  {"GET": g.doctor},
+			"/api/v1/admin/usage":   {"GET": g.showAllUsage},
 			"/api/v1/admin/nodes":   {"GET": g.listNodes},
 			removeNodeRoute:         {"POST": g.job(g.removeNode)},
 			runRoute:                {"PUT": g.holdRun, "DELETE": g.closeRun},
@@ -84,14 +86,18 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 		},
 	}
 	for _, base := range bases {
-		routes[clients][base+"/chat/completions"] = methods{"POST": g.chat(chat.API)}
-		routes[clients][base+"/messages"] = methods{"POST": g.chat(anthropic.API)}
+		routes[clients][base+"/chat/completions"] = methods{"POST": g.limited(g.chat(chat.API))}
+		routes[clients][base+"/messages"] = methods{"POST": g.limited(g.chat(anthropic.API))}
 		routes[clients][base+"/"+backend.CountPath] = methods{"POST": g.countTokens}
-		routes[clients][base+"/responses"] = methods{"POST": g.chat(responses.API)}
+		routes[clients][base+"/responses"] = methods{"POST": g.limited(g.chat(responses.API))}
 		routes[clients][base+"/models"] = methods{"GET": g.models}
 		routes[clients][base+"/models/{id...}"] = methods{"GET": g.model}
 		for _, route := range backend.InferenceRoutes {
-			routes[clients][base+"/"+route] = methods{"POST": g.passThrough(route)}
+			pass := g.passThrough(route)
+			if backend.RunsModel(route) {
+				pass = g.limited(pass)
+			}
+			routes[clients][base+"/"+route] = methods{"POST": pass}
 		}
 	}
 	return routes

@@ -150,8 +150,7 @@ func (g *Gateway) holdRun(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer g.runs.remove(id, opened)
-	g.bodyBytes.give(callerOf(r).heldBytes)
-	callerOf(r).heldBytes = 0
+	loadOf(r).release()
 
 	stream := &eventStream{w: w}
 	event, _ := json.Marshal(RunOpened{Temporary: g.Runs.Stop != nil}) // it holds nothing that can fail

@@ -39,12 +39,11 @@ func (g *Gateway) search(w http.ResponseWriter, r *http.Request, name turn.Name)
 	case r.URL.Query().Get("limit") == "":
 		limit = defaultMatches
 	}
-	select {
-	case g.searches <- struct{}{}:
-		defer func() { <-g.searches }()
-	case <-r.Context().Done():
-		return r.Context().Err()
+	leave, err := g.searches.Enter(r.Context(), name.Tenant, 1)
+	if err != nil {
+		return err
 	}
+	defer leave()
 	var entries []engine.Entry
 	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
 		entries = projections.Entries(state.Path)

@@ -62,7 +62,7 @@ func (g *Gateway) passOr(w http.ResponseWriter, r *http.Request, api wire.API, p
 	if cleaned := api.WithoutMadeUp(parsed); name != "" || cleaned != parsed {
 		body = []byte(wire.WithModel(cleaned, cmp.Or(name, model)))
 	}
-	return forward(client, w, r, cmp.Or(path, client.Path()), jsonType, body)
+	return g.forward(client, w, r, cmp.Or(path, client.Path()), model, jsonType, body)
 }
 
 // sharedRoute returns the router for a route that both of OpenAI's APIs have, and the API to call it in.
@@ -78,7 +78,7 @@ func (g *Gateway) models(w http.ResponseWriter, r *http.Request) error {
 	router, api := g.sharedRoute(r, "")
 	if len(router.Routes().Models) == 0 {
 		if client, _, _ := router.Passage(api, ""); client != nil {
-			return forward(client, w, r, "models", "", nil)
+			return g.forward(client, w, r, "models", "", "", nil)
 		}
 	}
 	models, err := router.Models(r.Context())
@@ -103,9 +103,21 @@ func (g *Gateway) model(w http.ResponseWriter, r *http.Request) error {
 	return sendJSON(w, model)
 }
 
-// forward passes a request through.
-func forward(to *backend.Client, w http.ResponseWriter, r *http.Request, path, contentType string, body []byte) error {
-	err := to.Forward(timedWriter{w}, r, path, contentType, body)
+// forward passes a request through, and counts its usage under the model that the client named.
+func (g *Gateway) forward(to *backend.Client, w http.ResponseWriter, r *http.Request, path, model, contentType string, body []byte) error {
+	loadOf(r).memory.Lower(len(body) * memoryPerHeldByte)
+	watched := &watchedResponse{ResponseWriter: timedWriter{w}}
+	defer func() { // a response that breaks off ends in a panic
+		if !watched.succeeded || !backend.RunsModel(path) {
+			return
+		}
+		text := body
+		if contentType != jsonType { // the size of a sound or an image tells nothing of its tokens
+			text = nil
+		}
+		g.Usage.Record(callerOf(r).tenant, model, watched.usage.Count(text))
+	}()
+	err := to.Forward(watched, r, path, contentType, body)
 	if _, unanswered := errors.AsType[*wire.Failure](err); unanswered {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/owner"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/usage"
 )
 
 // Config is everything that an operator can set.
@@ -38,6 +39,7 @@ type Config struct {
 
 	// Tokens are the file's, and leave out Token.
 	Tokens      []gateway.Token
+	Tenants     map[string]usage.Limits
 	TLS, BusTLS tlsFiles
 
 	Cluster  Cluster
@@ -131,6 +133,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(count(&c.Pipeline.MaxWaiting, 64, 0, maxCount), "max-waiting", "most requests that wait for one session")
 	s.Var(count(&c.Limits.Requests, 4096, 1, maxCount), "max-requests", "most requests in flight")
 	s.Var(size(&c.Limits.InflightBytes, 256<<20, maxSize), "max-inflight-bytes", "most bytes of request bodies in flight")
+	s.Var(size(&c.Limits.InflightMemory, 1<<30, maxSize), "max-inflight-memory", "most memory for the requests in flight, as estimated from their bodies")
 	s.Var(duration(&c.Limits.KeepAlive, 10*time.Second), "keep-alive", "longest silence in a stream to a client")
 	s.Var(size(&c.MaxResultBytes, 32<<20, 128<<20), "max-result-bytes", "largest result of an engine")
 	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions")

@@ -128,6 +128,8 @@ func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func
 			return nil
 		case "plugins":
 			return c.readCommands(value)
+		case "tenants":
+			return c.readTenants(value)
 		case "clients":
 			return c.readClients(value)
 		case foldKey(upstreamHeaders):

@@ -28,6 +28,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
+	"github.com/turnpipe/turnpipe/internal/usage"
 	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/store"
 )
@@ -49,6 +50,7 @@ type Node struct {
 	peers    *peers.Peers
 	control  *store.Control
 	metrics  *prometheus.Registry
+	usage    *usage.Meter
 	shards   []archive.Shard
 	pipeline *handlers.Pipeline
 	commands *commands
@@ -144,6 +146,9 @@ func (n *Node) start(ctx context.Context, builtins []registry.Builtin) (err erro
 	if err := n.folder.checkKind(&n.cfg.Cluster); err != nil {
 		return err
 	}
+	if err := n.openUsage(); err != nil {
+		return err
+	}
 	// A single node is ready in a moment, so its first clients just wait in the backlog.
 	serve := sync.OnceValue(func() func() error { return n.serve(listener) })
 	if !n.cfg.Cluster.alone() {
@@ -190,7 +195,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 	}
 	n.peers.Describe(n.describe)
 	n.pipeline = handlers.New(context.WithoutCancel(ctx), handlers.Config{
-		World: sessions.RealWorld(holder), Journal: n.follow(), Peers: n.peers, Engines: n.Engines, Models: n.Models,
+		World: sessions.RealWorld(holder), Journal: n.follow(), Peers: n.peers, Engines: n.Engines, Models: n.modelsOf,
 		Settings: n.cfg.Pipeline, DrainTimeout: n.cfg.ShutdownTimeout, Metrics: metrics, Logger: n.logger, Tracer: n.tracer,
 	})
 	n.onStop(infallibly(func() {

@@ -5,16 +5,20 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
-// ErrFull refuses a tenant that wants more than its share of a pool with no room.
+// longestWait bounds a claim's wait for room, which a slow upload could hold for as long as it liked.
+const longestWait = 30 * time.Second
+
+// ErrFull refuses a tenant that wants more than its share of a pool with no room, or has waited too long.
 var ErrFull = errors.New("there is no room")
 
 // Pool lends out an amount, such as requests or bytes. Its zero value is ready.
 //
 // Any tenant may take what is free, up to the limit. A tenant's share is the limit divided by
-// the number of tenants that hold any. A claim within that share, or a tenant's only one, is never
-// refused: it may take the total to one and a half times the limit, and beyond that it waits.
+// the number of tenants that hold any. A claim within that share, or a tenant's only one, may
+// take the total to one and a half times the limit, and beyond that it waits for room.
 type Pool struct {
 	mu sync.Mutex
 	// held is by tenant, and includes the claims that wait. Total does not.
@@ -98,12 +102,15 @@ func (c *Claim) record(amount int) {
 
 // await returns once total is at most that much. The caller holds mu, which is let go meanwhile.
 func (p *Pool) await(ctx context.Context, most int) error {
-	if p.total > most {
-		p.wake() // for what this claim held before
+	if p.total <= most {
+		return nil
 	}
+	p.wake() // for what this claim held before
+	ctx, cancel := context.WithTimeoutCause(ctx, longestWait, ErrFull)
+	defer cancel()
 	for p.total > most {
 		if ctx.Err() != nil {
-			return ctx.Err()
+			return context.Cause(ctx)
 		}
 		if p.freed == nil {
 			p.freed = make(chan struct{})

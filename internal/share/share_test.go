@@ -67,7 +67,8 @@ func TestAPoolKeepsItsBoundAndEndsEmpty(t *testing.T) {
 					ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(50))*time.Second)
 					c := p.Claim(tenant)
 					for _, most := range []int{10, 150} {
-						if err := c.Raise(ctx, random.IntN(most), limit); tenant != "flood" {
+						began := time.Now()
+						if err := c.Raise(ctx, random.IntN(most), limit); tenant != "flood" && time.Since(began) < longestWait {
 							assert.NotErrorIs(t, err, ErrFull)
 						}
 						p.mu.Lock()
@@ -104,5 +105,14 @@ func TestAQueueServesTenantsInTurn(t *testing.T) {
 		all.Wait()
 		assert.Equal(t, "aababaa", order.String())
 		assert.Empty(t, q.lines)
+	})
+}
+
+func TestAClaimDoesNotWaitForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p Pool
+		require.NoError(t, p.Claim("a").Raise(t.Context(), 1000, 100))
+		require.ErrorIs(t, p.Claim("b").Raise(t.Context(), 1000, 100), ErrFull)
+		assert.NoError(t, p.Claim("b").Raise(t.Context(), 50, 100), "the refused claim holds nothing")
 	})
 }

@@ -72,7 +72,7 @@ func (b *bench) start(ctx context.Context, e *bus.Client, m handlers.Models, sum
 			Pick: func(int) int { return 0 }, Sleep: func(context.Context, time.Duration) error { return nil },
 			Go: func(work func()) { work() }, Later: func(work func()) { b.waiting = append(b.waiting, work) },
 		},
-		Journal: journal, Models: m, Engines: b, Summarise: summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
+		Journal: journal, Models: func(string) handlers.Models { return m }, Engines: b, Summarise: summarise, Settings: settings, Logger: slog.New(slog.DiscardHandler),
 	})
 }
 

@@ -215,6 +215,8 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	api.ok("GET /metrics", nil)
 	api.ok("POST /api/v1/admin/verify?acceptGaps=true", nil)
 	api.ok("POST /api/v1/admin/rebuild", nil)
+	api.ok("GET /api/v1/usage?since=2001-01-01", nil)
+	api.ok("GET /api/v1/admin/usage", nil)
 	api.ok("GET /api/v1/admin/nodes", nil)
 	backup := api.ok("GET /api/v1/admin/backup", nil).Body
 	api.Client = &tn.StartAlone(t, tn.Options{}).Client

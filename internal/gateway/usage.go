@@ -1,0 +1,103 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/turnpipe/turnpipe/internal/sessions/peers"
+	"github.com/turnpipe/turnpipe/internal/usage"
+)
+
+const (
+	askUsage        = "usage"
+	codeRateLimited = "rate_limit_exceeded"
+)
+
+// UsageReport is what tenants have used of each model.
+type UsageReport struct {
+	Data []usage.Row `json:"data"`
+	// Gateways names those whose calls are counted. One that is down or does not answer is not among them.
+	Gateways []string `json:"gateways"`
+}
+
+// limited holds a route that calls a model to its tenant's limits.
+func (g *Gateway) limited(h handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if over := g.Usage.Admit(callerOf(r).tenant); over != nil {
+			return &apiError{
+				status: http.StatusTooManyRequests, kind: "rate_limit_error", code: codeRateLimited, message: over.Error(),
+				retryAfter: strconv.Itoa(int(over.Wait.Seconds())),
+			}
+		}
+		return h(w, r)
+	}
+}
+
+func (g *Gateway) showOwnUsage(w http.ResponseWriter, r *http.Request) error {
+	return g.showUsage(w, r, &callerOf(r).tenant)
+}
+
+func (g *Gateway) showAllUsage(w http.ResponseWriter, r *http.Request) error {
+	return g.showUsage(w, r, nil)
+}
+
+func (g *Gateway) showUsage(w http.ResponseWriter, r *http.Request, tenant *string) error {
+	query := usage.Query{Tenant: tenant, Since: r.URL.Query().Get("since"), Until: r.URL.Query().Get("until")}
+	for _, name := range []string{"since", "until"} {
+		day := r.URL.Query().Get(name)
+		if _, err := time.Parse(time.DateOnly, day); day != "" && err != nil {
+			return invalid(name, "%s must be a day, such as 2026-01-31", name)
+		}
+	}
+	if query.Until != "" && query.Until < query.Since {
+		return invalid("until", "until must not be before since")
+	}
+	return sendJSON(w, g.gatherUsage(r.Context(), query))
+}
+
+// gatherUsage adds up the ledgers of all gateways.
+func (g *Gateway) gatherUsage(ctx context.Context, query usage.Query) UsageReport {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	others := g.Peers.Others()
+	answers, errs := make([][]usage.Row, len(others)), make([]error, len(others))
+	var asking sync.WaitGroup
+	for i, peer := range others {
+		asking.Go(func() { errs[i] = g.Peers.Ask(ctx, peer.Holder, askUsage, query, &answers[i]) })
+	}
+	asking.Wait()
+	rows, counted := g.Usage.Rows(query), []string{g.Peers.Self().Name}
+	for i, peer := range others {
+		if errs[i] == nil {
+			rows, counted = append(rows, answers[i]...), append(counted, peer.Name)
+		}
+	}
+	return UsageReport{usage.Sum(rows), counted}
+}
+
+func (g *Gateway) answerUsage() {
+	peers.Handle(g.Peers, askUsage, func(query usage.Query) ([]usage.Row, error) { return g.Usage.Rows(query), nil })
+}
+
+// watchedResponse finds the usage in a provider's response on its way to the client.
+type watchedResponse struct {
+	http.ResponseWriter
+	succeeded bool
+	usage     usage.Watcher
+}
+
+func (w *watchedResponse) WriteHeader(status int) {
+	w.succeeded = status/100 == 2
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *watchedResponse) Write(piece []byte) (int, error) {
+	_, _ = w.usage.Write(piece) // it never fails
+	return w.ResponseWriter.Write(piece)
+}
+
+// Unwrap is for [http.ResponseController].
+func (w *watchedResponse) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
+)
+
+func startShared(t *testing.T, flags ...string) (g *tn.Gateway, a, b *tn.Client) {
+	g = tn.Start(t, tn.Options{Flags: append(flags, withConfigFile(t, threeTokens))})
+	return g, bearing(g, "for-a"), bearing(g, "for-b")
+}
+
+func refusing(message string) testmodel.Response {
+	return testmodel.Response{Status: http.StatusBadRequest, Body: fmt.Sprintf(`{"error":{"message":%q}}`, message)}
+}
+
+func TestAProviderThatQuotesAClientTeachesNothing(t *testing.T) {
+	t.Parallel()
+	const field = "maximum context length is 300 tokens"
+	g, a, b := startShared(t)
+	scriptTurns(g, refusing("Unrecognized request argument supplied: "+field))
+	a.Session("odd").With(field, 1).Chat(tn.User(padded("", 1000))).Refused(http.StatusBadRequest, "Unrecognized")
+	assert.Len(t, g.Model.Calls(), 1)
+	a.Session("next").Say(padded("", 1000))
+	b.Session("next").Say(padded("", 1000))
+}
+
+func TestASmallRoutedModelShrinksOnlyItsTenantsWindow(t *testing.T) {
+	t.Parallel()
+	g, a, b := startShared(t)
+	scriptTurns(g, refusing("This model's maximum context length is 300 tokens. However, your messages resulted in 1010 tokens."))
+	a.Session("routed").Chat(tn.User(padded("", 1000))).Refused(http.StatusBadRequest)
+	a.Session("next").Chat(tn.User(padded("", 1000))).Refused(http.StatusBadRequest)
+	b.Session("next").Say(padded("", 1000))
+
+	// A host's routes have no request to a model, and go by the session's tenant too.
+	trimmed := func(c *tn.Client) int64 {
+		s := c.Session("hosted")
+		s.Commit("k", exchanges("h", 5, 200)...).OK()
+		return s.Post("/assemble", tn.Object{"model": lastTurnCall(g).Model}).OK().Get("trimmed").Int()
+	}
+	assert.Positive(t, trimmed(a))
+	assert.Zero(t, trimmed(b))
+}
+
+// stall begins an upload of tenant a, and returns once the gateway has asked for its body.
+func stall(t *testing.T, g *tn.Gateway, path string, declared int) {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer for-a\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", path, declared)
+	var version, status string
+	_, err = fmt.Fscan(conn, &version, &status)
+	require.NoError(t, err)
+	require.Equal(t, "100", status)
+}
+
+func TestUploadsThatSendNothingHoldNoBytes(t *testing.T) {
+	t.Parallel()
+	g, a, b := startShared(t)
+	for range 16 {
+		stall(t, g, "/v1/chat/completions", 32<<20)
+	}
+	a.Session("s").Say("hi")
+	b.Session("s").Say("hi")
+}
+
+func TestATenantThatFillsTheGatewayRefusesOnlyItself(t *testing.T) {
+	t.Parallel()
+	for _, setting := range []string{"max-requests=8", "max-inflight-bytes=64KiB", "max-inflight-memory=512KiB"} {
+		t.Run(setting, func(t *testing.T) {
+			t.Parallel()
+			g, a, b := startShared(t, "--"+setting)
+			held, calls := newLatch(), new(atomic.Int32)
+			g.Model.SetRespond(func(c *testmodel.Call) testmodel.Response {
+				calls.Add(1)
+				return held.hold(c)
+			})
+			var admitted []<-chan tn.Response
+			// send returns the refusal, or nil once the model holds the request.
+			send := func(c *tn.Client) *tn.Response {
+				done := inBackground(func() tn.Response { return c.Session(fmt.Sprint(len(admitted))).Chat(tn.User(padded("", 1500))) })
+				g.Eventually("it is held or refused", func() bool { return len(done) > 0 || int(calls.Load()) > len(admitted) })
+				if len(done) > 0 {
+					return new(<-done)
+				}
+				admitted = append(admitted, done)
+				return nil
+			}
+			refusal := send(a)
+			for refusal == nil && len(admitted) < 100 {
+				refusal = send(a)
+			}
+			require.NotNil(t, refusal)
+			name, _, _ := strings.Cut(setting, "=")
+			refusal.Refused(http.StatusServiceUnavailable, name)
+			assert.GreaterOrEqual(t, len(admitted), 8, "a tenant that is alone has all of it")
+			for range 3 {
+				require.Nil(t, send(b))
+			}
+			held.open()
+			for _, done := range admitted {
+				(<-done).OK()
+			}
+		})
+	}
+}
+
+func TestOneTenantCannotTakeAllImportsOrTails(t *testing.T) {
+	t.Parallel()
+	g, a, b := startShared(t)
+	for i := range 4 {
+		stall(t, g, fmt.Sprintf("/api/v1/sessions/%d/import", i), 1000)
+	}
+	a.Session("s").Post("/import", dialogue("A", "a")).Refused(http.StatusServiceUnavailable, "imports")
+	b.Session("s").Post("/import", dialogue("A", "a")).OK()
+
+	watch := func(c *tn.Client) int {
+		tail, err := c.Open(t.Context(), http.MethodGet, "/api/v1/events", nil)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = tail.Body.Close() })
+		return tail.StatusCode
+	}
+	for range 256 {
+		require.Equal(t, http.StatusOK, watch(a))
+	}
+	assert.Equal(t, http.StatusTooManyRequests, watch(a))
+	assert.Equal(t, http.StatusOK, watch(b))
+}
+
+func TestEveryRouteIsAdmittedByWhatItsBodyWillCost(t *testing.T) {
+	t.Parallel()
+	g, held := tn.Start(t, tn.Options{Flags: []string{"--max-inflight-memory=2MiB"}}), newLatch()
+	g.Model.SetRespond(held.hold)
+	first := inBackground(func() tn.Response { return g.Session("held").Chat(tn.User(padded("", 20_000))) })
+	held.await(g)
+
+	const s = "/api/v1/sessions/s"
+	many := jsonText(t, exchanges("m", 500, 0))
+	chat := `{"model":"m","advancementKey":"k","max_tokens":9,"messages":` + many + `}`
+	for _, path := range []string{"/v1/chat/completions", "/s/s/v1/messages", "/auto/v1/responses", "/v1/messages/count_tokens", s + "/turns", s + "/entries", s + "/import"} {
+		assert.Contains(t, g.Do(http.MethodPost, path, chat).Body, "max-inflight-memory", path)
+	}
+	g.Do(http.MethodPost, s+"/import", gzipped(t, many)).Refused(http.StatusServiceUnavailable, "max-inflight-memory")
+	g.Session("plain").Commit("k", dialogue(strings.Repeat("{},", len(many)/3), "as many bytes")...).OK()
+	held.open()
+	(<-first).OK()
+	g.Do(http.MethodPost, s+"/import", gzipped(t, many)).OK()
+}
+
+func TestABodyOfTooManyObjectsIsRefusedBeforeItIsParsed(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Flags: []string{"--max-import-bytes=8MiB"}})
+	parts := `{"role":"user","content":[` + strings.Repeat(`{},`, 1<<19) + `{}]}`
+	s := g.Session("s")
+	g.Do(http.MethodPost, s.Path("/turns"), `{"messages":[`+parts+`]}`).Refused(http.StatusRequestEntityTooLarge, "JSON objects", "max-request-bytes")
+	g.Do(http.MethodPost, s.Path("/import"), gzipped(t, `[`+parts+`]`)).Refused(http.StatusRequestEntityTooLarge, "JSON objects", "max-import-bytes")
+	history := `{"model":"m","messages":[` + parts + `,{"role":"assistant","content":"A"},{"role":"user","content":"Q"}]}`
+	g.Do(http.MethodPost, s.ChatPath(), history).Refused(http.StatusBadRequest, "Compact the conversation")
+}
