@@ -159,6 +159,9 @@ func (l *claudeLine) parse() error {
 	if l.role == "" {
 		return nil
 	}
+	if l.content == "" { // other agents have lines like these, around messages of another shape
+		return perhapsOtherKind(l.errorf(`the message has no "content"`))
+	}
 	if message := l.Get("message"); message.IsObject() {
 		l.rest = l.With("message", message.Without("content"))
 	}

@@ -115,7 +115,11 @@ func (f *File) followCodex(lines []*logLine) (standing []*logLine, _ error) {
 		case kind == "event_msg" && saysUserSpoke(payload) && lastUser >= 0:
 			turns, lastUser = append(turns, lastUser), -1
 		case kind == "event_msg" && payload.Get("type") == `"thread_rolled_back"`:
-			if n := min(wire.Count(payload.Get("num_turns")), len(turns)); n > 0 {
+			n, err := strconv.Atoi(string(payload.Get("num_turns")))
+			if err != nil {
+				return nil, l.errorf("num_turns must be a whole number")
+			}
+			if n = min(n, len(turns)); n > 0 {
 				rewind(turns[len(turns)-n])
 			}
 		case kind == "session_meta" && payload.Get("history_base").IsObject():

@@ -52,6 +52,9 @@ var (
 	errTooManyCompactions = fmt.Errorf("the file has more than the limit of %d compactions", maxCompactions)
 )
 
+// perhapsOtherKind is for a fault in a file that has not yet shown itself to be of a known kind.
+func perhapsOtherKind(err error) error { return fmt.Errorf("%w. %s", err, kindsRead) }
+
 // Options say how to read a file.
 type Options struct {
 	// Conversation picks one of a file's conversations: by its id, or by its number if it has none.
@@ -110,17 +113,11 @@ func (f *File) isAgentLog() bool { return f.Format == claudeCode || f.Format == 
 
 // readValues tells the format from the first value.
 func (f *File) readValues(in *source, conversation string) error {
-	start, _ := in.text.Peek(textfile.PeekBytes) // a later read meets the error again
-	start = bytes.TrimSpace(start)
-	isOther := len(start) > 0 && start[0] != '{' && start[0] != '['
 	first, err := in.next()
-	switch {
-	case errors.Is(err, io.EOF):
+	if errors.Is(err, io.EOF) {
 		return errors.New("the file is empty")
-	case err != nil && isOther:
-		return fmt.Errorf("%w. %s", err, kindsRead)
-	case err != nil:
-		return err
+	} else if err != nil {
+		return perhapsOtherKind(err)
 	}
 	all := in.from(first)
 	if inner := firstElement(first.JSON); inner != "" && inner.Get("role") == "" {

@@ -74,6 +74,9 @@ func (f *File) readMessages(system engine.JSON, all values) error {
 			continue
 		}
 		messages, err := f.parseListed(v.JSON)
+		if err != nil && lastMessage == "" {
+			err = perhapsOtherKind(err)
+		}
 		if err != nil {
 			return v.wrap(err)
 		}
