@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { binary } from "../testjs/gateway.ts";
 import { apiKey, type Client } from "./clients/agent.ts";
 import { failureOf } from "./proxy.ts";
-import { assertTranscript, hashOf, repliesIn, sessionOf } from "./sessions.ts";
+import { assertTranscript, hashOf, readSession, repliesIn, sessionOf } from "./sessions.ts";
 import type { Stage } from "./stage.ts";
 
 function filesIn(folder: string): string[] {
@@ -131,6 +131,20 @@ export function checkOutcome(stage: Stage<Client>): void {
       assert.equal(replay.status, 0, `${key}: ${replay.stderr}`);
     }
   });
+
+  if (/^(claude-code|codex)/.test(stage.cast.name)) {
+    test("the agent's own logs import as the replies that the gateway recorded", async () => {
+      const logs = filesIn(stage.home.path);
+      for (const session of ownSessions()) {
+        const log = logs.find((file) => file.endsWith(`${session.key.split("/").at(-1)}.jsonl`));
+        assert.ok(log, `${session.key} has no log`);
+        const key = `imported/${session.key}`;
+        const imported = spawnSync(binary, ["import", log, `--session=${key}`, `--server=${stage.reader.url}`], { encoding: "utf8" });
+        assert.equal(imported.status, 0, imported.stderr);
+        assert.deepEqual(repliesIn(await readSession(stage.reader, { key })), repliesIn(session), log);
+      }
+    });
+  }
 
   test("figures", (t) => t.diagnostic(`${stage.cast.name}: ${figuresOf(stage)}`));
 }

@@ -42,21 +42,25 @@ async function list<T>(gateway: Gateway, route: string): Promise<T[]> {
   return all;
 }
 
+type Listed = Pick<Session, "key" | "parentKey">;
+
+export async function readSession(gateway: Gateway, listed: Listed): Promise<Session> {
+  const route = `sessions/${encodeURIComponent(listed.key)}`;
+  const entries = await list<{ message: Message }>(gateway, `${route}/messages`);
+  const events = await list<{ type: string; data: { engine: string } }>(gateway, `${route}/events`);
+  const prompts = await list<Prompt>(gateway, `${route}/prompts`);
+  for (const prompt of prompts) prompt.hash = hashOf(JSON.parse(await gateway.send("GET", `/api/v1/${route}/prompts/${prompt.id}`)));
+  return {
+    ...listed,
+    messages: entries.map((entry) => entry.message),
+    prompts,
+    compactions: events.filter((event) => event.type === "compaction.recorded").map((event) => event.data.engine),
+  };
+}
+
 export async function readSessions(gateway: Gateway): Promise<Session[]> {
   const sessions: Session[] = [];
-  for (const listed of await list<Pick<Session, "key" | "parentKey">>(gateway, "sessions")) {
-    const route = `sessions/${encodeURIComponent(listed.key)}`;
-    const entries = await list<{ message: Message }>(gateway, `${route}/messages`);
-    const events = await list<{ type: string; data: { engine: string } }>(gateway, `${route}/events`);
-    const prompts = await list<Prompt>(gateway, `${route}/prompts`);
-    for (const prompt of prompts) prompt.hash = hashOf(JSON.parse(await gateway.send("GET", `/api/v1/${route}/prompts/${prompt.id}`)));
-    sessions.push({
-      ...listed,
-      messages: entries.map((entry) => entry.message),
-      prompts,
-      compactions: events.filter((event) => event.type === "compaction.recorded").map((event) => event.data.engine),
-    });
-  }
+  for (const listed of await list<Listed>(gateway, "sessions")) sessions.push(await readSession(gateway, listed));
   return sessions;
 }
 
