@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/events"
@@ -20,6 +22,9 @@ const (
 	objectPrefix = "$O." + bodyBucket + ".M."
 
 	abandonedPrefix = "abandoned/"
+
+	// A reading of a body is begun again if it is slower than this many bytes a second.
+	slowestRead = 1 << 20
 )
 
 // openBodies makes the object store's stream itself, because the client would
@@ -42,10 +47,17 @@ func openBodies(ctx context.Context, js jetstream.JetStream, cfg Config) (jetstr
 	return bodies, &catalogue{stream: stream, cfg: cfg, bodies: map[string]map[string]listedBody{}}, err
 }
 
+// bodyInfo waits for an election. The bodies have their own, which can end later than the log's.
+func (l *Log) bodyInfo(ctx context.Context, name string, opts ...jetstream.GetObjectInfoOpt) (*jetstream.ObjectInfo, error) {
+	return retry(ctx, l.cfg, func(ctx context.Context) (*jetstream.ObjectInfo, error) {
+		return l.bodies.GetInfo(ctx, name, opts...)
+	})
+}
+
 // putBody leaves a body that is there already. To put it again would purge the
 // chunks that a follower may be reading.
 func (l *Log) putBody(ctx context.Context, r events.Record) error {
-	_, err := l.bodies.GetInfo(ctx, bodyName(r))
+	_, err := l.bodyInfo(ctx, bodyName(r))
 	if !errors.Is(err, jetstream.ErrObjectNotFound) {
 		return err
 	}
@@ -53,7 +65,7 @@ func (l *Log) putBody(ctx context.Context, r events.Record) error {
 	if err != nil {
 		return err
 	}
-	_, err = l.bodies.GetInfo(ctx, abandonedPrefix+object.NUID, jetstream.GetObjectInfoShowDeleted())
+	_, err = l.bodyInfo(ctx, abandonedPrefix+object.NUID, jetstream.GetObjectInfoShowDeleted())
 	if errors.Is(err, jetstream.ErrObjectNotFound) {
 		return nil
 	}
@@ -78,7 +90,7 @@ type storedBody struct {
 func (b storedBody) Read(ctx context.Context) ([]byte, error) { return b.log.body(ctx, b.name) }
 
 func (b storedBody) Size(ctx context.Context) (int64, error) {
-	info, err := b.log.bodies.GetInfo(ctx, b.name)
+	info, err := b.log.bodyInfo(ctx, b.name)
 	switch {
 	case errors.Is(err, jetstream.ErrObjectNotFound):
 		return 0, nil
@@ -91,7 +103,19 @@ func (b storedBody) Size(ctx context.Context) (int64, error) {
 // body returns nil for a body that is gone or damaged. Decoding its record then
 // fails, which stops that session and no other.
 func (l *Log) body(ctx context.Context, name string) ([]byte, error) {
-	body, err := l.bodies.GetBytes(ctx, name)
+	body, err := retry(ctx, l.cfg, func(attempt context.Context) ([]byte, error) {
+		info, err := l.bodies.GetInfo(attempt, name)
+		if err != nil {
+			return nil, err
+		}
+		reading, cancel := context.WithTimeout(ctx, 2*attemptTimeout+time.Duration(info.Size/slowestRead)*time.Second)
+		defer cancel()
+		body, err := l.bodies.GetBytes(reading, name)
+		if errors.Is(err, nats.ErrTimeout) {
+			err = context.DeadlineExceeded
+		}
+		return body, err
+	})
 	switch {
 	case errors.Is(err, jetstream.ErrObjectNotFound), errors.Is(err, jetstream.ErrDigestMismatch):
 		return nil, nil
