@@ -142,8 +142,8 @@ func TestLostNodesAreReplacedUnderNewNames(t *testing.T) {
 	assert.Regexp(t, "(?s)copies: .*`pipeline serve --name NEW", n1.ok("status"))
 	assert.Contains(t, n1.refused("nodes", "remove", "n2"), "would leave one node")
 	m.turn("n2", "on two copies")
+	m.startWorker("n1", "late")
 	m.add("n4")
-	m.startWorker("n4", "late")
 	m.awaitCopies("n1", "n2", "n4")
 	m.awaitHealth("n4")
 
@@ -162,8 +162,10 @@ func TestLostNodesAreReplacedUnderNewNames(t *testing.T) {
 	assert.Regexp(t, `PIPELINE_CALLS +3/3 +n1, n4, n5 `, m.nodes["n5"].ok("nodes", "remove", "n2"))
 	m.awaitCopies("n1", "n4", "n5")
 	m.awaitHealth("n5")
-	n1.ok("engines", "select", "early")
-	assert.Equal(t, "early", m.nodes["n5"].Session("engine").Say("hi").Header.Get("X-Context-Engine"))
+	for _, engine := range []string{"early", "late"} {
+		n1.ok("engines", "select", engine)
+		assert.Equal(t, engine, n1.Session(engine).Say("hi").Header.Get("X-Context-Engine"))
+	}
 
 	n1.stop(syscall.SIGKILL)
 	m.turn("n5", "on none of the first machines")

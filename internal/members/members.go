@@ -18,6 +18,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/internal/work"
 )
@@ -52,6 +53,8 @@ type Config struct {
 	Folder, Peers string
 	// LogAccount has the streams whose records must not be lost.
 	LogAccount string
+	// Bus reaches the account of the engines' work queue.
+	Bus jetstream.JetStream
 	// Expel is told why this node has to stop. It may be called more than once.
 	Expel  func(error)
 	Logger *slog.Logger

@@ -92,7 +92,7 @@ func (c *Cluster) findings(s *survey, streams []Stream) (found []archive.Finding
 	if len(s.members) < Copies {
 		return append(found, archive.Finding{
 			Kind:    "copies",
-			Problem: fmt.Sprintf("the cluster has %d nodes, so it keeps %[1]d copies of %d, takes no new engine, and stops if either goes down", len(s.members), Copies),
+			Problem: fmt.Sprintf("the cluster has %d nodes, so it keeps %[1]d copies of %d, and stops if either goes down", len(s.members), Copies),
 			Remedy: fmt.Sprintf("Add a node, with an empty data folder and the others' settings: `pipeline serve --name NEW --cluster-listen HOST:PORT --peers %s,HOST:PORT`.",
 				c.cfg.Peers),
 		})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/turnpipe/turnpipe/internal/archive"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/members"
@@ -18,9 +20,17 @@ func (n *Node) joinMembers() error {
 	if err != nil {
 		return err
 	}
+	busConn, err := n.connect(busAccount)
+	if err != nil {
+		return err
+	}
+	bus, err := jetstream.New(busConn)
+	if err != nil {
+		return err
+	}
 	n.members, err = members.Join(members.Config{
 		Name: n.cfg.Cluster.Name, Server: n.nats.current, System: conn, Folder: n.cfg.Data, Peers: strings.Join(n.cfg.Cluster.peers(), ","),
-		LogAccount: logAccount, Expel: n.expel, Logger: n.logger,
+		LogAccount: logAccount, Bus: bus, Expel: n.expel, Logger: n.logger,
 	})
 	if err == nil {
 		n.onStop(infallibly(n.members.Close))
