@@ -3,10 +3,9 @@
 package chaos
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
 	"fmt"
-	"io"
 	mathrand "math/rand/v2"
 	"net"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -27,24 +27,37 @@ import (
 
 const (
 	clusterSize = 3
-	// patience bounds each wait for the cluster.
+	// patience bounds each wait for the cluster, but for those that grow with the log.
 	patience = 90 * time.Second
+	// pollEvery keeps the waits from taking the nodes' processor time.
+	pollEvery = 100 * time.Millisecond
 )
 
-// binary is where build puts the program.
+// copyPatience bounds a wait for a node to copy or read the whole log.
+func copyPatience() time.Duration { return patience + time.Duration(*minTurns)*5*time.Millisecond }
+
+// binary is the program. Unless binaryVariable names one, build makes it.
 var binary string
 
+const binaryVariable = "TURNPIPE_BINARY"
+
 var build = sync.OnceValues(func() ([]byte, error) {
+	if os.Getenv(binaryVariable) != "" {
+		return nil, nil
+	}
 	return exec.Command("go", "build", "-o", binary, "../../../cmd/pipeline").CombinedOutput()
 })
 
 func TestMain(m *testing.M) {
+	if os.Getenv(optInVariable) != "" {
+		enterMountNamespace()
+	}
 	folder, err := os.MkdirTemp("", "chaos")
 	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(folder)
-	binary = filepath.Join(folder, "pipeline")
+	binary = cmp.Or(os.Getenv(binaryVariable), filepath.Join(folder, "pipeline"))
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 64
 	m.Run()
 }
@@ -53,9 +66,12 @@ func TestMain(m *testing.M) {
 // test's goroutine may start or signal it.
 type node struct {
 	tn.Client
-	name      string
-	args, env []string
-	log       *os.File
+	// name and data change when the machine is replaced. disk holds data.
+	name, data, disk string
+	args, env        []string
+	// outdated says that it runs the last release.
+	outdated atomic.Bool
+	log      *os.File
 	// links carry all of its routes, whichever end made them.
 	links []*link
 
@@ -66,13 +82,22 @@ type node struct {
 type cluster struct {
 	t     *testing.T
 	nodes []*node
+	// machines is how many names have been given out.
+	machines int
+}
+
+// layout says how a cluster differs from three nodes of this build on the machine's own disk.
+type layout struct {
+	outdated bool
+	// disks has the folders for the nodes' data, by index.
+	disks map[int]string
 }
 
 // startCluster returns once every node is ready.
 //
 // Each node reaches each other one through a link of its own. What a node advertises
 // is a dead end, so that gossip cannot make a route around the links.
-func startCluster(t *testing.T, flags ...string) *cluster {
+func startCluster(t *testing.T, layout layout, flags ...string) *cluster {
 	output, err := build()
 	require.NoError(t, err, "%s", output)
 	logs, err := os.MkdirTemp("", "chaos-logs")
@@ -90,7 +115,9 @@ func startCluster(t *testing.T, flags ...string) *cluster {
 	c, addresses := &cluster{t: t}, freeAddresses(t, 2*clusterSize)
 	web, routes := addresses[:clusterSize], addresses[clusterSize:]
 	for i := range clusterSize {
-		c.nodes = append(c.nodes, &node{Client: tn.Client{T: t, URL: "http://" + web[i]}, name: fmt.Sprint("n", i+1), env: env})
+		c.nodes = append(c.nodes, &node{Client: tn.Client{T: t, URL: "http://" + web[i]}, env: env, disk: cmp.Or(layout.disks[i], t.TempDir())})
+		c.nodes[i].outdated.Store(layout.outdated)
+		c.renew(c.nodes[i])
 	}
 	for i, n := range c.nodes {
 		var peers []string
@@ -101,7 +128,7 @@ func startCluster(t *testing.T, flags ...string) *cluster {
 			}
 		}
 		n.args = append([]string{
-			"serve", "--name", n.name, "--data", t.TempDir(), "--listen", web[i], "--bus-listen", "127.0.0.1:0",
+			"--listen", web[i], "--bus-listen", "127.0.0.1:0",
 			"--cluster-listen", routes[i], "--cluster-advertise", startLink(t, "").address, "--peers", strings.Join(peers, ","),
 		}, flags...)
 		n.log, err = os.OpenFile(filepath.Join(logs, n.name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
@@ -116,6 +143,17 @@ func startCluster(t *testing.T, flags ...string) *cluster {
 	c.awaitReady()
 	return c
 }
+
+// renew makes a place a new machine, with a new name and nothing on its disk.
+func (c *cluster) renew(n *node) {
+	require.NoError(c.t, os.RemoveAll(n.data))
+	c.machines++
+	n.name = fmt.Sprint("n", c.machines)
+	n.data = filepath.Join(n.disk, n.name)
+}
+
+// besides returns a node other than n.
+func (c *cluster) besides(n *node) *node { return c.nodes[(slices.Index(c.nodes, n)+1)%clusterSize] }
 
 // freeAddresses picks ports below the range that systems hand out, so that nothing
 // takes one while its node is down.
@@ -143,8 +181,12 @@ func (n *node) note(what string) {
 }
 
 func (n *node) start() {
-	n.note("start")
-	cmd, exited := exec.Command(binary, n.args...), make(chan struct{})
+	n.note("start as " + n.name)
+	program := binary
+	if n.outdated.Load() {
+		program = os.Getenv(releasedVariable)
+	}
+	cmd, exited := exec.Command(program, append([]string{"serve", "--name", n.name, "--data", n.data}, n.args...)...), make(chan struct{})
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = n.env, n.log, n.log, diesWithParent()
 	require.NoError(n.T, cmd.Start())
 	n.cmd, n.exited = cmd, exited
@@ -178,6 +220,8 @@ func (n *node) stop(signal syscall.Signal) {
 	}
 }
 
+func (n *node) readiness() tn.Response { return n.attempt(attemptTimeout, get("/readyz")) }
+
 func (n *node) isolate() {
 	n.note("isolate")
 	for _, l := range n.links {
@@ -194,85 +238,19 @@ func (n *node) rejoin() {
 
 func (n *node) awaitReady() {
 	n.T.Helper()
-	await(n.T, n.name+" is ready", func() bool {
+	for start := time.Now(); ; time.Sleep(pollEvery) {
 		require.False(n.T, n.hasExited(), "%s has exited by itself", n.name)
-		return n.attempt(attemptTimeout, request{method: http.MethodGet, path: "/readyz"}).Status == http.StatusOK
-	})
+		reply := n.readiness()
+		if reply.Status == http.StatusOK {
+			return
+		}
+		require.Less(n.T, time.Since(start), copyPatience(), "%s is not ready: %s", n.name, describe(reply))
+	}
 }
 
 func await(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for start := time.Now(); !condition(); time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); !condition(); time.Sleep(pollEvery) {
 		require.Less(t, time.Since(start), patience, "still waiting until %s", what)
 	}
-}
-
-// request can be sent any number of times, to any node.
-type request struct {
-	method, path string
-	body         any
-	headers      []string
-	stream       bool
-}
-
-func sessionPath(session, rest string) string { return "/api/v1/sessions/" + session + rest }
-
-func chatRequest(session, key string, stream bool, message tn.Object) request {
-	return request{
-		method: http.MethodPost, path: "/v1/chat/completions", stream: stream,
-		body:    tn.Object{"model": "test", "stream": stream, "messages": []tn.Object{message}},
-		headers: []string{"X-Session-Key", session, "Idempotency-Key", key},
-	}
-}
-
-func commitRequest(session, key string, messages ...tn.Object) request {
-	return request{method: http.MethodPost, path: sessionPath(session, "/turns"), body: tn.Object{"advancementKey": key, "messages": messages}}
-}
-
-func readRequest(session, cursor string) request {
-	return request{method: http.MethodGet, path: sessionPath(session, "/messages?format=openai&limit=5000&cursor="+cursor)}
-}
-
-// attempt sends a request once, from any goroutine. The status is 0 unless a whole
-// response came in time.
-func (n *node) attempt(timeout time.Duration, r request) tn.Response {
-	ctx, cancel := context.WithTimeout(n.T.Context(), timeout)
-	defer cancel()
-	resp, err := n.Open(ctx, r.method, r.path, r.body, r.headers...)
-	if err != nil {
-		return tn.Response{Err: err}
-	}
-	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	body := string(data)
-	if err == nil && r.stream && resp.StatusCode == http.StatusOK && !strings.HasSuffix(body, "data: [DONE]\n\n") {
-		err = fmt.Errorf("the stream ends with %q", body[max(0, len(body)-300):])
-	}
-	if err != nil {
-		return tn.Response{Err: err}
-	}
-	return tn.Response{Status: resp.StatusCode, Header: resp.Header, Body: body}
-}
-
-// mayRetry is true of the outcomes after which a client should try another node.
-func mayRetry(r tn.Response) bool {
-	return r.Err != nil || r.Status == http.StatusServiceUnavailable || r.Status == http.StatusTooManyRequests
-}
-
-func describe(r tn.Response) string {
-	if r.Err != nil {
-		return r.Err.Error()
-	}
-	return fmt.Sprint(r.Status, " ", strings.TrimSpace(r.Body))
-}
-
-// insist repeats a request at this node until it succeeds.
-func (n *node) insist(r request) (reply tn.Response) {
-	n.T.Helper()
-	await(n.T, n.name+" answers "+r.path, func() bool {
-		reply = n.attempt(patience, r)
-		return !mayRetry(reply)
-	})
-	require.Equal(n.T, http.StatusOK, reply.Status, reply.Body)
-	return reply
 }

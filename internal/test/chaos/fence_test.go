@@ -49,7 +49,7 @@ func TestAPausedNodeWritesNothingWhenResumed(t *testing.T) {
 		}
 		return testmodel.Response{Text: stale}
 	}})
-	f.cluster = startCluster(t, "--upstream", model.URL, "--lease-term=3s", "--keep-recent-tokens=100", "--idle-flush", idleFlush.String())
+	f.cluster = startCluster(t, layout{}, "--upstream", model.URL, "--lease-term=3s", "--keep-recent-tokens=100", "--idle-flush", idleFlush.String())
 	f.inMidStep(f.nodes[0], f.nodes[1])
 	f.underALease(f.nodes[2], f.nodes[0])
 }

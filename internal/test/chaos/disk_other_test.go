@@ -1,0 +1,14 @@
+//go:build unix && !linux
+
+package chaos
+
+import (
+	"errors"
+	"testing"
+)
+
+func enterMountNamespace() {}
+
+func mountDisk(*testing.T) (string, error) { return "", errors.New("they take Linux") }
+
+func fill(*testing.T, string) (free func()) { panic("no disk is mounted") }
