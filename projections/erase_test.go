@@ -88,3 +88,20 @@ func TestADeletionIsUnfinishedOnceEvenThroughARebuild(t *testing.T) {
 	}))
 	assert.Equal(t, want[1:], must(db.Unfinished(10)))
 }
+
+func TestAFileIsShrunkAgainAfterDeletionsThatCameWhileItWasCopied(t *testing.T) {
+	db := open(t, t.TempDir())
+	var seq uint64
+	w := create(t, &seq, "large")
+	w.write(&events.CommandAnswered{Answer: strings.Repeat("word", 120_000)})
+	apply(t, db, w.records...)
+	require.NoError(t, db.Flush())
+	tombstone := w.write(&events.Deleted{})
+	require.NoError(t, db.Shrink(t.Context(), func(fresh *projections.DB) error { return fresh.Apply(tombstone) }))
+	_, sparse := db.Sparse()
+	require.True(t, sparse)
+
+	require.NoError(t, db.Shrink(t.Context(), func(*projections.DB) error { return nil }))
+	_, sparse = db.Sparse()
+	assert.False(t, sparse)
+}

@@ -32,6 +32,7 @@ func (db *DB) Scratch() (*DB, error) {
 		return nil, errors.Join(err, os.Remove(file.Name()))
 	}
 	scratch.file.NoSync = true // nothing of it outlasts a crash before [DB.exchange]
+	scratch.shrunk.Store(true)
 	return scratch, nil
 }
 
@@ -115,7 +116,7 @@ func (db *DB) exchange(fresh *DB) error {
 	db.flushing, db.open = newBatch(), newBatch()
 	db.broken.Store(false)
 	db.erased.Store(false)
-	db.shrunk.Store(true)
+	db.shrunk.Store(fresh.shrunk.Load()) // it may have had deletions since it was begun
 	db.at = position{furthest: fresh.at.furthest}
 	db.advance(fresh.at.seen)
 	return nil
