@@ -150,6 +150,9 @@ export interface SubagentCall extends Call {
   childSessionKey: string;
 }
 
+/** A call that can outlast the parent, whose key is erased with it. */
+type LateSubagentCall = Omit<SubagentCall, "parentSessionKey"> & { parentSessionKey?: string };
+
 type Answer<T> = T | Promise<T>;
 // biome-ignore lint/suspicious/noConfusingVoidType: such a method need not return anything
 type Optional<T> = Answer<T | void>;
@@ -167,8 +170,8 @@ export interface Engine {
   maintain?(params: Call): Optional<MaintainResult>;
   /** The `rollback` token comes back to `rollbackSubagentSpawn` if the child does not start. */
   prepareSubagentSpawn?(params: SubagentCall & { contextMode?: "isolated" | "fork"; ttlMs?: number }): Optional<{ rollback?: string }>;
-  rollbackSubagentSpawn?(params: SubagentCall & { rollback: string }): Answer<void>;
-  onSubagentEnded?(params: SubagentCall & { reason: "completed" | "deleted" | "released" | "swept" }): Answer<void>;
+  rollbackSubagentSpawn?(params: LateSubagentCall & { rollback: string }): Answer<void>;
+  onSubagentEnded?(params: LateSubagentCall & { reason: "completed" | "deleted" | "released" | "swept" }): Answer<void>;
   onSessionDeleted?(params: Call): Answer<void>;
   dispose?(): Answer<void>;
 }
