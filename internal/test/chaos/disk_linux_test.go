@@ -54,8 +54,9 @@ func mountDisk(t *testing.T) (string, error) {
 	return dir, nil
 }
 
-// fill shrinks a disk to little more than it holds, and takes the rest and whatever comes free.
-func fill(t *testing.T, disk string) (free func()) {
+// fill shrinks a disk to little more than it holds, and takes the rest and whatever comes
+// free, until stop. The disk then stays full until free.
+func fill(t *testing.T, disk string) (stop, free func()) {
 	const slack = 32 << 20 // for what the node writes in the meantime
 	var usage syscall.Statfs_t
 	require.NoError(t, syscall.Statfs(disk, &usage))
@@ -63,7 +64,7 @@ func fill(t *testing.T, disk string) (free func()) {
 	require.NoError(t, syscall.Mount("", disk, "", syscall.MS_REMOUNT, fmt.Sprint("size=", size)))
 	filler, err := os.Create(filepath.Join(disk, "filler"))
 	require.NoError(t, err)
-	stop := work.Start(func(ctx context.Context) {
+	stop = work.Start(func(ctx context.Context) {
 		chunk := make([]byte, 1<<20)
 		for ctx.Err() == nil {
 			if _, err := filler.Write(chunk); err != nil {
@@ -77,5 +78,5 @@ func fill(t *testing.T, disk string) (free func()) {
 		assert.NoError(t, errors.Join(filler.Close(), os.Remove(filler.Name()), syscall.Mount("", disk, "", syscall.MS_REMOUNT, roomySize)))
 	})
 	t.Cleanup(free)
-	return free
+	return stop, free
 }

@@ -11,4 +11,4 @@ func enterMountNamespace() {}
 
 func mountDisk(*testing.T) (string, error) { return "", errors.New("they take Linux") }
 
-func fill(*testing.T, string) (free func()) { panic("no disk is mounted") }
+func fill(*testing.T, string) (stop, free func()) { panic("there is no disk to fill") }

@@ -169,7 +169,7 @@ func (r *run) lose(n *node) string {
 func (r *run) fillDisk(restarts bool) {
 	n, since := r.small, r.now()
 	n.note("fill the disk")
-	free := fill(r.t, n.disk)
+	stopFilling, free := fill(r.t, n.disk)
 	r.await("the full "+n.name+" is not ready", func() bool { return n.readiness().Status == http.StatusServiceUnavailable })
 	r.await("the doctor names the full disk", func() bool {
 		findings := r.besides(n).attempt(patience, get(adminPath+"doctor")).Body
@@ -177,8 +177,13 @@ func (r *run) fillDisk(restarts bool) {
 	})
 	r.outlast("full disk", n, since)
 	if restarts {
+		stopFilling() // a start has to write, in the room that it takes from the node's reserve
 		n.stop(syscall.SIGKILL)
 		n.start()
+		r.await("the full "+n.name+" has started", func() bool {
+			require.False(r.t, n.hasExited(), "%s does not start on a full disk", n.name)
+			return n.attempt(attemptTimeout, get(adminPath+"status")).Status == http.StatusOK
+		})
 		r.awaitFlow(r.now())
 	}
 	n.note("free the disk")

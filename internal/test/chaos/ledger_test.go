@@ -101,7 +101,7 @@ func (r *run) awaitErasure() time.Duration {
 		require.NotEmpty(r.t, n.filesWith(kept), "the search finds no text at all at %s", n.name)
 		for found := n.filesWith(doomed); len(found) > 0; found = n.filesWith(doomed) {
 			require.Less(r.t, time.Since(began), erasureLimit, "deleted sessions are still in %v", found)
-			time.Sleep(time.Second)
+			time.Sleep(time.Second + time.Since(began)/8) // each search reads the whole folder
 		}
 	}
 	return time.Since(began).Round(time.Second)
