@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -181,6 +182,9 @@ func (b *batch) add(subject string, next *change) {
 func (db *DB) Flush() error {
 	if db.inMemory() {
 		return nil
+	}
+	if until := db.deferred.Load(); until != nil && time.Now().Before(*until) {
+		return errDeferred
 	}
 	db.flushMu.Lock()
 	defer db.flushMu.Unlock()

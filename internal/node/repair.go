@@ -20,8 +20,8 @@ const (
 	patience = 15 * time.Second
 	// A request waits for at most repairWait for the server to be replaced.
 	repairWait = 15 * time.Second
-	// What another node has written shows in its heartbeats within heardWithin.
-	heardWithin = 2 * time.Second
+	// A server takes a snapshot of a stream within snapshotWithin of a write.
+	snapshotWithin = 190 * time.Second
 	// While the servers keep failing with room on the disk, the pause between them doubles.
 	firstRepairPause, maxRepairPause = time.Second, 30 * time.Second
 )
@@ -79,7 +79,7 @@ func (e *embedded) awaitRepair() error {
 
 // tendStorage keeps the reserve, and replaces a server that has stopped writing, until ctx ends.
 func (n *Node) tendStorage(ctx context.Context) {
-	r := repairer{Node: n, well: time.Now()}
+	r := repairer{Node: n, well: time.Now(), outgrown: time.Now()}
 	for range work.Every(ctx, tendEvery) {
 		if n.cfg.Cluster.embedded() {
 			n.hearNeighbours()
@@ -98,14 +98,16 @@ type repairer struct {
 	// well is when the server last had no complaint, and replaced when it took the place of another.
 	well, replaced time.Time
 	pause          time.Duration
+	// outgrown is when it had no complaint, or another node's log was as large as this one's.
+	outgrown time.Time
 }
 
 func (r *repairer) look(ctx context.Context) {
 	found, certain := r.nats.complaint()
 	if found == nil {
-		r.well = time.Now()
-		if account, err := r.nats.current().LookupAccount(logAccount); err == nil {
-			r.logBytes.Store(int64(account.JetStreamUsage().Store))
+		r.well, r.outgrown = time.Now(), time.Now()
+		if own, err := r.nats.current().Jsz(nil); err == nil { // an account's use would count every node's copy
+			r.logBytes.Store(int64(own.Store))
 		}
 	}
 	if found == nil || !certain && time.Since(r.well) < patience {
@@ -132,16 +134,31 @@ func (r *repairer) canRepair() bool {
 	if !r.folder.isFull() {
 		return time.Since(r.replaced) > r.pause && r.folder.takesWrites()
 	}
-	// A replica that the others can do without would only spend the reserve on catching up,
-	// unless they have deleted more than they have written.
-	if others := r.neighbours(); others.writing > clusterReplicas/2 && r.gateway.Load() != nil {
-		isCurrent := time.Since(r.well) > heardWithin
-		if !isCurrent || others.largestLog >= r.logBytes.Load() || time.Since(r.replaced) < patience {
-			return false
+	if r.isDispensable() {
+		if !r.wouldShrink() {
+			return false // it would only spend the reserve on catching up
+		}
+		// The projections have writes waiting, which would take the loan before the server could.
+		for _, sh := range r.shards {
+			sh.Views.DeferFlushes(patience)
 		}
 	}
 	r.folder.reserve.lend(blockBytes)
 	return r.folder.takesWrites()
+}
+
+// isDispensable reports whether the other nodes could keep the log going without this one's server.
+func (n *Node) isDispensable() bool {
+	return n.neighbours().writing > clusterReplicas/2 && n.gateway.Load() != nil
+}
+
+// wouldShrink reports whether the others have deleted more than they have written, and would hand
+// that over as a snapshot. Until they have one, they would send every write again before the deletions.
+func (r *repairer) wouldShrink() bool {
+	if r.neighbours().largestLog >= r.logBytes.Load() {
+		r.outgrown = time.Now()
+	}
+	return time.Since(r.outgrown) > snapshotWithin && time.Since(r.replaced) > snapshotWithin
 }
 
 // hasSettled is false while JetStream is in the middle of turning itself off.

@@ -138,6 +138,9 @@ func (n *Node) roomToFree(bytes int) error {
 
 // lend makes room for a deletion's writes, which cost that much, and for what JetStream does about them.
 func (n *Node) lend(cost int64) (free int64) {
+	if n.nats != nil && n.nats.hasStopped() && n.isDispensable() {
+		return cost // they will not come to this disk
+	}
 	return n.folder.reserve.lend(cost + smallWriteBytes + min(n.logBytes.Load(), blockBytes))
 }
 
@@ -149,7 +152,8 @@ func (n *Node) answerLoans() {
 type neighbours struct {
 	// full names those whose disks are.
 	full []string
-	// writing counts those whose servers write, and roomy those of them that are not full.
+	// Of those whose servers have not stopped, writing counts the ones with a copy of the log, and
+	// roomy the ones that are not full.
 	writing, roomy int
 	// largestLog is the size of the largest log that one of those keeps.
 	largestLog int64
@@ -182,7 +186,9 @@ func (n *Node) hearNeighbours() {
 		if status.Stopped {
 			continue
 		}
-		heard.writing++
+		if status.LogBytes > 0 {
+			heard.writing++
+		}
 		if !status.Full {
 			heard.roomy++
 		}
