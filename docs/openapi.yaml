@@ -519,9 +519,10 @@ paths:
     get:
       operationId: getPromptSources
       tags: [history]
-      summary: Say why a turn's prompt has each message, and why it lacks the others
+      summary: Say whether a prompt had a text, and why it has or lacks each message
+      description: In place of a prompt's id, this takes a turn's id or number, or `latest`.
       parameters:
-        - {name: find, in: query, description: "Text to look for in any case, of at most 256 bytes.", schema: {type: string}}
+        - {name: find, in: query, description: "Text to look for, in any case and with any white space, of at most 64 KiB.", schema: {type: string}}
       responses:
         "200":
           description: The account.
@@ -529,8 +530,35 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [sent, omitted, covers, matches, matched]
+                required: [basis, sent, omitted, covers, seen, found, places, matches, matched]
                 properties:
+                  basis: {type: string, enum: [prompt, host, context]}
+                  prompt: {type: string}
+                  call: {type: integer}
+                  turn: {type: integer}
+                  failure: {type: string, description: The model's error for this prompt.}
+                  truncated: {type: boolean, description: The server seems to have read only a part.}
+                  seen: {type: boolean}
+                  found: {type: integer, description: How many parts of the prompt have the text.}
+                  places:
+                    type: array
+                    maxItems: 50
+                    items:
+                      type: object
+                      properties:
+                        part: {type: string, enum: [system, tools, message]}
+                        index: {type: integer}
+                        role: {type: string}
+                        preview: {type: string}
+                  left:
+                    type: object
+                    description: The call at which the text left the prompt.
+                    properties:
+                      lastSeen: {$ref: "#/components/schemas/Moment"}
+                      at: {$ref: "#/components/schemas/Moment"}
+                      fate: {type: string}
+                      why: {type: string}
+                      summary: {type: string}
                   sent: {type: array, description: One for each message after the system prompt., items: {$ref: "#/components/schemas/Stretch"}}
                   omitted: {type: array, items: {$ref: "#/components/schemas/Stretch"}}
                   summary: {type: string, description: The id of the summary that was in force.}
@@ -1571,7 +1599,8 @@ components:
         id: {type: string}
         time: {$ref: "#/components/schemas/Time"}
         turnId: {type: string}
-        purpose: {type: string, enum: [turn, side, summary, engine]}
+        purpose: {type: string, enum: [turn, side, summary, engine, host]}
+        turn: {type: integer, description: The number of the turn that it is for.}
         engine: {type: string}
         model: {type: string}
         api: {type: string, enum: [anthropic, responses], description: "The client's API, unless that is OpenAI's chat."}
@@ -1597,7 +1626,7 @@ components:
             respelled: {type: integer, description: They say the same in another form.}
             added: {type: integer}
             compacted: {type: boolean, description: The client replaced its older messages by a summary.}
-        status: {type: string, enum: [replied, failed, unanswered]}
+        status: {type: string, enum: [replied, failed, unanswered, given]}
         error: {type: string}
         requestId: {type: string, description: "The provider's id for the call, if it gave one."}
         truncated: {type: boolean, description: The server seems to have read only part of the prompt.}
@@ -1624,12 +1653,25 @@ components:
         mode: {type: string, enum: [per_turn, thread_bootstrap]}
         epoch: {type: string}
         fingerprint: {type: string}
+    Moment:
+      description: A model call's id, its number in the session, and its turn's.
+      type: object
+      properties:
+        prompt: {type: string}
+        call: {type: integer}
+        turn: {type: integer}
     Stretch:
       description: Consecutive entries with one fate, from `position` to the entry `last`.
       type: object
       required: [fate, count, tokens]
       properties:
-        fate: {type: string, enum: [history, turn, pinned, summary, made, added, summarised, excluded, pruned, trimmed, engine, branch, dropped]}
+        fate:
+          type: string
+          enum: [history, turn, pinned, summary, made, added, excerpted, recalled, folded, summarised, excluded, pruned, trimmed, engine, branch, rewritten, dropped, failed, uncarried]
+        why: {type: string, description: The fate in words.}
+        from: {type: array, description: What a made message came from., items: {$ref: "#/components/schemas/Stretch"}}
+        in: {type: integer, description: The index in `sent` of the message that was made from it.}
+        sent: {type: boolean, description: "In a match, whether the text got into the prompt from this entry."}
         last: {type: string}
         position: {type: integer}
         count: {type: integer}

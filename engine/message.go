@@ -81,6 +81,8 @@ type Entry struct {
 	Tokens int
 	// Pinned entries are ones that the user wants in every prompt.
 	Pinned bool
+	// Sources is for a message that an engine made, in the result of assemble.
+	Sources []Source
 }
 
 // Text returns a text block.

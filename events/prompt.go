@@ -10,6 +10,7 @@ type Literal struct {
 	Message *engine.Message `json:"message,omitempty"`
 	Value   engine.JSON     `json:"value,omitempty"`
 	Tokens  int             `json:"tokens,omitempty"`
+	Sources []engine.Source `json:"sources,omitempty"`
 }
 
 // Planned records a model call before it is made, as a recipe for its request
@@ -82,6 +83,8 @@ const (
 	PurposeEngine Purpose = "engine"
 	// PurposeSide is a client's request that is no turn, such as one for a title.
 	PurposeSide Purpose = "side"
+	// PurposeHost is no call of the gateway's. It is what assemble gave a host that calls its model itself.
+	PurposeHost Purpose = "host"
 )
 
 // Part is a run of a prompt's messages, given in one of three ways.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -23,7 +24,7 @@ type Assembly struct {
 }
 
 // Assemble returns a valid history within the budget, which defaults to the
-// model's. It never compacts: that is for the host to ask for.
+// model's. It never compacts: that is for the host to ask for. The log records the result.
 func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.AssembleParams) (Assembly, error) {
 	v, err := p.enter(ctx, name)
 	if err != nil {
@@ -64,7 +65,10 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 	result.Messages, a.Trimmed = turn.Fit(result.Messages, max(0, params.TokenBudget-addition))
 	result.EstimatedTokens = engine.TotalTokens(result.Messages) + addition
 	a.AssembleResult = result
-	return a, nil
+	given := turn.Given{AssembleResult: result, Engine: e.ID(), Degraded: e.forStep().Degraded, Model: params.Model, Budget: params.TokenBudget, Trimmed: a.Trimmed}
+	return a, v.Write(ctx, reading, func(state *projections.Session) ([]events.Event, error) {
+		return turn.RecordGiven(state, p.Env, given, p.cfg.Models.Describe(params.Model).Limits), nil
+	})
 }
 
 func (rt *runtime) assemble(ctx context.Context, params engine.AssembleParams) (result engine.AssembleResult, err error) {

@@ -49,7 +49,7 @@ func (s *Session) inherit(e events.Event, origin *events.Origin) error {
 	s.Path, s.Open = s.Open.Nodes, OpenTurn{}
 	for _, n := range s.Path {
 		n.Idle, n.Rewritten = n.Tokens == 0, copy(n.Print[:], from.Originals[n.ID]) > 0
-		n.SentAs.Print = n.Print
+		n.Accepted, n.SentAs.Print = true, n.Print
 		if n.StoredAs.Key == n.StoredAs.Print {
 			n.SentAs.Key = n.Print
 		}

@@ -17,6 +17,8 @@ type Prompt struct {
 	Time time.Time
 	// Turn is the turn that was open at the time, if any.
 	Turn string
+	// TurnNumber is that turn's, from 1. For a host's prompt it is that of the turn to come.
+	TurnNumber int
 	// Version is the frame that holds the plan.
 	Version uint64
 	Plan    *events.Planned
@@ -54,7 +56,7 @@ type Gauge struct {
 func (s *Session) Literal(hash string) *Literal { return s.literals[hash] }
 
 func (s *Session) storeLiteral(d *events.Literal) {
-	literal := &Literal{Entry: engine.Entry{Tokens: d.Tokens}, Value: d.Value}
+	literal := &Literal{Entry: engine.Entry{Tokens: d.Tokens, Sources: d.Sources}, Value: d.Value}
 	if d.Message != nil {
 		literal.Message = *d.Message
 	}
@@ -65,11 +67,14 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 	p := Prompt{ID: e.ID, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d, Purpose: d.Purpose}
 	switch d.Purpose {
 	case "":
-		p.View = s.viewChange
+		p.View, p.TurnNumber = s.viewChange, len(s.TurnIDs)
 		if n := len(s.Open.Nodes); n > 0 {
 			s.Open.Nodes[n-1].Plan = d
 		}
 		s.LastPrompt, err = s.extendPrompt(s.LastPrompt, d)
+	case events.PurposeHost:
+		p.Turn, p.TurnNumber = "", len(s.TurnIDs)+1
+		s.HostPrompt, err = s.extendPrompt(s.HostPrompt, d)
 	case events.PurposeSide:
 		var messages []*engine.Entry
 		if messages, err = s.extendPrompt(s.sidePrompts[d.System], d); len(messages) == 0 {
@@ -88,6 +93,18 @@ func (s *Session) relabel(plan *events.Planned) {
 			s.Prompts[i].Purpose = events.PurposeSide
 			return
 		}
+	}
+}
+
+// MessagesOf returns those of the latest plan, unless it is a summary's or an engine's.
+func (s *Session) MessagesOf(plan *events.Planned) []*engine.Entry {
+	switch plan.Purpose {
+	case events.PurposeSide:
+		return s.SidePrompt(plan.System)
+	case events.PurposeHost:
+		return s.HostPrompt
+	default:
+		return s.LastPrompt
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
@@ -35,8 +37,10 @@ type Session struct {
 	Engines map[string]Progress
 	// Prompts lists the model calls, in order.
 	Prompts []Prompt
-	// LastPrompt holds the messages of the latest turn prompt.
-	LastPrompt []*engine.Entry
+	// TurnIDs lists the turns that were begun, in order, whether or not they were accepted.
+	TurnIDs []string
+	// LastPrompt holds the messages of the latest turn prompt, and HostPrompt those that a host was last given.
+	LastPrompt, HostPrompt []*engine.Entry
 	// Rewrites holds, for each rewrite, the position of the first entry it replaced.
 	Rewrites []int
 	// Subagents lists every child that was ever prepared, in order.
@@ -81,8 +85,8 @@ type Node struct {
 	Position int
 	// Rewritten marks a replacement, and Idle an entry of an idle heartbeat.
 	Rewritten, Idle bool
-	// Imported marks an entry of another tool's transcript.
-	Imported bool
+	// Accepted marks an entry that has joined the transcript, and Imported one of another tool's.
+	Accepted, Imported bool
 	// Arrival is that of the request that brought the entry. Plan is set on that request's
 	// last entry, and so tells which system prompt and tools the conversation had there.
 	Arrival events.Arrival
@@ -190,6 +194,7 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 		}
 	case *events.Admitted:
 		s.use(d.Key)
+		s.noteTurn(e)
 		s.viewChange = ViewChange{}
 		return s.extendTurn(d.Replaces, d.Entries)
 	case *events.StepFailed:
@@ -229,6 +234,13 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 		s.trackSubagents(e)
 	}
 	return nil
+}
+
+// noteTurn takes an event that begins a turn, unless one is open.
+func (s *Session) noteTurn(e events.Event) {
+	if s.Turn.ID == "" {
+		s.TurnIDs = append(s.TurnIDs, e.ID)
+	}
 }
 
 func (s *Session) use(key string) {
@@ -297,8 +309,9 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 		return errors.New("the turn is empty or does not give the stated length")
 	}
 	for _, n := range turn {
-		n.Imported = d.Reason == events.CommitImport
+		n.Accepted, n.Imported = true, d.Reason == events.CommitImport
 	}
+	s.noteTurn(e)
 	s.Engines[d.Owes] = s.Progress(d.Owes)
 	s.use(d.Key)
 	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn, Heartbeat: d.Heartbeat})
@@ -325,6 +338,9 @@ func (s *Session) Leaf() *Node {
 
 // Node returns the entry with that id on any branch, or nil.
 func (s *Session) Node(id string) *Node { return s.nodes[id] }
+
+// Nodes yields every entry and summary that the session has held, in no order.
+func (s *Session) Nodes() iter.Seq[*Node] { return maps.Values(s.nodes) }
 
 // OnPath reports whether n is an entry of the transcript.
 func (s *Session) OnPath(n *Node) bool {

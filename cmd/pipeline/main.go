@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -15,7 +16,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := newRoot().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "pipeline:", oneLine(err.Error()))
+		if !errors.Is(err, errAnswerIsNo) {
+			fmt.Fprintln(os.Stderr, "pipeline:", oneLine(err.Error()))
+		}
 		os.Exit(1)
 	}
 }

@@ -7,13 +7,16 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/gateway"
 	"github.com/turnpipe/turnpipe/internal/replay"
+	"github.com/turnpipe/turnpipe/internal/replay/explain"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -23,13 +26,18 @@ func promptCommand() *cobra.Command {
 		Long: `Print exactly what the model was sent.
 
 The request body goes to standard output, byte for byte, and its tokens by part to
-standard error. ID names a prompt, or a turn for its last prompt. Without it, the
-session's latest turn is meant.`,
+standard error. ID names a prompt, or is a turn's id or number, for its last prompt.
+Without it, the session's latest turn is meant.`,
 		Args: takesBetween(1, 2),
 	}
 	c := newClient(cmd)
 	list := cmd.Flags().Bool("list", false, "list the session's model calls instead")
+	find := cmd.Flags().String("find", "", findUsage)
+	cmd.MarkFlagsMutuallyExclusive("list", "find")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("find") {
+			return c.find(cmd, args[0], append(args[1:], explain.Latest)[0], *find)
+		}
 		prompts, err := listAll[gateway.Prompt](cmd.Context(), c, sessionPath(args[0], "/prompts"))
 		if err != nil {
 			return err
@@ -77,14 +85,15 @@ func describeView(v projections.ViewChange) string {
 
 func choosePrompt(prompts []gateway.Prompt, id []string) (gateway.Prompt, error) {
 	for _, p := range slices.Backward(prompts) {
-		if slices.Contains(id, p.ID) || p.Purpose == "turn" && (len(id) == 0 || id[0] == p.TurnID) {
+		isOfTurn := p.Purpose == "turn" || p.Purpose == string(events.PurposeHost)
+		if slices.Contains(id, p.ID) || isOfTurn && (len(id) == 0 || id[0] == p.TurnID || id[0] == strconv.Itoa(p.Turn)) {
 			return p, nil
 		}
 	}
 	if len(id) == 0 {
 		return gateway.Prompt{}, errors.New("no turn of the session has called a model through the gateway")
 	}
-	return gateway.Prompt{}, fmt.Errorf("the session has no prompt with the id %q: --list shows those it has", id[0])
+	return gateway.Prompt{}, fmt.Errorf("the session has no prompt with the id %q, or for such a turn: --list shows those it has", id[0])
 }
 
 func (c *client) printPrompt(cmd *cobra.Command, key string, p gateway.Prompt) error {

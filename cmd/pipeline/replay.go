@@ -14,12 +14,13 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/replay"
+	"github.com/turnpipe/turnpipe/internal/replay/explain"
 )
 
 // replayFlags are those that every kind of replay has.
 type replayFlags struct {
-	until, prompt string
-	asJSON        bool
+	until, prompt, find string
+	asJSON              bool
 }
 
 func replayCommand() *cobra.Command {
@@ -37,8 +38,10 @@ the command after --, or as a worker that you start with the URL that is printed
 	var f replayFlags
 	cmd.Flags().StringVar(&f.until, "until", "", "stop after the `event` with this id")
 	cmd.Flags().StringVar(&f.prompt, "prompt", "", "print only the request body of the prompt with this `id`")
+	cmd.Flags().StringVar(&f.find, "find", "", findUsage+"; --prompt may then be a turn's number")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("prompt", "until")
+	cmd.MarkFlagsMutuallyExclusive("find", "until")
 	w := newWhatIf(cmd, &f)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.ArgsLenAtDash() == 1 {
@@ -54,6 +57,13 @@ the command after --, or as a worker that you start with the URL that is printed
 		defer file.Close()
 		if w.isAsked() {
 			return w.run(cmd, file)
+		}
+		if cmd.Flags().Changed("find") {
+			log, err := replay.ReadAll(file)
+			if err != nil {
+				return err
+			}
+			return findInExport(cmd, log, cmp.Or(f.prompt, explain.Latest), f.find, f.asJSON)
 		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		if f.prompt != "" {

@@ -46,6 +46,34 @@ func TestLookingBack(t *testing.T) {
 	assert.Equal(t, 1, code)
 }
 
+func TestFindOnTheCommandLine(t *testing.T) {
+	t.Parallel()
+	p := startServe(t)
+	s := p.Session("s")
+	s.Say(strings.Repeat("word ", 400) + "leave \x1b[31m db-3\nalone" + strings.Repeat(" word", 400))
+	s.Say("second")
+	p.ok("sessions", "compact", "s")
+	s.Say("third")
+	export := p.ok("export", "s")
+
+	for _, c := range []struct {
+		turn, want string
+		code       int
+	}{
+		{"2", `^The model saw it in call 2, of turn 2.\n\nMessage 1 \(user\): sent as history.\n  ….*\\x1b\[31m db-3 alone`, 0},
+		{"3", `^The model did not see it in call 4, of turn 3.\nIt left the prompt at call 4, of turn 3: replaced by a summary`, 1},
+	} {
+		stdout, stderr, code := p.verb("prompt", "s", c.turn, "--find", "DB-3 alone")
+		assert.Regexp(t, c.want, stdout)
+		assert.Equal(t, []any{"", c.code}, []any{stderr, code})
+		replayed, _, code := run(t, export, "replay", "-", "--prompt", c.turn, "--find", "DB-3 alone")
+		assert.Equal(t, []any{stdout, c.code}, []any{replayed, code})
+	}
+	assert.True(t, gjson.Get(p.ok("prompt", "s", "--find", "third", "--json"), "seen").Bool())
+	_, stderr, _ := p.verb("prompt", "s", "--find", " ")
+	assert.Contains(t, stderr, "blank")
+}
+
 func TestTailOutlastsARestart(t *testing.T) {
 	t.Parallel()
 	data := t.TempDir()

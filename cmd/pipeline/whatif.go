@@ -39,7 +39,10 @@ func newWhatIf(cmd *cobra.Command, f *replayFlags) *whatIf {
 	node.LimitFlags(flags, &w.limits)
 	flags.Lookup("context-window").Usage = "rerun with a window of this many tokens, instead of the recorded one"
 	cmd.Flags().AddFlagSet(flags)
-	flags.VisitAll(func(flag *pflag.Flag) { cmd.MarkFlagsMutuallyExclusive("prompt", flag.Name) })
+	flags.VisitAll(func(flag *pflag.Flag) {
+		cmd.MarkFlagsMutuallyExclusive("prompt", flag.Name)
+		cmd.MarkFlagsMutuallyExclusive("find", flag.Name)
+	})
 	return w
 }
 

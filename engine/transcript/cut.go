@@ -39,7 +39,7 @@ const AttachmentMarker = "[An attachment was left out here to fit the model's li
 // Excerpt returns e cut down to at most limit tokens, or to the least that still
 // says what it was. Text keeps its beginning and end around a marker, tool
 // calls keep their ids and names, and reasoning goes whole, since cutting voids
-// its signature. The result is a message of its own, with no id.
+// its signature. The result is a message of its own, with no id, and names e as its source.
 func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
 	if limit = max(limit, 0); e.Tokens <= limit {
 		return e
@@ -58,7 +58,7 @@ func Excerpt(e engine.Entry, limit int, count Counter) engine.Entry {
 		if m := shorten(e.Message, keepBytes); tries == 1 || !m.Equal(cut.Message) {
 			cut = count.made(m)
 		}
-		cut.Pinned = e.Pinned
+		cut.Pinned, cut.Sources = e.Pinned, e.SourcesForExcerpt()
 		switch {
 		case cut.Tokens <= limit:
 			return cut

@@ -60,7 +60,7 @@ func Repair(entries []engine.Entry, count Counter) (repaired []engine.Entry, cha
 			repaired = append(repaired, e)
 		default:
 			quoted := count.made(quoteStray(e.Message))
-			quoted.Pinned = e.Pinned
+			quoted.Pinned, quoted.Sources = e.Pinned, e.SourcesForExcerpt()
 			strays = append(strays, quoted)
 		}
 	}

@@ -3,6 +3,7 @@ package bus
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
@@ -13,8 +14,12 @@ import (
 // maxAddedMessages bounds how much longer than its context a result may be.
 const maxAddedMessages = 10_000
 
-// maxRollbackBytes bounds a part of a result that goes into the log.
-const maxRollbackBytes = 4 << 10
+// These bound the parts of a result that go into the log.
+const (
+	maxRollbackBytes = 4 << 10
+	maxSources       = 1000
+	maxReasonRunes   = 200
+)
 
 func decodeResult(method protocol.Method, text []byte, result any) error {
 	if err := protocol.DecodeAnswer(text, result, protocol.Methods[method].Required...); err != nil {
@@ -69,7 +74,9 @@ func expand(a protocol.Assembled, context []engine.Entry, maxAddedBytes int) (en
 		case len(result.Messages)+max(r.Count, 1) > len(context)+maxAddedMessages:
 			return result, fmt.Errorf("invalid result: it adds more than %d messages", maxAddedMessages)
 		case r.Message != nil:
-			result.Messages = append(result.Messages, tokens.Entry(*r.Message))
+			made := tokens.Entry(*r.Message)
+			made.Sources = knownSources(r.Sources)
+			result.Messages = append(result.Messages, made)
 		case r.From < 0 || r.Count < 1 || r.Count > len(context)-r.From:
 			return result, fmt.Errorf("invalid result: messages[%d] is neither a message nor a range of the context's %d entries", i, len(context))
 		case i == 0:
@@ -88,4 +95,16 @@ func expand(a protocol.Assembled, context []engine.Entry, maxAddedBytes int) (en
 		}
 	}
 	return result, nil
+}
+
+// knownSources keeps what can be shown. Sources only explain a prompt, so a bad one is no reason to lose it.
+func knownSources(sources []engine.Source) (known []engine.Source) {
+	for _, s := range sources[:min(len(sources), maxSources)] {
+		isKnown := slices.Contains([]engine.Use{"", engine.Excerpted, engine.Recalled, engine.Folded}, s.Use)
+		if isKnown && s.First != "" && protocol.IsName("", s.First+s.Last) == nil {
+			s.Reason = fmt.Sprintf("%.*s", maxReasonRunes, s.Reason)
+			known = append(known, s)
+		}
+	}
+	return known
 }

@@ -17,7 +17,9 @@ type Prompt struct {
 	ID     string    `json:"id"`
 	Time   time.Time `json:"time"`
 	TurnID string    `json:"turnId,omitempty"`
-	// Purpose is turn, side, summary or engine.
+	// Turn is that turn's number, from 1.
+	Turn int `json:"turn,omitempty"`
+	// Purpose is turn, side, summary, engine or host.
 	Purpose string `json:"purpose"`
 	Engine  string `json:"engine"`
 	Model   string `json:"model"`
@@ -30,7 +32,7 @@ type Prompt struct {
 	Thread *events.Thread `json:"thread,omitempty"`
 	// View says how the client's history differed from that of its request before.
 	View projections.ViewChange `json:"view,omitzero"`
-	// Status is replied, failed, or unanswered while it runs and if it was cancelled.
+	// Status is replied, failed, or unanswered while it runs and if it was cancelled. A host's prompt is given.
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
 	// RequestID is the provider's name for the call.
@@ -53,7 +55,7 @@ type Prompt struct {
 func describePrompt(p *projections.Prompt) Prompt {
 	plan := p.Plan
 	described := Prompt{
-		ID: p.ID, Time: p.Time, TurnID: p.Turn, Purpose: cmp.Or(string(p.Purpose), "turn"),
+		ID: p.ID, Time: p.Time, TurnID: p.Turn, Turn: p.TurnNumber, Purpose: cmp.Or(string(p.Purpose), "turn"),
 		Engine: plan.Engine, Model: plan.Model, Degraded: plan.Degraded, Projection: plan.Projection, View: p.View, Status: "unanswered",
 		API: plan.API, NotCarried: plan.Lost, Adapted: turn.LossesOf(plan).Adapted, Excerpted: plan.Excerpted, RequestID: p.RequestID,
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
@@ -61,6 +63,8 @@ func describePrompt(p *projections.Prompt) Prompt {
 	}
 	if p.Replied {
 		described.Status, described.Truncated = "replied", p.Truncated
+	} else if plan.Purpose == events.PurposeHost {
+		described.Status = "given"
 	} else if p.Failure != nil {
 		described.Status, described.Error = "failed", p.Failure.Message
 	}

@@ -121,10 +121,10 @@ func glimpseOf(entries ...engine.Entry) *glimpse {
 		g.Rounds = len(entries) - i
 	}
 	if first.Role == engine.RoleUser {
-		g.Asked = preview(readable(first.Message), 0)
+		g.Asked = preview(readable(first.Message))
 	}
 	if last.Role != engine.RoleUser {
-		g.Said = preview(readable(last.Message), 0)
+		g.Said = preview(readable(last.Message))
 	}
 	return g
 }
@@ -138,13 +138,10 @@ func readable(m engine.Message) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
 }
 
-// preview returns a short stretch of text, from the byte at start, on one line.
-func preview(text string, start int) string {
-	end := min(len(text), start+maxPreviewBytes)
-	line := strings.Join(strings.Fields(strings.ToValidUTF8(text[start:end], "")), " ")
-	if start > 0 {
-		line = "…" + line
-	}
+// preview returns the start of text, on one line.
+func preview(text string) string {
+	end := min(len(text), maxPreviewBytes)
+	line := strings.Join(strings.Fields(strings.ToValidUTF8(text[:end], "")), " ")
 	if end < len(text) {
 		line += "…"
 	}

@@ -99,6 +99,8 @@ func describePlan(p *events.Planned) string {
 	author := cmp.Or(string(p.Purpose), "turn") + " by " + p.Engine
 	if p.Purpose == events.PurposeSide {
 		author = "the client's side call"
+	} else if p.Purpose == events.PurposeHost {
+		author = "a host's assemble by " + p.Engine
 	}
 	return phrase(
 		fmt.Sprintf("%s for %s: %d tokens%s (%s)", author, p.Model,

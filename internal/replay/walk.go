@@ -20,6 +20,15 @@ import (
 // maxFileBytes bounds an export's text.
 const maxFileBytes = 2 << 30
 
+// ReadAll reads an export that is to be walked more than once.
+func ReadAll(file io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", maxFileBytes)
+	}
+	return text, err
+}
+
 // Moment is an event, with the session as that event has left it.
 type Moment struct {
 	events.Event
@@ -34,6 +43,26 @@ type Moment struct {
 // the first damage or error, and after the event with the id until, if that is set.
 // A changed frame shows only at the next one, so its moments may have been visited.
 func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.Session, error) {
+	return walker{until: until, visit: visit, reproduces: true}.walk(file)
+}
+
+var errDone = errors.New("done")
+
+// Fold is like [Walk], but rebuilds no prompt, and stops as soon as done is true.
+func Fold(file io.Reader, done func(*projections.Session, events.Event) bool) error {
+	_, err := walker{visit: func(m Moment) error {
+		if done(m.Session, m.Event) {
+			return errDone
+		}
+		return nil
+	}}.walk(file)
+	if errors.Is(err, errDone) {
+		return nil
+	}
+	return err
+}
+
+func (w walker) walk(file io.Reader) (*projections.Session, error) {
 	text, err := textfile.Open(file, maxFileBytes)
 	if err != nil {
 		return nil, err
@@ -43,14 +72,14 @@ func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.
 	if err != nil {
 		return nil, err
 	}
-	w := walker{s: &projections.Session{}, until: until, visit: visit}
+	w.s = &projections.Session{}
 	w.s.Inherit(r.Header.Inheritance)
 	for {
 		before := r.Line
 		record, err := r.Next()
 		switch {
-		case errors.Is(err, io.EOF) && until != "":
-			return w.s, fmt.Errorf("the log has no event with the id %q", until)
+		case errors.Is(err, io.EOF) && w.until != "":
+			return w.s, fmt.Errorf("the log has no event with the id %q", w.until)
 		case errors.Is(err, io.EOF) && !w.s.Exists():
 			return w.s, errors.New("the file holds no session")
 		case errors.Is(err, io.EOF):
@@ -68,15 +97,16 @@ func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.
 }
 
 type walker struct {
-	s     *projections.Session
-	until string
-	visit func(Moment) error
+	s          *projections.Session
+	until      string
+	visit      func(Moment) error
+	reproduces bool
 }
 
-func (w *walker) apply(record events.Record, line int) (stopped bool, err error) {
+func (w walker) apply(record events.Record, line int) (stopped bool, err error) {
 	damage := w.s.ApplyWhile(record, func(e events.Event) bool {
 		m := Moment{Event: e, Line: line, Session: w.s}
-		if plan, ok := e.Data.(*events.Planned); ok {
+		if plan, ok := e.Data.(*events.Planned); ok && w.reproduces {
 			if m.Body, err = turn.Reproduce(w.s, plan); err != nil {
 				err = fmt.Errorf("line %d: prompt %s: %w", line, e.ID, err)
 			}

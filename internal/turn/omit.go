@@ -116,7 +116,7 @@ func (r refusedParts) omit(s *projections.Session, model string, d draft, own fu
 				continue
 			}
 			reached := far >= omitOlder || far == omitUnanswered && inTurn && isUser(m)
-			if !reached && (taken[e.ID] || s.Literal(messageHash(m)) == nil) {
+			if !reached && (taken[e.ID] || s.Literal(messageHash(&engine.Entry{Message: m})) == nil) {
 				continue
 			}
 			messages[i] = countedOnce(s, m)

@@ -2,6 +2,8 @@ package turn
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -35,7 +37,7 @@ func (w *writer) value(j engine.JSON, count int) string {
 }
 
 func (w *writer) message(e *engine.Entry) string {
-	return w.store(&events.Literal{Hash: messageHash(e.Message), Message: &e.Message, Tokens: e.Tokens})
+	return w.store(&events.Literal{Hash: messageHash(e), Message: &e.Message, Tokens: e.Tokens, Sources: e.Sources})
 }
 
 func (w *writer) store(literal *events.Literal) string {
@@ -70,8 +72,11 @@ func (w *writer) response(d *events.Replied, api wire.API, reply wire.Reply) {
 
 func valueHash(j engine.JSON) string { return events.HashStrings("value", string(j)) }
 
-func messageHash(m engine.Message) string {
-	text, _ := m.MarshalJSON() // it cannot fail
+func messageHash(e *engine.Entry) string {
+	text, _ := e.Message.MarshalJSON() // it cannot fail
+	if len(e.Sources) > 0 {
+		text = fmt.Appendf(text, "%q", e.Sources)
+	}
 	return events.HashStrings("message", string(text))
 }
 
@@ -164,7 +169,9 @@ func placesOf(previous []*engine.Entry, parts []events.Part) map[string]int {
 	return places
 }
 
-func sameEntry(a, b *engine.Entry) bool { return a.ID == b.ID && a.Equal(b.Message) }
+func sameEntry(a, b *engine.Entry) bool {
+	return a.ID == b.ID && a.Equal(b.Message) && slices.Equal(a.Sources, b.Sources)
+}
 
 // brief bounds text that comes from outside and goes into the log.
 func brief(text string) string {

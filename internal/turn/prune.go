@@ -63,7 +63,7 @@ func pruned(s *projections.Session, result engine.Entry, size int) engine.Entry 
 	}
 	m := engine.NewMessage(engine.RoleToolResult, text)
 	m.ToolCallID, m.ToolName, m.IsError = result.ToolCallID, result.ToolName, result.IsError
-	return countedOnce(s, m)
+	return countedOnce(s, m, result.SourcesForExcerpt()...)
 }
 
 func isPruned(e *engine.Entry) bool {

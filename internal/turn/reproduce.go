@@ -30,7 +30,12 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 }
 
 // PromptOf is like [Reproduce], but returns all that the model saw, for any renderer.
-func PromptOf(s *projections.Session, plan *events.Planned) (prompt wire.Prompt, err error) {
+func PromptOf(s *projections.Session, plan *events.Planned) (wire.Prompt, error) {
+	return PromptWith(s, plan, s.MessagesOf(plan))
+}
+
+// PromptWith is [PromptOf] for messages that were taken from the session earlier.
+func PromptWith(s *projections.Session, plan *events.Planned, messages []*engine.Entry) (prompt wire.Prompt, err error) {
 	value := func(hash string) engine.JSON { return literalValue(s, hash) }
 	text := func(hash string) string {
 		text, _ := value(hash).Text()
@@ -38,7 +43,7 @@ func PromptOf(s *projections.Session, plan *events.Planned) (prompt wire.Prompt,
 	}
 	prompt = wire.Prompt{
 		Fields: value(plan.Fields), System: value(plan.System), Tools: value(plan.Tools),
-		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: s.LastPrompt, Thread: threadOf(plan), Prefill: plan.Prefill,
+		Addition: text(plan.Addition), MaxOutput: plan.MaxOutput, Messages: messages, Thread: threadOf(plan), Prefill: plan.Prefill,
 		EditedFrom: plan.EditedFrom,
 	}
 	if prompt.API, err = wire.APINamed(plan.API); err != nil {
@@ -46,9 +51,6 @@ func PromptOf(s *projections.Session, plan *events.Planned) (prompt wire.Prompt,
 	}
 	if prompt.Tools, err = withEngineTools(prompt.API, prompt.Tools, value(plan.EngineTools)); err != nil {
 		return prompt, err
-	}
-	if plan.Purpose == events.PurposeSide {
-		prompt.Messages = s.SidePrompt(plan.System)
 	}
 	if plan.Purpose == events.PurposeEngine {
 		if prompt.Messages, err = s.Resolve(false, plan.Parts...); err != nil {

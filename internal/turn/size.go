@@ -47,9 +47,12 @@ func countOnce(s *projections.Session, j engine.JSON, count func() int) int {
 }
 
 // countedOnce is [countOnce] for a message that is no entry.
-func countedOnce(s *projections.Session, m engine.Message) engine.Entry {
-	if literal := s.Literal(messageHash(m)); literal != nil {
-		return engine.Entry{Message: m, Tokens: literal.Tokens}
+func countedOnce(s *projections.Session, m engine.Message, sources ...engine.Source) engine.Entry {
+	e := engine.Entry{Message: m, Sources: sources}
+	if literal := s.Literal(messageHash(&e)); literal != nil {
+		e.Tokens = literal.Tokens
+	} else {
+		e.Tokens = tokens.Message(m)
 	}
-	return tokens.Entry(m)
+	return e
 }

@@ -17,6 +17,7 @@ type Run struct {
 	From    int             `json:"from,omitempty"`
 	Count   int             `json:"count,omitempty"`
 	Message *engine.Message `json:"message,omitempty"`
+	Sources []engine.Source `json:"sources,omitempty"`
 }
 
 // compress finds the context's entries in an engine's result.
@@ -40,8 +41,10 @@ func compress(result engine.AssembleResult, context []engine.Entry) Assembled {
 			at, found = indexes[e.ID]
 		}
 		switch last := len(runs) - 1; {
+		case found && len(e.Sources) == 0 && !e.Equal(context[at].Message):
+			runs = append(runs, Run{Message: &e.Message, Sources: e.SourcesForExcerpt()})
 		case !found || !e.Equal(context[at].Message):
-			runs = append(runs, Run{Message: &e.Message})
+			runs = append(runs, Run{Message: &e.Message, Sources: e.Sources})
 		case last >= 0 && runs[last].Message == nil && at == next:
 			runs[last].Count++
 		default:

@@ -15,9 +15,6 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// maxFileBytes bounds an export, which is held in memory because it is walked twice.
-const maxFileBytes = 2 << 30
-
 // Recording is an export that has been checked, with what a rerun needs to know ahead.
 type Recording struct {
 	// Engine is the one that the session was last served by.
@@ -51,12 +48,9 @@ type answer struct {
 
 // Load reads an export, up to the event with the id until if that is set.
 func Load(file io.Reader, until string) (*Recording, error) {
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	text, err := replay.ReadAll(file)
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", maxFileBytes)
 	}
 	x := indexer{calls: map[string]*answer{}, renamed: origins{}, Recording: &Recording{
 		Engine: engine.LegacyID, file: text, until: until, firstLimits: func(assumed turn.Limits) turn.Limits { return assumed },
@@ -129,7 +123,7 @@ func (x *indexer) accept(m replay.Moment, lease *events.LeaseAccepted) {
 }
 
 func (x *indexer) plan(m replay.Moment, plan *events.Planned) error {
-	if plan.Purpose == events.PurposeSide {
+	if plan.Purpose == events.PurposeSide || plan.Purpose == events.PurposeHost {
 		return nil
 	}
 	if _, known := x.limits[plan.Model]; !known {

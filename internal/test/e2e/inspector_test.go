@@ -77,7 +77,7 @@ func TestSourcesSayWhatBecameOfEachEntry(t *testing.T) {
 	s.Commit("3", tn.User("Recent"), tn.Assistant("Fine")).OK()
 	s.Do(http.MethodPut, s.Path("/pins/"+s.List(s.Path("/messages"))[0].Get("id").Str), nil).OK()
 	require.True(t, s.Post("/compact", nil).OK().Get("compacted").Bool())
-	sourcesOfLast(s, "").Refused(http.StatusBadRequest, "summary")
+	assert.True(t, sourcesOfLast(s, "secret (long)").OK().Get("seen").Bool(), "the summariser's prompt")
 	s.Post("/turns", tn.Object{
 		"advancementKey": "4", "isHeartbeat": true, "messages": []tn.Object{tn.User("Tick"), tn.Assistant("NO_REPLY")},
 	}).OK()
@@ -88,7 +88,7 @@ func TestSourcesSayWhatBecameOfEachEntry(t *testing.T) {
 	assert.JSONEq(t, `["summary","pinned","history","history","turn"]`, sources.Get("sent.#.fate").Raw)
 	assert.JSONEq(t, `[["summarised",1,1],["excluded",4,2]]`, sources.Get("omitted.#.[fate,position,count]").Raw)
 	assert.JSONEq(t, `["pinned","summarised","turn","branch"]`, sources.Get("matches.#.fate").Raw)
-	sourcesOfLast(s, strings.Repeat("x", 257)).Refused(http.StatusBadRequest, "find")
+	sourcesOfLast(s, strings.Repeat("x", 64<<10+1)).Refused(http.StatusBadRequest, "find")
 }
 
 func TestSourcesShowWhatTheHostTrimmed(t *testing.T) {
