@@ -24,6 +24,8 @@ const (
 
 // archive is a transcript, cut into passages and indexed.
 type archive struct {
+	// start is the position of its first entry in the transcript.
+	start   int
 	entries []record
 	// places maps an entry's id to its position.
 	places   map[string]int
@@ -40,9 +42,14 @@ type record struct {
 	id, text string
 	// first is the number of its first passage, or of the next entry's if it has none.
 	first int
-	// tokens is the host's count, and request says that it is the user's.
-	tokens  int
-	request bool
+	// label says who spoke, and minute is as in a passage.
+	label  string
+	minute int32
+	role   engine.Role
+	// tokens is the host's count.
+	tokens int
+	// typed and toolWork are as [isTyped] and [isToolWork] say.
+	typed, toolWork bool
 	// spokenTokens is the size of text, and isJSON says that it has JSON's escapes.
 	spokenTokens int
 	isJSON       bool
@@ -78,9 +85,12 @@ func (a *archive) size() int { return a.bytes + a.words.Bytes() }
 // add appends the transcript's next entry, and leaves its words to [archive.index]. It copies
 // the text, since an entry's strings are parts of a whole page.
 func (a *archive) add(e engine.Entry) {
-	r := record{id: strings.Clone(e.ID), first: len(a.passages)}
+	r := record{id: strings.Clone(e.ID), first: len(a.passages), label: "not for the model", minute: minuteOf(e.Timestamp)}
+	var speaker int32
 	if transcript.Sendable(e.Message) {
-		r.text, r.tokens, r.request = strings.Clone(spoken(e.Message)), e.Tokens, e.Role == engine.RoleUser
+		speaker = a.speakerOf(e.Message)
+		r.label, r.role = a.speakers[speaker].label, a.speakers[speaker].role
+		r.text, r.tokens, r.typed, r.toolWork = strings.Clone(spoken(e.Message)), e.Tokens, isTyped(&e), isToolWork(&e.Message)
 		r.spokenTokens = textTokens(e, r.text)
 		r.isJSON = slices.ContainsFunc(e.Content, isCall) || e.Role == engine.RoleToolResult && r.text != "" && strings.ContainsAny(r.text[:1], `{["`)
 	}
@@ -88,10 +98,10 @@ func (a *archive) add(e engine.Entry) {
 		a.places = map[string]int{}
 	}
 	a.places[r.id], a.entries, a.bytes = len(a.entries), append(a.entries, r), a.bytes+r.size()
-	if strings.TrimSpace(r.text) == "" {
+	if strings.TrimSpace(r.text) == "" || e.IsHidden() { // the engine's own tools only repeat what is here
 		return
 	}
-	p := passage{entry: int32(len(a.entries) - 1), speaker: a.speakerOf(e.Message), minute: minuteOf(e.Timestamp)}
+	p := passage{entry: int32(len(a.entries) - 1), speaker: speaker, minute: r.minute}
 	limit := pieceBytes
 	if len(r.text) <= wholeBytes {
 		limit = wholeBytes
@@ -120,8 +130,16 @@ func (a *archive) index() (more bool) {
 
 func (a *archive) indexed() bool { return a.words.Len() == len(a.passages) }
 
+// indexedEntries counts the first entries, all of whose passages can be found.
+func (a *archive) indexedEntries() int {
+	if a.indexed() {
+		return len(a.entries)
+	}
+	return int(a.passages[a.words.Len()].entry)
+}
+
 // size allows for the record's passages.
-func (r record) size() int { return 200 + len(r.text) + len(r.text)/8 }
+func (r record) size() int { return 240 + len(r.text) + len(r.text)/8 }
 
 func isCall(b engine.Block) bool { return b.Type == engine.BlockToolCall }
 
@@ -152,7 +170,7 @@ func textTokens(e engine.Entry, text string) int {
 
 func (a *archive) speakerOf(m engine.Message) int32 {
 	const maxSpeakers = 256
-	s := speaker{role: m.Role, label: string(m.Role), since: len(a.entries) - 1}
+	s := speaker{role: engine.Role(strings.Clone(string(m.Role))), label: string(m.Role), since: len(a.entries)}
 	clean := func(name string) string {
 		return strings.ToValidUTF8(strings.Join(strings.Fields(name[:min(len(name), maxSpeakerBytes)]), " "), "")
 	}

@@ -1,9 +1,12 @@
 package recall
 
 import (
+	"cmp"
 	"context"
+	"math/bits"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
@@ -15,40 +18,37 @@ const (
 	// Recalled text is new in each turn, so no cache holds it. It gets at most recalledTokens,
 	// or about a sixteenth of a very large budget.
 	recalledTokens = 3500
-	// Less than minNoteTokens would hold only the notes' heading.
-	minNoteTokens, maxNoteTokens = 50, 1000
+	// In less than minFoldTokens a digest would crowd out the recent messages.
+	minFoldTokens = 1500
 )
 
 // windowShare is the part of a budget that is for the summary and the recent messages.
-// The rest is in whole thousands, so that a worker that takes over a tool loop, and so sees a
-// slightly smaller budget, recalls the same passages.
+// The rest is in whole thousands, so that a budget which varies a little recalls the same passages.
 func windowShare(budget int) int {
 	return max(budget/10, budget-max(recalledTokens, budget/16/1000*1000))
 }
 
-// withRoomForTools leaves a tool loop room to grow in, before the history has to give way.
+// withRoomForTools leaves a tool loop room to grow in, before a history of prose has to give way.
 func withRoomForTools(budget int) int { return budget * 4 / 5 }
 
-// recollection is what was recalled for a turn. It is kept for the turn's later steps.
-type recollection struct {
-	// after and prompt identify the turn, and budget is that of its first step.
-	after, prompt string
-	budget        int
-	// share and whole are the window's.
-	share, whole int
-	// summary is the one that the window started with.
-	summary string
-	// messages hold the notes and the passages, which are of the first searched entries.
-	messages []engine.Entry
-	searched int
-}
+// foldShare is the part of a working size that is for a folded history. An agent can search for
+// itself, so little is set aside for passages.
+func foldShare(working int) int { return working - min(working/16, recalledTokens) }
 
-// serves is true for a later step of the same turn, whose budget is smaller. In a tool loop it
-// may also grow a little, as the host learns how the model counts. The same budget again is
-// a question asked anew, which must see the notes as they are now.
-func (c recollection) serves(after string, p engine.AssembleParams) bool {
-	grown := p.TokenBudget > c.budget && p.TokenBudget <= c.budget+c.budget/8 && len(p.AvailableTools) > 0
-	return c.after == after && c.prompt == p.Prompt && (p.TokenBudget < c.budget || grown)
+// isToolHeavy says whether a history of that size is folded, and not summarised.
+func isToolHeavy(toolTokens, allTokens int) bool { return toolTokens > 0 && 3*toolTokens >= allTokens }
+
+// assembly is the work of one call to Assemble.
+type assembly struct {
+	*session
+	history
+	params engine.AssembleParams
+	// working is the size to keep under. Unlike the budget, it is the same from step to step.
+	working  int
+	hasTools bool
+	// prompt is the text that began the turn, and asked is when.
+	prompt string
+	asked  time.Time
 }
 
 func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.AssembleResult, error) {
@@ -60,117 +60,169 @@ func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 	case checked:
 		defer s.unlock()
 	default:
-		s = newSession(p.SessionID) // the turn goes on without passages
+		s = newSession(p.SessionID)
 	}
-	p.Prompt = strings.Clone(search.Shorten(p.Prompt)) // it is kept for the turn's later steps
-	h := split(p.Messages)
-	w, fits := s.again(h, p)
-	if !fits {
-		w = s.afresh(ctx, h, p)
+	a := assembly{session: s, history: split(p.Messages, p.OpenTurnMessageCount), params: p, hasTools: len(p.AvailableTools) > 0}
+	a.begin()
+	if !s.isComplete() {
+		r.logger.Warn("recall's index is not ready, so this prompt was made with a part of it", "session", p.SessionID, "indexed", s.archive.indexedEntries())
 	}
-	messages := slices.Concat(w, s.shown.messages)
-	if before, round := h.openRound(w); p.Prompt == "" && len(round) > 0 {
-		// The turn may be of late results, which the host can join only to calls that come last.
-		messages = slices.Concat(before, s.shown.messages, round)
+	shape := a.windowed
+	if a.folds() {
+		shape = a.folded
 	}
+	messages := a.place(shape(ctx))
 	messages = messages[transcript.Recent(messages, p.TokenBudget):] // for a budget too small even for excerpts
 	return engine.AssembleResult{Messages: messages, EstimatedTokens: engine.TotalTokens(messages)}, nil
 }
 
-// again returns the window for a later step, for as long as it can give way to the turn's passages.
-func (s *session) again(h history, p engine.AssembleParams) (w []engine.Entry, fits bool) {
-	c := &s.shown
-	if !c.serves(s.end().cursor, p) {
-		return nil, false
+// begin finds the turn's prompt and working size, and forgets what was recalled for another turn.
+func (a *assembly) begin() {
+	p, isLater := a.params, a.open < len(a.entries)
+	a.prompt, a.asked, a.working = p.Prompt, time.Now(), cmp.Or(p.WorkingTokens, p.TokenBudget)
+	if isLater {
+		a.prompt = "" // the host's may be one that the user added during the tool loop
 	}
-	left := p.TokenBudget - engine.TotalTokens(c.messages)
-	if w = h.window(c.share, c.whole); engine.TotalTokens(w) > left {
-		if c.searched == 0 {
-			return nil, false // with nothing recalled, a window that gives way would lose what it leaves out
+	for i := a.open; i < len(a.entries) && a.entries[i].Role != engine.RoleAssistant; i++ {
+		if e := &a.entries[i]; e.Role == engine.RoleUser {
+			a.prompt, a.asked = e.Text(), time.UnixMilli(cmp.Or(e.Timestamp, a.asked.UnixMilli()))
 		}
-		c.share, c.whole = left*3/4, p.TokenBudget // by enough for several steps
-		w = h.window(c.share, c.whole)
 	}
-	if summary := h.summaryText(); summary != c.summary {
-		// It has been written meanwhile, and has taken messages that the turn may need.
-		room := min(usable(left, p)-engine.TotalTokens(w), c.whole-windowShare(c.whole))
-		c.summary = summary
-		c.add("", s.recall(h, w, p.Prompt, c.searched, room-framing("")))
+	a.prompt = search.Shorten(a.prompt)
+	last := a.recalled
+	isSame := last.after == a.end().cursor && last.prompt == a.prompt
+	// A host that runs its own tool loop names no working size, and asks again with a smaller budget.
+	if isSame && p.WorkingTokens == 0 && a.hasTools && p.TokenBudget < last.working {
+		a.working, isLater = last.working, true
 	}
-	return w, engine.TotalTokens(w) <= left
-}
-
-// framing counts a message of notes, without its passages.
-func framing(notes string) int {
-	return tokens.Message(engine.NewMessage(engine.RoleUser, notes+"\n\n"))
-}
-
-func (c *recollection) add(notes string, q quotation) {
-	if text := strings.TrimSpace(notes + "\n\n" + q.text); text != "" {
-		c.messages = append(c.messages, engine.Entry{Message: engine.NewMessage(engine.RoleUser, text), Tokens: framing(notes) + q.tokens})
+	if !isSame || !isLater {
+		a.recalled = recollection{after: a.end().cursor, prompt: strings.Clone(a.prompt), working: a.working}
 	}
-	if q.text != "" {
-		c.searched = q.searched
+	if p.WorkingTokens > 0 || a.working >= 2*recalledTokens { // a smaller budget is mostly passages, and no reason to summarise
+		a.hostsSize.Store(int64(a.working))
 	}
 }
 
-func usable(budget int, p engine.AssembleParams) int {
-	if len(p.AvailableTools) > 0 {
-		return withRoomForTools(budget)
+// folds is true for tool-heavy history, and for an open turn too long to be shown whole.
+func (a *assembly) folds() bool {
+	turn, tools := engine.TotalTokens(a.entries[a.open:]), 0
+	for i := range a.entries {
+		if isToolWork(&a.entries[i].Message) {
+			tools += a.entries[i].Tokens
+		}
 	}
-	return budget
+	switch heavy := isToolHeavy(tools, engine.TotalTokens(a.entries)); {
+	case turn > min(a.working/3, a.params.TokenBudget*3/4):
+		return true
+	case a.hasTools:
+		return heavy && a.working >= minFoldTokens
+	default:
+		return heavy && windowShare(a.working) >= minFoldTokens && a.size() > min(a.working, a.params.TokenBudget)
+	}
 }
 
-// afresh recalls for a new turn, and returns its window.
-func (s *session) afresh(ctx context.Context, h history, p engine.AssembleParams) []engine.Entry {
-	budget := usable(p.TokenBudget, p)
-	notes := searchNotes(ctx, p, min(budget/6, maxNoteTokens))
+func isToolWork(m *engine.Message) bool {
+	return m.Role == engine.RoleToolResult || slices.ContainsFunc(m.Content, isCall)
+}
+
+// folded returns the history with its older part folded, and what is recalled beside that.
+func (a *assembly) folded(ctx context.Context) (messages, recalled []engine.Entry) {
+	working := a.working
+	if a.params.WorkingTokens == 0 {
+		working = roundDown(working)
+	}
+	share := foldShare(working)
+	if !a.hasTools && a.open == len(a.entries) {
+		share = windowShare(working)
+	}
+	room := min(working-share, a.params.TokenBudget/2)
+	summary := a.briefSummary(min(share/6, a.params.TokenBudget/4))
+	share -= engine.TotalTokens(summary)
+
+	f := folder{schedule: newSchedule(a.history, share), handleOf: a.handleOf, withTools: a.hasTools && a.caughtUp}
+	most := a.params.TokenBudget - room
+	for budget := most - engine.TotalTokens(summary); ; {
+		f.fold = f.current(share, budget)
+		messages, _ = transcript.Repair(slices.Concat(summary, a.digestOf(f).messages(a.entries), a.entries[f.cut:]), tokens.Message)
+		if engine.TotalTokens(messages) <= most || budget <= 0 {
+			break
+		}
+		budget = min(budget, f.sizeWith(f.fold, len(a.entries))) / 2 // the stand-ins for missing results have taken the room
+	}
+	return messages, a.recollect(a.notes(ctx, room/2), messages, room, a.hasTools)
+}
+
+// digestOf writes a digest only at the first step that needs it.
+func (s *session) digestOf(f folder) digest {
+	if f.cut == 0 {
+		s.digest = digest{}
+	} else if key := f.key(); key != s.digest.key {
+		s.digest = digest{f.write(), key}
+	}
+	return s.digest
+}
+
+// roundDown keeps the first four bits of a size, so that a budget which varies a little leads to the same folds.
+func roundDown(size int) int {
+	dropped := max(0, bits.Len(uint(size))-4)
+	return size >> dropped << dropped
+}
+
+// handleOf takes an index of the history's entries.
+func (a *assembly) handleOf(i int) handle {
+	if i >= a.open && a.caughtUp {
+		return handle(1 + len(a.archive.entries) + a.turnPlaces[i-a.open])
+	}
+	if at, known := a.archive.places[a.entries[i].ID]; known {
+		return handle(1 + at)
+	}
+	return 0
+}
+
+// windowed returns the recent part of a history of prose with all of the open turn, and what is recalled beside that.
+func (a *assembly) windowed(ctx context.Context) (messages, recalled []engine.Entry) {
+	h, turn := a.beforeTurn(), a.entries[a.open:]
+	budget := min(a.working, a.params.TokenBudget)
+	if a.hasTools {
+		budget = withRoomForTools(a.working)
+	}
+	left := a.params.TokenBudget - engine.TotalTokens(turn)
+	for left < budget-windowShare(budget) { // the passages alone would not fit
+		budget = budget * 3 / 4
+	}
+	notes := a.notes(ctx, budget/6)
 	room, share := budget-framing(notes), windowShare(budget)
-	if len(h.summary) == 0 && h.size() <= room {
+	if len(h.summary) == 0 && h.size() <= min(room, left-framing(notes)) {
 		share = h.size()
 	}
 	w := h.window(share, budget)
-	q := s.recall(h, w, p.Prompt, 0, min(room-engine.TotalTokens(w), budget-windowShare(budget)))
-	if q.text == "" && share < room && budget < 2*recalledTokens {
+	recalled = a.recollect(notes, w, min(budget-engine.TotalTokens(w), budget-windowShare(budget)+framing(notes)), false)
+	if !a.recalled.hasPassages && share < room && budget < 2*recalledTokens {
 		share = room // nothing bears on the prompt, and a prompt this small gains little from a cache
 		w = h.window(share, budget)
 	}
-	s.shown = recollection{after: s.end().cursor, prompt: p.Prompt, budget: p.TokenBudget, share: share, whole: budget, summary: h.summaryText()}
-	s.shown.add(notes, q)
-	return w
+	// A long turn takes from the window, by enough for several steps.
+	for left -= engine.TotalTokens(recalled); engine.TotalTokens(w) > left && share > 0; {
+		share, budget = share*3/4, budget*3/4
+		w = h.window(share, budget)
+	}
+	if len(turn) > 0 && turn[0].Role == engine.RoleToolResult {
+		w = slices.Concat(h.openRound(w))
+	}
+	return slices.Concat(w, turn), recalled
 }
 
-// quotation is passages as text. They are of the first searched entries.
-type quotation struct {
-	text             string
-	tokens, searched int
-}
-
-// recall quotes passages from what the window lacks, of the entries from start on.
-func (s *session) recall(h history, w []engine.Entry, prompt string, start, room int) quotation {
-	a := &s.archive
-	shown, first := map[int]bool{}, len(a.entries)
-	for _, e := range w {
-		if at, indexed := a.places[e.ID]; indexed {
-			shown[at] = true
-		}
+// place puts what was recalled just before the current turn, where it stays during a tool loop.
+func (a *assembly) place(messages, recalled []engine.Entry) []engine.Entry {
+	if a.open == len(a.entries) && a.params.Prompt == "" {
+		// The turn may be of late results, which the host can join only to calls that come last.
+		before, round := a.openRound(messages)
+		return slices.Concat(before, recalled, round)
 	}
-	for first > 0 && (shown[first-1] || a.entries[first-1].text == "") {
-		first--
+	at := len(messages)
+	if a.open < len(a.entries) {
+		first := slices.IndexFunc(messages, func(e engine.Entry) bool { return e.ID == a.entries[a.open].ID })
+		at = lastRound(messages[:first+1])
 	}
-	if len(h.entries) > 0 && isSlight(prompt) {
-		prompt += "\n" + search.Shorten(h.entries[h.latest].Text())
-	}
-	text, size := a.choose(prompt, min(start, first), first, room, shown).quote(room)
-	return quotation{text, size, first}
-}
-
-// searchNotes asks the memory plugin. Its answer goes with the passages, since an addition
-// to the system prompt would change the start of every prompt.
-func searchNotes(ctx context.Context, p engine.AssembleParams, budget int) string {
-	if strings.TrimSpace(p.Prompt) == "" || budget < minNoteTokens {
-		return ""
-	}
-	found, _ := p.Runtime.SearchMemory(ctx, engine.MemoryQuery{Query: p.Prompt, TokenBudget: budget}) // a turn can do without
-	return found.SystemPromptAddition
+	return slices.Insert(messages, at, recalled...)
 }

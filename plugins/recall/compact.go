@@ -28,8 +28,13 @@ func (r *recall) Maintain(ctx context.Context, p engine.MaintainParams) (engine.
 	defer s.summarising.Release(1)
 	var work *rollUp
 	err := s.catchUp(ctx, p.Runtime, func(summary *engine.Compaction) {
-		if c := p.RuntimeContext; c != nil && c.TokenBudget > 0 && time.Now().After(s.retryAt) {
-			work = s.archive.plan(summary, c.TokenBudget, max(c.TokenBudget/2, windowShare(withRoomForTools(c.TokenBudget))*9/10))
+		// The budget of a prompt is the host's own number. The call's is only the gateway's setting for the model.
+		budget := int(s.hostsSize.Load())
+		if budget == 0 && p.RuntimeContext != nil {
+			budget = p.RuntimeContext.TokenBudget
+		}
+		if budget > 0 && time.Now().After(s.retryAt) {
+			work = s.archive.plan(summary, budget, inBackground)
 		}
 	})
 	if err != nil || work == nil {
@@ -49,13 +54,12 @@ func (r *recall) Compact(ctx context.Context, p engine.CompactParams) (engine.Co
 		return engine.CompactResult{}, err
 	}
 	defer s.summarising.Release(1)
-	budget := cmp.Or(p.TokenBudget, defaultBudget)
-	above := budget / 2
+	budget, why := cmp.Or(p.TokenBudget, int(s.hostsSize.Load()), defaultBudget), onRequest
 	if p.Force {
-		above = 0
+		why = forced
 	}
 	var work *rollUp
-	switch err := s.catchUp(ctx, p.Runtime, func(summary *engine.Compaction) { work = s.archive.plan(summary, budget, above) }); {
+	switch err := s.catchUp(ctx, p.Runtime, func(summary *engine.Compaction) { work = s.archive.plan(summary, budget, why) }); {
 	case err != nil:
 		return engine.CompactResult{}, err
 	case work == nil:

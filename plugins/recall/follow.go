@@ -11,7 +11,7 @@ import (
 // maxMarks bounds the cursors that a session keeps. Old ones are thinned out.
 const maxMarks = 64
 
-// maxCatchUp is how long a turn waits for an index. It then goes on with the part there is.
+// maxCatchUp is how long a turn waits for an index. It then goes on with the part there is, and says so.
 const maxCatchUp = 3 * time.Second
 
 // mark is a cursor, with the number of entries before it.
@@ -27,11 +27,17 @@ func (s *session) end() (last mark) {
 	return last
 }
 
+func (s *session) isComplete() bool { return s.caughtUp && s.archive.indexed() }
+
 // follow reads one page of what the archive lacks. The caller holds the lock.
 func (s *session) follow(ctx context.Context, rt engine.Runtime, withSummary bool) (engine.Page, error) {
 	page, err := rt.ReadTranscript(ctx, engine.ReadRequest{Cursor: s.end().cursor, WithSummary: withSummary})
 	if err != nil {
 		return page, err
+	}
+	s.caughtUp = !page.More && !page.Reset
+	if len(page.Entries) > 0 {
+		s.turn = archive{} // it has joined the transcript, or been left
 	}
 	if page.Reset {
 		return engine.Page{More: true}, s.backUp(ctx, rt)
@@ -106,12 +112,8 @@ func (s *session) catchUp(ctx context.Context, rt engine.Runtime, look func(*eng
 // hurry locks the session, and brings its archive as far as a turn can wait for. It is false,
 // with the session unlocked, if the archive could not even be checked against the transcript.
 func (s *session) hurry(ctx context.Context, rt engine.Runtime) (checked bool, err error) {
-	waiting := ctx
-	if deadline, set := ctx.Deadline(); set {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
+	waiting, cancel := halfOfTimeLeft(ctx)
+	defer cancel()
 	if s.lock(waiting) != nil {
 		return false, ctx.Err()
 	}
@@ -127,11 +129,20 @@ func (s *session) hurry(ctx context.Context, rt engine.Runtime) (checked bool, e
 			s.unlock()
 			return false, nil
 		}
+		// Reading comes before indexing: it is much quicker, and handles need only that.
 		checked = true
-		for s.archive.index() && patient() {
-		}
 		if !page.More || !patient() {
-			return true, nil
+			break
 		}
 	}
+	for s.archive.index() && patient() {
+	}
+	return true, nil
+}
+
+func halfOfTimeLeft(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, set := ctx.Deadline(); set {
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
+	}
+	return context.WithCancel(ctx)
 }

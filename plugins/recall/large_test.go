@@ -3,6 +3,7 @@ package recall
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -105,6 +106,14 @@ func TestLargeInputOfAnyShapeIsIndexedInProportionAndAssembledInLittle(t *testin
 			assert.Less(t, allocatedBy(func() { shown = c.ask(t, e, prompt, 4000) }), 16*bytes, name)
 			assert.Contains(t, textOf(shown), "I keep bees.", name)
 		}
+		if messages[0].Role == engine.RoleUser {
+			continue // there is nothing to fold
+		}
+		for _, c.inTurn = range []int{0, len(messages)} {
+			var shown []engine.Entry
+			assert.Less(t, allocatedBy(func() { shown = c.step(t, e, 8000, 8000) }), 24*bytes, name)
+			assert.Contains(t, textOf(shown), "I keep bees.", name)
+		}
 	}
 }
 
@@ -154,11 +163,12 @@ func (stalled) ReadTranscript(ctx context.Context, _ engine.ReadRequest) (engine
 	return engine.Page{}, ctx.Err()
 }
 
-func TestATurnKeepsItsDeadlineWhileAReadIsSlow(t *testing.T) {
+func TestATurnKeepsItsDeadlineWhileAReadIsSlowAndSaysSo(t *testing.T) {
 	t.Parallel()
 	for _, behindMaintenance := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			c, e := &talk{}, New(Config{})
+			var logged strings.Builder
+			c, e := &talk{}, New(Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 			c.chatter(50)
 			call := engine.Call{Runtime: stalled{c}}
 			if behindMaintenance {
@@ -170,7 +180,9 @@ func TestATurnKeepsItsDeadlineWhileAReadIsSlow(t *testing.T) {
 			result, err := e.Assemble(ctx, engine.AssembleParams{Call: call, Messages: slices.Clone(c.entries), Prompt: "w1", TokenBudget: 1000})
 			require.NoError(t, err)
 			require.NoError(t, ctx.Err())
-			assert.Equal(t, c.entries[len(c.entries)-1], result.Messages[len(result.Messages)-1])
+			assert.Equal(t, c.entries[len(c.entries)-1], result.Messages[len(result.Messages)-2])
+			assert.Contains(t, result.Messages[len(result.Messages)-1].Text(), "still being indexed")
+			assert.Contains(t, logged.String(), "index is not ready")
 		})
 	}
 }

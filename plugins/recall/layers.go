@@ -75,9 +75,8 @@ func nextMerge(layers []layer) int {
 }
 
 // datesOf describes when a span of entries was said, for a heading.
-func (a *archive) datesOf(start, end int) string {
+func datesOf(span []record) string {
 	const format = "2 January 2006"
-	span := a.passages[a.passagesBefore(start):a.passagesBefore(end)]
 	if len(span) == 0 || span[0].minute == 0 || span[len(span)-1].minute == 0 {
 		return ""
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -23,7 +24,7 @@ func TestASpeakerIsNamedOnlyByTheirName(t *testing.T) {
 		a.add(e)
 	}
 	named := func(prompt string) (labels []string) {
-		for i, named := range a.read(prompt).named {
+		for i, named := range a.read(prompt, time.Now()).named {
 			if named {
 				labels = append(labels, a.speakers[i].label)
 			}
@@ -48,8 +49,8 @@ func TestASpeakerIsNamedOnlyByTheirName(t *testing.T) {
 func TestMayIsAMonthOnlyWhereItIsNoVerb(t *testing.T) {
 	t.Parallel()
 	assert.Empty(t, periodsIn("May I see it? It may rain."))
-	assert.Equal(t, []period{{month: 5}}, periodsIn("In May I saw it."))
-	assert.Equal(t, []period{{2023, 5, 8}}, periodsIn("May 8, 2023"))
+	assert.Equal(t, []period{date{month: 5}}, periodsIn("In May I saw it."))
+	assert.Equal(t, []period{date{2023, 5, 8}}, periodsIn("May 8, 2023"))
 }
 
 func TestWordsBehindJSONEscapesAreFound(t *testing.T) {
@@ -83,4 +84,34 @@ func TestAQuestionAboutAnEarlierAnswerGetsAllOfIt(t *testing.T) {
 		assert.True(t, strings.Contains(textOf(c.ask(t, e, prompt, 2000)), list("trade")), prompt)
 	}
 	assert.True(t, strings.Contains(textOf(c.ask(t, e, "Which was the 7th of the home jobs for seniors?", 4000)), list("trade")))
+}
+
+func TestRelativeDatesAreRead(t *testing.T) {
+	t.Parallel()
+	wednesday := time.Date(2024, 3, 13, 1, 0, 0, 0, time.UTC)
+	for text, want := range map[string]string{
+		"What broke yesterday?":    "Mar 12 to Mar 12",
+		"the day before yesterday": "Mar 11 to Mar 11",
+		"This morning":             "Mar 13 to Mar 13",
+		"two hours ago":            "Mar 12 to Mar 12",
+		"three days ago":           "Mar 10 to Mar 10",
+		"a few days back":          "Mar 7 to Mar 11",
+		"2 weeks ago":              "Feb 25 to Mar 2",
+		"last week":                "Mar 4 to Mar 10",
+		"last weekend":             "Mar 9 to Mar 10",
+		"in the past 3 days":       "Mar 10 to Mar 13",
+		"last month":               "Feb 1 to Feb 29",
+		"on Monday":                "Mar 11 to Mar 11",
+		"last Wednesday":           "Mar 6 to Mar 6",
+		"我们昨天说了什么":                 "Mar 12 to Mar 12",
+		"三天前":                      "Mar 10 to Mar 10",
+		"先週の話":                     "Mar 4 to Mar 10",
+		"the last one, on day two": "",
+	} {
+		got := ""
+		for _, p := range relativePeriods(text, wednesday) {
+			got += p.(days).first.Format("Jan 2 to ") + p.(days).last.Format("Jan 2")
+		}
+		assert.Equal(t, want, got, text)
+	}
 }

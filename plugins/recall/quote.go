@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 )
 
@@ -14,8 +15,8 @@ const (
 	// gapMarker stands for the part of a message that is left out.
 	gapMarker = "[…]"
 
-	// A date's line, and the fences and gap markers of a piece, take about this many tokens.
-	dateTokens, fenceTokens = 8, 6
+	// A date's line, the fences and gap markers of a piece, and a handle take about this many tokens.
+	dateTokens, fenceTokens, handleTokens = 8, 6, 4
 	// leastTokens is too little room for another passage.
 	leastTokens = 12
 )
@@ -29,13 +30,16 @@ type selection struct {
 	shown map[int]bool
 	days  map[int32]bool
 	room  int
+	// withHandles is for a model that can read a message by its handle.
+	withHandles bool
 }
 
-// choose takes the passages, of the entries from start up to end, that are most worth their
+// choose takes the passages, of the entries before end, that are most worth their
 // room. Shown holds the positions of entries that the prompt has anyway.
-func (a *archive) choose(prompt string, start, end, budget int, shown map[int]bool) *selection {
+func (a *archive) choose(q question, end, budget int, shown map[int]bool, withHandles bool) *selection {
 	s := &selection{archive: a, shown: shown, taken: map[int]bool{}, days: map[int32]bool{}, room: budget - tokens.Text(opening+closing)}
-	r := a.rank(prompt, start, end, 1+max(0, budget)/8)
+	s.withHandles = withHandles
+	r := a.rank(q, end, 1+max(0, budget)/8)
 	if r.best.relevance == 0 {
 		return s
 	}
@@ -49,7 +53,7 @@ func (a *archive) choose(prompt string, start, end, budget int, shown map[int]bo
 	}
 	s.takeMessage(r.best.passage, budget/3)
 	asked := int(a.passages[r.best.passage].entry)
-	if reply := a.passagesBefore(asked + 1); a.entries[asked].request && reply < a.passagesBefore(min(end, asked+2)) {
+	if reply := a.passagesBefore(asked + 1); a.entries[asked].role == engine.RoleUser && reply < a.passagesBefore(min(end, asked+2)) {
 		s.takeMessage(reply, budget/5)
 	}
 	for i := range r.rest.all() {
@@ -78,6 +82,9 @@ func (s *selection) take(i int) {
 	cost := int(p.tokens) + s.speakers[p.speaker].tokens
 	if p.framed {
 		cost += fenceTokens
+	}
+	if s.withHandles {
+		cost += handleTokens
 	}
 	if cost > s.room || s.taken[i] || s.shown[int(p.entry)] {
 		return
@@ -125,6 +132,9 @@ func (s *selection) render() string {
 			out.WriteString("Undated\n")
 		default:
 			out.WriteString(timeOf(p.minute).Format("2 January 2006\n"))
+		}
+		if s.withHandles {
+			out.WriteString(handle(1+s.start+int(p.entry)).String() + " ")
 		}
 		var text string
 		text, chosen = s.message(chosen)

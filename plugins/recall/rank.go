@@ -104,17 +104,17 @@ type ranking struct {
 	rest shortlist
 }
 
-// rank finds the most passages, of the entries from start up to end, that are most worth recalling.
-func (a *archive) rank(prompt string, start, end, most int) ranking {
+// rank finds the most passages, of the entries before end, that are most worth recalling.
+func (a *archive) rank(q question, end, most int) ranking {
 	const mostAnswers = 3
 	r := ranking{answers: shortlist{most: mostAnswers}, rest: shortlist{most: most}}
-	q, first, last := a.read(prompt), a.passagesBefore(start), a.passagesBefore(end)-1
-	if last < first || len(q.matches) == 0 && len(q.periods) == 0 && q.named == nil {
+	last := a.passagesBefore(end) - 1
+	if last < 0 || len(q.matches) == 0 && len(q.periods) == 0 && q.named == nil {
 		return r
 	}
 	s, dates := a.score(q), dates{periods: q.periods}
 	var answer candidate // of the message that is being passed
-	for i := last; i >= first; i-- {
+	for i := last; i >= 0; i-- {
 		p := &a.passages[i]
 		near := dates.closeness(p.minute)
 		relevance := s.passages[i] + stretchShare*s.stretches[p.stretch] + dateShare*near

@@ -1,8 +1,9 @@
-// Package recall is a context engine for sessions that must still find what was said a
-// thousand turns ago.
+// Package recall is a context engine for agents, and for sessions that must still find what was
+// said a thousand turns ago.
 //
-// A prompt gets layered summaries of the past, the recent messages, and then the earlier
-// passages that bear on the user's message, word for word. Finding those takes no model.
+// Tool-heavy history is folded, with no model: the user's words stay, and the older steps become a
+// record with handles, by which the engine's tools read any of them whole. Prose gets layered summaries.
+// Either way, earlier passages that bear on the user's message come back word for word.
 //
 // The engine stores nothing. Its summaries are in the host's log, and its index is in
 // memory, where any process can build it again through the transcript's cursor.
@@ -12,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -25,21 +27,24 @@ type Config struct {
 	// IndexBytes bounds the memory of all sessions' indexes, but for the one last used.
 	// Zero means 256 MiB.
 	IndexBytes int
+	// Logger is told when a prompt could not wait for its index. Nil means slog's default.
+	Logger *slog.Logger
 }
 
 // New returns the engine, for a gateway to build in or for [enginebus.Serve].
 func New(cfg Config) engine.Engine {
-	return &recall{id: cmp.Or(cfg.ID, ID), sessions: newSessions(cmp.Or(cfg.IndexBytes, 256<<20))}
+	return &recall{id: cmp.Or(cfg.ID, ID), sessions: newSessions(cmp.Or(cfg.IndexBytes, 256<<20)), logger: cmp.Or(cfg.Logger, slog.Default())}
 }
 
 type recall struct {
 	id       string
 	sessions *sessions
+	logger   *slog.Logger
 }
 
 func (r *recall) Info() engine.Info {
 	return engine.Info{
-		ID: r.id, Name: "Recall", Version: "1", OwnsCompaction: true,
+		ID: r.id, Name: "Recall", Version: "2", OwnsCompaction: true, ShapesOpenTurn: true, Tools: tools,
 		TranscriptSemantics: engine.DurableTurns(), TurnMaintenanceMode: engine.Background,
 		AcceptedHostParams: []engine.HostParam{engine.ParamPrompt, engine.ParamRuntimeContext},
 	}

@@ -35,6 +35,8 @@ type talk struct {
 	// summarised is how many entries a summary covers, and notes what the memory plugin finds.
 	summarised int
 	notes      string
+	// inTurn is how many of the last entries are the open turn's.
+	inTurn int
 }
 
 func (c *talk) add(m engine.Message) {
@@ -76,14 +78,15 @@ func (c *talk) chatter(turns int) {
 func (c *talk) ReadTranscript(_ context.Context, req engine.ReadRequest) (page engine.Page, _ error) {
 	place, id, _ := strings.Cut(req.Cursor, " ")
 	start, _ := strconv.Atoi(place)
-	if page.Reset = start > len(c.entries) || start > 0 && c.entries[start-1].ID != id; page.Reset {
+	committed := len(c.entries) - c.inTurn
+	if page.Reset = start > committed || start > 0 && c.entries[start-1].ID != id; page.Reset {
 		start = 0
 	}
-	end := min(len(c.entries), start+50)
+	end := min(committed, start+50)
 	if req.Limit > 0 {
 		end = min(end, start+req.Limit)
 	}
-	if page.Entries, page.More = c.entries[start:end], end < len(c.entries); end > 0 {
+	if page.Entries, page.More = c.entries[start:end], end < committed; end > 0 {
 		page.Cursor = fmt.Sprint(end, " ", c.entries[end-1].ID)
 	}
 	c.read += end - start
@@ -94,23 +97,38 @@ func (c *talk) SearchMemory(context.Context, engine.MemoryQuery) (engine.MemoryR
 	return engine.MemoryResult{SystemPromptAddition: c.notes}, nil
 }
 
-// ask returns a result that is valid and within its budget.
-func (c *talk) ask(t testing.TB, e engine.Engine, prompt string, budget int, tools ...string) []engine.Entry {
-	t.Helper()
+func (c *talk) context() []engine.Entry {
 	messages := slices.Clone(c.entries[c.summarised:])
 	if c.summarised > 0 {
 		messages = slices.Insert(messages, 0, tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, "They talked.")))
 	}
-	result, err := e.Assemble(t.Context(), engine.AssembleParams{
-		Call: engine.Call{SessionID: c.id, Runtime: c}, Messages: messages, Prompt: prompt, TokenBudget: budget, AvailableTools: tools,
-	})
+	return messages
+}
+
+// ask assembles for a host that calls the model itself.
+func (c *talk) ask(t testing.TB, e engine.Engine, prompt string, budget int, tools ...string) []engine.Entry {
+	t.Helper()
+	return c.assemble(t, e, engine.AssembleParams{Prompt: prompt, TokenBudget: budget, AvailableTools: tools})
+}
+
+// step assembles for an agent behind the gateway.
+func (c *talk) step(t testing.TB, e engine.Engine, working, budget int) []engine.Entry {
+	t.Helper()
+	return c.assemble(t, e, engine.AssembleParams{Prompt: "And then?", WorkingTokens: working, TokenBudget: budget, AvailableTools: []string{"run"}})
+}
+
+// assemble returns a result that is valid and within its budget.
+func (c *talk) assemble(t testing.TB, e engine.Engine, p engine.AssembleParams) []engine.Entry {
+	t.Helper()
+	p.Call, p.Messages, p.OpenTurnMessageCount = engine.Call{SessionID: c.id, Runtime: c}, c.context(), c.inTurn
+	result, err := e.Assemble(t.Context(), p)
 	require.NoError(t, err)
 	require.NoError(t, transcript.Validate(result.Messages))
 	size := 0
 	for _, m := range result.Messages {
 		size += tokens.Message(m.Message)
 	}
-	require.LessOrEqual(t, size, budget)
+	require.LessOrEqual(t, size, p.TokenBudget)
 	return result.Messages
 }
 

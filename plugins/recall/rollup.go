@@ -2,71 +2,80 @@ package recall
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
-	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
-const (
-	// A summary reads at most this much of one message that is not the user's, and of its whole span.
-	// The rest is only indexed, so that importing a huge session does not spend a fortune unasked.
-	maxReadBytes  = 4 << 10
-	maxReadTokens = 200_000
-	// minWindow is the least that a summary model is taken to read at once.
-	minWindow = 1500
-
-	unread = "These messages were too many to summarise. Passages of them can still be recalled."
-)
+// minWindow is the least that a summary model is taken to read at once.
+const minWindow = 1500
 
 // rollUp is the work of one compaction. It holds copies, since the session goes on meanwhile.
 type rollUp struct {
 	budget int
-	// layers are those there are, and next is the one to write from entries.
-	layers  []layer
-	next    layer
-	entries []engine.Entry
-	// firstKept is the id of the entry after next.
-	firstKept string
+	// layers are those there are, and start is the position at which the next one starts.
+	layers []layer
+	start  int
+	// records are the entries to summarise, and the one after them.
+	records []record
 }
 
-// plan returns nil unless the context has more than above tokens, and a turn that can go.
-func (a *archive) plan(summary *engine.Compaction, budget, above int) *rollUp {
-	w, covers, size := &rollUp{budget: budget}, 0, 0
+// occasion says why a summary is considered.
+type occasion int
+
+const (
+	inBackground occasion = iota
+	onRequest
+	forced
+)
+
+// plan returns nil unless a summary is due, and there is a turn that can go.
+func (a *archive) plan(summary *engine.Compaction, budget int, why occasion) *rollUp {
+	w, size := &rollUp{budget: budget}, 0
 	if summary != nil {
 		var kept bool
-		if covers, kept = a.places[summary.FirstKeptEntryID]; !kept {
+		if w.start, kept = a.places[summary.FirstKeptEntryID]; !kept {
 			return nil
 		}
-		size = summary.TokensAfter
-	} else {
-		size = a.tokensFrom(0)
+		size, w.layers = summary.TokensAfter, splitLayers(summary.Summary, w.start)
 	}
-	if size <= above {
+	var all, tools, typed int
+	for i := w.start; i < len(a.entries); i++ {
+		r := &a.entries[i]
+		all += r.tokens
+		if r.toolWork {
+			tools += r.tokens
+		} else if r.typed {
+			typed += r.tokens
+		}
+	}
+	size = max(size, all)
+	keep, due := min(budget/5, all/2), why == forced || size > budget/2
+	switch words := wordsRoom(foldShare(budget)); {
+	case why == inBackground && isToolHeavy(tools, all):
+		// A fold needs no model. A summary takes over only the oldest of the user's words, once a fold cannot keep all.
+		keep, due = max(keep, a.tokensSince(words*2/3)), typed > words && size > budget
+	case why == inBackground:
+		due = due && size > windowShare(withRoomForTools(budget))*9/10
+	}
+	cut := a.cutFor(w.start, keep)
+	if !due || cut <= w.start {
 		return nil
 	}
-	cut := a.cutFor(covers, min(budget/5, a.tokensFrom(covers)/2))
-	if cut <= covers {
-		return nil
-	}
-	if summary != nil {
-		w.layers = splitLayers(summary.Summary, covers)
-	}
-	start := w.read(a, covers, cut)
-	if start > covers {
-		w.layers = append(w.layers, layer{covers, start, a.datesOf(covers, start), unread})
-	}
-	w.next, w.firstKept = layer{start: start, end: cut, dates: a.datesOf(start, cut)}, a.entries[cut].id
+	w.records = slices.Clone(a.entries[w.start : cut+1])
 	return w
 }
 
-func (a *archive) tokensFrom(start int) (total int) {
-	for _, r := range a.entries[start:] {
-		total += r.tokens
+// tokensSince counts the latest entries, among which the user has typed that many tokens.
+func (a *archive) tokensSince(typed int) (total int) {
+	for i := len(a.entries) - 1; i >= 0 && typed > 0; i-- {
+		total += a.entries[i].tokens
+		if a.entries[i].typed {
+			typed -= a.entries[i].tokens
+		}
 	}
 	return total
 }
@@ -77,62 +86,58 @@ func (a *archive) cutFor(covers, keep int) (cut int) {
 		if keep -= a.entries[i].tokens; keep < 0 && cut > 0 {
 			break
 		}
-		if a.entries[i].request {
+		if a.entries[i].role == engine.RoleUser {
 			cut = i
 		}
 	}
 	return cut
 }
 
-// read copies a span's entries for the summariser, from its end back, and returns how far it got.
-func (w *rollUp) read(a *archive, start, end int) int {
-	room := maxReadTokens
-	for ; end > start && room > 0; end-- {
-		if r := a.entries[end-1]; r.first < a.passagesBefore(end) {
-			said := a.speakers[a.passages[r.first].speaker]
-			e := engine.Entry{Message: engine.NewMessage(said.role, transcript.Clip(r.text, maxReadBytes)), Tokens: max(1, min(r.tokens, maxReadBytes/4))}
-			if said.role == engine.RoleUser {
-				e.Message, e.Tokens = engine.NewMessage(said.role, r.text), max(1, r.tokens)
-			}
-			if said.label != string(said.role) {
-				e.Name = said.label
-			}
-			w.entries, room = append(w.entries, e), room-e.Tokens
+// entries returns the records whole, as the summariser takes them.
+func (w *rollUp) entries() []engine.Entry {
+	entries := make([]engine.Entry, len(w.records)-1)
+	for i := range entries {
+		r := &w.records[i]
+		entries[i] = engine.Entry{Message: engine.NewMessage(r.role, r.text), Tokens: r.tokens}
+		if r.label != string(r.role) {
+			entries[i].Name = r.label
 		}
 	}
-	slices.Reverse(w.entries)
-	return end
+	return entries
 }
 
-// write summarises the new span, and merges layers until they are few enough.
-func (w *rollUp) write(ctx context.Context, rt engine.Runtime, focus string) (_ engine.Compaction, err error) {
+// write summarises the new span, and merges layers until they are few enough. Of a span too long
+// for the call's deadline it summarises the start, and the next summary goes on from there.
+func (w *rollUp) write(ctx context.Context, rt engine.Runtime, focus string) (engine.Compaction, error) {
 	most, each := layering(w.budget)
-	summarise := func(entries ...engine.Entry) (string, error) {
+	summarise := func(ctx context.Context, entries ...engine.Entry) (legacy.Summary, error) {
 		// The summariser keeps this last request, so it quotes no other as the one being worked on.
 		entries = append(entries, engine.Entry{Message: engine.NewMessage(engine.RoleUser, "")})
 		summariser := legacy.Summariser{Window: max(minWindow, w.budget), Ask: asker(rt)}
-		summary, err := summariser.Summarise(ctx, legacy.Job{Entries: entries, Budget: 4 * each, Focus: focus})
-		if err == nil && summary.Covers < len(entries)-1 {
-			err = errors.New("only a part was summarised")
-		}
-		return summary.Text, err
+		return summariser.Summarise(ctx, legacy.Job{Entries: entries, Budget: 4 * each, Focus: focus})
 	}
-	if w.next.text, err = summarise(w.entries...); err != nil {
+	reading, cancel := halfOfTimeLeft(ctx)
+	defer cancel()
+	next, err := summarise(reading, w.entries()...)
+	if err != nil {
 		return engine.Compaction{}, err
 	}
-	layers := slices.Concat(w.layers, []layer{w.next})
+	covered := min(next.Covers, len(w.records)-1)
+	layers := append(slices.Clone(w.layers), layer{w.start, w.start + covered, datesOf(w.records[:covered]), next.Text})
 	for len(layers) > most {
 		i := nextMerge(layers)
 		older, newer := layers[i], layers[i+1]
 		merged := layer{older.start, newer.end, mergeDates(older.dates, newer.dates), older.text + "\n" + newer.text}
 		if tokens.Text(merged.text) > each {
-			if merged.text, err = summarise(tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, merged.text))); err != nil {
+			shorter, err := summarise(ctx, tokens.Entry(engine.NewMessage(engine.RoleCompactionSummary, merged.text)))
+			if err != nil {
 				return engine.Compaction{}, err
 			}
+			merged.text = shorter.Text
 		}
 		layers = slices.Replace(layers, i, i+2, merged)
 	}
-	return engine.Compaction{Summary: joinLayers(layers), FirstKeptEntryID: w.firstKept}, nil
+	return engine.Compaction{Summary: joinLayers(layers), FirstKeptEntryID: w.records[covered].id}, nil
 }
 
 func asker(rt engine.Runtime) func(context.Context, legacy.Question) (string, error) {

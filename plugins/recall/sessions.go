@@ -29,7 +29,16 @@ type session struct {
 	locked  *semaphore.Weighted
 	archive archive
 	marks   []mark
-	shown   recollection
+	// caughtUp says that the latest read reached the transcript's end.
+	caughtUp bool
+	// turn holds the open turn, as the latest call of a tool had it.
+	turn archive
+	// digest and recalled are those of the latest prompt.
+	digest   digest
+	recalled recollection
+
+	// hostsSize is the working size that the host last asked for, or 0.
+	hostsSize atomic.Int64
 
 	// summarising is held while summaries are written, and guards retryAt.
 	summarising *semaphore.Weighted
@@ -48,7 +57,7 @@ func newSession(id string) *session {
 func (s *session) lock(ctx context.Context) error { return s.locked.Acquire(ctx, 1) }
 
 func (s *session) unlock() {
-	s.bytes.Store(int64(s.archive.size()))
+	s.bytes.Store(int64(s.archive.size() + s.turn.size() + s.digest.size()))
 	s.locked.Release(1)
 }
 

@@ -15,30 +15,37 @@ const roundsLeftOut = "[Earlier steps of this turn were left out here to fit the
 type history struct {
 	// summary is empty or holds one entry. Entries are the rest, which a model can be sent.
 	summary, entries []engine.Entry
-	// latest is the index at which the latest turn starts.
+	// open is the index at which the open turn starts, and turnPlaces holds the place of each
+	// entry in that turn, which may have had others that are not sent.
+	open       int
+	turnPlaces []int
+	// latest is the index at which the latest turn before that starts.
 	latest int
 }
 
-// split may change messages.
-func split(messages []engine.Entry) (h history) {
+// split may change messages, of which the last few are the open turn's.
+func split(messages []engine.Entry, inTurn int) (h history) {
 	if len(messages) > 0 && messages[0].Role == engine.RoleCompactionSummary {
 		h.summary, messages = messages[:1:1], messages[1:]
 	}
+	for i, e := range messages[len(messages)-min(max(0, inTurn), len(messages)):] {
+		if transcript.Sendable(e.Message) {
+			h.turnPlaces = append(h.turnPlaces, i)
+		}
+	}
 	h.entries = slices.DeleteFunc(messages, func(e engine.Entry) bool { return !transcript.Sendable(e.Message) })
-	for h.latest = max(0, len(h.entries)-1); h.latest > 0 && h.entries[h.latest].Role != engine.RoleUser; {
+	h.open = len(h.entries) - len(h.turnPlaces)
+	for h.latest = max(0, h.open-1); h.latest > 0 && h.entries[h.latest].Role != engine.RoleUser; {
 		h.latest--
 	}
 	return h
 }
 
-func (h history) size() int { return engine.TotalTokens(h.summary) + engine.TotalTokens(h.entries) }
-
-func (h history) summaryText() string {
-	if len(h.summary) == 0 {
-		return ""
-	}
-	return h.summary[0].Summary
+func (h history) beforeTurn() history {
+	return history{summary: h.summary, entries: h.entries[:h.open], open: h.open, latest: h.latest}
 }
+
+func (h history) size() int { return engine.TotalTokens(h.summary) + engine.TotalTokens(h.entries) }
 
 // openRound parts a window before its last tool round, if that still waits for results. The
 // round comes without their stand-ins.

@@ -26,7 +26,7 @@ func TestPinsComeOutOfTheWindowsShare(t *testing.T) {
 	}
 }
 
-func TestALatestTurnOfManyRoundsKeepsThoseThatFit(t *testing.T) {
+func TestABudgetTooSmallToFoldInKeepsTheRoundsThatFit(t *testing.T) {
 	t.Parallel()
 	c, e := &talk{}, New(Config{})
 	c.add(engine.NewMessage(engine.RoleUser, "Mend the build."))
@@ -35,10 +35,10 @@ func TestALatestTurnOfManyRoundsKeepsThoseThatFit(t *testing.T) {
 		c.result(fmt.Sprint(i), fmt.Sprintf("Step %d. %s", i, strings.Repeat("line ", 200)))
 	}
 	c.add(engine.NewMessage(engine.RoleAssistant, "Done."))
-	messages := c.ask(t, e, "Thanks", 16_000)
+	messages := c.ask(t, e, "Thanks", 4000)
 	assert.Equal(t, "Mend the build.", messages[0].Text())
 	assert.Equal(t, roundsLeftOut, messages[1].Text())
-	assert.Equal(t, c.entries[len(c.entries)-80:], messages[max(0, len(messages)-80):])
+	assert.Equal(t, c.entries[len(c.entries)-15:], messages[max(0, len(messages)-15):])
 	for budget := 0; budget < 30_000; budget = budget*3/2 + 7 {
 		c.ask(t, e, "line", budget)
 	}
@@ -70,12 +70,11 @@ func TestWhatASummaryTakesDuringAToolLoopIsRecalled(t *testing.T) {
 		}
 		c.say("The vault code is 4711.", "Noted.")
 		c.chatter(10)
-		first := c.ask(t, e, "vault", 16_000, "read")
+		c.ask(t, e, "vault", 16_000, "read")
 		c.summarised = len(c.entries) - 4
 		second := c.ask(t, e, "vault", 15_800, "read")
 		assert.Equal(t, 1, strings.Count(textOf(second), "4711"))
 		if earlier > 0 {
-			assert.Contains(t, second, first[len(first)-1])
 			assert.Equal(t, 1, strings.Count(textOf(second), "Leeds"))
 		}
 		assert.Equal(t, second, c.ask(t, e, "vault", 15_600, "read"))

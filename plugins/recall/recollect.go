@@ -1,0 +1,99 @@
+package recall
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/plugins/internal/search"
+)
+
+// Less than minNoteTokens would hold only the notes' heading.
+const minNoteTokens, maxNoteTokens = 50, 1000
+
+// recollection is what was recalled for a turn. Its later steps would work out the same, and are spared that.
+type recollection struct {
+	// after and prompt identify the turn, and working is the size that it began with.
+	after, prompt string
+	working       int
+	notes         string
+	hasAsked      bool
+	// from is what else the message was made from.
+	from        recalledFrom
+	messages    []engine.Entry
+	hasPassages bool
+}
+
+type recalledFrom struct {
+	room, searched, shown int
+	complete, sparing     bool
+}
+
+// notes asks the memory plugin, once in a turn. Its answer goes with the passages, since an addition
+// to the system prompt would change the start of every prompt.
+func (a *assembly) notes(ctx context.Context, budget int) string {
+	if !a.recalled.hasAsked && strings.TrimSpace(a.prompt) != "" && budget >= minNoteTokens {
+		query := engine.MemoryQuery{Query: a.prompt, TokenBudget: min(budget, maxNoteTokens)}
+		found, _ := a.params.Runtime.SearchMemory(ctx, query) // a turn can do without
+		a.recalled.notes, a.recalled.hasAsked = found.SystemPromptAddition, true
+	}
+	return a.recalled.notes
+}
+
+// framing counts a message of notes, without its passages.
+func framing(notes string) int {
+	return tokens.Message(engine.NewMessage(engine.RoleUser, notes+"\n\n"))
+}
+
+// recollect returns a message of at most room tokens, with the notes and with passages that the shown entries
+// lack. If it is sparing, there are passages only for a prompt that clearly is about those.
+func (a *assembly) recollect(notes string, shown []engine.Entry, room int, sparing bool) []engine.Entry {
+	archive := &a.archive
+	there, searched := map[int]bool{}, len(archive.entries)
+	for i := range shown {
+		if at, indexed := archive.places[shown[i].ID]; indexed {
+			there[at] = true
+		}
+	}
+	for searched > 0 && (there[searched-1] || archive.entries[searched-1].text == "") {
+		searched--
+	}
+	c, from := &a.recalled, recalledFrom{room, searched, len(there), a.isComplete(), sparing}
+	if c.from == from && from.complete {
+		return c.messages
+	}
+	if !from.complete {
+		notes = strings.TrimSpace(notes + "\n\n" + a.incompleteNotice())
+	}
+	prompt := a.prompt
+	if h := a.beforeTurn(); len(h.entries) > 0 && isSlight(prompt) && !sparing {
+		prompt += "\n" + search.Shorten(h.entries[h.latest].Text())
+	}
+	var passages string
+	size := 0
+	if q := archive.read(prompt, a.asked); !sparing || archive.isAboutOthers(q, there) {
+		passages, size = archive.choose(q, searched, room-framing(notes), there, a.hasTools).quote(room - framing(notes))
+	}
+	c.from, c.messages, c.hasPassages = from, nil, passages != ""
+	if text := strings.TrimSpace(notes + "\n\n" + passages); text != "" && framing(notes)+size <= room {
+		c.messages = []engine.Entry{{Message: engine.NewMessage(engine.RoleUser, text), Tokens: framing(notes) + size}}
+	}
+	return c.messages
+}
+
+// isAboutOthers is true of a question that names a time, asks for an earlier answer, or has a word that
+// none of the shown entries has.
+func (a *archive) isAboutOthers(q question, shown map[int]bool) bool {
+	return len(q.periods) > 0 || q.ofAnswer || slices.ContainsFunc(q.matches, func(m search.Match) bool {
+		return !slices.ContainsFunc(m.Postings, func(p search.Posting) bool { return shown[int(a.passages[p.Document].entry)] })
+	})
+}
+
+// incompleteNotice tells the model that what it is not given may still have been said.
+func (s *session) incompleteNotice() string {
+	return fmt.Sprintf("[This conversation is still being indexed, and only its first %s could be searched. More may have been said on this.]",
+		count(s.archive.indexedEntries(), "message"))
+}
