@@ -67,7 +67,7 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 	a.AssembleResult = result
 	given := turn.Given{AssembleResult: result, Engine: e.ID(), Degraded: e.forStep().Degraded, Model: params.Model, Budget: params.TokenBudget, Trimmed: a.Trimmed}
 	return a, v.Write(ctx, reading, func(state *projections.Session) ([]events.Event, error) {
-		return turn.RecordGiven(state, p.Env, given, p.cfg.Models.Describe(params.Model).Limits), nil
+		return turn.RecordGiven(state, p.Env, given, v.models.Describe(params.Model).Limits), nil
 	})
 }
 
