@@ -68,6 +68,27 @@ func TestAReplyWhoseAcknowledgementIsLostIsStoredOnce(t *testing.T) {
 	})
 }
 
+// A leader that has just been deposed can refuse an append that its successor stores.
+func TestAFrameThatIsStoredThoughRefusedIsNotWrittenAgain(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a := c.start()
+		refuseNext := func() error {
+			a.once(afterAppend, func() error { return sessions.ErrConflict })
+			return nil
+		}
+		require.NoError(t, refuseNext())
+		a.once(inModel, refuseNext)
+		assert.False(t, a.say(t, "s", "q").Replayed)
+		assert.Equal(t, []string{"q", "re q, of 1, #1"}, a.transcript(t, "s"))
+
+		require.NoError(t, refuseNext())
+		status, err := a.commit("other", "q")
+		require.NoError(t, err)
+		assert.Equal(t, engine.Committed, status)
+		assert.Equal(t, []string{"q", "noted"}, a.transcript(t, "other"))
+	})
+}
+
 func TestAHostThatWasTakenForDeadCannotAddItsReply(t *testing.T) {
 	onBothJournals(t, func(t *testing.T, c *cluster) {
 		a, b := c.start(), c.start()

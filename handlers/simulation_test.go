@@ -35,7 +35,7 @@ func TestNoTurnIsLostOrDoubledAmongFailingHosts(t *testing.T) {
 	faults := &tally{}
 	t.Cleanup(func() {
 		t.Logf("%d turns, with %v", turns, faults.counts)
-		assert.Len(t, faults.counts, 9, "every kind of fault has happened")
+		assert.Len(t, faults.counts, 10, "every kind of fault has happened")
 	})
 	for seed := first; seed < first+max(1, turns/(simSessions*simClients*simTurns)); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -109,6 +109,10 @@ func (s *simulation) meet(h *host, at point, about string) error {
 	oneIn := map[point]int{beforeAsk: 3, afterAsk: 6}[at]
 	if s.strikes("lost "+string(at), cmp.Or(oneIn, 40), h.Holder, about) {
 		return errLost
+	}
+	// A deposed leader answers first, whatever the real one has done.
+	if at == afterAppend && s.strikes("false conflict", 40, h.Holder, about) {
+		return sessions.ErrConflict
 	}
 	return nil
 }

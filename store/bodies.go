@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -151,9 +152,10 @@ func (l *Log) purgePieces(ctx context.Context, pieces string) error {
 	return l.catalogue.stream.Purge(ctx, jetstream.WithPurgeSubject(pieces))
 }
 
-// dropUnusedBody is for a record that has lost its race, perhaps to a tombstone.
+// dropUnusedBody is for a record that has lost its race, perhaps to a tombstone. Until the winner
+// can be seen, the refusal may have been a deposed leader's, and the record may yet be stored.
 func (l *Log) dropUnusedBody(ctx context.Context, r events.Record, after uint64) {
-	if _, err := l.find(ctx, r, after); errors.Is(err, ErrConflict) {
+	if winner, err := l.next(ctx, r.Subject, after); err == nil && !bytes.Equal(winner.Data, r.Data) {
 		_ = l.bodies.Delete(ctx, bodyName(r)) // or else the session's next deletion takes it
 	}
 }

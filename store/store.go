@@ -102,8 +102,8 @@ func Open(ctx context.Context, js jetstream.JetStream, cfg Config) (*Log, error)
 func (l *Log) ID() string { return l.id }
 
 // Append stores r after the subject's record at sequence after, which is 0 for a
-// new subject, and returns r's sequence once it is durable. After an error other
-// than [ErrConflict], r may or may not be stored.
+// new subject, and returns r's sequence once it is durable. After an error, r may or
+// may not be stored. That holds even for [ErrConflict], which can come from a deposed leader.
 func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
 	if err := l.cfg.room(ctx, len(r.Data)+len(r.Body)); err != nil {
 		return 0, err

@@ -62,6 +62,8 @@ type Session struct {
 	// call to an engine or a model. Others use the exported fields only in a look or a decision.
 	stateLock lock
 	state     projections.Session
+	// refused holds the frames with which the running write has lost a race.
+	refused []events.Frame
 	// Current is false before the first sync, and after a write whose fate is unknown.
 	Current bool
 	// Notes are events that are not worth a write of their own. They join the next.

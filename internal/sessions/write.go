@@ -41,6 +41,7 @@ func (s *Session) Write(ctx context.Context, g Guard, decide Decision) error {
 	}
 	s.lockState()
 	defer s.unlockState()
+	defer func() { s.refused = nil }()
 	for range MaxConflicts {
 		if err := s.attempt(ctx, g, decide); !errors.Is(err, store.ErrConflict) {
 			return err
@@ -66,6 +67,9 @@ func (s *Session) attempt(ctx context.Context, g Guard, decide Decision) error {
 	if err := s.approach(ctx); err != nil {
 		return err
 	}
+	if stored, err := s.findRefused(); stored || err != nil {
+		return err
+	}
 	if !g.Holds(&s.state, s.store.Now()) {
 		return engine.ErrLeaseEnded
 	}
@@ -88,6 +92,9 @@ func (s *Session) attempt(ctx context.Context, g Guard, decide Decision) error {
 func (s *Session) erase(ctx context.Context, decide Decision) error {
 	err := s.sync(ctx)
 	if err == nil {
+		if stored, err := s.findRefused(); stored || err != nil {
+			return err
+		}
 		batch, err := decide(&s.state)
 		if err != nil {
 			return err
@@ -122,6 +129,7 @@ func (s *Session) put(ctx context.Context, publish func(context.Context, events.
 	done(err)
 	s.Current = err == nil
 	if errors.Is(err, store.ErrConflict) {
+		s.refused = append(s.refused, frame)
 		return err
 	}
 	if s.store.writeErrors.isNews(err) {
@@ -132,6 +140,34 @@ func (s *Session) put(ctx context.Context, publish func(context.Context, events.
 	}
 	s.Notes = nil
 	return s.state.Apply(decoded)
+}
+
+// findRefused reports whether the state has a frame that this write was refused. When a partition
+// heals, the deposed leader can refuse an append that its successor stores. To decide again would
+// then write the same events twice.
+func (s *Session) findRefused() (stored bool, _ error) {
+	sameEvents := func(a, b events.Frame) bool {
+		return slices.EqualFunc(a.Events, b.Events, func(a, b events.Event) bool { return a.ID == b.ID })
+	}
+	for _, frame := range s.refused {
+		if frame.Version > s.state.Version {
+			continue
+		}
+		found, err := s.shard.Views.Frame(s.Subject, frame.Version)
+		if err != nil {
+			return false, Unavailable(err)
+		}
+		if !sameEvents(found, frame) {
+			continue
+		}
+		s.Notes = nil
+		if !sameEvents(found, s.refused[len(s.refused)-1]) {
+			// The caller has only the outcome of its latest decision.
+			return true, Unavailable(errors.New("a write was stored after it had been refused"))
+		}
+		return true, nil
+	}
+	return false, nil
 }
 
 func (s *Session) writeIdle(ctx context.Context, decide Decision) error {
