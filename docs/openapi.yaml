@@ -1745,6 +1745,7 @@ components:
               leader: {type: string}
               replicas: {type: integer}
               behind: {type: array, items: {type: string}}
+              missing: {type: integer, description: How many of the replicas have no node.}
               records: {type: integer, format: int64}
               bytes: {type: integer, format: int64}
               lastSequence: {type: integer, format: int64}

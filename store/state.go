@@ -22,8 +22,10 @@ type StreamState struct {
 	Leader   string   `json:"leader,omitempty"`
 	Replicas int      `json:"replicas"`
 	Behind   []string `json:"behind,omitempty"`
-	Records  uint64   `json:"records"`
-	Bytes    uint64   `json:"bytes"`
+	// Missing is how many of the replicas have no node, since one has been removed.
+	Missing int    `json:"missing,omitempty"`
+	Records uint64 `json:"records"`
+	Bytes   uint64 `json:"bytes"`
 	// Last is the last sequence given out, whether or not its record is still there.
 	Last uint64 `json:"lastSequence"`
 }
@@ -52,7 +54,7 @@ func stateOf(ctx context.Context, js jetstream.JetStream, cfg Config, name strin
 	info := stream.CachedInfo()
 	state := StreamState{Name: name, Replicas: info.Config.Replicas, Records: info.State.Msgs, Bytes: info.State.Bytes, Last: info.State.LastSeq}
 	if info.Cluster != nil && info.Cluster.Name != "" {
-		state.Leader = info.Cluster.Leader
+		state.Leader, state.Missing = info.Cluster.Leader, max(0, state.Replicas-1-len(info.Cluster.Replicas))
 		for _, replica := range info.Cluster.Replicas {
 			if replica.Offline || replica.Active > maxSilence || !replica.Current && (replica.Active == 0 || replica.Lag > maxLag) {
 				state.Behind = append(state.Behind, replica.Name)

@@ -139,7 +139,7 @@ func TestLostNodesAreReplacedUnderNewNames(t *testing.T) {
 	assert.Contains(t, n1.refused("nodes", "remove", "n2"), "while n3 is down")
 	assert.Contains(t, n1.refused("nodes", "remove", "n9"), "its nodes are n1, n2, n3")
 	assert.Regexp(t, `(?s)n3 +removed.*PIPELINE_CALLS +2/3 +n1, n2 `, n1.ok("nodes", "remove", "n3"))
-	assert.Regexp(t, "(?s)copies: .*`pipeline serve --name NEW", n1.ok("status"))
+	assert.Regexp(t, "(?s)PIPELINE_LOG_0_OF_2 +2/3 .*copies: .*`pipeline serve --name NEW", n1.ok("status"))
 	assert.Contains(t, n1.refused("nodes", "remove", "n2"), "would leave one node")
 	m.turn("n2", "on two copies")
 	m.startWorker("n1", "late")

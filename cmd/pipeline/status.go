@@ -66,6 +66,8 @@ func streamRow(s gateway.StreamStatus) []any {
 		note = "being restored"
 	case len(s.Behind) > 0:
 		note = "offline or behind on " + strings.Join(s.Behind, ", ")
+	case s.Missing > 0:
+		note = "short of nodes"
 	}
-	return []any{s.Name, fmt.Sprintf("%d/%d", s.Replicas-len(s.Behind), s.Replicas), cmp.Or(s.Leader, "-"), s.Records, s.Bytes, note}
+	return []any{s.Name, fmt.Sprintf("%d/%d", s.Replicas-s.Missing-len(s.Behind), s.Replicas), cmp.Or(s.Leader, "-"), s.Records, s.Bytes, note}
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -46,15 +47,28 @@ func (n *Node) quorum() int {
 	return n.members.Quorum()
 }
 
-func (n *Node) checkMembers(ctx context.Context, _ gateway.Status) []archive.Finding {
+func (n *Node) checkMembers(ctx context.Context, status gateway.Status) []archive.Finding {
 	if n.members == nil {
-		return nil
+		return missingCopies(status)
 	}
 	view, err := n.members.View(ctx)
 	if err != nil {
 		return []archive.Finding{{Kind: "member", Problem: err.Error(), Remedy: "Read this node's log."}}
 	}
 	return view.Findings
+}
+
+// missingCopies is for an external NATS, of whose servers only the streams tell.
+func missingCopies(status gateway.Status) (findings []archive.Finding) {
+	for _, s := range status.Streams {
+		if s.Missing > 0 {
+			findings = append(findings, archive.Finding{
+				Kind: "copies", Problem: fmt.Sprintf("the stream %s has a server for only %d of its %d copies", s.Name, s.Replicas-s.Missing, s.Replicas),
+				Remedy: "Add a server to the NATS cluster.",
+			})
+		}
+	}
+	return findings
 }
 
 // Welcome ends when the node must be stopped because its cluster no longer takes it. Its
