@@ -411,7 +411,7 @@ paths:
                 type: object
                 required: [format, added, present, warnings]
                 properties:
-                  format: {type: string, enum: [turnpipe, openclaw, openclaw-linear, openclaw-html, openclaw-trajectory, openai, anthropic]}
+                  format: {type: string, enum: [turnpipe, openclaw, openclaw-linear, openclaw-html, openclaw-trajectory, claude-code, codex, openai, anthropic]}
                   added: {$ref: "#/components/schemas/Tally"}
                   present: {$ref: "#/components/schemas/Tally"}
                   warnings: {type: array, items: {type: string}}
