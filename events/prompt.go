@@ -57,6 +57,8 @@ type Planned struct {
 	Tokens Breakdown `json:"tokens"`
 	// Budget is the most tokens that the prompt could have had.
 	Budget int `json:"budget,omitempty"`
+	// Working is the working size that an engine which shapes the open turn was given.
+	Working int `json:"working,omitempty"`
 	// Repaired, Trimmed and ImagesDropped count what the host changed in the
 	// engine's result: repairs, messages left out, and attachments turned into markers.
 	Repaired      int `json:"repaired,omitempty"`

@@ -60,3 +60,20 @@ func TestRealDataMeasureOfLegacy(t *testing.T) {
 		assert.InDelta(t, want, gjson.Get(stdout, "totals.0."+name+".share").Float(), 0.05, name)
 	}
 }
+
+func TestRealDataRecallCostsLittleAndKeepsWhatTheNextStepNeeds(t *testing.T) {
+	dir := os.Getenv("TURNPIPE_DATA")
+	if dir == "" {
+		t.Skip("set TURNPIPE_DATA to the folder of public data")
+	}
+	for _, mode := range []string{"--one-turn=false", "--one-turn"} {
+		stdout, stderr, code := run(t, "", "eval", filepath.Join(dir, "pi", "large-session.jsonl"), "--engine=recall", "--json", mode)
+		require.Zero(t, code, stderr)
+		score := gjson.Get(stdout, "totals.0")
+		assert.Equal(t, "[0,0]", score.Get("[refused,summaryCalls]").Raw, mode)
+		assert.LessOrEqual(t, score.Get("cost.share").Float(), 0.45, mode)
+		for name, least := range map[string]float64{"names": 0.98, "lines": 0.93, "userMessages": 0.99} {
+			assert.GreaterOrEqual(t, score.Get(name+".share").Float(), least, "%s %s", name, mode)
+		}
+	}
+}

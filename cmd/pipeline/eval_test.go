@@ -61,7 +61,7 @@ func TestRealDataLoCoMo(t *testing.T) {
 	}
 	stdout, stderr, code := run(t, "", "eval", filepath.Join(dir, "locomo", "locomo5.json"), "--json")
 	require.Zero(t, code, stderr)
-	for i, least := range []float64{0.88, 0.92} {
+	for i, least := range []float64{0.905, 0.943} {
 		score := gjson.Get(stdout, fmt.Sprint("scores.", i))
 		assert.GreaterOrEqual(t, score.Get("recall").Float(), least)
 		assert.LessOrEqual(t, score.Get("maxTokens").Int(), score.Get("budget").Int())

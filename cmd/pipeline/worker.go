@@ -17,7 +17,7 @@ func workerCommand() *cobra.Command {
 	}
 	cmd := group("worker", "Run a built-in plugin as a process of its own, on the bus at PIPELINE_BUS_URL",
 		&cobra.Command{Use: "recall", Short: "Run the engine recall", Args: takes(0), RunE: func(cmd *cobra.Command, _ []string) error {
-			return enginebus.Serve(cmd.Context(), recall.New(recall.Config{ID: id}), bus(cmd))
+			return enginebus.Serve(cmd.Context(), recall.New(recall.Config{ID: id, Logger: bus(cmd).Logger}), bus(cmd))
 		}},
 		&cobra.Command{Use: "notes FOLDER", Short: "Run the memory plugin notes", Args: takes(1), RunE: func(cmd *cobra.Command, args []string) error {
 			return enginebus.ServeMemory(cmd.Context(), notes.New(notes.Config{ID: id, Dir: args[0], Logger: bus(cmd).Logger}), bus(cmd))

@@ -65,7 +65,9 @@ func (n *Node) startPlugins(ctx context.Context, holder string, cfg registry.Con
 func (n *Node) withShipped(builtins []registry.Builtin) []registry.Builtin {
 	folder := cmp.Or(n.cfg.Notes, filepath.Join(n.cfg.Data, "notes"))
 	for _, b := range []registry.Builtin{
-		{ID: recall.ID, Engine: func() (engine.Engine, error) { return recall.New(recall.Config{IndexBytes: n.cfg.RecallBytes}), nil }},
+		{ID: recall.ID, Engine: func() (engine.Engine, error) {
+			return recall.New(recall.Config{IndexBytes: n.cfg.RecallBytes, Logger: n.logger}), nil
+		}},
 		{ID: notes.ID, Memory: func() (engine.Memory, error) { return notes.New(notes.Config{Dir: folder, Logger: n.logger}), nil }},
 	} {
 		if b.Shipped = true; !slices.ContainsFunc(builtins, func(other registry.Builtin) bool { return other.ID == b.ID }) {

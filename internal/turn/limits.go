@@ -182,6 +182,18 @@ func (b budget) room() int { return max(0, b.total-b.fixed) }
 // working is what they share before the history is compacted.
 func (b budget) working() int { return max(0, b.threshold-b.fixed) }
 
+// steadyWorking is a working size that stays the last prompt's for as long as that is right enough. The exact one
+// moves with each count that the model reports, and an engine that followed it would spoil the provider's cache.
+func (b budget) steadyWorking(last *projections.Prompt) int {
+	switch exact := b.working(); {
+	case last == nil || exact > last.Plan.Working*9/8:
+		return exact
+	case exact < last.Plan.Working:
+		return exact * 15 / 16 // so that the next few drops change nothing
+	}
+	return last.Plan.Working
+}
+
 // history is what a turn of that size leaves of the room.
 func (b budget) history(turn int) int { return max(0, b.room()-turn) }
 

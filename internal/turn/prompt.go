@@ -139,6 +139,9 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	plan.Engine, plan.Model, plan.Renderer, plan.Budget = st.engine.ID, chat.Model, st.limits.Target.renderer().Name, st.budget.total
 	plan.Parts = w.parts(prompt.Messages, s.LastPrompt, st.forms, st.turn.entries)
 	plan.AsSent = st.forms.asSent && (s.HasWordings || len(st.forms.respelled) > 0)
+	if st.engine.ShapesOpenTurn {
+		plan.Working = st.working
+	}
 	plan.Trimmed += st.extras.omitted
 	plan.Excerpted += st.turn.cuts() + st.turn.lentLosses(messages)
 	plan.EngineTools, prompt.Tools = w.value(st.tools.literal, st.size.engineTools), chat.Tools

@@ -96,6 +96,8 @@ type Step struct {
 	size   requestSize
 	budget budget
 	tools  engineTools
+	// working is as in [engine.AssembleParams].
+	working int
 	// shapingFailed says that the engine's shape of the turn did not fit, and engineChanged
 	// that the prompt was planned for another engine's tools or shaping.
 	shapingFailed, engineChanged bool
@@ -232,6 +234,7 @@ func (st *Step) fitTurn(s *projections.Session) error {
 	scale := ScaleOf(s, st.req.Chat.Model)
 	history := engine.TotalTokens(s.Context) + engine.TotalTokens(st.turn.entries[:st.turn.lent]) - st.turn.sizeOf(0, st.turn.lent)
 	st.budget = newBudget(st.limits, scale, st.req.Chat.MaxOutput, fixed, history, st.recovery.ceiling)
+	st.working = st.budget.steadyWorking(s.TurnPrompt(s.Version))
 	// A long message of the user's leaves the turn's tool rounds half of what it does not take.
 	most := max(st.budget.total, scale.ToHost(st.limits.fullWindow())) - fixed
 	if st.recovery.ceiling > 0 {
@@ -301,7 +304,7 @@ func (st *Step) assemble() Output {
 	params := engine.AssembleParams{
 		OpenTurnMessageCount: st.turn.lent,
 		TokenBudget:          st.budget.history(st.turn.size()) + st.turn.sizeOf(0, st.turn.lent),
-		WorkingTokens:        st.budget.working(),
+		WorkingTokens:        st.working,
 		AvailableTools:       st.req.toolNames(),
 		Model:                st.req.Chat.Model,
 	}

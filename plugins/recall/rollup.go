@@ -29,6 +29,7 @@ type occasion int
 const (
 	inBackground occasion = iota
 	onRequest
+	afterRefusal
 	forced
 )
 
@@ -53,9 +54,9 @@ func (a *archive) plan(summary *engine.Compaction, budget int, why occasion) *ro
 		}
 	}
 	size = max(size, all)
-	keep, due := min(budget/5, all/2), why == forced || size > budget/2
+	keep, due := min(budget/5, all/2), why == forced || why == afterRefusal || size > budget/2
 	switch words := wordsRoom(foldShare(budget)); {
-	case why == inBackground && isToolHeavy(tools, all):
+	case (why == inBackground || why == afterRefusal) && isToolHeavy(tools, all):
 		// A fold needs no model. A summary takes over only the oldest of the user's words, once a fold cannot keep all.
 		keep, due = max(keep, a.tokensSince(words*2/3)), typed > words && size > budget
 	case why == inBackground:

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -221,4 +223,48 @@ func TestRecallLetsLateResultsAnswerTheirCalls(t *testing.T) {
 	assert.Contains(t, sentText(lastTurnCall(g)), vaultFact)
 	assert.NotContains(t, sentText(lastTurnCall(g)), "No result was recorded")
 	assertNoneRejected(t, g)
+}
+
+// The model counts otherwise than the host, so the exact working size is another at each step.
+func TestRecallFoldsALongTurnRarelyAndItsToolGivesAFoldedResultBack(t *testing.T) {
+	t.Parallel()
+	const rounds, tokens = 50, 300
+	for _, limit := range []string{"--context-window=12000", "--compact-threshold=9000"} {
+		g := start(t, tn.Options{Flags: []string{"--engine=recall", "--context-window=1000000", limit}, Model: testmodel.Config{Scale: 1.2}})
+		s := offering(g.Session("s"), "read")
+		toolLoop(g, s, "Read it all.", rounds, tokens)
+		calls, folds := turnCalls(g), 0
+		for i, call := range calls[1:] {
+			before, now := sentTexts(calls[i]), sentTexts(call)
+			if len(now) < len(before) || !slices.Equal(before, now[:len(before)]) {
+				folds++
+			}
+			assert.Contains(t, now, "Read it all.")
+			assert.LessOrEqual(t, call.Tokens, 9000+tokens, limit)
+		}
+		assert.Positive(t, folds, limit)
+		assert.LessOrEqual(t, folds, 5, limit)
+		assert.Empty(t, summaryCalls(g))
+
+		result := regexp.MustCompile(`→ \[(m\d+)\] "(<c\d+>)`).FindStringSubmatch(sentText(lastTurnCall(g)))
+		require.NotNil(t, result)
+		scriptTurns(g, testmodel.Response{ToolCalls: []testmodel.ToolCall{{ID: "h", Name: "recall_read", Arguments: `{"handle":"` + result[1] + `"}`}}})
+		assert.Equal(t, "recall", servedBy(s.Say("And then?")))
+		sent := sentTexts(lastTurnCall(g))
+		assert.Contains(t, sent[len(sent)-1], strings.TrimSpace(padded(result[2], tokens)))
+		assert.Equal(t, servedPrompts(s), replayed(t, exportOf(s)))
+		assertNoneRejected(t, g)
+	}
+}
+
+func TestRecallFoldsAndAsksNoModelWhenAnAgentsPromptIsRefused(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Flags: []string{"--engine=recall"}, Model: testmodel.Config{Window: 8000}})
+	s := offering(g.Session("s"), "read")
+	for i := range 8 {
+		toolLoop(g, s, fmt.Sprint("Task ", i), 4, 400)
+	}
+	assert.NotEmpty(t, g.Model.Rejected())
+	assert.Empty(t, summaryCalls(g))
+	assert.Contains(t, sentTexts(lastTurnCall(g)), "Task 0")
 }
