@@ -98,7 +98,6 @@ func (a *assembly) begin() {
 	if !isSame || !isLater {
 		a.recalled = recollection{after: a.end().cursor, prompt: strings.Clone(a.prompt), working: a.working}
 	}
-	a.hostAdapts.Store(p.WorkingTokens > 0)
 	if p.WorkingTokens > 0 || a.working >= 2*recalledTokens { // a smaller budget is mostly passages, and no reason to summarise
 		a.hostsSize.Store(int64(a.working))
 	}

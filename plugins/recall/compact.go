@@ -55,7 +55,7 @@ func (r *recall) Compact(ctx context.Context, p engine.CompactParams) (engine.Co
 	}
 	defer s.summarising.Release(1)
 	budget, why := cmp.Or(p.TokenBudget, int(s.hostsSize.Load()), defaultBudget), onRequest
-	if p.CompactionTarget == engine.TargetBudget && s.hostAdapts.Load() {
+	if p.Force && p.CompactionTarget == engine.TargetBudget {
 		why = afterRefusal
 	} else if p.Force {
 		why = forced

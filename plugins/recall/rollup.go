@@ -56,7 +56,10 @@ func (a *archive) plan(summary *engine.Compaction, budget int, why occasion) *ro
 	size = max(size, all)
 	keep, due := min(budget/5, all/2), why == forced || why == afterRefusal || size > budget/2
 	switch words := wordsRoom(foldShare(budget)); {
-	case (why == inBackground || why == afterRefusal) && isToolHeavy(tools, all):
+	case why == afterRefusal && isToolHeavy(tools, all):
+		// The host is owed a smaller context, but the next fold fits by itself. So the reply waits for little.
+		keep = max(keep, all-budget/4)
+	case why == inBackground && isToolHeavy(tools, all):
 		// A fold needs no model. A summary takes over only the oldest of the user's words, once a fold cannot keep all.
 		keep, due = max(keep, a.tokensSince(words*2/3)), typed > words && size > budget
 	case why == inBackground:

@@ -39,8 +39,6 @@ type session struct {
 
 	// hostsSize is the working size that the host last asked for, or 0.
 	hostsSize atomic.Int64
-	// hostAdapts says that the host names that size itself, and so names a smaller one when a provider refuses a prompt.
-	hostAdapts atomic.Bool
 
 	// summarising is held while summaries are written, and guards retryAt.
 	summarising *semaphore.Weighted

@@ -257,7 +257,7 @@ func TestRecallFoldsALongTurnRarelyAndItsToolGivesAFoldedResultBack(t *testing.T
 	}
 }
 
-func TestRecallFoldsAndAsksNoModelWhenAnAgentsPromptIsRefused(t *testing.T) {
+func TestRecallFoldsAndSummarisesLittleWhenAnAgentsPromptIsRefused(t *testing.T) {
 	t.Parallel()
 	g := tn.Start(t, tn.Options{Flags: []string{"--engine=recall"}, Model: testmodel.Config{Window: 8000}})
 	s := offering(g.Session("s"), "read")
@@ -265,6 +265,6 @@ func TestRecallFoldsAndAsksNoModelWhenAnAgentsPromptIsRefused(t *testing.T) {
 		toolLoop(g, s, fmt.Sprint("Task ", i), 4, 400)
 	}
 	assert.NotEmpty(t, g.Model.Rejected())
-	assert.Empty(t, summaryCalls(g))
-	assert.Contains(t, sentTexts(lastTurnCall(g)), "Task 0")
+	assert.Len(t, summaryCalls(g), 1)
+	assert.Contains(t, sentTexts(lastTurnCall(g)), "Task 1")
 }
