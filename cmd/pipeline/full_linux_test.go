@@ -170,6 +170,30 @@ func TestADiskThatAnotherProgramFillsCanBeReadFreedAndStartedOn(t *testing.T) {
 	p.ok("verify")
 }
 
+// JetStream frees a block that is half deleted by copying the other half.
+func TestAFullDiskHasRoomToCompactABlock(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("it writes a whole block")
+	}
+	if !inMountNamespace(t) {
+		return
+	}
+	const sessions = 44 // more than a block
+	disk := mountDisk(t, "256m")
+	p := startServe(t, "--data", disk.data)
+	for i := range sessions {
+		p.Session(fmt.Sprint(i)).Commit("turn", tn.User(prose(i, 200_000)), tn.Assistant("noted")).OK()
+	}
+	disk.fill()
+	for i := 1; i < sessions; i++ {
+		p.deletes(fmt.Sprint(i))
+	}
+	p.Eventually("it is ready", func() bool { return p.readiness().Status == http.StatusOK })
+	assert.NotContains(t, p.output.String(), "has stopped writing")
+	assert.Equal(t, prose(0, 200_000), p.Session("0").Texts()[0])
+}
+
 // The other program takes each loan that is not used at once.
 func TestADeletedSessionIsErasedFromADiskThatStaysFull(t *testing.T) {
 	t.Parallel()

@@ -81,7 +81,7 @@ func (n *Node) keepErasing(what string, pass func(context.Context) error) {
 		failing := false
 		for work.Sleep(ctx, eraseEvery) == nil {
 			err := pass(ctx)
-			if err != nil && n.folder.reserve.lendToErase() {
+			if err != nil && !n.isSidelined() && n.folder.reserve.lendToErase() {
 				err = pass(ctx)
 			}
 			if err != nil && !failing && ctx.Err() == nil {

@@ -152,6 +152,9 @@ func (n *Node) isDispensable() bool {
 	return n.neighbours().writing > clusterReplicas/2 && n.gateway.Load() != nil
 }
 
+// isSidelined reports whether they are doing so. The reserve is then kept for this one's return.
+func (n *Node) isSidelined() bool { return n.nats != nil && n.nats.hasStopped() && n.isDispensable() }
+
 // wouldShrink reports whether the others have deleted more than they have written, and would hand
 // that over as a snapshot. Until they have one, they would send every write again before the deletions.
 func (r *repairer) wouldShrink() bool {

@@ -14,10 +14,11 @@ const (
 	// unmeasured stands for a disk that cannot be measured. The write that fails finds it full.
 	unmeasured = 1 << 60
 
-	// The reserve is an eighth of the disk, up to maxReserve. While more than plentyBytes are free
-	// it is an eighth of the log instead, from minReserve, so that a small data folder stays small.
+	// The reserve is a quarter of the disk, up to maxReserve. A loan has to cover JetStream's copy of
+	// half a block. While more than plentyBytes are free it is no larger than such a copy of this log
+	// calls for, from minReserve, so that a small data folder stays small.
 	minReserve, maxReserve = 1 << 20, 16 << 20
-	reserveShare           = 8
+	reserveShare           = 4
 	plentyBytes            = 4 << 30
 
 	// A loan is left for loanTerm, since the projections follow a deletion a moment later.
@@ -134,10 +135,11 @@ func (r *reserve) refillOnce(logBytes int64) bool {
 	defer r.mu.Unlock()
 	r.remeasure()
 	free, size := measureDisk(r.dir)
+	r.wanted = min(size/reserveShare, maxReserve)
 	if free+r.held > plentyBytes {
-		size = max(logBytes, reserveShare*minReserve)
+		r.wanted = max(minReserve, min(logBytes*3/2, blockBytes))
 	}
-	r.wanted = min(size/reserveShare, maxReserve) / floorBytes * floorBytes
+	r.wanted -= r.wanted % floorBytes
 	step := min(r.wanted-r.held, free-max(floorBytes, r.owed()), refillStep)
 	switch {
 	case r.held > r.wanted:

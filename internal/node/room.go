@@ -138,7 +138,7 @@ func (n *Node) roomToFree(bytes int) error {
 
 // lend makes room for a deletion's writes, which cost that much, and for what JetStream does about them.
 func (n *Node) lend(cost int64) (free int64) {
-	if n.nats != nil && n.nats.hasStopped() && n.isDispensable() {
+	if n.isSidelined() {
 		return cost // they will not come to this disk
 	}
 	return n.folder.reserve.lend(cost + smallWriteBytes + min(n.logBytes.Load(), blockBytes))
