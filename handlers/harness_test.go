@@ -269,7 +269,7 @@ func (m hostModels) Complete(_ context.Context, _ turn.Target, call wire.Call) (
 	if err := m.cluster.meet(m.host, inModel, question); err != nil {
 		return wire.Reply{}, &wire.Failure{Kind: wire.KindCut, Message: err.Error()}
 	}
-	text := fmt.Sprintf("re %s, of %d, #%d", question, len(messages), m.cluster.answers.Add(1))
+	text := fmt.Sprintf("re %.100s, of %d, #%d", question, len(messages), m.cluster.answers.Add(1))
 	return wire.Reply{Message: engine.NewMessage(engine.RoleAssistant, text), Envelope: "{}"}, nil
 }
 

@@ -1,8 +1,11 @@
 package handlers_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -87,6 +91,37 @@ func TestAFrameThatIsStoredThoughRefusedIsNotWrittenAgain(t *testing.T) {
 		assert.Equal(t, engine.Committed, status)
 		assert.Equal(t, []string{"q", "noted"}, a.transcript(t, "other"))
 	})
+}
+
+// A plan that drops messages cannot be applied twice: it names places in the prompt before.
+func TestAPlanThatIsStoredThoughRefusedDamagesNoSession(t *testing.T) {
+	t.Parallel()
+	c := newCluster(sessions.InMemory())
+	t.Cleanup(c.close)
+	refusing := &refusingLog{Log: c.journal[0].Log, mention: []byte(`"from":`)}
+	c.journal[0].Log = refusing
+	a := c.start()
+	turns := 0
+	for ; refusing.refused.Load() == 0; turns++ {
+		require.Less(t, turns, 100, "no plan has named a place in the prompt before")
+		a.say(t, "s", fmt.Sprint(turns, strings.Repeat(" word", 1000*turns)))
+	}
+	assert.Len(t, a.transcript(t, "s"), 2*turns)
+}
+
+// refusingLog stores every record, and says of the first with that mention that it has lost its race.
+type refusingLog struct {
+	sessions.Log
+	mention []byte
+	refused atomic.Int64
+}
+
+func (l *refusingLog) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
+	seq, err := l.Log.Append(ctx, r, after)
+	if err == nil && bytes.Contains(r.Data, l.mention) && l.refused.Add(1) == 1 {
+		return 0, sessions.ErrConflict
+	}
+	return seq, err
 }
 
 func TestAHostThatWasTakenForDeadCannotAddItsReply(t *testing.T) {
