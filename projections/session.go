@@ -273,7 +273,7 @@ func (s *Session) extendTurn(replaces int, entries []engine.Entry) error {
 		if err := s.checkNewID(entry.ID); err != nil {
 			return err
 		}
-		node := newNode(entry)
+		node := s.newNode(entry)
 		node.Parent, node.Position = parent, len(s.Path)+len(s.Open.Nodes)
 		s.nodes[entry.ID], s.Open.Nodes, parent = node, append(s.Open.Nodes, node), node
 	}

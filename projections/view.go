@@ -69,7 +69,11 @@ func isOpaque(b engine.Block) bool {
 	return b.Type != engine.BlockText && b.Type != engine.BlockThinking && b.Type != engine.BlockToolCall
 }
 
-func newNode(entry engine.Entry) *Node {
+// newNode adds to the session's size what an entry takes beside its text: its node, its blocks,
+// and its places in the context and the indexes. For a short message that is nearly all.
+func (s *Session) newNode(entry engine.Entry) *Node {
+	const entryBytes, blockBytes = 1024, 192
+	s.Bytes += entryBytes + len(entry.Content)*blockBytes
 	id := IdentityOf(entry.Message)
 	return &Node{Entry: entry, Print: id.Print, StoredAs: id, View: View{SentAs: id, Hidden: entry.IsHidden()}}
 }
@@ -182,7 +186,7 @@ func (s *Session) insert(d *events.ViewChanged) error {
 		if err := s.checkNewID(entry.ID); err != nil {
 			return err
 		}
-		n := newNode(entry)
+		n := s.newNode(entry)
 		n.Added = true
 		s.nodes[entry.ID] = n
 	}

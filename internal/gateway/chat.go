@@ -42,6 +42,11 @@ func (g *Gateway) chat(api wire.API) handler {
 		if req, err = g.chatRequest(r, api, req, parsed); err != nil {
 			return err
 		}
+		leave, err := g.holdSession(r, req.Name)
+		if err != nil {
+			return err
+		}
+		defer leave()
 		return g.answer(w, r, req.Chat, func(client handlers.Client) (*handlers.Answer, error) {
 			answer, err := g.Pipeline.Chat(r.Context(), req, client)
 			g.metrics.countStep(answer, err)

@@ -87,6 +87,7 @@ type Gateway struct {
 	metrics  *metrics
 	// grants is nil while no token is needed.
 	grants atomic.Pointer[[]grant]
+	held   heldSessions
 	pools  pools
 	// draining ends the live tails.
 	draining context.Context

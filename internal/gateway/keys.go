@@ -38,7 +38,13 @@ func (g *Gateway) inSession(h func(http.ResponseWriter, *http.Request, turn.Name
 		if err := g.checkKey("session key", "key", key); err != nil {
 			return err
 		}
-		return h(w, r, turn.Name{Tenant: callerOf(r).tenant, Key: key})
+		name := turn.Name{Tenant: callerOf(r).tenant, Key: key}
+		leave, err := g.holdSession(r, name)
+		if err != nil {
+			return err
+		}
+		defer leave()
+		return h(w, r, name)
 	}
 }
 

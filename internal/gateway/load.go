@@ -15,11 +15,13 @@ type pools struct {
 	requests, bodyBytes, memory, imports, tails share.Pool
 }
 
-// load is what one request holds for its body. Only its handler's goroutine may use it.
+// load is what one request holds for its body and its session. Only its handler's goroutine may use it.
 type load struct {
 	bodyBytes, memory *share.Claim
 	// arrived counts its bytes, and weight is the most memory that it has asked for.
 	arrived, weight int
+	// session is the part of that which is for its session, if this request is the one charged.
+	session int
 }
 
 func (l *load) release() {
@@ -28,7 +30,7 @@ func (l *load) release() {
 }
 
 // awaitModel gives back the memory that only the making of a prompt needed.
-func (l *load) awaitModel() { l.memory.Lower(l.weight / waitingDivisor) }
+func (l *load) awaitModel() { l.memory.Lower(max(l.weight/waitingDivisor, l.session)) }
 
 type loadKey struct{}
 

@@ -9,7 +9,8 @@ import (
 )
 
 // What a body costs in memory, in bytes and with its garbage. These are rounded from the peak
-// resident size of a gateway that serves one large request, in the API where that is highest.
+// resident size of a gateway that serves one large request, in the API where that is highest. A message
+// counts for more than that, so that what is left while the model answers covers its entry.
 const (
 	// memoryPerHeldByte is for a body that is only read and passed on.
 	memoryPerHeldByte = 3
@@ -17,7 +18,7 @@ const (
 	memoryPerByte    = 16
 	memoryPerValue   = 32
 	memoryPerObject  = 1500
-	memoryPerMessage = 5000
+	memoryPerMessage = 8000
 	// messageDepth is how deep a message lies: in an array, in the request.
 	messageDepth = 3
 	// waitingDivisor leaves the part that stays in use while the model answers.

@@ -84,6 +84,13 @@ func (c *Claim) Lower(amount int) {
 	p.wake()
 }
 
+// Split moves up to that amount of the claim to a new one, which can outlast it.
+func (c *Claim) Split(amount int) *Claim {
+	amount = min(amount, c.amount)
+	c.amount -= amount
+	return &Claim{c.pool, c.tenant, amount}
+}
+
 // Release gives back all that the claim holds.
 func (c *Claim) Release() { c.Lower(0) }
 

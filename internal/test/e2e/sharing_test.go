@@ -54,15 +54,17 @@ func TestASmallRoutedModelShrinksOnlyItsTenantsWindow(t *testing.T) {
 }
 
 // stall begins an upload of tenant a, and returns once the gateway has asked for its body.
-func stall(t *testing.T, g *tn.Gateway, path string, declared int) {
+func stall(t *testing.T, g *tn.Gateway, path string, declared int) (hangUp func()) {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
+	hangUp = func() { _ = conn.Close() }
+	t.Cleanup(hangUp)
 	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer for-a\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", path, declared)
 	var version, status string
 	_, err = fmt.Fscan(conn, &version, &status)
 	require.NoError(t, err)
 	require.Equal(t, "100", status)
+	return hangUp
 }
 
 func TestUploadsThatSendNothingHoldNoBytes(t *testing.T) {
@@ -167,4 +169,27 @@ func TestABodyOfTooManyObjectsIsRefusedBeforeItIsParsed(t *testing.T) {
 	g.Do(http.MethodPost, s.Path("/import"), gzipped(t, `[`+parts+`]`)).Refused(http.StatusRequestEntityTooLarge, "JSON objects", "max-import-bytes")
 	history := `{"model":"m","messages":[` + parts + `,{"role":"assistant","content":"A"},{"role":"user","content":"Q"}]}`
 	g.Do(http.MethodPost, s.ChatPath(), history).Refused(http.StatusBadRequest, "Compact the conversation")
+}
+
+func TestASmallRequestCountsItsSessionOnceUntilTheLastHasLeft(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Flags: []string{"--max-inflight-memory=1MiB"}})
+	for _, key := range []string{"a", "b"} {
+		g.Session(key).Commit("k", exchanges(key, 100, 0)...).OK()
+	}
+	g.Session("b").State() // which waits for the projections
+	first := newLatch()
+	g.Model.SetRespond(first.hold)
+	ask := func() tn.Response { return g.Session("a").Chat(tn.User("hi")) }
+	asked := inBackground(ask)
+	first.await(g)
+	g.Session("b").Chat(tn.User("hi")).Refused(http.StatusServiceUnavailable, "max-inflight-memory")
+	assert.NotEmpty(t, g.Session("a").Texts())
+
+	hangUp := stall(t, g, "/api/v1/sessions/a/turns", 1000)
+	first.open()
+	(<-asked).OK()
+	g.Do(http.MethodGet, g.Session("b").Path("/messages"), nil).Refused(http.StatusServiceUnavailable, "max-inflight-memory")
+	hangUp()
+	g.Eventually("there is room again", func() bool { return g.Do(http.MethodGet, g.Session("b").Path("/messages"), nil).Status == http.StatusOK })
 }
