@@ -5,13 +5,15 @@ package engine
 type Call struct {
 	// SessionID is unique across tenants and never reused.
 	SessionID string `json:"sessionId"`
+	// Tenant is the session's, and empty for the default one.
+	Tenant string `json:"tenant,omitempty"`
 	// CallID is for logs. A redelivery keeps it, but a call that the host makes again
 	// has a new one, so it cannot stand in for an advancement key.
 	CallID string `json:"-"`
 	// Runtime is what the host lends with the call.
 	Runtime Runtime `json:"-"`
 
-	// SessionKey is the client's name for the session.
+	// SessionKey is the client's name for the session. Another tenant's session may have it too, and so may a later one.
 	SessionKey      string           `json:"sessionKey,omitempty"`
 	SessionTarget   *SessionTarget   `json:"sessionTarget,omitempty"`
 	RuntimeSettings *RuntimeSettings `json:"runtimeSettings,omitempty"`

@@ -30,6 +30,13 @@ type Runtime interface {
 	SearchMemory(context.Context, MemoryQuery) (MemoryResult, error)
 }
 
+// Deferrer is a call's [Runtime] that lends another, for work that goes on after the call.
+type Deferrer interface {
+	// Later returns a runtime that cannot change the session. It lasts for 15 minutes, and
+	// ends sooner with the session, or when the engine may no longer serve.
+	Later(context.Context) (Runtime, error)
+}
+
 // These errors keep their identity across the bus.
 var (
 	// ErrLeaseEnded is returned by a [Runtime] whose lease was released or expired.

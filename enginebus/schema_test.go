@@ -212,7 +212,8 @@ func fullEngine(ctx context.Context, params any) (any, error) {
 		_, compact := p.Runtime.DelegateCompaction(ctx, full[engine.CompactParams]())
 		_, complete := p.Runtime.Complete(ctx, full[engine.CompleteRequest]())
 		_, search := p.Runtime.SearchMemory(ctx, full[engine.MemoryQuery]())
-		return full[engine.MaintainResult](), errors.Join(read, rewrite, compact, complete, search)
+		_, later := p.Runtime.(engine.Deferrer).Later(ctx)
+		return full[engine.MaintainResult](), errors.Join(read, rewrite, compact, complete, search, later)
 	}
 	for _, e := range exchanges {
 		if reflect.TypeOf(e.params) == reflect.TypeOf(params) {
@@ -221,6 +222,8 @@ func fullEngine(ctx context.Context, params any) (any, error) {
 	}
 	return nil, errors.ErrUnsupported
 }
+
+func (s scripted) Later(context.Context) (engine.Runtime, error) { return s, nil }
 
 func fullRuntime(ctx context.Context, request any) (any, error) {
 	switch request.(type) {

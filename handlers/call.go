@@ -32,6 +32,7 @@ func (rt *runtime) about(method protocol.Method) engine.Call {
 	e, described := rt.engine, slices.Contains(describedMethods, method)
 	call := engine.Call{
 		SessionID:   rt.knownAs(),
+		Tenant:      rt.tenant,
 		AbortSignal: method == protocol.Compact || method == protocol.Maintain && e.accepts(engine.ParamAbortSignal),
 	}
 	if e.accepts(engine.ParamSessionKey) {

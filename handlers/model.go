@@ -121,7 +121,12 @@ func (rt *runtime) completionModel(wanted string) (string, error) {
 		able := slices.IndexFunc(named, func(name string) bool { return describe(name).Can(engine.CanComplete) })
 		wanted = named[max(able, 0)]
 	}
-	if !describe(wanted).Listed && !slices.Contains(named, wanted) {
+	allowed := func(name string) bool { return describe(name).Listed || slices.Contains(named, name) }
+	// Engines written for OpenClaw name a model as provider/model.
+	if _, model, _ := strings.Cut(wanted, "/"); model != "" && !allowed(wanted) && allowed(model) {
+		wanted = model
+	}
+	if !allowed(wanted) {
 		return "", fmt.Errorf("the model %.80q is not the session's, the summary model, or one under models in the config file", wanted)
 	}
 	// These are no fault of the engine's, which serves other backends too.
@@ -139,6 +144,11 @@ func (rt *runtime) completionModel(wanted string) (string, error) {
 // Complete implements [engine.Runtime].
 func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ engine.Completion, err error) {
 	defer rt.serving(&err)()
+	defer func() {
+		if ctx.Err() == nil {
+			rt.p.completions.note(rt.engine.ID(), err, rt.p.Now())
+		}
+	}()
 	if req.Model, err = rt.completionModel(req.Model); err != nil {
 		return engine.Completion{}, err
 	}

@@ -25,6 +25,9 @@ func (s *session) deliverNotices(ctx context.Context, e serving) error {
 			if !e.accepts(engine.ParamSessionKey) {
 				params = params.With("sessionKey", "")
 			}
+			if rt.tenant != "" {
+				params = params.With("tenant", engine.JSONString(rt.tenant))
+			}
 			rt.notice = notice.ID
 			if err := rt.call(ctx, method, params, nil, &struct{}{}); err != nil {
 				return err

@@ -94,7 +94,8 @@ type Pipeline struct {
 	current atomic.Pointer[Settings]
 	metrics *metrics
 	// unsendable holds the latest questions that were refused. It is in no log, since a refusal stores nothing.
-	unsendable *lru.Cache[turn.Question, struct{}]
+	unsendable  *lru.Cache[turn.Question, struct{}]
+	completions completionStreaks
 }
 
 // New returns a pipeline that works only on request, until [Pipeline.Sweep].

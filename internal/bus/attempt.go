@@ -74,7 +74,7 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 	defer c.host.makeRoom(&msg)()
 	// What is done for the engine belongs to the call's trace, under a lease too.
 	serving := trace.ContextWithSpan(cmp.Or(req.Lease, ctx), trace.SpanFromContext(ctx))
-	pending := c.host.track(serving, msg.Host, req, params)
+	pending := c.host.track(serving, c.queue, msg.Host, req, params)
 	text, err := c.deliver(ctx, &msg, pending)
 	if err == nil {
 		err = accept(text)

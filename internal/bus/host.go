@@ -86,6 +86,7 @@ type Host struct {
 	queued atomic.Int64
 
 	roster *roster
+	later  laterRuntimes
 }
 
 type localPlugin struct {

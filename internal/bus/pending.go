@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 
@@ -20,8 +21,11 @@ const maxRequestsInFlight = 32
 // engine's requests.
 type pendingCall struct {
 	host   *Host
+	queue  string
 	req    Request
 	params json.RawMessage
+	// runtime starts as the request's. Only a later runtime is ever replaced.
+	runtime atomic.Pointer[engine.Runtime]
 	// ctx bounds the work done for the engine, and end ends it.
 	ctx context.Context
 	end func()
@@ -38,13 +42,14 @@ type outcome struct {
 }
 
 // track serves the call's runtime until ctx ends, or end is called.
-func (h *Host) track(ctx context.Context, subject string, req Request, params json.RawMessage) *pendingCall {
+func (h *Host) track(ctx context.Context, queue, subject string, req Request, params json.RawMessage) *pendingCall {
 	ctx, cancel := context.WithCancelCause(ctx)
 	p := &pendingCall{
-		host: h, req: req, params: params, ctx: ctx,
+		host: h, queue: queue, req: req, params: params, ctx: ctx,
 		outcome: make(chan outcome, 1), inFlight: make(chan struct{}, maxRequestsInFlight),
 		parts: protocol.Joiner{Limit: h.cfg.MaxResultBytes},
 	}
+	p.runtime.Store(&req.Runtime)
 	p.end = func() {
 		cancel(engine.ErrLeaseEnded)
 		h.mu.Lock()
@@ -102,7 +107,7 @@ func (p *pendingCall) finish(o outcome) {
 }
 
 func (p *pendingCall) serve(op string, request []byte) (any, error) {
-	switch rt := p.req.Runtime; {
+	switch rt := *p.runtime.Load(); {
 	case op == protocol.OpParams:
 		return p.params, nil
 	case op == protocol.OpContext:
@@ -119,6 +124,8 @@ func (p *pendingCall) serve(op string, request []byte) (any, error) {
 		return serveWith(p.ctx, request, rt.Complete)
 	case op == protocol.OpMemory:
 		return serveWith(p.ctx, request, rt.SearchMemory)
+	case op == protocol.OpLater:
+		return serveWith(p.ctx, request, p.lendLater)
 	}
 	return nil, fmt.Errorf("the runtime has no operation %q", op)
 }

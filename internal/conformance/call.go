@@ -48,7 +48,7 @@ func (s *session) described(budget int) engine.Call {
 }
 
 func (s *session) request(method protocol.Method, params any) bus.Request {
-	return bus.Request{Method: method, SessionID: s.id(), Params: params, Timeout: callTimeout}
+	return bus.Request{Method: method, SessionID: s.ids[0], Params: params, Timeout: callTimeout}
 }
 
 // send makes a call. Of two deliveries the first answer counts, as with a host.

@@ -33,6 +33,13 @@ func (l *sessionLog) lend() *runtime {
 	return &runtime{log: l, base: l.generation}
 }
 
+// Later implements [engine.Deferrer].
+func (r *runtime) Later(context.Context) (engine.Runtime, error) {
+	later := r.log.lend()
+	later.readOnly = true
+	return later, r.mayRead()
+}
+
 func (r *runtime) mayRead() error {
 	if r.ended.Load() {
 		return engine.ErrLeaseEnded

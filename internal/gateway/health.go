@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func isUnready(f archive.Finding) bool { return f.Unready }
 func (g *Gateway) examineSelf(ctx context.Context) (findings []archive.Finding) {
 	ctx, cancel := context.WithTimeout(ctx, ownTimeout)
 	defer cancel()
-	for _, check := range slices.Concat(g.NodeChecks, []NodeCheck{g.checkContact, g.checkLog}) {
+	for _, check := range slices.Concat(g.NodeChecks, []NodeCheck{g.checkContact, g.checkLog, g.checkCompletions}) {
 		if findings = append(findings, check(ctx)...); slices.ContainsFunc(findings, isUnready) {
 			break
 		}
@@ -89,6 +90,15 @@ func (g *Gateway) checkLog(ctx context.Context) (findings []archive.Finding) {
 		if err := sh.Log.ConsumerError(); err != nil {
 			findings = append(findings, found("consumer", "Wait if a node has just gone. Otherwise raise the limit, or grant the permission, that NATS names.", "%v", err))
 		}
+	}
+	return findings
+}
+
+func (g *Gateway) checkCompletions(context.Context) (findings []archive.Finding) {
+	failing := g.Pipeline.FailingCompletions()
+	for _, id := range slices.Sorted(maps.Keys(failing)) {
+		findings = append(findings, found("completion", "Give the engine a model that the gateway has, or mend that model's backend.",
+			"the last %d calls of the engine %s to a model have failed, so it writes no summaries: %s", failing[id].Count, id, failing[id].Cause))
 	}
 	return findings
 }

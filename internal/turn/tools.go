@@ -162,10 +162,15 @@ func (st *Step) ToolsCalled(s *projections.Session, results map[string]engine.Ca
 	return Output{Events: logged, Next: Resume{}}
 }
 
+// UnavailableTool is the result of a call that no engine is there to answer.
+func UnavailableTool() engine.CallToolResult {
+	return engine.CallToolResult{Content: []engine.Block{engine.Text(unavailableTool)}, IsError: true}
+}
+
 func hiddenResult(call engine.Block, results map[string]engine.CallToolResult) engine.Message {
 	result, answered := results[call.ID]
 	if !answered {
-		result = engine.CallToolResult{Content: []engine.Block{engine.Text(unavailableTool)}, IsError: true}
+		result = UnavailableTool()
 	}
 	// Some providers refuse an empty text.
 	content := slices.DeleteFunc(slices.Clone(result.Content), func(b engine.Block) bool { return !isImage(b) && strings.TrimSpace(b.Text) == "" })

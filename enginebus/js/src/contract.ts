@@ -33,11 +33,24 @@ export interface Entry {
   pinned?: boolean;
 }
 
+/** A tool that an engine offers the model. The client never sees it or its calls. */
+export interface Tool {
+  /** Has 1 to 64 letters, digits, hyphens and underscores. A client's tool of the same name wins. */
+  name: string;
+  description?: string;
+  /** The JSON Schema of an object. Without it the tool takes no arguments. */
+  parameters?: object;
+}
+
 export interface Info {
   id: string;
   name: string;
   version?: string;
   ownsCompaction?: boolean;
+  /** Asks for the finished steps of the current turn in the messages of `assemble`. */
+  shapesOpenTurn?: boolean;
+  /** Offered to the model beside the client's. The engine must have `callTool`. */
+  tools?: Tool[];
   /** Must be `durableTurns`, or legacy serves the turns. */
   transcriptSemantics?: { currentTurnFence?: string; turnAdvancementIdempotency?: string };
   turnMaintenanceMode?: "foreground" | "background";
@@ -62,10 +75,16 @@ export interface Delivery {
   trace?: { traceparent: string; tracestate?: string };
 }
 
-/** What every call to an engine carries. The optional members are host fields. */
+/** What every call to an engine carries. The members after `runtime` are host fields. */
 export interface Call extends Delivery {
+  /** Unique across tenants, and never reused. */
   sessionId: string;
+  /** What `sessionId` was before any compaction of this engine's named a successor. A call with no runtime repeats `sessionId`. */
+  firstSessionId: string;
+  /** Absent for the default tenant. */
+  tenant?: string;
   runtime: Runtime;
+  /** The client's name for the session. Another tenant's session may have it too, and so may a later one. */
   sessionKey?: string;
   sessionTarget?: { sessionId: string; sessionKey?: string };
   runtimeSettings?: { model: { requested?: string; resolved?: string }; limits: { promptTokenBudget?: number }; [member: string]: unknown };
@@ -75,7 +94,14 @@ export interface Call extends Delivery {
 export interface AssembleParams extends Call {
   /** The context before the current turn. It is the engine's to change. */
   messages: Entry[];
+  /**
+   * With `shapesOpenTurn`, `messages` goes on with this many entries of the current turn: all before its latest step, which
+   * the host appends. The user's messages among them reach the model as they are, whatever the result holds.
+   */
+  openTurnMessageCount?: number;
   tokenBudget: number;
+  /** The size that the operator wants the whole conversation kept under. It does not follow each step's size, as the budget does. */
+  workingTokens?: number;
   availableTools?: string[];
   model?: string;
   prompt?: string;
@@ -88,6 +114,26 @@ export interface AssembleResult {
   systemPromptAddition?: string;
   promptAuthority?: "assembled" | "preassembly_may_overflow";
   contextProjection?: { mode: "per_turn" | "thread_bootstrap"; epoch?: string; fingerprint?: string };
+}
+
+/** The runtime of this call cannot change the session. */
+export interface CallToolParams extends Call {
+  /** The same for every delivery of one call. */
+  toolCallId: string;
+  name: string;
+  /** As the model wrote them. Nothing has checked them against the tool's schema. */
+  arguments: Record<string, unknown>;
+  /** As in `assemble`, but an engine that shapes the open turn also gets the step that came just before the call. */
+  messages: Entry[];
+  openTurnMessageCount?: number;
+  /** How large a result can be before the model may get only an excerpt. */
+  tokenBudget: number;
+}
+
+export interface CallToolResult {
+  /** Text and images. */
+  content: Block[];
+  isError?: boolean;
 }
 
 export interface CompactRequest {
@@ -173,6 +219,8 @@ export interface Engine {
   rollbackSubagentSpawn?(params: LateSubagentCall & { rollback: string }): Answer<void>;
   onSubagentEnded?(params: LateSubagentCall & { reason: "completed" | "deleted" | "released" | "swept" }): Answer<void>;
   onSessionDeleted?(params: Call): Answer<void>;
+  /** What this throws becomes an error result for the model, and does not count against the engine. */
+  callTool?(params: CallToolParams): Answer<CallToolResult>;
   dispose?(): Answer<void>;
 }
 
@@ -226,7 +274,11 @@ export interface Runtime {
   delegateCompaction(request: CompactRequest & { written?: Compaction }): Promise<CompactResult>;
   complete(request: CompleteRequest): Promise<Completion>;
   searchMemory(query: MemoryQuery): Promise<MemoryResult>;
+  /** Returns a runtime for work that goes on after the call. It lasts for 15 minutes, and cannot change the session. */
+  later(): Promise<LaterRuntime>;
 }
+
+export type LaterRuntime = Pick<Runtime, "readTranscript" | "complete" | "searchMemory">;
 
 /** An error that keeps its identity across the bus. Throw one with the code `fence` from `assemble` to let legacy serve a turn. */
 export class BusError extends Error {

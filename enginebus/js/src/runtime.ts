@@ -1,9 +1,10 @@
-import type { Page, Runtime } from "./contract.ts";
+import type { LaterRuntime, Page, Runtime } from "./contract.ts";
 
 /** Sends one of the protocol's requests to a call's host. */
 export type Ask = <T>(operation: string, body: unknown) => Promise<T>;
 
-export function runtimeOver(ask: Ask): Runtime {
+/** `askAt` sends requests to another subject than the call's. */
+export function runtimeOver(ask: Ask, askAt: (host: string) => Ask): Runtime {
   return {
     async readTranscript(request = {}) {
       const page = await ask<Page>("transcript", request);
@@ -15,5 +16,6 @@ export function runtimeOver(ask: Ask): Runtime {
       ask("compact", { tokenBudget, currentTokenCount, compactionTarget, force, customInstructions, written }),
     complete: (request) => ask("complete", request),
     searchMemory: (query) => ask("memory", query),
+    later: async (): Promise<LaterRuntime> => runtimeOver(askAt((await ask<{ host: string }>("later", {})).host), askAt),
   };
 }

@@ -35,6 +35,7 @@ const enginePoints = {
   rollbackSubagentSpawn: "subagent-spawn",
   onSubagentEnded: "subagent-ended",
   onSessionDeleted: "session-deleted",
+  callTool: "call-tool",
 };
 
 const beatMs = 1000;

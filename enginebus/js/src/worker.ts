@@ -104,14 +104,19 @@ export class Worker {
     msg.respond(signal.aborted && this.#stopping ? "-NAK" : "+ACK");
   }
 
+  readonly #askAt = (host: string, ...signals: AbortSignal[]): Ask => {
+    return (operation, body) =>
+      request(this.#link, `${host}.${operation}`, body, AbortSignal.any([...signals, AbortSignal.timeout(leasedRequestMs)]));
+  };
+
   async #run(call: WireCall, delivery: Delivery): Promise<unknown> {
     const handle = this.#handlers.get(call.method);
     if (call.v !== protocolVersion)
       throw new BusError(`the call has protocol version ${call.v}, and this worker speaks ${protocolVersion}`);
     if (!handle) throw new BusError(`the engine has no method ${JSON.stringify(call.method)}`);
-    const ask: Ask = (operation, body) =>
-      request(this.#link, `${call.host}.${operation}`, body, AbortSignal.any([delivery.abortSignal, AbortSignal.timeout(leasedRequestMs)]));
-    const params = { ...(call.params ?? (await ask<object>("params", {}))), ...delivery, runtime: runtimeOver(ask) };
+    const ask = this.#askAt(call.host, delivery.abortSignal);
+    const given = call.params ?? (await ask<object>("params", {}));
+    const params = { ...given, ...delivery, firstSessionId: call.sessionId, runtime: runtimeOver(ask, this.#askAt) };
     if (call.method === "onSessionDeleted") this.#contexts.forget(call.sessionId);
     if (!call.context) return handle(params);
     const context = await this.#contexts.resolve(call.sessionId, call.context, ask);

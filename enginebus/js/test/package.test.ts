@@ -53,7 +53,7 @@ test("OpenClaw's example plugin passes the checks, and serves turns", async (t) 
 test("a plugin gets OpenClaw's helpers, and stores nothing twice", async (t) => {
   const plugin = host(t, "enginebus/js/test/plugins/greedy");
   await plugin.says(/serving greedy/);
-  assert.match(plugin.output(), /registerTool, on is unused/);
+  assert.match(plugin.output(), /grep is not offered.*on\(message_received\) is unused/s);
   await pipeline("engines", "select", "greedy");
   const notes = () => readFileSync(join(plugin.state, "agent/notes"), "utf8").trim().split("\n");
   for (const text of ["one", "shorten me"]) await gateway.say("greedy", text);
@@ -66,7 +66,7 @@ test("a plugin gets OpenClaw's helpers, and stores nothing twice", async (t) => 
   const route = "/api/v1/sessions/greedy/subagents";
   const { id } = JSON.parse(await gateway.send("POST", route, { childSessionKey: "kid" }));
   await gateway.send("POST", `${route}/${id}/rollback`, {});
-  await until("the rollback", () => notes().includes("rolled back kid"));
+  await until("the rollback", () => notes().includes(`rolled back kid@${id}`));
 });
 
 for (const besideOpenClaw of [false, true]) {

@@ -3,8 +3,10 @@ import { after, type TestContext, test } from "node:test";
 import { serve as serveGateway, until } from "../../../internal/test/testjs/gateway.ts";
 import { durableTurns, type Engine, failedChecks, readAll, recent, serve, serveMemory, textOf, totalTokens } from "../src/index.ts";
 import { countMessage } from "../src/tokens.ts";
+import { startModel } from "./model.ts";
 
-const gateway = await serveGateway(["--engine-timeout=2s"]);
+const model = await startModel();
+const gateway = await serveGateway(["--engine-timeout=2s", `--upstream=${model.url}`, "--engine-tools=always"]);
 after(() => gateway.stop());
 
 function running(t: TestContext, run: (options: object) => Promise<void>) {
@@ -113,6 +115,46 @@ test("a call that hangs is aborted, and legacy answers", async (t) => {
   });
   assert.match(await gateway.say("hung", "hello"), /choices/);
   await until("the abort", () => signal?.aborted);
+});
+
+const withTool = (id: string, more = {}) => ({ ...engine(id).info, tools: [{ name: "look", parameters: { type: "object" } }], ...more });
+const answerOf = async (key: string, text: string) => JSON.parse(await gateway.say(key, text)).choices[0].message;
+
+test("X2, X4: the model gets a tool's result or its error, and the client sees no call", async (t) => {
+  await use(t, "tooled", {
+    info: withTool("tooled"),
+    callTool({ name, arguments: { at }, messages, tokenBudget }) {
+      const entry = messages[Number(at)];
+      if (!entry) throw new Error(`there is no entry ${at}`);
+      return { content: [{ type: "text", text: `${name} ${textOf(entry.message)} ${tokenBudget > 0}` }] };
+    },
+  });
+  await gateway.say("tooled", "first");
+  assert.match((await answerOf("tooled", 'call look {"at":9}')).content, /there is no entry 9/);
+  const { content, tool_calls } = await answerOf("tooled", 'call look {"at":0}');
+  assert.deepEqual([content, tool_calls], ["look first true", undefined]);
+});
+
+test("X5: an engine shapes the finished steps of the open turn", async (t) => {
+  const seen: [number, boolean][] = [];
+  await use(t, "shaper", {
+    info: withTool("shaper", { shapesOpenTurn: true }),
+    callTool: () => ({ content: [{ type: "text", text: "a long result" }] }),
+    assemble({ messages, openTurnMessageCount = 0, workingTokens = 0 }) {
+      seen.push([openTurnMessageCount, workingTokens > 0]);
+      for (const { message } of messages.slice(messages.length - openTurnMessageCount)) {
+        if (message.role === "toolResult") message.content = [{ type: "text", text: "folded" }];
+      }
+      return { messages, estimatedTokens: totalTokens(messages) };
+    },
+  });
+  await gateway.say("shaped", "call look; look; look");
+  const results = model.requests.at(-1)?.messages.flatMap((message) => (message.role === "tool" ? [message.content] : []));
+  assert.deepEqual(results, ["folded", "folded", "a long result"]);
+  assert.deepEqual(
+    seen,
+    [0, 1, 3, 5].map((count) => [count, true]),
+  );
 });
 
 test("tokens are counted as the gateway counts them", async () => {

@@ -36,6 +36,14 @@ func (r remoteRuntime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (
 	return request[engine.MemoryResult](ctx, r, OpMemory, q)
 }
 
+func (r remoteRuntime) Later(ctx context.Context) (engine.Runtime, error) {
+	later, err := request[Later](ctx, r, OpLater, struct{}{})
+	if err != nil {
+		return nil, err
+	}
+	return remoteRuntime{conn: r.conn, host: later.Host}, nil
+}
+
 // request is a NATS request in which either direction may have several parts.
 func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (result R, err error) {
 	text, err := json.Marshal(body)

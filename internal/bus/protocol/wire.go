@@ -48,6 +48,7 @@ const (
 	OpRewrite    = "rewrite"
 	OpComplete   = "complete"
 	OpMemory     = "memory"
+	OpLater      = "later"
 )
 
 // Call is a message on the work queue.
@@ -78,6 +79,11 @@ type ContextHead struct {
 // ContextRequest asks for a call's context from an index on.
 type ContextRequest struct {
 	From int `json:"from"`
+}
+
+// Later answers [OpLater]. Host is as in [Call], for requests alone.
+type Later struct {
+	Host string `json:"host"`
 }
 
 // ContextPage answers a [ContextRequest].

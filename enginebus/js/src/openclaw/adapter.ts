@@ -12,7 +12,10 @@ import type {
   MaintainResult,
   Message,
 } from "../contract.ts";
-import { agentId, complete, current } from "./helpers.ts";
+import { complete, current } from "./helpers.ts";
+import { agentId, keyOf, provider, uniqueKey } from "./names.ts";
+import { remember } from "./remember.ts";
+import type { Tools } from "./tools.ts";
 
 type Method<Result> = (params: object) => Promise<Result> | Result;
 type Rollback = () => unknown;
@@ -29,24 +32,30 @@ export interface OpenClawEngine {
   dispose?(): Promise<void> | void;
 }
 
-/** Bounds each map of what is remembered by session or by child. */
-const maxRemembered = 16 << 10;
+export type Hook = (event: object, context: object) => unknown;
 
-function remember<T>(map: Map<string, T>, key: string, value: T): void {
-  map.delete(key);
-  map.set(key, value);
-  if (map.size > maxRemembered) map.delete(map.keys().next().value ?? key);
+/** What a plugin has registered. */
+export interface Plugin {
+  id: string;
+  engine: OpenClawEngine;
+  tools: Tools;
+  sessionEndHooks: Hook[];
+  /** OpenClaw's configuration and folders, which it gives to factories and with calls. */
+  surroundings: object;
 }
 
-export function adapt(id: string, plugin: OpenClawEngine): Engine {
+/** Tools need the session's key, and `runtimeContext` its model, whatever the plugin accepts. */
+const neededHostParams = ["sessionKey", "runtimeSettings"];
+
+export function adapt({ id, engine: plugin, tools, sessionEndHooks, surroundings }: Plugin): Omit<Engine, "ingest"> {
   const { commitTurn, bootstrap, maintain, prepareSubagentSpawn, onSubagentEnded } = plugin;
   /** For each session, the last entry that it had when the plugin was bootstrapped. */
   const bootstrapped = new Map<string, string | undefined>();
   const rollbacks = new Map<string, Rollback>();
 
   const invoke = async <R>(method: Method<R>, call: Call, params: object, memory?: string): Promise<R> =>
-    current.run({ call, memory }, () => method.call(plugin, { ...hostFields(call), ...params }));
-  const sessionFile = (call: Call): object => ({ sessionFile: call.sessionKey ?? call.sessionId });
+    current.run({ call, memory }, () => method.call(plugin, { ...hostFields(call, plugin.info, surroundings), ...params }));
+  const sessionFile = (call: Call): object => ({ sessionFile: keyOf(call) });
 
   async function assemble(p: AssembleParams): Promise<AssembleResult> {
     // OpenClaw bootstraps before every turn, and plugins notice resets and branches there.
@@ -66,11 +75,9 @@ export function adapt(id: string, plugin: OpenClawEngine): Engine {
     return { ...result, messages: result.messages.map((message) => ({ id: ids.get(message), message })) };
   }
 
+  const accepted = plugin.info.acceptedHostParams;
   return {
-    info: { ...plugin.info, id },
-    // On a durable turn OpenClaw calls neither ingest nor afterTurn, so plugins may store there what commitTurn stores.
-    ingest() {},
-    ingestBatch() {},
+    info: { ...plugin.info, id, tools: tools.declared, acceptedHostParams: accepted && [...new Set([...accepted, ...neededHostParams])] },
     assemble,
     async compact(p) {
       const { tokenBudget, currentTokenCount, compactionTarget, force, customInstructions, abortSignal } = p;
@@ -104,12 +111,12 @@ export function adapt(id: string, plugin: OpenClawEngine): Engine {
     prepareSubagentSpawn:
       prepareSubagentSpawn &&
       (async (p) => {
-        const { parentSessionId, parentSessionKey, childSessionId, childSessionKey, contextMode, ttlMs } = p;
+        const { parentSessionId, childSessionId, contextMode, ttlMs } = p;
         const handle = await invoke(prepareSubagentSpawn, p, {
           parentSessionId,
-          parentSessionKey,
+          parentSessionKey: uniqueKey(p.parentSessionKey, p.firstSessionId),
           childSessionId,
-          childSessionKey,
+          childSessionKey: uniqueKey(p.childSessionKey, childSessionId),
           contextMode,
           ttlMs,
         });
@@ -123,19 +130,27 @@ export function adapt(id: string, plugin: OpenClawEngine): Engine {
     },
     async onSubagentEnded(p) {
       rollbacks.delete(p.childSessionId);
-      if (onSubagentEnded) await invoke(onSubagentEnded, p, { childSessionKey: p.childSessionKey, reason: p.reason });
+      // As in OpenClaw, this names only the child.
+      const ended = { childSessionKey: uniqueKey(p.childSessionKey, p.childSessionId), reason: p.reason };
+      await current.run({ call: p }, () => onSubagentEnded?.call(plugin, ended));
     },
+    async onSessionDeleted({ sessionId }) {
+      bootstrapped.delete(sessionId);
+      for (const hook of sessionEndHooks) await hook({ sessionId, messageCount: 0, reason: "deleted" }, { agentId, sessionId });
+    },
+    callTool: (p) => current.run({ call: p }, () => tools.call(p, surroundings)),
     dispose: () => plugin.dispose?.(),
   };
 }
 
 const accepts = (info: Info, field: string): boolean => info.acceptedHostParams?.includes(field) ?? true;
 
-function anchor({ sessionId, sessionKey }: Call, place: Anchor): object {
+function anchor(call: Call, place: Anchor): object {
+  const { sessionId } = call;
   return {
     agentId,
     sessionId,
-    sessionKey,
+    sessionKey: keyOf(call),
     storePath: "",
     generation: sessionId,
     rawSeq: place.activeMessagePosition + 1,
@@ -144,17 +159,23 @@ function anchor({ sessionId, sessionKey }: Call, place: Anchor): object {
   };
 }
 
-/** The host has left out the fields that the plugin does not accept. */
-function hostFields({ sessionId, sessionKey, sessionTarget, runtimeSettings, runtimeContext, runtime }: Call): object {
-  const llm = { complete: (request: CompleteRequest): Promise<object> => complete(runtime, request) };
-  const target = sessionTarget && { agentId, ...sessionTarget };
-  const rewriteTranscriptEntries = ({ replacements }: { replacements: { entryId: string; message: Message }[] }): Promise<MaintainResult> =>
-    runtime.rewriteTranscriptEntries({ replacements });
-  return {
-    sessionId,
-    ...(sessionKey !== undefined && { sessionKey }),
-    ...(target && { sessionTarget: target }),
-    ...(runtimeSettings && { runtimeSettings: { diagnostics: { fallbackReason: null, degradedReason: null }, ...runtimeSettings } }),
-    ...(runtimeContext && { runtimeContext: { ...runtimeContext, sessionTarget: target, rewriteTranscriptEntries, llm } }),
+/** The host has left out the fields that the plugin does not accept, but for `neededHostParams`. */
+function hostFields(call: Call, info: Info, surroundings: object): object {
+  const { sessionId, runtimeSettings, runtimeContext, runtime } = call;
+  const sessionKey = keyOf(call);
+  const sessionTarget = call.sessionTarget && { agentId, sessionId, sessionKey };
+  const model = runtimeSettings?.model.resolved;
+  const settings = runtimeSettings && {
+    diagnostics: { fallbackReason: null, degradedReason: null },
+    ...runtimeSettings,
+    model: { ...runtimeSettings.model, provider },
   };
+  const context = runtimeContext && {
+    ...{ ...surroundings, ...runtimeContext, sessionKey, sessionTarget, provider, model, modelId: model },
+    llm: { complete: (request: CompleteRequest): Promise<object> => complete(runtime, request) },
+    rewriteTranscriptEntries: ({ replacements }: { replacements: { entryId: string; message: Message }[] }): Promise<MaintainResult> =>
+      runtime.rewriteTranscriptEntries({ replacements }),
+  };
+  const fields = Object.entries({ sessionKey, sessionTarget, runtimeSettings: settings, runtimeContext: context });
+  return { sessionId, ...Object.fromEntries(fields.filter(([field, value]) => value && accepts(info, field))) };
 }

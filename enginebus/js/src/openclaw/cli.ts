@@ -2,8 +2,8 @@
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { serve } from "../serve.ts";
-import { adapt } from "./adapter.ts";
-import { load, readJSON } from "./load.ts";
+import { readJSON } from "./json.ts";
+import { engineOfTenants } from "./tenants.ts";
 
 const usage = `usage: turnpipe-openclaw-host FOLDER [--config FILE] [--state FOLDER]
 
@@ -20,16 +20,11 @@ async function main(): Promise<void> {
   if (values.help) return console.log(usage);
   if (!folder || extra) throw new Error(usage);
   const stateDir = resolve(values.state ?? "openclaw-state");
-  process.env.OPENCLAW_STATE_DIR = stateDir; // or a plugin would use the files of a real OpenClaw
   const logger = { info: console.error, warn: console.error };
-  const { id, engine } = await load(resolve(folder), { config: values.config ? readJSON(values.config) : {}, stateDir, logger });
-  if (!engine.commitTurn || !engine.info.transcriptSemantics) {
-    logger.warn(`${id} has no commitTurn or no transcriptSemantics, so legacy will serve its turns, as it does in OpenClaw`);
-  }
-  await serve(adapt(id, engine), { logger });
+  const config = values.config ? readJSON<object>(values.config) : {};
+  await serve(await engineOfTenants({ folder: resolve(folder), config, stateDir }, logger), { logger });
 }
 
-// A plugin may have left timers running, which would keep the process alive.
 main().then(
   () => process.exit(0),
   (error: unknown) => {

@@ -2,24 +2,24 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Call, CompactRequest, CompactResult, CompleteRequest, Message, Runtime } from "../contract.ts";
 import { readAll } from "../transcript.ts";
+import { agentId, modelOf, provider } from "./names.ts";
 
-/** OpenClaw's helpers take no runtime, so the call that they are used in supplies it. */
+/** OpenClaw's helpers take no runtime, so the call that they are used in, or that began their work, supplies it. */
 export const current = new AsyncLocalStorage<{ call: Call; memory?: string }>();
 
 function callOf(helper: string, sessionId: string | undefined): Call {
   const call = current.getStore()?.call;
-  if (!call) throw new Error(`${helper} works only during a call to the engine`);
-  if (sessionId && sessionId !== call.sessionId) throw new Error(`${helper} reaches only the session of the call`);
+  if (!call) throw new Error(`${helper} works only in a call to the engine, and in work that one has begun`);
+  if (sessionId && sessionId !== call.sessionId && sessionId !== call.firstSessionId)
+    throw new Error(`${helper} reaches only the session of the call`);
   return call;
 }
 
-export const agentId = "main";
-
 export async function complete(runtime: Runtime, request: CompleteRequest): Promise<object> {
   const { messages, model, systemPrompt, maxTokens, temperature } = request;
-  const answer = await runtime.complete({ messages, model, systemPrompt, maxTokens, temperature });
+  const answer = await runtime.complete({ messages, model: modelOf(model), systemPrompt, maxTokens, temperature });
   const usage = { ...answer.usage, totalTokens: answer.usage.inputTokens + answer.usage.outputTokens };
-  return { ...answer, usage, provider: "turnpipe", agentId };
+  return { ...answer, usage, provider, agentId };
 }
 
 export async function completeInCall(request: CompleteRequest): Promise<object> {

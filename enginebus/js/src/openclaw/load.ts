@@ -1,45 +1,43 @@
-// Loads a plugin's folder as OpenClaw does, and takes the context engine that it registers.
+// Loads a plugin's folder as OpenClaw does, and takes the context engine and the tools that it registers.
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import Module, { register as registerHooks } from "node:module";
 import { join, resolve } from "node:path";
 import { createJiti } from "jiti";
 import type { Logger } from "../worker.ts";
-import type { OpenClawEngine } from "./adapter.ts";
+import type { Hook, OpenClawEngine, Plugin } from "./adapter.ts";
 import { completeInCall, helpers } from "./helpers.ts";
 import { isOpenClaw } from "./hooks.ts";
+import { readJSON } from "./json.ts";
 import { refuse, type Use, withStandIns } from "./missing.ts";
+import { defaultModel, provider } from "./names.ts";
+import { Tools } from "./tools.ts";
 
 export interface Settings {
+  folder: string;
   /** What OpenClaw has under `plugins.entries.<id>.config`. */
   config: object;
   /** Where the plugin may keep its files. */
   stateDir: string;
-  logger: Logger;
 }
 
 type Factory = (context: object) => OpenClawEngine | Promise<OpenClawEngine>;
 type Register = (api: object) => unknown;
 
-export function readJSON<T>(path: string): T {
-  try {
-    return JSON.parse(readFileSync(path, "utf8").replace(/^\uFEFF/, "")) as T;
-  } catch (error) {
-    throw new Error(`cannot read ${path}: ${error instanceof Error ? error.message : error}`);
-  }
-}
-
-export async function load(folder: string, given: Settings): Promise<{ id: string; engine: OpenClawEngine }> {
+export async function load(given: Settings, logger: Logger): Promise<Plugin & { warnings: string[] }> {
+  const { folder, stateDir } = given;
   const manifest = readJSON<{ id: string; name?: string; configSchema?: Schema }>(join(folder, "openclaw.plugin.json"));
   const entry = entryOf(folder);
-  const { stateDir, logger } = given;
   const [agentDir, workspaceDir] = [join(stateDir, "agent"), join(stateDir, "workspace")];
   for (const dir of [agentDir, workspaceDir]) mkdirSync(dir, { recursive: true });
   const pluginConfig = withDefaults(given.config, manifest.configSchema);
   const config = {
+    agents: { defaults: { model: { primary: `${provider}/${defaultModel}` }, workspace: workspaceDir } },
     plugins: { slots: { contextEngine: manifest.id }, entries: { [manifest.id]: { enabled: true, config: pluginConfig } } },
   };
 
   const factories = new Map<string, Factory>();
+  const tools = new Tools();
+  const sessionEndHooks: Hook[] = [];
   const unused = new Set<string>();
   const use: Use = (part) => (isRegistration(part) ? void unused.add(part.slice("api.".length)) : refuse(part));
   const log = { debug(): void {}, info: logger.info, warn: logger.warn, error: logger.warn };
@@ -54,17 +52,25 @@ export async function load(folder: string, given: Settings): Promise<{ id: strin
     ...{ config, pluginConfig, logger: log, runtime: withStandIns(runtime, (member) => `api.runtime.${member}`, use) },
     resolvePath: (path: string): string => resolve(folder, path),
     registerContextEngine: (id: string, factory: Factory): void => void factories.set(id, factory),
+    registerTool: tools.register.bind(tools),
+    on: (event: string, hook: Hook): void => void (event === "session_end" ? sessionEndHooks.push(hook) : unused.add(`on(${event})`)),
   };
   await (await importRegister(entry))(withStandIns(api, (member) => `api.${member}`, use));
 
-  const added = [...unused].join(", ");
-  if (added) logger.warn(`only the context engine runs here, so what the plugin adds through ${added} is unused`);
   const [id, factory] = [...factories].find(([id]) => id === manifest.id) ?? [...factories][0] ?? [];
   if (!id || !factory) throw new Error(`the plugin ${manifest.id} registers no context engine`);
-  return { id, engine: await factory({ config, agentDir, workspaceDir }) };
+  const surroundings = { config, agentDir, workspaceDir };
+  const engine = await factory(surroundings);
+  const warnings = tools.declare(surroundings);
+  const added = [...unused].join(", ");
+  if (added) warnings.push(`only the context engine and its tools run here, so what the plugin adds through ${added} is unused`);
+  if (!engine.commitTurn || !engine.info.transcriptSemantics) {
+    warnings.push(`${id} has no commitTurn or no transcriptSemantics, so legacy will serve its turns, as it does in OpenClaw`);
+  }
+  return { id, engine, tools, sessionEndHooks, surroundings, warnings };
 }
 
-/** True of `api.registerTool` and `api.on`, and of their like in any of the API's namespaces. */
+/** True of `api.registerCommand` and `api.onDispose`, and of their like in any of the API's namespaces. */
 const isRegistration = (part: string): boolean => /\.(register[A-Z]\w*|on|on[A-Z]\w*)$/.test(part);
 
 interface Schema {
