@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -183,7 +182,7 @@ func (db *DB) Flush() error {
 	if db.inMemory() {
 		return nil
 	}
-	if until := db.deferred.Load(); until != nil && time.Now().Before(*until) {
+	if while := db.deferred.Load(); while != nil && (*while)() {
 		return errDeferred
 	}
 	db.flushMu.Lock()

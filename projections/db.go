@@ -51,8 +51,8 @@ type DB struct {
 	ahead  bool
 	end    uint64
 	broken atomic.Bool
-	// deferred is when flushes may go on: see [DB.DeferFlushes].
-	deferred atomic.Pointer[time.Time]
+	// deferred is the condition given to [DB.DeferFlushes].
+	deferred atomic.Pointer[func() bool]
 	// erased says that the file's free pages hold nothing of a deleted session, and shrunk
 	// that none has been deleted since the file was made.
 	erased, shrunk atomic.Bool
@@ -160,9 +160,6 @@ func (db *DB) resume(tx *bolt.Tx, end uint64) error {
 }
 
 // Close flushes the tail and closes the file.
-func (db *DB) Close() error {
-	db.deferred.Store(nil)
-	return errors.Join(db.Flush(), db.file.Close())
-}
+func (db *DB) Close() error { return errors.Join(db.Flush(), db.file.Close()) }
 
 func (db *DB) inMemory() bool { return db.path == "" }

@@ -1,14 +1,11 @@
 package projections
 
-import (
-	"errors"
-	"time"
-)
+import "errors"
 
 var errDeferred = errors.New("the disk's last room is being left to the log")
 
-// DeferFlushes fails each flush for that long. On a full disk, one would take whatever comes free.
-func (db *DB) DeferFlushes(d time.Duration) { db.deferred.Store(new(time.Now().Add(d))) }
+// DeferFlushes fails each flush while a condition holds. On a full disk, one would take whatever comes free.
+func (db *DB) DeferFlushes(while func() bool) { db.deferred.Store(&while) }
 
 // FlushDeletions is [DB.Flush] if the file still has a session that the tail has deleted.
 func (db *DB) FlushDeletions() error {

@@ -139,8 +139,9 @@ func (r *repairer) canRepair() bool {
 			return false // it would only spend the reserve on catching up
 		}
 		// The projections have writes waiting, which would take the loan before the server could.
+		lent := time.Now()
 		for _, sh := range r.shards {
-			sh.Views.DeferFlushes(patience)
+			sh.Views.DeferFlushes(func() bool { return time.Since(lent) < patience && r.folder.isFull() })
 		}
 	}
 	r.folder.reserve.lend(blockBytes)
