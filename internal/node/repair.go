@@ -84,7 +84,7 @@ func (n *Node) tendStorage(ctx context.Context) {
 		if n.cfg.Cluster.embedded() {
 			n.hearNeighbours()
 		}
-		if n.nats != nil {
+		if n.nats != nil && n.welcome.Err() == nil { // JetStream turns itself off on a node that is removed
 			r.look(ctx)
 		}
 		if n.gateway.Load() != nil { // a start keeps its loan, however long it takes

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -177,7 +179,14 @@ func (n *Node) neighbours() neighbours {
 
 func (n *Node) hearNeighbours() {
 	var heard neighbours
+	// A node that has just restarted is still heard under its earlier holder, which comes first.
+	latest := map[string]peers.Peer{}
 	for _, peer := range n.peers.Others() {
+		latest[peer.Name] = peer
+	}
+	delete(latest, n.cfg.Cluster.Name)
+	for _, name := range slices.Sorted(maps.Keys(latest)) {
+		peer := latest[name]
 		var status storageStatus
 		_ = json.Unmarshal([]byte(peer.Status.Get("storage")), &status) // one that is starting has none
 		if status.Full {

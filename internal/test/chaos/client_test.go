@@ -69,7 +69,9 @@ func (c *client) send(r request, answers ...int) (reply tn.Response, retried boo
 		failures = append(failures, fmt.Sprintf("%s at %s: %s", n.URL, time.Now().Format("15:04:05.000"), describe(reply)))
 		// A request that an outdated node still had when the traffic moved may meet the new format.
 		overtaken := outdated && c.upgraded.Load() && strings.Contains(reply.Body, "session_damaged")
-		if !mayRetry(reply) && !overtaken || c.now()-began > patience {
+		// Only one disk is ever full, which must not stop the other nodes.
+		spread := strings.Contains(reply.Body, "too few nodes have room")
+		if !mayRetry(reply) && !overtaken || spread || c.now()-began > patience {
 			last := failures[max(0, len(failures)-2*clusterSize):]
 			c.fail(fmt.Errorf("%s %s %v failed:\n%s", r.method, r.path, r.headers, strings.Join(last, "\n")))
 		}

@@ -38,7 +38,7 @@ const (
 	// firstTurns is the length of a lane's first sessions, so that the shortest run deletes some.
 	firstTurns = 6
 	// One session in largeEvery ends with a message that is too large for a frame.
-	largeEvery = 25
+	largeEvery = 3
 )
 
 // lane has one session after another, and checks each as it ends. So the memory and the
