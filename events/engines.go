@@ -65,6 +65,26 @@ type EngineFailed struct {
 	Notice string `json:"notice,omitempty"`
 }
 
+// OwnEngine is an engine that a session has in place of the slot's. The zero value is none.
+type OwnEngine struct {
+	ID string `json:"id"`
+	// Grant names the deployment's permission for sessions to have it, which an uninstall ends for good.
+	Grant string `json:"grant"`
+}
+
+// EngineChosen sets the session's own engine, or takes it away.
+type EngineChosen struct {
+	data
+	Engine OwnEngine `json:"engine,omitzero"`
+}
+
+// EngineRevoked notes that the session's own engine has lost its grant. It changes nothing
+// if the session has chosen again since.
+type EngineRevoked struct {
+	data
+	Engine OwnEngine `json:"engine"`
+}
+
 // Succeeded gives the id that an engine has asked to know the session by from now on.
 type Succeeded struct {
 	data

@@ -53,6 +53,8 @@ var types = map[string]Data{
 	"lease.accepted":       &LeaseAccepted{},
 	"lease.released":       &LeaseReleased{},
 	"lease.renewed":        &LeaseRenewed{},
+	"engine.chosen":        &EngineChosen{},
+	"engine.revoked":       &EngineRevoked{},
 	"engine.failed":        &EngineFailed{},
 	"session.succeeded":    &Succeeded{},
 	"transcript.rewritten": &Rewritten{},

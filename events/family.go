@@ -19,6 +19,8 @@ type Origin struct {
 	// had after that frame, of that Length, which it shares and does not copy.
 	Frame  uint64 `json:"frame,omitempty"`
 	Length int    `json:"length,omitempty"`
+	// Engine is the parent's own, which the session begins with too.
+	Engine OwnEngine `json:"engine,omitzero"`
 }
 
 // Parent returns the subject of the session that a tenant's session was started from.

@@ -12,7 +12,7 @@ import (
 
 // runCommand answers /compact, /new or /reset.
 func (v *visit) runCommand(ctx context.Context, req turn.Request, command *turn.Command, a *Answer) error {
-	owed := v.p.owedEngine(ctx, v.name.Tenant)
+	owed := v.p.owedEngine(ctx, v.name)
 	a.Served = owed.served()
 	var stored uint64
 	var batch []events.Event

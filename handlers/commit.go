@@ -22,7 +22,7 @@ func (p *Pipeline) CommitTurn(ctx context.Context, t turn.HostTurn) (status engi
 		return "", err
 	}
 	defer v.leave()
-	e := p.owedEngine(ctx, t.Name.Tenant)
+	e := p.owedEngine(ctx, t.Name)
 	err = v.Write(ctx, sessions.Settled, func(state *projections.Session) ([]events.Event, error) {
 		receipt, err := v.Receipt(ctx, t.Key)
 		if err != nil {

@@ -88,7 +88,7 @@ func (p *Pipeline) Fork(ctx context.Context, parent turn.Name, at, key string) e
 // Import adds what a session lacks of another tool's transcript. It is one write, so
 // all of it is there or none.
 func (p *Pipeline) Import(ctx context.Context, name turn.Name, t turn.Transcript) (merged turn.Merged, _ error) {
-	owed := p.owedEngine(ctx, name.Tenant).Owed
+	owed := p.owedEngine(ctx, name).Owed
 	err := p.change(ctx, name, func(state *projections.Session) (batch []events.Event, err error) {
 		batch, merged, err = t.Merge(state, p.Env, name, owed)
 		return batch, err

@@ -11,7 +11,7 @@ import (
 
 // Reset empties a session's transcript. The log keeps what it held.
 func (p *Pipeline) Reset(ctx context.Context, name turn.Name) error {
-	owed := p.owedEngine(ctx, name.Tenant).Owed
+	owed := p.owedEngine(ctx, name).Owed
 	return p.edit(ctx, name, func(state *projections.Session) ([]events.Event, error) {
 		return turn.Reset(state, p.Env, owed), nil
 	})

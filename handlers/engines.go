@@ -68,7 +68,7 @@ func (v *visit) resolve(ctx context.Context, operation engine.Operation, model s
 	if err != nil {
 		return serving{}, err
 	}
-	choice, err := v.p.cfg.Engines.Resolve(ctx, v.name.Tenant, began)
+	choice, err := v.choose(ctx, v.name.Tenant, began)
 	if q := choice.Quarantined; q != nil {
 		failed := v.p.Event(&events.EngineFailed{Engine: q.Engine, Operation: q.Operation, Cause: q.Cause, Quarantined: true})
 		v.Read(func(*projections.Session) { v.Notes = append(v.Notes, failed) })
@@ -102,8 +102,11 @@ func (s *session) turnEngine(ctx context.Context, wanted bool) (id string, err e
 
 // owedEngine is [visit.resolve] for an operation that makes no call itself, and so
 // cannot fail for want of an engine.
-func (p *Pipeline) owedEngine(ctx context.Context, tenant string) serving {
-	choice, _ := p.cfg.Engines.Resolve(ctx, tenant, "")
+func (p *Pipeline) owedEngine(ctx context.Context, name turn.Name) serving {
+	s := p.open(name.Subject())
+	defer s.Close()
+	_ = s.Glance(ctx, func(*projections.Session) error { return nil }) // the operation's write reports a failure
+	choice, _ := s.choose(ctx, name.Tenant, "")
 	return serving{Choice: choice}
 }
 

@@ -15,7 +15,7 @@ const hostAuthor = "host"
 // Mirror adds what a session lacks of a host's transcript, in one write, and returns how
 // many entries that was.
 func (p *Pipeline) Mirror(ctx context.Context, m turn.Mirror) (added int, _ error) {
-	e := p.owedEngine(ctx, m.Name.Tenant)
+	e := p.owedEngine(ctx, m.Name)
 	err := p.change(ctx, m.Name, func(state *projections.Session) (batch []events.Event, err error) {
 		batch, added, err = m.Apply(state, p.Env, e.Owed)
 		if added > 0 && !e.stateless() { // as in CommitTurn

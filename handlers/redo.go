@@ -39,5 +39,5 @@ func (p *Pipeline) Deliver(ctx context.Context, name turn.Name, model string) er
 	}
 	defer v.leave()
 	v.Read(func(*projections.Session) { v.Memo.HostModel = model })
-	return v.catchUp(ctx, p.owedEngine(ctx, name.Tenant))
+	return v.catchUp(ctx, p.owedEngine(ctx, name))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -27,9 +26,10 @@ func (p *Pipeline) overdue(head *projections.Head) turn.Overdue {
 		_, ready := p.cfg.Engines.Ready(engineID, tenantOf(head))
 		return ready
 	}
+	selected, _ := p.cfg.Engines.EngineOf(head.Engine)
 	return turn.Overdue{
 		Env: p.Env, TurnIdle: p.settings().TurnIdleTimeout, Quiet: p.settings().IdleFlush,
-		Selected: p.cfg.Engines.Selected(engine.SlotContextEngine), Ready: isReady, Alive: p.Alive,
+		Selected: selected, Ready: isReady, Alive: p.Alive,
 	}
 }
 
@@ -58,7 +58,7 @@ func (s *session) endOverdue(ctx context.Context) error {
 	}
 	rules, owed, abandoned := s.p.overdue(&head), "", map[string]bool{}
 	if rules.IsIdle(&head) {
-		owed = s.p.owedEngine(ctx, head.Tenant).Owed
+		owed = s.p.owedEngine(ctx, turn.Name{Tenant: head.Tenant, Key: head.Key}).Owed
 	}
 	for _, lease := range head.Leases {
 		abandoned[lease.ID] = s.p.Abandoned(ctx, lease)

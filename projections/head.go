@@ -57,6 +57,9 @@ type Head struct {
 	// Restored, if set, is the hash of the export that the session was copied from.
 	Restored string `json:"restored,omitempty"`
 
+	// Engine is the session's own, if it has one. The registry knows whether its grant still holds.
+	Engine events.OwnEngine `json:"engine,omitzero"`
+
 	// Length counts the transcript's entries, and Turns the commits on any branch.
 	Length      int `json:"length,omitempty"`
 	Turns       int `json:"turns,omitempty"`
@@ -220,7 +223,13 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 	case *events.Created:
 		h.ID, h.Key, h.Tenant, h.Created = e.ID, d.Key, d.Tenant, e.Time()
 		if h.Origin = d.Origin; d.Origin != nil {
-			h.Length = d.Origin.Length
+			h.Length, h.Engine = d.Origin.Length, d.Origin.Engine
+		}
+	case *events.EngineChosen:
+		h.Engine = d.Engine
+	case *events.EngineRevoked:
+		if h.Engine == d.Engine {
+			h.Engine = events.OwnEngine{}
 		}
 	case *events.Detached:
 		h.Detached = frame.Version

@@ -24,6 +24,7 @@ func sessionsCommand() *cobra.Command {
 		c.compactCommand(),
 		c.change("uncompact KEY", "Undo the compaction that is in force", http.MethodPost, "/uncompact", "Undid the latest compaction of"),
 		c.forkCommand(),
+		c.engineCommand(),
 		c.change("reset KEY", "Start a session's conversation again; the log keeps the old one", http.MethodPost, "/reset", "Reset"),
 		c.change("delete KEY", "Delete a session and its log", http.MethodDelete, "", "Deleted"),
 		c.change("pin KEY ENTRY", "Keep an entry word for word through compactions", http.MethodPut, "/pins/", "Pinned"),
@@ -37,9 +38,9 @@ func (c *client) listSessions(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]any{{"KEY", "STATE", "MESSAGES", "TURNS", "COMPACTIONS", "UPDATED"}}
+	rows := [][]any{{"KEY", "STATE", "MESSAGES", "TURNS", "COMPACTIONS", "UPDATED", "ENGINE"}}
 	for _, s := range sessions.Data {
-		rows = append(rows, []any{s.Key, s.State, s.Messages, s.Turns, s.Compactions, s.UpdatedAt.Local().Format(time.DateTime)})
+		rows = append(rows, []any{s.Key, s.State, s.Messages, s.Turns, s.Compactions, s.UpdatedAt.Local().Format(time.DateTime), engineOf(s)})
 	}
 	return c.print(cmd, sessions, rows...)
 }
@@ -70,6 +71,46 @@ func (c *client) forkCommand() *cobra.Command {
 			return err
 		}
 		return c.print(cmd, fork, []any{fmt.Sprintf("Forked %s as %s, with %d messages.", args[0], fork.Key, fork.Messages)})
+	}
+	return cmd
+}
+
+func engineOf(s gateway.Session) string {
+	if s.OwnEngine {
+		return s.Engine + " (its own)"
+	}
+	return s.Engine
+}
+
+func (c *client) engineCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "engine KEY [ID]", Short: "Show a session's engine, or give it one in place of the slot's", Args: takesBetween(1, 2)}
+	reset := cmd.Flags().Bool("reset", false, "go back to the slot's engine")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		method, path, body := http.MethodGet, "", any(nil)
+		switch {
+		case *reset && len(args) == 2:
+			return errors.New("give an engine's id or --reset, not both")
+		case *reset:
+			method, path = http.MethodDelete, "/engine"
+		case len(args) == 2:
+			method, path, body = http.MethodPut, "/engine", map[string]string{"id": args[1]}
+		}
+		s, err := call[gateway.Session](cmd.Context(), c, method, sessionPath(args[0], path), body)
+		if err != nil {
+			return err
+		}
+		outcome := fmt.Sprintf("%s uses the slot's engine, %s.", s.Key, s.Engine)
+		if s.OwnEngine {
+			outcome = fmt.Sprintf("%s uses its own engine, %s.", s.Key, s.Engine)
+		}
+		switch {
+		case method == http.MethodGet:
+		case s.OpenTurnID != "":
+			outcome += " The turn that is under way ends on the engine that it began on."
+		case s.Messages == 0: // which shows a mistyped key
+			outcome += " It has no messages yet."
+		}
+		return c.print(cmd, s, []any{outcome})
 	}
 	return cmd
 }

@@ -49,7 +49,7 @@ func (c *client) showCommand() *cobra.Command {
 
 func sessionRows(s gateway.Session) [][]any {
 	rows := [][]any{
-		{"key", s.Key}, {"id", s.SessionID}, {"state", s.State},
+		{"key", s.Key}, {"id", s.SessionID}, {"state", s.State}, {"engine", engineOf(s)},
 		{"updated", s.UpdatedAt.Local().Format(time.DateTime)},
 		{"messages", s.Messages}, {"turns", s.Turns}, {"compactions", s.Compactions},
 		{"billed", fmt.Sprintf("%d tokens in, %d out", s.Billed.Input, s.Billed.Output)},

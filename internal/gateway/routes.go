@@ -43,6 +43,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			session + "/prompts/{id}":         {"GET": in(g.showPrompt)},
 			session + "/prompts/{id}/sources": {"GET": in(g.showSources)},
 			session + "/pins/{id}":            {"PUT": in(g.pin), "DELETE": in(g.pin)},
+			session + "/engine":               {"PUT": in(g.chooseEngine), "DELETE": in(g.chooseEngine)},
 			session + "/reset":                {"POST": in(g.reset)},
 			session + "/compact":              {"POST": g.limited(in(g.compact))},
 			session + "/uncompact":            {"POST": in(g.uncompact)},

@@ -33,6 +33,9 @@ type Session struct {
 	// Subagents holds the children that have not ended.
 	Subagents []Subagent `json:"subagents"`
 	ParentKey string     `json:"parentKey,omitempty"`
+	// Engine is the one selected for the session. OwnEngine is false if that is the slot's.
+	Engine    string `json:"engine"`
+	OwnEngine bool   `json:"ownEngine"`
 	// Context is left out of lists, which do not load transcripts.
 	Context *Context `json:"context,omitempty"`
 }
@@ -50,12 +53,13 @@ type Context struct {
 	Pinned     []string `json:"pinned"`
 }
 
-func describeSession(h *projections.Head) Session {
+func (g *Gateway) describeSession(h *projections.Head) Session {
 	s := Session{
 		Key: h.Key, SessionID: h.ID, CreatedAt: h.Created, UpdatedAt: h.Updated, State: "idle", Damage: h.Damage,
 		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed, Frames: h.Version,
 		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...), Subagents: describeChildren(h.Children...),
 	}
+	s.Engine, s.OwnEngine = g.Engines.EngineOf(h.Engine)
 	switch {
 	case h.TooNew:
 		s.State = "needsUpgrade"
@@ -104,7 +108,7 @@ func (g *Gateway) listSessions(w http.ResponseWriter, r *http.Request) error {
 		heads, page.Next = heads[:limit], heads[limit-1].ID
 	}
 	for i := range heads {
-		s := describeSession(&heads[i])
+		s := g.describeSession(&heads[i])
 		if s.ParentKey, err = g.Pipeline.ParentKey(r.Context(), &heads[i]); err != nil {
 			return err
 		}
@@ -117,7 +121,7 @@ func (g *Gateway) showSession(w http.ResponseWriter, r *http.Request, name turn.
 	var s Session
 	var head projections.Head
 	err := g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
-		s, head = describeSession(&state.Head), state.Head
+		s, head = g.describeSession(&state.Head), state.Head
 		s.Context = describeContext(state)
 		return nil
 	})
@@ -139,6 +143,24 @@ func (g *Gateway) deleteSession(w http.ResponseWriter, r *http.Request, name tur
 
 func (g *Gateway) reset(w http.ResponseWriter, r *http.Request, name turn.Name) error {
 	if err := g.Pipeline.Reset(r.Context(), name); err != nil {
+		return err
+	}
+	return g.showSession(w, r, name)
+}
+
+// chooseEngine gives a session its own engine, or on DELETE the slot's.
+func (g *Gateway) chooseEngine(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var own events.OwnEngine
+	if r.Method == http.MethodPut {
+		id, err := g.readID(w, r)
+		if err == nil {
+			own, err = g.Engines.Grant(r.Context(), id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := g.Pipeline.ChooseEngine(r.Context(), name, own); err != nil {
 		return err
 	}
 	return g.showSession(w, r, name)

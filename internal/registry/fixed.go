@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus"
 )
 
@@ -19,8 +19,8 @@ type Fixed struct {
 	quarantine *Quarantine
 }
 
-// Selected returns the engine's id.
-func (f *Fixed) Selected(engine.Slot) string { return f.Engine.Info().ID }
+// EngineOf returns the engine's id, whatever a session has chosen.
+func (f *Fixed) EngineOf(events.OwnEngine) (id string, isOwn bool) { return f.Engine.Info().ID, false }
 
 // Disabled is never true.
 func (*Fixed) Disabled(string) bool { return false }
@@ -29,7 +29,7 @@ func (*Fixed) Disabled(string) bool { return false }
 func (*Fixed) Memory(context.Context, string) *bus.Client { return nil }
 
 // Resolve picks the engine, unless it is quarantined.
-func (f *Fixed) Resolve(_ context.Context, tenant, _ string) (Choice, error) {
+func (f *Fixed) Resolve(_ context.Context, tenant string, _ events.OwnEngine, _ string) (Choice, error) {
 	choice := Choice{Client: f.Engine, Owed: f.Engine.Info().ID}
 	if q := f.Quarantined(choice.Owed, tenant); q != nil {
 		return f.StandIn(choice, q.Reason(), true)

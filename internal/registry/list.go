@@ -68,7 +68,7 @@ func (r *Registry) Client(id string) (*bus.Client, error) {
 func (r *Registry) ids() []string {
 	ids := slices.Concat(r.cfg.Host.RemoteIDs(), r.settings.Commands)
 	ids = slices.AppendSeq(slices.AppendSeq(ids, maps.Keys(r.builtins)), maps.Keys(r.shared.Plugins))
-	ids = slices.AppendSeq(ids, maps.Values(r.shared.Slots))
+	ids = slices.AppendSeq(slices.AppendSeq(ids, maps.Values(r.shared.Slots)), maps.Keys(r.shared.Grants))
 	slices.Sort(ids)
 	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return id == "" })
 }

@@ -19,11 +19,8 @@ const maxInstalled = 256
 func (r *Registry) Select(ctx context.Context, slot engine.Slot, id string) error {
 	return r.change(ctx, "select "+id, func(state *shared) error {
 		if id != "" {
-			if err := r.checkKnown(id); err != nil {
+			if err := r.checkFills(slot, id); err != nil {
 				return err
-			}
-			if own := r.slotOf(id); own != "" && own != slot {
-				return turn.Refuse(turn.CodeInvalid, "id", "the plugin %q fills the %s slot, not the %s slot", id, own, slot)
 			}
 		}
 		state.Slots[slot] = id
@@ -65,12 +62,13 @@ func (r *Registry) Enable(ctx context.Context, id string, enabled bool) error {
 	})
 }
 
-// Uninstall gives a plugin's slots their defaults, calls drain to wait for the work
+// Uninstall gives a plugin's slots and sessions their defaults, calls drain to wait for the work
 // that the plugin still has, and then revokes its password. A plugin that is built
 // in or is in the config file cannot go, so it is left disabled.
 func (r *Registry) Uninstall(ctx context.Context, id string, drain func()) error {
 	err := r.change(ctx, "deselect "+id, func(state *shared) error {
 		maps.DeleteFunc(state.Slots, func(_ engine.Slot, selected string) bool { return selected == id })
+		delete(state.Grants, id)
 		return r.checkRemovable(id)
 	})
 	if err != nil {
@@ -83,6 +81,7 @@ func (r *Registry) Uninstall(ctx context.Context, id string, drain func()) error
 		if delete(state.Plugins, id); builtin || slices.Contains(r.settings.Commands, id) {
 			state.Plugins[id] = plugin{Disabled: true}
 		}
+		delete(state.Grants, id) // a session may have chosen it during the drain
 		delete(r.quarantines, id)
 		return nil
 	})
@@ -102,6 +101,13 @@ func (r *Registry) changePlugin(ctx context.Context, verb, id string, edit func(
 func (r *Registry) checkRemovable(id string) error {
 	if id == engine.LegacyID {
 		return turn.Refuse(turn.CodeConflict, "id", "legacy is what every other engine falls back on, so it is always enabled")
+	}
+	return r.checkKnown(id)
+}
+
+func (r *Registry) checkFills(slot engine.Slot, id string) error {
+	if own := r.slotOf(id); own != "" && own != slot {
+		return turn.Refuse(turn.CodeInvalid, "id", "the plugin %q fills the %s slot, not the %s slot", id, own, slot)
 	}
 	return r.checkKnown(id)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
@@ -29,17 +30,24 @@ type Choice struct {
 	Degraded string
 	// Quarantined is set if making the choice began a quarantine.
 	Quarantined *Quarantine
+	// Revoked says that the session's own engine has been uninstalled, so the slot's is selected.
+	Revoked bool
 }
 
 // ID is the serving engine's.
 func (c Choice) ID() string { return c.Info().ID }
 
-// Resolve picks the engine for any operation: the selected one if it can serve, and
+// Resolve picks the engine for any operation: the session's own or else the slot's if it can serve, and
 // otherwise legacy. An operation that continues a turn passes the engine that the
 // turn began on, since a turn never goes from legacy to another, or between two others.
-func (r *Registry) Resolve(ctx context.Context, tenant, began string) (Choice, error) {
-	selected := r.Selected(engine.SlotContextEngine)
-	id := selected
+func (r *Registry) Resolve(ctx context.Context, tenant string, own events.OwnEngine, began string) (Choice, error) {
+	selected, revoked := r.selectFor(ctx, own)
+	choice, err := r.resolve(ctx, tenant, selected, began)
+	choice.Revoked = revoked
+	return choice, err
+}
+
+func (r *Registry) resolve(ctx context.Context, tenant, id, began string) (Choice, error) {
 	if began != "" && began != engine.LegacyID {
 		id = began
 	}

@@ -28,6 +28,8 @@ type shared struct {
 
 	Plugins map[string]plugin      `json:"plugins"`
 	Slots   map[engine.Slot]string `json:"slots"`
+	// Grants holds a random name for each engine that sessions may have as their own.
+	Grants map[string]string `json:"grants,omitempty"`
 	// Configured holds the slots of the last configuration that was applied, and
 	// Generation is that one's.
 	Configured map[engine.Slot]string `json:"configured"`
@@ -108,7 +110,7 @@ func (r *Registry) adopt(state shared) {
 }
 
 func (r *Registry) readShared(ctx context.Context) (state shared, seq uint64, err error) {
-	state = shared{Plugins: map[string]plugin{}, Slots: map[engine.Slot]string{}, Configured: map[engine.Slot]string{}}
+	state = shared{Plugins: map[string]plugin{}, Slots: map[engine.Slot]string{}, Configured: map[engine.Slot]string{}, Grants: map[string]string{}}
 	record, seq, err := r.cfg.Control.Last(ctx)
 	if err != nil || seq == 0 {
 		return state, seq, err

@@ -16,7 +16,8 @@ func Describe(e events.Event) string {
 	switch d := e.Data.(type) {
 	case *events.Created:
 		if d.Origin != nil {
-			return fmt.Sprintf("%q, from session %s with %s", d.Key, d.Origin.SessionID, count(d.Origin.Length, "message"))
+			return fmt.Sprintf("%q, from session %s with %s", d.Key, d.Origin.SessionID, count(d.Origin.Length, "message")) +
+				when(d.Origin.Engine.ID != "", ", and its engine %s", d.Origin.Engine.ID)
 		}
 		return fmt.Sprintf("%q", d.Key)
 	case *events.Deleted:
@@ -73,6 +74,10 @@ func Describe(e events.Event) string {
 		return phrase(calls...)
 	case *events.EngineFailed:
 		return fmt.Sprintf("%s in %s%s: %s", d.Engine, d.Operation, when(d.Quarantined, ", and was quarantined"), d.Cause)
+	case *events.EngineChosen:
+		return cmp.Or(when(d.Engine.ID != "", "%s, in place of the slot's engine", d.Engine.ID), "the slot's engine again")
+	case *events.EngineRevoked:
+		return d.Engine.ID + " was uninstalled, or chosen in another deployment: the slot's engine again"
 	case *events.Succeeded:
 		return d.Engine + " knows the session as " + d.SessionID
 	case *events.LeaseAccepted:

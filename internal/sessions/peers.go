@@ -41,6 +41,7 @@ const (
 	askHolds    = "holds"
 	askRerun    = "rerun"
 	askDrain    = "drain"
+	askCatchUp  = "catch-up"
 )
 
 // question names a session, and a step, a lease or an engine.
@@ -66,12 +67,22 @@ func (st *Store) answerPeers() {
 	peers.Handle(st.cfg.Peers, askHolds, func(q question) (bool, error) {
 		return len(st.leases.matching(func(l *Lease) bool { return l.ID == q.ID })) > 0, nil
 	})
+	peers.Handle(st.cfg.Peers, askCatchUp, func(q question) (bool, error) {
+		return true, st.shard(q.Subject).catchUp(st.ctx, q.Subject)
+	})
 	peers.Handle(st.cfg.Peers, askDrain, func(q question) (bool, error) {
 		ctx, cancel := context.WithTimeout(st.ctx, st.cfg.DrainTimeout)
 		defer cancel()
 		st.drainHere(ctx, q.ID)
 		return true, nil
 	})
+}
+
+// Announce returns once the other hosts' projections have a session's latest frame, or have had time to.
+func (st *Store) Announce(ctx context.Context, subject string) {
+	ctx, cancel := context.WithTimeout(ctx, maxSilences*askTimeout)
+	defer cancel()
+	st.cfg.Peers.Tell(ctx, askCatchUp, question{Subject: subject})
 }
 
 func answerAbout[A any](st *Store, kind string, answer func(s *Session, id string) A) {

@@ -17,7 +17,7 @@ const (
 
 // OriginOf returns that of a child which s would have now, or refuses one.
 func OriginOf(s *projections.Session, childKey string, mode engine.ContextMode) (events.Origin, error) {
-	origin := events.Origin{Subject: events.Subject(s.Tenant, s.Key), SessionID: s.ID, Depth: 1}
+	origin := events.Origin{Subject: events.Subject(s.Tenant, s.Key), SessionID: s.ID, Depth: 1, Engine: s.Engine}
 	if s.Origin != nil {
 		origin.Depth += s.Origin.Depth
 	}

@@ -49,7 +49,7 @@ type Overdue struct {
 	Env
 	// TurnIdle is how long a tool loop waits for its results, and Quiet how long a live holder is left to itself.
 	TurnIdle, Quiet time.Duration
-	// Selected is the engine in the slot. Ready reports whether an engine can take calls now.
+	// Selected is the session's engine. Ready reports whether an engine can take calls now.
 	Selected string
 	Ready    func(engineID string) bool
 	Alive    func(holder string) bool

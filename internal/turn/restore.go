@@ -114,6 +114,7 @@ func Fork(s, parent *projections.Session, length int, env Env, name Name) ([]eve
 	}
 	// The parent has been folded into its next frame, or to the end of its last.
 	origin := &events.Origin{Subject: events.Subject(parent.Tenant, parent.Key), SessionID: parent.ID, Frame: max(1, parent.Version), Length: length}
+	origin.Engine = parent.Engine
 	if parent.Origin != nil {
 		origin.Depth = parent.Origin.Depth
 	}

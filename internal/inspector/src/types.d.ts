@@ -20,6 +20,8 @@ export interface Session {
   compactions: number;
   billedTokens: Usage;
   parentKey?: string;
+  engine: string;
+  ownEngine: boolean;
 }
 
 export type Part = "system" | "tools" | "summary" | "history" | "additions" | "turn";
@@ -58,7 +60,7 @@ interface Run {
 }
 
 interface Events {
-  "session.created": { origin?: { length?: number } };
+  "session.created": { origin?: { length?: number; engine?: { id: string } } };
   "session.restored": { key: string };
   "session.branched": { length: number; reason: string };
   "step.admitted": { replaces?: number; heartbeat?: boolean };
@@ -76,6 +78,8 @@ interface Events {
   "command.answered": { command: string; answer: string };
   "transcript.rewritten": { engine: string; entries: object };
   "engine.advanced": { engine: string; through: number; timings?: { point: string; micros: number }[] };
+  "engine.chosen": { engine?: { id: string } };
+  "engine.revoked": { engine: { id: string } };
   "engine.failed": { engine: string; operation: string; cause: string; quarantined?: boolean };
   "lease.accepted": { engine: string; purpose: string; holder: string };
   "lease.released": { lease: string; expired?: boolean };

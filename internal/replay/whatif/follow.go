@@ -90,6 +90,8 @@ func (f *follower) follow(ctx context.Context, m replay.Moment) error {
 			_, _, err := f.host.Compact(ctx, f.name, handlers.Compaction{Focus: focus})
 			return f.finish(err)
 		}
+	case *events.EngineChosen, *events.EngineRevoked:
+		f.note("the recorded session changed its engine, and the rerun keeps its own")
 	case *events.Rewritten:
 		f.renamed.add(d)
 	default:
