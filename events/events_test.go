@@ -112,6 +112,7 @@ func TestFormat1IsRead(t *testing.T) {
 // addedInFormat2 sets every field that format 1 lacks.
 func addedInFormat2() Frame {
 	entry := engine.Entry{ID: "e1", Message: engine.NewMessage(engine.RoleUser, "hello"), Tokens: 6}
+	own := OwnEngine{ID: "e", Grant: "grant"}
 	marks, runs := Marks{Tips: []string{"tip"}, Trail: []string{"trail"}, Names: []string{"name"}}, []Part{{Last: "e1", Count: 2}}
 	return frameOf(
 		&Admitted{Holder: "node", Entries: []engine.Entry{entry}, Arrival: ArrivedWhole, Sent: "sent", Marks: marks},
@@ -131,6 +132,10 @@ func addedInFormat2() Frame {
 		&StepFailed{Reason: "why", Partial: &entry.Message},
 		&Committed{Length: 1, Reason: CommitAborted, Owes: "e"},
 		&SubagentPrepared{ChildID: "c", Opening: "opening", Derived: true},
+		&EngineChosen{Engine: own},
+		&EngineRevoked{Engine: own},
+		&Created{Key: "child", Origin: &Origin{SessionID: "s", Depth: 1, Engine: own}},
+		&Deleted{Notices: []Notice{{ID: "n", Engine: "e", Method: "onSessionDeleted", Params: "{}", Tenant: "tenant"}}},
 	)
 }
 

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -22,8 +25,19 @@ import (
 // examplesDir lasts for the whole test run.
 var examplesDir string
 
-// buildExamples builds window in a module of its own, where the compiler keeps it
-// from the internal packages, and ledger as it is.
+// tutorialFiles returns the code blocks of the tutorial that begin with a file's name, with the
+// one change that it asks its reader to make.
+func tutorialFiles() (map[string]string, error) {
+	page, err := os.ReadFile("../../docs/writing-an-engine.md")
+	files := map[string]string{}
+	for _, block := range regexp.MustCompile("(?s)```go\n// (\\w+\\.go)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		files["clip/"+block[1]] = strings.Replace(block[2], "&window{}", "&clip{}", 1)
+	}
+	return files, err
+}
+
+// buildExamples builds window and the tutorial's clip in a module of their own, where the
+// compiler keeps them from the internal packages, and ledger as it is.
 var buildExamples = sync.OnceValue(func() error {
 	repository, err := filepath.Abs("../..")
 	if err != nil {
@@ -33,16 +47,19 @@ var buildExamples = sync.OnceValue(func() error {
 	if err != nil {
 		return err
 	}
-	for name, text := range map[string]string{
-		"main.go": string(source),
-		"go.mod":  "module example.com/window\n\ngo 1.26.0\n",
-		"go.work": fmt.Sprintf("go 1.26.0\n\nuse .\nuse %q\n", repository),
-	} {
-		if err := os.WriteFile(filepath.Join(examplesDir, name), []byte(text), 0o600); err != nil {
+	files, err := tutorialFiles()
+	if err != nil {
+		return err
+	}
+	files["main.go"], files["go.mod"] = string(source), "module example.com/window\n\ngo 1.26.0\n"
+	files["go.work"] = fmt.Sprintf("go 1.26.0\n\nuse .\nuse %q\n", repository)
+	for name, text := range files {
+		path := filepath.Join(examplesDir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
 			return err
 		}
 	}
-	build := exec.Command("go", "build", "-mod=readonly", "-buildvcs=false", "-o", "bin/", ".", "github.com/turnpipe/turnpipe/plugins/ledger")
+	build := exec.Command("go", "build", "-mod=readonly", "-buildvcs=false", "-o", "bin/", ".", "./clip", "github.com/turnpipe/turnpipe/plugins/ledger")
 	build.Dir, build.Env = examplesDir, append(os.Environ(), "GOWORK="+filepath.Join(examplesDir, "go.work"))
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)

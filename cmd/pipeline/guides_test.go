@@ -53,13 +53,15 @@ func (p *process) followGuide(t *testing.T, page, dir string, placeholders *stri
 func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	t.Parallel()
 	p, dir := startServe(t), t.TempDir()
-	startWorker(t, "window", p.bus)
-	p.awaitOneWorker("window")
+	for _, id := range []string{"window", "clip"} {
+		startWorker(t, id, p.bus)
+		p.awaitOneWorker(id)
+	}
 	transcript, err := os.ReadFile("../../internal/archive/importer/testdata/tree.jsonl")
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "transcript.jsonl"), transcript, 0o600))
 
-	assert.Contains(t, p.followGuide(t, "writing-an-engine.md", dir, strings.NewReplacer()), `you last said "Hello"`)
+	assert.Contains(t, p.followGuide(t, "writing-an-engine.md", dir, strings.NewReplacer("check pywindow", "list")), `you last said "Hello"`)
 	p.followGuide(t, "plugins.md", dir, strings.NewReplacer())
 	p.followGuide(t, "import.md", dir, strings.NewReplacer())
 	reply := p.Session("demo").Say("Again")

@@ -120,6 +120,8 @@ export class SessionView {
         const facts = [count(session.turns, "turn"), count(session.messages, "message"), count(session.compactions, "compaction")];
         if (input + output > 0)
             facts.push(`${short(input)} tokens in, ${short(output)} out`);
+        if (session.ownEngine)
+            facts.push(`its own engine, ${session.engine}`);
         const parent = session.parentKey !== undefined && h("a", { href: toSession(session.parentKey) }, `from ${session.parentKey}`);
         fill(this.facts, stateTag(session), h("span", "", facts.join(" · ")), parent);
         this.sessionId = session.sessionId;

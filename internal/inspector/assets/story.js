@@ -98,7 +98,14 @@ export class Story {
     }
     annotate(mark) {
         if (mark.type === "session.created" && mark.data.origin) {
-            this.note(mark, "Started from another session", `It shares ${count(mark.data.origin.length ?? 0, "message")}`);
+            const { length = 0, engine } = mark.data.origin;
+            this.note(mark, "Started from another session", `It shares ${count(length, "message")}${engine ? `, and the engine ${engine.id}` : ""}`);
+        }
+        else if (mark.type === "engine.chosen") {
+            this.note(mark, mark.data.engine ? `Chose the engine ${mark.data.engine.id}` : "Went back to the slot's engine", "");
+        }
+        else if (mark.type === "engine.revoked") {
+            this.note(mark, "Went back to the slot's engine", `${mark.data.engine.id} was uninstalled, or chosen in another deployment`);
         }
         else if (mark.type === "session.restored") {
             this.note(mark, "Restored from an export", `of ${mark.data.key}`);

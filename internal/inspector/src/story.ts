@@ -109,7 +109,11 @@ export class Story {
   private annotate(mark: Mark): void {
     if (mark.type === "session.created" && mark.data.origin) {
       const { length = 0, engine } = mark.data.origin;
-      this.note(mark, "Started from another session", `It shares ${count(length, "message")}${engine ? `, and the engine ${engine.id}` : ""}`);
+      this.note(
+        mark,
+        "Started from another session",
+        `It shares ${count(length, "message")}${engine ? `, and the engine ${engine.id}` : ""}`,
+      );
     } else if (mark.type === "engine.chosen") {
       this.note(mark, mark.data.engine ? `Chose the engine ${mark.data.engine.id}` : "Went back to the slot's engine", "");
     } else if (mark.type === "engine.revoked") {

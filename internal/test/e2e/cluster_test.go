@@ -114,6 +114,13 @@ func TestAnyNodeServesAnyRequest(t *testing.T) {
 		assert.Len(t, e.seen("maintain"), before+2)
 	})
 
+	t.Run("X6 a session's engine changes on every node at once", func(t *testing.T) {
+		for i, id := range []string{"legacy", "rec", "legacy"} {
+			chooseEngine(on(t, i, "own"), id).OK()
+			assert.Equal(t, id, servedBy(on(t, i+1, "own").Say("hi")))
+		}
+	})
+
 	t.Run("Q2 a quarantine is one node's, and all list it", func(t *testing.T) {
 		e.on("assemble", func(ctx context.Context, call recorded, result any) error {
 			if call.SessionKey == "poison" {
