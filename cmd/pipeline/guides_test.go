@@ -63,7 +63,10 @@ func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 
 	assert.Contains(t, p.followGuide(t, "writing-an-engine.md", dir, strings.NewReplacer("check pywindow", "list")), `you last said "Hello"`)
 	p.followGuide(t, "plugins.md", dir, strings.NewReplacer())
-	p.followGuide(t, "import.md", dir, strings.NewReplacer())
+	logs, err := filepath.Abs("../../internal/archive/importer/testdata")
+	require.NoError(t, err)
+	p.followGuide(t, "import.md", dir, strings.NewReplacer(
+		"~/.claude/projects/PROJECT/ID", logs+"/claude-code", "~/.codex/sessions/2026/03/01/rollout-TIME-ID", logs+"/codex"))
 	reply := p.Session("demo").Say("Again")
 	assertServedBy(t, "window", reply)
 

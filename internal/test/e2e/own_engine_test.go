@@ -104,7 +104,7 @@ func TestX6_ForksAndChildrenBeginWithTheirParentsEngine(t *testing.T) {
 	s.Post("/fork", tn.Object{"sessionKey": "fork"}).OK()
 	s.Post("/fork", tn.Object{"sessionKey": "early", "at": before}).OK()
 	for _, mode := range []string{"isolated", "fork"} {
-		id := s.Post("/subagents", tn.Object{"childSessionKey": mode + " child", "contextMode": mode}).OK().Get("childSessionId").Str
+		id := s.Post("/subagents", tn.Object{"childSessionKey": mode + " child", "contextMode": mode}).OK().Get("id").Str
 		s.Post("/subagents/"+id+"/start", nil).OK()
 	}
 	assert.Len(t, own.seen("prepareSubagentSpawn"), 2)
