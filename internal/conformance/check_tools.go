@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 )
 
@@ -63,10 +64,14 @@ type answer struct {
 
 // callTool takes an error for an answer, as a host does, but not a panic: that tells the model nothing.
 func (s *session) callTool(ctx context.Context, c toolCall) (answer, error) {
+	var open []engine.Entry
+	if s.client.Info().ShapesOpenTurn {
+		open = append(open, engine.Entry{ID: "asked-" + c.id, Message: engine.NewMessage(engine.RoleUser, openQuestion), Tokens: tokens.Text(openQuestion)})
+	}
 	req := s.request(protocol.CallTool, engine.CallToolParams{
-		Call: s.described(turnBudget), ToolCallID: c.id, Name: c.name, Arguments: c.arguments, TokenBudget: toolBudget,
+		Call: s.described(turnBudget), ToolCallID: c.id, Name: c.name, Arguments: c.arguments, OpenTurnMessageCount: len(open), TokenBudget: toolBudget,
 	})
-	req.Context = s.log.context()
+	req.Context = s.contextWith(open)
 	result, err := deliver[engine.CallToolResult](ctx, s, req)
 	if own, is := errors.AsType[*protocol.WireError](err); is && !strings.HasPrefix(own.Message, "panic:") {
 		return answer{own.Message, true}, nil

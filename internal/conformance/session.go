@@ -105,12 +105,17 @@ func (s *session) assemble(ctx context.Context, budget int, prompt string) (engi
 		params.Prompt = prompt
 	}
 	req := s.request(protocol.Assemble, params)
-	req.Context = s.log.context()
-	if len(s.open) > 0 { // a list with an id of its own, since the turn may never join the context
-		req.Context.ID += "+" + s.open[0].ID
-		req.Context.Entries = append(req.Context.Entries, s.open...)
-	}
+	req.Context = s.contextWith(s.open)
 	return send[engine.AssembleResult](ctx, s, req)
+}
+
+// contextWith adds entries of the open turn. That list has an id of its own, since they may never join the context.
+func (s *session) contextWith(open []engine.Entry) *bus.Context {
+	c := s.log.context()
+	if len(open) > 0 {
+		c.ID, c.Entries = c.ID+"+"+open[0].ID, append(c.Entries, open...)
+	}
+	return c
 }
 
 const openQuestion = "And where is my order now?"
