@@ -99,7 +99,7 @@ func TestX6_ForksAndChildrenBeginWithTheirParentsEngine(t *testing.T) {
 	g, _, own := withTwoEngines(t)
 	s := g.Session("s")
 	s.Say("one")
-	before := s.Messages()[1].Get("id").Str
+	before := s.List(s.Path("/messages"))[1].Get("id").Str
 	chooseEngine(s, "own").OK()
 	s.Post("/fork", tn.Object{"sessionKey": "fork"}).OK()
 	s.Post("/fork", tn.Object{"sessionKey": "early", "at": before}).OK()
