@@ -292,6 +292,28 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Pin"}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/sessions/{key}/engine:
+    parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Tenant"}]
+    put:
+      operationId: chooseSessionEngine
+      tags: [sessions]
+      summary: Give the session its own engine, in place of the slot's
+      description: It creates a session that does not exist. A turn that is under way ends on the engine that it began on.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [id], properties: {id: {type: string}}}
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: resetSessionEngine
+      tags: [sessions]
+      summary: Go back to the slot's engine
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/sessions/{key}/reset:
     parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Tenant"}]
     post:
@@ -1497,7 +1519,7 @@ components:
 
     Session:
       type: object
-      required: [key, sessionId, createdAt, updatedAt, state, messages, turns, compactions, billedTokens, leases, frames, subagents]
+      required: [key, sessionId, createdAt, updatedAt, state, messages, turns, compactions, billedTokens, leases, frames, subagents, engine, ownEngine]
       properties:
         key: {type: string}
         sessionId: {type: string}
@@ -1525,6 +1547,8 @@ components:
         frames: {type: integer, description: "The number of the log's last frame, and so a cursor for the events after now."}
         subagents: {type: array, description: The children that have not ended., items: {$ref: "#/components/schemas/Subagent"}}
         parentKey: {type: string}
+        engine: {type: string, description: The one selected for the session.}
+        ownEngine: {type: boolean, description: False if `engine` is the slot's.}
         context:
           description: What the next turn will be assembled from.
           type: object

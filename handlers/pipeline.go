@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
@@ -39,8 +39,8 @@ type Models interface {
 
 // Engines are the plugins that a host can call. [registry.Registry] describes the methods.
 type Engines interface {
-	Selected(engine.Slot) string
-	Resolve(ctx context.Context, tenant, began string) (registry.Choice, error)
+	EngineOf(events.OwnEngine) (id string, isOwn bool)
+	Resolve(ctx context.Context, tenant string, own events.OwnEngine, began string) (registry.Choice, error)
 	Ready(id, tenant string) (registry.Choice, bool)
 	StandIn(failed registry.Choice, reason string, broken bool) (registry.Choice, error)
 	Quarantine(c *bus.Client, tenant, operation string, cause error) *registry.Quarantine

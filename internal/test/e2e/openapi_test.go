@@ -282,6 +282,8 @@ func (a *documentedAPI) trySessions() {
 
 	assert.True(a.t, a.ok("POST "+s+"/compact", tn.Object{"focus": "names", "model": "test"}).Get("compacted").Bool())
 	a.ok("POST "+s+"/fork", tn.Object{"sessionKey": "fork", "at": first})
+	a.ok("PUT /api/v1/sessions/fork/engine", tn.Object{"id": "legacy"})
+	a.ok("DELETE /api/v1/sessions/fork/engine", nil)
 	a.ok("POST /api/v1/sessions/fork/reset", nil)
 	a.ok("DELETE /api/v1/sessions/fork", nil)
 	a.send(http.StatusNotFound, "GET /api/v1/sessions/none", nil)
