@@ -1722,6 +1722,11 @@ components:
         quarantinedForOthers: {type: array, description: Those that hold for other tenants., items: {$ref: "#/components/schemas/Quarantine"}}
         note: {type: string, description: Anything else that keeps it from serving.}
         ownsCompaction: {type: boolean}
+        shapesOpenTurn: {type: boolean}
+        tools:
+          description: Those that it offers the model.
+          type: array
+          items: {type: object, required: [name], properties: {name: {type: string}, description: {type: string}, parameters: {type: object}}}
         transcriptSemantics: {type: object}
         turnMaintenanceMode: {type: string, enum: [foreground, background]}
         acceptedHostParams: {type: array, items: {type: string}}
