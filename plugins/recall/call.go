@@ -1,6 +1,7 @@
 package recall
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -89,21 +90,27 @@ func joined(list engine.JSON) (text string, isText bool) {
 	return strings.Join(words, " "), true
 }
 
+var fileArgument = regexp.MustCompile(`^(\w+_)?file(_?path|_?name)?$`)
+
 // fileIn prefers an argument that is just a path, to the first one near the start of a command or a patch.
 func fileIn(arguments []argument) string {
-	isFile := func(word string) bool {
-		return len(word) <= maxPathBytes && hasExtension(word) && !strings.ContainsAny(word, "*|\"'`$=<>(){") && !needsFence(word)
+	isPlain := func(word string) bool {
+		return len(word) <= maxPathBytes && !strings.ContainsAny(word, "*|\"'`$=<>(){") && !needsFence(word)
 	}
 	for _, a := range arguments {
-		// A path may have spaces, but a command does not start as one from the root does.
-		if isFile(a.value) && (!strings.Contains(a.value, " ") || strings.HasPrefix(a.value, "/") || strings.HasPrefix(a.value[1:], `:\`)) {
+		// Only an argument's name tells a path with spaces, or with no extension, from other text.
+		name := strings.ToLower(a.name)
+		isNamed := a.isText && a.value != "" && fileArgument.MatchString(name) || name == "path" && hasExtension(a.value)
+		if isPlain(a.value) && (isNamed || hasExtension(a.value) && !strings.Contains(a.value, " ")) {
 			return a.value
 		}
 	}
 	if len(arguments) > 0 {
 		first := arguments[0].value
 		for word := range strings.FieldsSeq(first[:min(len(first), 2*maxPathBytes)]) {
-			if word = strings.TrimRight(word, ";"); isFile(word) && (strings.Contains(word, "/") || !isUpper(word[0]) || strings.HasSuffix(first, word)) {
+			word = strings.TrimRight(word, ";")
+			// Inside a sentence, a word such as Node.js is more likely a name.
+			if isPlain(word) && hasExtension(word) && (strings.Contains(word, "/") || !isUpper(word[0]) || strings.HasSuffix(first, word)) {
 				return word
 			}
 		}

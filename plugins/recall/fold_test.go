@@ -195,7 +195,8 @@ func TestAFileIsFoundInAnyAgentsArguments(t *testing.T) {
 	t.Parallel()
 	for arguments, want := range map[engine.JSON]string{
 		`{"description":"Look","file_path":"/home/a b/c.py"}`:            "/home/a b/c.py",
-		`{"target":"C:\\My Code\\main.rs"}`:                              `C:\My Code\main.rs`,
+		`{"filePath":"Makefile"}`:                                        "Makefile",
+		`{"path":"C:\\My Code\\main.rs"}`:                                `C:\My Code\main.rs`,
 		`{"command":["bash","-lc","sed -n 1,9p src/a.ts; ls"]}`:          "src/a.ts",
 		`{"input":"*** Begin Patch\n*** Update File: lib/b.go\n@@\n-x"}`: "lib/b.go",
 		`{"edits":[{"uri":"README.md"}]}`:                                "README.md",

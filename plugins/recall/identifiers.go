@@ -29,8 +29,9 @@ func namesIn(text string) iter.Seq[string] {
 				}
 			}
 			if term := text[start:end]; len(term) >= minNameBytes && len(term) <= maxPathBytes && isPath(term) {
-				root := len(strings.TrimRight(text[:start], "/.~@"))
-				if !yield(text[max(root, start-len("../../")):end]) {
+				from := max(0, start-len("../../"))
+				from += len(strings.TrimRight(text[from:start], "/.~@"))
+				if !yield(strings.TrimPrefix(text[from:end], "//")) {
 					return
 				}
 			}
