@@ -37,6 +37,19 @@ type Deferrer interface {
 	Later(context.Context) (Runtime, error)
 }
 
+// Claimer is a call's [Runtime] that keeps advancement keys for an engine which stores nothing of a turn, so
+// that its workers need no store in common.
+type Claimer interface {
+	// ClaimTurn returns the answer for [TurnCommitter.CommitTurn]: [Duplicate] if another delivery of the call
+	// has claimed the key, or if the host has recorded the engine's answer to it.
+	ClaimTurn(context.Context, ClaimRequest) (CommitTurnResult, error)
+}
+
+// ClaimRequest names the turn to claim.
+type ClaimRequest struct {
+	AdvancementKey string `json:"advancementKey"`
+}
+
 // These errors keep their identity across the bus.
 var (
 	// ErrLeaseEnded is returned by a [Runtime] whose lease was released or expired.

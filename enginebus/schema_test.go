@@ -213,7 +213,8 @@ func fullEngine(ctx context.Context, params any) (any, error) {
 		_, complete := p.Runtime.Complete(ctx, full[engine.CompleteRequest]())
 		_, search := p.Runtime.SearchMemory(ctx, full[engine.MemoryQuery]())
 		_, later := p.Runtime.(engine.Deferrer).Later(ctx)
-		return full[engine.MaintainResult](), errors.Join(read, rewrite, compact, complete, search, later)
+		_, claim := p.Runtime.(engine.Claimer).ClaimTurn(ctx, full[engine.ClaimRequest]())
+		return full[engine.MaintainResult](), errors.Join(read, rewrite, compact, complete, search, later, claim)
 	}
 	for _, e := range exchanges {
 		if reflect.TypeOf(e.params) == reflect.TypeOf(params) {
@@ -221,6 +222,10 @@ func fullEngine(ctx context.Context, params any) (any, error) {
 		}
 	}
 	return nil, errors.ErrUnsupported
+}
+
+func (scripted) ClaimTurn(context.Context, engine.ClaimRequest) (engine.CommitTurnResult, error) {
+	return full[engine.CommitTurnResult](), nil
 }
 
 func (s scripted) Later(context.Context) (engine.Runtime, error) { return s, nil }

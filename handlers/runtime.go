@@ -49,6 +49,9 @@ type runtime struct {
 	delegating   sync.Mutex
 	delegated    engine.CompactResult
 	delegatedFor string
+
+	// claimedTurns holds the indexes of the commits that the engine has claimed.
+	claimedTurns sync.Map
 }
 
 var _ engine.Runtime = (*runtime)(nil)

@@ -124,6 +124,10 @@ func (p *pendingCall) serve(op string, request []byte) (any, error) {
 		return serveWith(p.ctx, request, rt.Complete)
 	case op == protocol.OpMemory:
 		return serveWith(p.ctx, request, rt.SearchMemory)
+	case op == protocol.OpClaim:
+		if claimer, can := rt.(engine.Claimer); can {
+			return serveWith(p.ctx, request, claimer.ClaimTurn)
+		}
 	case op == protocol.OpLater:
 		return serveWith(p.ctx, request, p.lendLater)
 	}

@@ -22,6 +22,8 @@ type sessionLog struct {
 	kept    int
 	// generation counts branches and rewrites, and compactions counts summaries.
 	generation, compactions int
+	// claimed holds the advancement keys that the engine has claimed.
+	claimed sync.Map
 }
 
 // newEntry gives m a place in a transcript.

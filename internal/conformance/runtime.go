@@ -33,6 +33,14 @@ func (l *sessionLog) lend() *runtime {
 	return &runtime{log: l, base: l.generation}
 }
 
+// ClaimTurn implements [engine.Claimer].
+func (r *runtime) ClaimTurn(_ context.Context, req engine.ClaimRequest) (engine.CommitTurnResult, error) {
+	if _, claimed := r.log.claimed.LoadOrStore(req.AdvancementKey, true); claimed {
+		return engine.CommitTurnResult{Status: engine.Duplicate}, r.mayRead()
+	}
+	return engine.CommitTurnResult{Status: engine.Committed}, r.mayRead()
+}
+
 // Later implements [engine.Deferrer].
 func (r *runtime) Later(context.Context) (engine.Runtime, error) {
 	later := r.log.lend()

@@ -12,7 +12,7 @@ package recall
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -65,18 +65,13 @@ func (r *recall) IngestBatch(context.Context, engine.IngestBatchParams) (engine.
 	return engine.IngestBatchResult{}, nil
 }
 
-// CommitTurn changes nothing that a second delivery could double. It remembers keys only
-// to answer truly, for as long as it has the session's index.
-func (r *recall) CommitTurn(_ context.Context, p engine.CommitTurnParams) (engine.CommitTurnResult, error) {
-	s := r.sessions.open(p.SessionID)
-	defer r.sessions.close(s)
-	switch earlier, seen := s.commits.LoadOrStore(p.AdvancementKey, p.Terminal.Position); {
-	case !seen:
-		return engine.CommitTurnResult{Status: engine.Committed}, nil
-	case earlier != p.Terminal.Position:
-		return engine.CommitTurnResult{}, fmt.Errorf("the advancement key %q was used for another turn", p.AdvancementKey)
+// CommitTurn changes nothing that a second delivery could double. The host keeps the keys, so every worker answers alike.
+func (r *recall) CommitTurn(ctx context.Context, p engine.CommitTurnParams) (engine.CommitTurnResult, error) {
+	claimer, can := p.Runtime.(engine.Claimer)
+	if !can {
+		return engine.CommitTurnResult{}, errors.New("the host's runtime keeps no advancement keys")
 	}
-	return engine.CommitTurnResult{Status: engine.Duplicate}, nil
+	return claimer.ClaimTurn(ctx, engine.ClaimRequest{AdvancementKey: p.AdvancementKey})
 }
 
 func (r *recall) OnSessionDeleted(_ context.Context, p engine.SessionDeletedParams) error {

@@ -22,8 +22,6 @@ const (
 // session is all that the engine holds of one.
 type session struct {
 	id string
-	// commits maps an advancement key to the position of its turn's last entry.
-	commits sync.Map
 
 	// locked guards what follows. It is held across a read of the transcript, never a model call.
 	locked  *semaphore.Weighted

@@ -274,6 +274,8 @@ export interface Runtime {
   delegateCompaction(request: CompactRequest & { written?: Compaction }): Promise<CompactResult>;
   complete(request: CompleteRequest): Promise<Completion>;
   searchMemory(query: MemoryQuery): Promise<MemoryResult>;
+  /** Gives the answer to `commitTurn` for an engine that stores nothing of a turn, so that its workers need no store in common. */
+  claimTurn(request: { advancementKey: string }): Promise<{ status: "committed" | "duplicate" }>;
   /** Returns a runtime for work that goes on after the call. It lasts for 15 minutes, and cannot change the session. */
   later(): Promise<LaterRuntime>;
 }

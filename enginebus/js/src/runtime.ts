@@ -16,6 +16,7 @@ export function runtimeOver(ask: Ask, askAt: (host: string) => Ask): Runtime {
       ask("compact", { tokenBudget, currentTokenCount, compactionTarget, force, customInstructions, written }),
     complete: (request) => ask("complete", request),
     searchMemory: (query) => ask("memory", query),
+    claimTurn: ({ advancementKey }) => ask("claim", { advancementKey }),
     later: async (): Promise<LaterRuntime> => runtimeOver(askAt((await ask<{ host: string }>("later", {})).host), askAt),
   };
 }

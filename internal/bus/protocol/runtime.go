@@ -36,6 +36,10 @@ func (r remoteRuntime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (
 	return request[engine.MemoryResult](ctx, r, OpMemory, q)
 }
 
+func (r remoteRuntime) ClaimTurn(ctx context.Context, req engine.ClaimRequest) (engine.CommitTurnResult, error) {
+	return request[engine.CommitTurnResult](ctx, r, OpClaim, req)
+}
+
 func (r remoteRuntime) Later(ctx context.Context) (engine.Runtime, error) {
 	later, err := request[Later](ctx, r, OpLater, struct{}{})
 	if err != nil {

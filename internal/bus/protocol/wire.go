@@ -48,6 +48,7 @@ const (
 	OpRewrite    = "rewrite"
 	OpComplete   = "complete"
 	OpMemory     = "memory"
+	OpClaim      = "claim"
 	OpLater      = "later"
 )
 

@@ -165,7 +165,7 @@ func TestRecallServesOnAnyNodeAndIsDroppedOnEvery(t *testing.T) {
 	watcher.await(nodes[0], "onSessionDeleted", len(nodes))
 }
 
-func TestRecallPassesTheChecksBuiltInAndAsAWorkerThatTakesItsID(t *testing.T) {
+func TestRecallPassesTheChecksBuiltInAndAsTwoWorkersThatTakeItsID(t *testing.T) {
 	t.Parallel()
 	g := startRecall(t)
 	check := func(source string) {
@@ -175,6 +175,7 @@ func TestRecallPassesTheChecksBuiltInAndAsAWorkerThatTakesItsID(t *testing.T) {
 	}
 	check("builtin")
 	url := g.Do(http.MethodPost, "/api/v1/plugins", tn.Object{"id": "recall"}).Get("busUrl").Str
+	connect(g, recall.New(recall.Config{}), url)
 	connect(g, recall.New(recall.Config{}), url)
 	check("installed")
 	s := g.Session("s")

@@ -1,0 +1,35 @@
+package handlers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
+)
+
+// ClaimTurn implements [engine.Claimer]. The session's progress says which commits the engine has answered.
+// Deliveries of one that it has not, such as to two workers, share a runtime.
+func (rt *runtime) ClaimTurn(_ context.Context, req engine.ClaimRequest) (result engine.CommitTurnResult, err error) {
+	defer rt.serving(&err)()
+	rt.Read(func(state *projections.Session) {
+		if !rt.guard.Holds(state, rt.p.Now()) {
+			err = engine.ErrLeaseEnded
+			return
+		}
+		for i, commit := range slices.Backward(state.Commits) {
+			if turn.AdvancementKey(state.ID, commit) != req.AdvancementKey {
+				continue
+			}
+			result.Status = engine.Committed
+			if _, claimed := rt.claimedTurns.LoadOrStore(i, true); claimed || i < rt.progress(state, rt.engine).Through {
+				result.Status = engine.Duplicate
+			}
+			return
+		}
+		err = fmt.Errorf("no turn of this session has the advancement key %.80q", req.AdvancementKey)
+	})
+	return result, err
+}
