@@ -10,6 +10,7 @@ import { Opencode } from "./clients/opencode.ts";
 import { Pi } from "./clients/pi.ts";
 import { Qwen } from "./clients/qwen.ts";
 import type { ApiName } from "./model/api.ts";
+import { playRecall } from "./recall.ts";
 import { playAgent, playApp, playLongRun } from "./scenarios.ts";
 import { type Cast, Stage } from "./stage.ts";
 
@@ -24,7 +25,7 @@ function add<C extends Client>(cast: Cast<C>, play: Play<C>): void {
     before(() => stage.open());
     after(() => stage.close());
     play(stage);
-    checkOutcome(stage);
+    if (!cast.engine) checkOutcome(stage);
   });
 }
 
@@ -43,8 +44,10 @@ const codex: typeof claude = {
 
 addOnEach(claude, playAgent, "openai", "responses");
 addOnEach(codex, playAgent, "openai", "anthropic");
-for (const agent of [claude, codex])
+for (const agent of [claude, codex]) {
   add({ ...agent, name: `${agent.name}-unknown-window`, backend: agent.api, hidesWindow: true }, playLongRun);
+  add({ ...agent, name: `${agent.name}-recall`, backend: agent.api, engine: "recall" }, playRecall);
+}
 for (const [name, Driver] of Object.entries({ pi: Pi, opencode: Opencode, "qwen-code": Qwen })) {
   addOnEach<Agent>({ name, api: "openai", newClient: (home, url) => new Driver(home, url) }, playAgent);
 }

@@ -1,9 +1,10 @@
 // Starts a client as a user would, with `pipeline run`, which starts a gateway of its own and stops it afterwards.
+import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { binary, type Gateway, newFolder, serve } from "../testjs/gateway.ts";
+import { binary, type Gateway, newFolder, serve, until } from "../testjs/gateway.ts";
 import type { Command } from "./clients/home.ts";
 import { RecordingProxy } from "./proxy.ts";
 
@@ -17,6 +18,14 @@ from=${gateway} to=${proxy}
 for name in $(compgen -e); do export "$name=\${!name//$from/$to}"; done
 exec ${program.map((word) => `'${word}'`).join(" ")} "\${@//$from/$to}"
 `;
+}
+
+function argumentsOf(pid: string): string[] {
+  try {
+    return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
+  } catch {
+    return []; // it is no process, or has just ended
+  }
 }
 
 export class Launcher {
@@ -40,6 +49,15 @@ export class Launcher {
     const path = join(this.#commands, name);
     writeFileSync(path, detour(program, `http://${this.#address}`, this.#proxyUrl), { mode: 0o755 });
     return { name, program: [binary, "run", ...this.#flags, "--", path], args, env: { ...env, ...this.#env } };
+  }
+
+  /** Sends SIGKILL to the gateway that the runs have started on this data folder, and waits for its end. */
+  async killGateway(): Promise<void> {
+    const isOurs = (pid: string) => ["serve-runs", `--data=${this.data}`].every((word) => argumentsOf(pid).includes(word));
+    const pid = readdirSync("/proc").find(isOurs);
+    assert.ok(pid, "the runs have no gateway");
+    process.kill(Number(pid), "SIGKILL");
+    await until("the gateway to end", () => !isOurs(pid));
   }
 
   /** Waits for the runs' gateway to let go of the data folder, and starts one that reads it. */

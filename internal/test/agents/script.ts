@@ -1,4 +1,5 @@
 // The conversations that are played. Whatever is said carries a mark such as "ask-0007", by which it can be traced anywhere.
+import type { Request } from "./model/api.ts";
 
 export interface Call {
   name: string;
@@ -19,6 +20,8 @@ export interface Step {
   stalls?: boolean;
   /** The reply is held back until this is true. */
   waitsFor?(): boolean;
+  /** Is shown the request before the reply is given. If it throws, the request is refused. */
+  sees?(request: Request): unknown;
 }
 
 export interface Turn {

@@ -9,6 +9,7 @@ interface Message {
   role: string;
   content: string | { type: string; text?: string; id?: string }[];
   toolCallId?: string;
+  hiddenFromClient?: boolean;
 }
 
 interface Prompt {

@@ -25,6 +25,7 @@ export interface Cast<C extends Client> {
   backend: ApiName;
   /** The gateway is not told of the window either, and has to learn it from the provider's refusals. */
   hidesWindow?: boolean;
+  engine?: string;
 }
 
 export class Stage<C extends Client> {
@@ -52,12 +53,13 @@ export class Stage<C extends Client> {
 
   async open(): Promise<void> {
     const provider = await this.model.listen(() => this.client);
-    const window = this.cast.hidesWindow ? [] : [`--context-window=${contextWindow}`];
+    const flags = this.cast.hidesWindow ? [] : [`--context-window=${contextWindow}`];
+    if (this.cast.engine) flags.push(`--engine=${this.cast.engine}`);
     if (this.cast.api === this.cast.backend) {
-      await this.launcher.open(window, {});
+      await this.launcher.open(flags, {});
     } else {
       const upstream = [`--upstream=${provider}/v1`, `--upstream-api=${this.cast.backend}`, `--model=${modelName}`];
-      await this.launcher.open([...window, ...upstream], { PIPELINE_UPSTREAM_KEY: this.key });
+      await this.launcher.open([...flags, ...upstream], { PIPELINE_UPSTREAM_KEY: this.key });
     }
     this.client = this.cast.newClient(this.home, provider, this.cast.backend);
     await this.client.start();

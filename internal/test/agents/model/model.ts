@@ -138,6 +138,7 @@ export class Model {
     this.#checkHistory(request, turn);
     step.answersSummary = turn.asked > 0 && request.messages.every((message) => message.role !== "assistant");
     turn.asked++;
+    await step.sees?.(request);
     await until(`the moment to answer "${turn.prompt}"`, step.waitsFor ?? (() => true));
     return step;
   }
