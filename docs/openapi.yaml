@@ -588,6 +588,39 @@ paths:
                   matches: {type: array, maxItems: 50, items: {$ref: "#/components/schemas/Stretch"}}
                   matched: {type: integer}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/sessions/{key}/what-if:
+    parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Tenant"}]
+    post:
+      operationId: whatIf
+      tags: [history]
+      summary: Rerun the session through another engine or size, and change nothing
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                engine: {type: string, description: The default is the session's last.}
+                contextWindow: {type: integer, minimum: 256}
+                compactThreshold: {type: integer, minimum: 256}
+                step: {type: string, description: "A turn's number, TURN.STEP or a recorded prompt's id. It adds `body` and `sources`."}
+                find: {type: string, description: Text to look for in that step's prompt.}
+      responses:
+        "200":
+          description: Both runs.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [engine, totals, steps]
+                properties:
+                  engine: {type: string}
+                  totals: {type: object, additionalProperties: true, description: As `pipeline replay --json` gives them.}
+                  steps: {type: array, items: {type: object, additionalProperties: true}}
+                  error: {type: string, description: Why the rerun stopped early.}
+                  body: {type: string, description: The rerun's request for that step.}
+                  sources: {type: object, additionalProperties: true, description: As for a recorded prompt.}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/sessions/{key}/entries:
     parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Tenant"}]
     get:
@@ -1088,6 +1121,24 @@ paths:
       summary: Make this gateway's projections again
       responses:
         "200": {$ref: "#/components/responses/Job", description: "Progress, and then `Rebuilt` or an error."}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/shadow:
+    get:
+      operationId: showOwnShadow
+      tags: [operations]
+      summary: Compare the shadow engine with the serving one, on the tenant's sessions
+      parameters: [{name: key, in: query, description: Picks one session., schema: {type: string}}]
+      responses:
+        "200": {description: The comparison., content: {application/json: {schema: {$ref: "#/components/schemas/ShadowReport"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/admin/shadow:
+    get:
+      operationId: showAllShadow
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: Compare the shadow engine with the serving one, on every tenant's sessions
+      responses:
+        "200": {description: The comparison., content: {application/json: {schema: {$ref: "#/components/schemas/ShadowReport"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/usage:
     get:
@@ -1677,6 +1728,17 @@ components:
         mode: {type: string, enum: [per_turn, thread_bootstrap]}
         epoch: {type: string}
         fingerprint: {type: string}
+    ShadowReport:
+      type: object
+      required: [engine, sessions, failed, waiting, serving, shadow, data]
+      properties:
+        engine: {type: string, description: Empty if there is no shadow.}
+        sessions: {type: integer}
+        failed: {type: integer}
+        waiting: {type: integer}
+        serving: {type: object, additionalProperties: true, description: A score as `pipeline eval --json` gives it.}
+        shadow: {type: object, additionalProperties: true}
+        data: {type: array, maxItems: 100, description: The latest sessions., items: {type: object, additionalProperties: true}}
     Moment:
       description: A model call's id, its number in the session, and its turn's.
       type: object

@@ -22,6 +22,7 @@ func enginesCommand() *cobra.Command {
 	cmd.AddCommand(
 		c.listCommand("List the engines and their states", "/api/v1/engines"),
 		c.selectCommand(),
+		c.shadowCommand(),
 		c.changePlugin("release ID", "End an engine's quarantines, or with --tenant those of one tenant", http.MethodPost, "/api/v1/engines/%s/release"),
 		&cobra.Command{Use: "check ID", Short: "Check a running engine against the contract", Args: takes(1), RunE: c.check},
 	)

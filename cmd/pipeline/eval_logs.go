@@ -87,10 +87,8 @@ func (e *evaluation) measureLogs(cmd *cobra.Command, paths []string, logs []eval
 }
 
 func (r logsReport) rows() [][]any {
-	rows := [][]any{{"LOG", "ENGINE", "STEPS", "COST", "NAMES", "LINES", "USER MESSAGES", "MEAN TOKENS", "SUMMARY CALLS"}}
-	add := func(log string, s logScore) {
-		rows = append(rows, []any{log, s.Engine, s.Steps, s.Cost, s.Names, s.Lines, s.UserMessages, s.Tokens / max(1, s.Steps-s.Refused), s.Asides})
-	}
+	rows := [][]any{append([]any{"LOG", "ENGINE"}, scoreHeadings...)}
+	add := func(log string, s logScore) { rows = append(rows, scoreRow(s.Score, log, s.Engine)) }
 	for _, s := range r.Logs {
 		add(s.Log, s)
 	}

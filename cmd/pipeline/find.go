@@ -45,17 +45,12 @@ func (c *client) find(cmd *cobra.Command, key, at, text string) error {
 	return printFinding(cmd.OutOrStdout(), &explanation, c.asJSON)
 }
 
-// findInExport folds the whole log first, to check it and to find what is meant by at.
-func findInExport(cmd *cobra.Command, log []byte, at, text string, asJSON bool) error {
+func findInExport(cmd *cobra.Command, file io.Reader, at, text string, asJSON bool) error {
 	query, err := explain.NewQuery(text)
 	if err != nil {
 		return err
 	}
-	session, err := replay.Walk(bytes.NewReader(log), "", func(replay.Moment) error { return cmd.Context().Err() })
-	if err != nil {
-		return err
-	}
-	target, err := explain.Locate(session, at)
+	log, target, err := locateInExport(cmd.Context(), file, at)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +17,8 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/replay"
 	"github.com/turnpipe/turnpipe/internal/replay/explain"
+	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 // replayFlags are those that every kind of replay has.
@@ -37,8 +41,8 @@ the command after --, or as a worker that you start with the URL that is printed
 	}
 	var f replayFlags
 	cmd.Flags().StringVar(&f.until, "until", "", "stop after the `event` with this id")
-	cmd.Flags().StringVar(&f.prompt, "prompt", "", "print only the request body of the prompt with this `id`")
-	cmd.Flags().StringVar(&f.find, "find", "", findUsage+"; --prompt may then be a turn's number")
+	cmd.Flags().StringVar(&f.prompt, "prompt", "", "print only the request body of the prompt with this `id`, or of the turn with this number")
+	cmd.Flags().StringVar(&f.find, "find", "", findUsage)
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("prompt", "until")
 	cmd.MarkFlagsMutuallyExclusive("find", "until")
@@ -59,15 +63,11 @@ the command after --, or as a worker that you start with the URL that is printed
 			return w.run(cmd, file)
 		}
 		if cmd.Flags().Changed("find") {
-			log, err := replay.ReadAll(file)
-			if err != nil {
-				return err
-			}
-			return findInExport(cmd, log, cmp.Or(f.prompt, explain.Latest), f.find, f.asJSON)
+			return findInExport(cmd, file, cmp.Or(f.prompt, explain.Latest), f.find, f.asJSON)
 		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		if f.prompt != "" {
-			err = replayPrompt(out, file, f.prompt)
+			err = replayPrompt(cmd.Context(), out, file, f.prompt)
 		} else {
 			err = f.replay(out, file)
 		}
@@ -147,19 +147,35 @@ func (f replayFlags) replay(out io.Writer, file io.Reader) error {
 }
 
 // replayPrompt checks the whole file before it prints any of it.
-func replayPrompt(out io.Writer, file io.Reader, id string) error {
-	var body []byte
-	_, err := replay.Walk(file, "", func(m replay.Moment) error {
-		if _, planned := m.Data.(*events.Planned); planned && m.ID == id {
-			body = m.Body
-		}
-		return nil
-	})
-	if err == nil && body == nil {
-		err = fmt.Errorf("the log has no prompt with the id %q", id)
+func replayPrompt(ctx context.Context, out io.Writer, file io.Reader, name string) error {
+	log, target, err := locateInExport(ctx, file, name)
+	if err != nil {
+		return err
 	}
-	if err == nil {
+	if target.Prompt == "" {
+		return fmt.Errorf("the log has no prompt for turn %s, which was imported or committed by a host", name)
+	}
+	var body []byte
+	folded := replay.Fold(bytes.NewReader(log), func(s *projections.Session, e events.Event) bool {
+		if plan, is := e.Data.(*events.Planned); is && e.ID == target.Prompt {
+			body, err = turn.Reproduce(s, plan)
+		}
+		return e.ID == target.Prompt
+	})
+	if err = errors.Join(folded, err); err == nil {
 		_, err = out.Write(body)
 	}
 	return err
+}
+
+// locateInExport reads an export, checks all of it, and finds the prompt or turn with that name.
+func locateInExport(ctx context.Context, file io.Reader, name string) (log []byte, target explain.Target, err error) {
+	if log, err = replay.ReadAll(file); err != nil {
+		return nil, target, err
+	}
+	session, err := replay.Walk(bytes.NewReader(log), "", func(replay.Moment) error { return ctx.Err() })
+	if err == nil {
+		target, err = explain.Locate(session, name)
+	}
+	return log, target, err
 }

@@ -18,25 +18,25 @@ func usageCommand() *cobra.Command {
 	since := cmd.Flags().String("since", "", "first `day` to count, in UTC, such as 2026-01-01")
 	until := cmd.Flags().String("until", "", "last `day` to count")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		const ownPath = "/api/v1/usage"
-		ask := func(path string) (gateway.UsageReport, error) {
-			query := url.Values{"since": {*since}, "until": {*until}}
-			return call[gateway.UsageReport](cmd.Context(), c, http.MethodGet, path+"?"+query.Encode(), nil)
-		}
-		path := adminPath + "usage"
-		if cmd.Flags().Changed("tenant") {
-			path = ownPath
-		}
-		report, err := ask(path)
-		if refused, is := errors.AsType[statusError](err); is && refused.status == http.StatusForbidden && path != ownPath {
-			report, err = ask(ownPath) // which is all that a client's token may see
-		}
+		query := url.Values{"since": {*since}, "until": {*until}}
+		report, err := askForAllTenants[gateway.UsageReport](cmd, c, "usage?"+query.Encode())
 		if err != nil {
 			return err
 		}
 		return c.print(cmd, report, usageRows(report)...)
 	}
 	return cmd
+}
+
+// askForAllTenants gets a report for one tenant if --tenant names it, or if the token may see no others.
+func askForAllTenants[T any](cmd *cobra.Command, c *client, route string) (T, error) {
+	if !cmd.Flags().Changed("tenant") {
+		report, err := call[T](cmd.Context(), c, http.MethodGet, adminPath+route, nil)
+		if refused, is := errors.AsType[statusError](err); !is || refused.status != http.StatusForbidden {
+			return report, err
+		}
+	}
+	return call[T](cmd.Context(), c, http.MethodGet, "/api/v1/"+route, nil)
 }
 
 func usageRows(report gateway.UsageReport) [][]any {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/bus"
 	"github.com/turnpipe/turnpipe/internal/replay/whatif"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 	"github.com/turnpipe/turnpipe/legacy"
 )
 
@@ -65,6 +67,18 @@ func TestWhatIf(t *testing.T) {
 		assert.Contains(t, stdout, "3 of 6 steps differ")
 	})
 
+	t.Run("gives a summary first, and any prompt whole", func(t *testing.T) {
+		t.Parallel()
+		stdout, stderr, _ := whatIf(t, "--context-window=2000", "--from=6")
+		assert.Regexp(t, `(?s)^Rerun.*\n\n3 of 6 steps differ.*\nCost 100.0% -> .*\nturn 6 step 1: differs.*--prompt 6.1`, stdout, stderr)
+		assert.NotContains(t, stdout, "turn 5")
+		stdout, stderr, _ = whatIf(t, "--context-window=2000", "--prompt=6.1")
+		assert.Contains(t, gjson.Get(stdout, "messages.0.content").Str, "Placeholder", stderr)
+		stdout, _, code := whatIf(t, "--context-window=2000", "--find=page 1 word")
+		assert.Regexp(t, `^The model would not have seen it .*\nIt left the prompt at .*replaced by a summary`, stdout)
+		assert.Equal(t, 1, code)
+	})
+
 	t.Run("puts any limit in the recorded one's place", func(t *testing.T) {
 		t.Parallel()
 		stdout, stderr, _ := whatIf(t, "--max-input-tokens=1500")
@@ -94,6 +108,24 @@ func TestWhatIf(t *testing.T) {
 			assert.Equal(t, 1, code)
 			assert.Contains(t, stderr, problem)
 		}
+	})
+}
+
+func TestWhatIfAfterAnImportListsTheRecordedTurns(t *testing.T) {
+	t.Parallel()
+	p := startServe(t, "--shadow-engine=legacy")
+	s := p.Session("s")
+	for i := range 40 {
+		s.Commit(fmt.Sprint(i), tn.User(strings.Repeat("word ", 100)), tn.Assistant("Noted")).OK()
+	}
+	for range 12 {
+		s.Say("next")
+	}
+	stdout, stderr, _ := run(t, p.ok("export", "s"), "replay", "-", "--context-window=2000")
+	assert.Regexp(t, `(?s)The turns before 41 .*\nturn 41 step 1.*2 more steps differ: --from 51.1`, stdout, stderr)
+	assert.Less(t, strings.Count(stdout, "\n"), 100)
+	p.Eventually("the shadow to catch up", func() bool {
+		return regexp.MustCompile(`serving +12 .*\nlegacy \(shadow\) +12 `).MatchString(p.ok("engines", "shadow"))
 	})
 }
 

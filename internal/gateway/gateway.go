@@ -22,6 +22,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
+	"github.com/turnpipe/turnpipe/internal/shadow"
 	"github.com/turnpipe/turnpipe/internal/share"
 	"github.com/turnpipe/turnpipe/internal/usage"
 	"github.com/turnpipe/turnpipe/store"
@@ -44,6 +45,7 @@ type Config struct {
 	Pipeline *handlers.Pipeline
 	Models   *backend.Router
 	Usage    *usage.Meter
+	Shadow   *shadow.Shadow
 	Engines  *registry.Registry
 	Shards   []archive.Shard
 	Control  *store.Control
@@ -79,12 +81,12 @@ type Gateway struct {
 	Config
 	limits  atomic.Pointer[Limits]
 	clients atomic.Pointer[[]Client]
-	// checks and searches bound those.
-	checks   chan struct{}
-	searches *share.Queue
-	mux      *http.ServeMux
-	runs     *runTable
-	metrics  *metrics
+	// checks, searches and reruns bound those.
+	checks           chan struct{}
+	searches, reruns *share.Queue
+	mux              *http.ServeMux
+	runs             *runTable
+	metrics          *metrics
 	// grants is nil while no token is needed.
 	grants atomic.Pointer[[]grant]
 	held   heldSessions
@@ -104,6 +106,7 @@ type methods map[string]handler
 func New(cfg Config) *Gateway {
 	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics)}
 	g.checks, g.searches = make(chan struct{}, maxChecks), share.NewQueue(maxSearches)
+	g.reruns = share.NewQueue(maxReruns)
 	g.SetLimits(cfg.Limits)
 	g.SetTokens(cfg.Tokens)
 	g.SetClients(cfg.Clients)
@@ -115,6 +118,7 @@ func New(cfg Config) *Gateway {
 	}
 	g.answerPeers()
 	g.answerUsage()
+	peers.Handle(g.Peers, askShadow, g.Shadow.Page)
 	g.routeRuns()
 	g.routeInspector()
 	g.route("/", noSuchRoute)

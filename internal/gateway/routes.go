@@ -48,6 +48,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			session + "/compact":              {"POST": g.limited(in(g.compact))},
 			session + "/uncompact":            {"POST": in(g.uncompact)},
 			session + "/fork":                 {"POST": in(g.fork)},
+			session + "/what-if":              {"POST": in(g.whatIf)},
 			session + "/export":               {"GET": in(g.export)},
 			session + "/import":               {"POST": in(g.importFile)},
 			session + "/assemble":             {"POST": in(g.assemble)},
@@ -60,6 +61,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			session + "/subagents/{id}/end":      {"POST": in(g.endSubagent)},
 
 			"/api/v1/engines": {"GET": g.listEngines},
+			"/api/v1/shadow":  {"GET": g.showOwnShadow},
 			"/api/v1/usage":   {"GET": g.showOwnUsage},
 			watchRoute:        {"GET": g.watch},
 		},
@@ -79,6 +81,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/api/v1/admin/rebuild": {"POST": g.job(g.rebuild)},
 			"/api/v1/admin/status":  {"GET": g.showStatus},
 			"/api/v1/admin/doctor":  {"GET": g.doctor},
+			"/api/v1/admin/shadow":  {"GET": g.showAllShadow},
 			"/api/v1/admin/usage":   {"GET": g.showAllUsage},
 			"/api/v1/admin/nodes":   {"GET": g.listNodes},
 			removeNodeRoute:         {"POST": g.job(g.removeNode)},

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -60,22 +61,31 @@ func (g *Gateway) showUsage(w http.ResponseWriter, r *http.Request, tenant *stri
 
 // gatherUsage adds up the ledgers of all gateways.
 func (g *Gateway) gatherUsage(ctx context.Context, query usage.Query) UsageReport {
+	answers, names := askOthers(ctx, g.Peers, func(ctx context.Context, holder string) (rows []usage.Row, err error) {
+		err = g.Peers.Ask(ctx, holder, askUsage, query, &rows)
+		return rows, err
+	})
+	rows := append(g.Usage.Rows(query), slices.Concat(answers...)...)
+	return UsageReport{usage.Sum(rows), append([]string{g.Peers.Self().Name}, names...)}
+}
+
+// askOthers asks all other gateways at once, and returns the answers that came, with who gave them.
+func askOthers[A any](ctx context.Context, p *peers.Peers, ask func(ctx context.Context, holder string) (A, error)) (answers []A, names []string) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	others := g.Peers.Others()
-	answers, errs := make([][]usage.Row, len(others)), make([]error, len(others))
+	others := p.Others()
+	all, errs := make([]A, len(others)), make([]error, len(others))
 	var asking sync.WaitGroup
 	for i, peer := range others {
-		asking.Go(func() { errs[i] = g.Peers.Ask(ctx, peer.Holder, askUsage, query, &answers[i]) })
+		asking.Go(func() { all[i], errs[i] = ask(ctx, peer.Holder) })
 	}
 	asking.Wait()
-	rows, counted := g.Usage.Rows(query), []string{g.Peers.Self().Name}
 	for i, peer := range others {
 		if errs[i] == nil {
-			rows, counted = append(rows, answers[i]...), append(counted, peer.Name)
+			answers, names = append(answers, all[i]), append(names, peer.Name)
 		}
 	}
-	return UsageReport{usage.Sum(rows), counted}
+	return answers, names
 }
 
 func (g *Gateway) answerUsage() {

@@ -28,6 +28,7 @@ type Config struct {
 	Listen, BusListen string
 	Data              string
 	Notes             string
+	ShadowEngine      string
 	RecallBytes       int
 	Sync              string
 	Token             string
@@ -100,6 +101,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.BoolVar(&c.Upstream.ClientKey, "upstream-client-key", false, "send the upstream each client's own API key or subscription token")
 	s.Var(optionalChoice(&c.UpstreamProfile, profiles...), "upstream-profile", "whose rules its prompts follow: "+strings.Join(profiles, ", ")+" (default: by its URL)")
 	s.StringVar(&c.Engines.Engine, "engine", engine.LegacyID, "`id` of the context engine")
+	s.StringVar(&c.ShadowEngine, "shadow-engine", "", "`id` of an engine to measure on live traffic, whose prompts are never sent")
 	s.StringVar(&c.Engines.Memory, "memory", "", "`id` of the memory plugin")
 	s.StringVar(&c.Notes, "notes", "", "`folder` of Markdown files for the memory plugin notes (default: notes in the state folder)")
 	s.Var(size(&c.RecallBytes, 256<<20, maxSize), "recall-index-bytes", "memory for the indexes of the engine recall")
@@ -208,7 +210,8 @@ func LoadConfig(flags *pflag.FlagSet, getenv func(string) string) (Config, error
 		err = c.settleRoutes()
 	}
 	err = cmp.Or(err, c.Cluster.check(), c.loadCertificates(), checkOTLPEndpoint(c.OTLPEndpoint))
-	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
+	return c, cmp.Or(err, checkSlot("engine", c.Engines.Engine), checkSlot("memory", c.Engines.Memory), checkSlot("shadow-engine", c.ShadowEngine),
+		c.checkAddress("listen", c.Listen), c.checkAddress("bus-listen", c.BusListen))
 }
 
 func set(setting *pflag.Flag, source, value string) error {

@@ -28,6 +28,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
+	"github.com/turnpipe/turnpipe/internal/shadow"
 	"github.com/turnpipe/turnpipe/internal/usage"
 	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/store"
@@ -53,6 +54,7 @@ type Node struct {
 	usage    *usage.Meter
 	shards   []archive.Shard
 	pipeline *handlers.Pipeline
+	shadow   *shadow.Shadow
 	commands *commands
 	workers  *bus.Host
 	// members is nil outside an embedded cluster. expel ends welcome.
@@ -79,7 +81,8 @@ type Node struct {
 // returns once that has a quorum, or ctx ends.
 func Start(ctx context.Context, cfg Config, logger *slog.Logger, builtins ...registry.Builtin) (*Node, error) {
 	go tokens.Text("warm") // the tokenizer takes a tenth of a second to load
-	n := &Node{cfg: cfg, logger: logger, wanted: cfg.Commands}
+	n := &Node{cfg: cfg, logger: logger, wanted: cfg.Commands, shadow: shadow.New()}
+	n.shadow.Select(cfg.ShadowEngine)
 	n.welcome, n.expel = context.WithCancelCause(context.Background())
 	ctx, cancel := context.WithCancel(ctx)
 	defer context.AfterFunc(n.welcome, cancel)()
@@ -207,6 +210,9 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 		return nil, err
 	}
 	n.erase()
+	n.background(func(ctx context.Context) {
+		n.shadow.Run(ctx, shadow.Config{Log: n.pipeline, Holder: holder, Engines: n.Engines, Logger: n.logger})
+	})
 	return n.newGateway(metrics), nil
 }
 
@@ -214,7 +220,7 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 func (n *Node) follow() (journal sessions.Journal) {
 	for _, sh := range n.shards {
 		rebuild := func(ctx context.Context) error { return sh.Rebuild(ctx, func(uint64) {}) }
-		n.background(sessions.Follower{Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Logger: n.logger}.Run)
+		n.background(sessions.Follower{Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Applied: n.shadow.Changed, Logger: n.logger}.Run)
 		journal = append(journal, sessions.Shard{Log: sh.Log, Views: sh.Views})
 	}
 	return journal

@@ -21,6 +21,7 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	}
 	n.gateway.Load().SetLimits(cfg.Limits)
 	n.gateway.Load().SetClients(cfg.Clients)
+	n.shadow.Select(cfg.ShadowEngine)
 	n.usage.SetLimits(cfg.Tenants)
 	needRestart = append(n.reloadPipeline(&cfg), n.reloadSecurity(&cfg)...)
 	n.mu.Lock()

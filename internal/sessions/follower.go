@@ -37,6 +37,8 @@ type Follower struct {
 	Rebuild func(context.Context) error
 	// Deleted is told the id of each session that is deleted, by any host.
 	Deleted func(ctx context.Context, sessionID string)
+	// Applied, if set, is told the subject of each record that the projections have taken. It must not wait.
+	Applied func(subject string)
 	Logger  *slog.Logger
 }
 
@@ -61,6 +63,9 @@ func (f Follower) Run(ctx context.Context) {
 func (f Follower) apply(ctx context.Context, r events.Record) error {
 	f.forgetIfDeleted(ctx, r)
 	err := f.Views.Apply(r)
+	if f.Applied != nil {
+		f.Applied(r.Subject)
+	}
 	if projections.IsStopped(err) {
 		f.Logger.Error("a session is stopped", "subject", r.Subject, "error", err)
 		return nil

@@ -102,3 +102,28 @@ func readFailure(err error) error {
 	}
 	return Unavailable(err)
 }
+
+// Advance folds the next frames of a session into a copy of it, which is empty at first. It reads
+// only the projections, and takes none of the session's locks.
+func (st *Store) Advance(ctx context.Context, s *projections.Session, head projections.Head, observe func(events.Event) error) error {
+	const partBytes = 256 << 10
+	if s.Version == 0 {
+		inheritance, err := st.loader(ctx).Inheritance(head)
+		if err != nil {
+			return err
+		}
+		s.Inherit(inheritance)
+	}
+	records, err := st.shard(head.Subject).Views.Records(head.Subject, max(s.Version, max(1, head.Base)-1), partBytes)
+	for i := 0; err == nil && i < len(records); i++ {
+		var failure error
+		err = s.ApplyWhile(records[i], func(e events.Event) bool {
+			if s.Exists() {
+				failure = observe(e)
+			}
+			return failure == nil
+		})
+		err = errors.Join(failure, err)
+	}
+	return err
+}

@@ -27,6 +27,8 @@ const (
 	OfHost Basis = "host"
 	// OfContext is the context after a turn of which the log has no prompt, such as an imported one.
 	OfContext Basis = "context"
+	// OfRerun is a prompt of a what-if, which no model got.
+	OfRerun Basis = "rerun"
 )
 
 // Explanation accounts for a prompt, by the session of that moment.

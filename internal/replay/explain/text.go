@@ -11,6 +11,8 @@ func (e *Explanation) Verdict() string {
 	switch {
 	case e.Basis == OfContext:
 		yes, no = "The log has no prompt for this turn. Its context had the text in", "The log has no prompt for this turn. Its context did not have the text in"
+	case e.Basis == OfRerun:
+		yes, no = "The model would have seen it in the rerun's", "The model would not have seen it in the rerun's"
 	case e.Basis == OfHost:
 		yes, no = "The host had it for", "The host was not given it for"
 	case e.Failure != "":

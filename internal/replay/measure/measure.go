@@ -37,8 +37,12 @@ func (m *Meter) Score() Score { return m.score }
 // AddAside charges for a call beside the steps, such as one for a summary.
 func (m *Meter) AddAside(inputTokens, outputTokens int) {
 	m.score.Asides++
-	m.score.Cost.Add(Share{Part: freshPrice*float64(inputTokens) + outputPrice*float64(outputTokens)})
+	m.score.Cost.Add(Share{Part: freshPrice * float64(inputTokens)})
+	m.AddOutput(outputTokens)
 }
+
+// AddOutput charges for the answer to such a call, if that is known only later.
+func (m *Meter) AddOutput(tokens int) { m.score.Cost.Add(Share{Part: outputPrice * float64(tokens)}) }
 
 // Add measures the next step.
 func (m *Meter) Add(step Step) {

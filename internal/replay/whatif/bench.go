@@ -12,9 +12,11 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/bus"
+	"github.com/turnpipe/turnpipe/internal/bus/protocol"
 	"github.com/turnpipe/turnpipe/internal/registry"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
@@ -24,8 +26,9 @@ import (
 
 const (
 	// maxNotes bounds those of one row.
-	maxNotes = 16
-	holder   = "rerun"
+	maxNotes      = 16
+	holder        = "rerun"
+	forgetTimeout = 2 * time.Second
 )
 
 // The deadlines are generous, since a rerun is no test of speed.
@@ -45,6 +48,8 @@ type bench struct {
 	state *projections.Session
 	// waiting holds the compactions that the engine has queued.
 	waiting []func()
+	// log is nil unless it is wanted.
+	log *Log
 
 	// mu guards what follows, since an engine may make requests side by side.
 	mu  sync.Mutex
@@ -55,6 +60,7 @@ type bench struct {
 	replaced map[string]string
 	notes    []string
 	totals   Totals
+	scorer   scorer
 	// failure is the engine's first.
 	failure error
 }
@@ -77,8 +83,14 @@ func (b *bench) start(ctx context.Context, e *bus.Client, m handlers.Models, sum
 }
 
 // stop is called once the host's context has ended, so the work that is left only returns.
+// The engine is then told to drop what it has stored.
 func (b *bench) stop() {
 	b.finishWork()
+	if b.state != nil && b.Engine.Has(protocol.OnSessionDeleted) {
+		id := turn.SessionIDFor(b.state, b.Engine.Info().ID)
+		request := bus.Request{Method: protocol.OnSessionDeleted, SessionID: id, Params: engine.SessionDeletedParams{Call: engine.Call{SessionID: id}}, Timeout: forgetTimeout}
+		_ = b.Engine.Call(context.WithoutCancel(b.host.Context()), request, &struct{}{}) // the rerun's result stands in any case
+	}
 	b.host.Close(b.host.Context())
 }
 
@@ -138,6 +150,9 @@ func (b *bench) create(ctx context.Context, created *events.Created, inheritance
 	return b.session.Write(ctx, sessions.Guard{}, func(state *projections.Session) ([]events.Event, error) {
 		b.state = state
 		state.Inherit(inheritance)
+		if b.log != nil {
+			b.log.inheritance = inheritance
+		}
 		return []events.Event{{ID: ulid.Make().String(), Data: created}}, nil
 	})
 }
@@ -156,7 +171,11 @@ func (b *bench) Append(ctx context.Context, r events.Record, after uint64) (uint
 	if err != nil {
 		return 0, err
 	}
+	if b.log != nil {
+		b.locked(func() { b.log.records = append(b.log.records, r) })
+	}
 	for _, e := range frame.Events {
+		b.locked(func() { b.scorer.charge(e) })
 		switch d := e.Data.(type) {
 		case *events.Rewritten:
 			b.origins.add(d)

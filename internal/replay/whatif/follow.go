@@ -27,7 +27,8 @@ type follower struct {
 	recorded *projections.Session
 	renamed  origins
 	// pending is the recorded step that has a prompt and no outcome yet.
-	pending *recordedStep
+	pending        *recordedStep
+	recordedScorer scorer
 
 	// row is the latest, of the turn turnID. Before and after are its prompts.
 	row           Row
@@ -36,19 +37,30 @@ type follower struct {
 }
 
 func (f *follower) run(ctx context.Context) error {
-	err := f.recording.walk(func(m replay.Moment) error {
-		f.recorded = m.Session
-		f.locked(func() { f.now = m.Time() })
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		return f.locate(m.ID, f.follow(ctx, m))
-	})
+	err := f.recording.fold(func(m replay.Moment) error { return f.observe(ctx, m) })
 	if err != nil || f.pending == nil {
 		return err
 	}
 	prompt := f.pending.id // the log ends, or is cut off, in this step
 	return f.locate(prompt, f.endStep(ctx, nil))
+}
+
+func (f *follower) observe(ctx context.Context, m replay.Moment) error {
+	f.recorded = m.Session
+	f.locked(func() { f.now = m.Time() })
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	f.recordedScorer.charge(m.Event)
+	return f.locate(m.ID, f.follow(ctx, m))
+}
+
+func (f *follower) sum() (t Totals) {
+	f.locked(func() {
+		t = f.totals
+		t.Scores, t.Notes = Scores{f.recordedScorer.Score(), f.scorer.Score()}, f.notes
+	})
+	return t
 }
 
 func (f *follower) locate(event string, err error) error {
@@ -70,7 +82,7 @@ func (f *follower) follow(ctx context.Context, m replay.Moment) error {
 		return f.attempt(m, d)
 	case *events.ModelFailed:
 		if d.Prompt == "" && f.pending != nil {
-			f.pending.attempts[len(f.pending.attempts)-1].failure = d
+			return f.pending.fail(m.Session, d)
 		}
 	case *events.Replied:
 		if d.Prompt == "" {

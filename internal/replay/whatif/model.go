@@ -11,6 +11,7 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/replay/measure"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
@@ -162,6 +163,8 @@ func placeholder(request []byte, most int) string {
 // summarise runs the built-in summariser on the recorded answers. If one is lacking it
 // takes a recorded summary of the same entries, or asks the upstream, or keeps a placeholder.
 func (m *models) summarise(summariser legacy.Summariser, ctx context.Context, job legacy.Job) (legacy.Summary, error) { //nolint:revive // as a method expression has it
+	var beforeTrial measure.Meter
+	m.locked(func() { beforeTrial = m.scorer.Meter })
 	madeUp, trial := false, summariser
 	trial.Ask = func(ctx context.Context, q legacy.Question) (string, error) {
 		text, err := summariser.Ask(ctx, q)
@@ -180,11 +183,13 @@ func (m *models) summarise(summariser legacy.Summariser, ctx context.Context, jo
 		summary.Text = recorded
 		m.note("a recorded summary of the same entries is used")
 	case m.options.Model != nil:
+		m.locked(func() { m.scorer.Meter = beforeTrial })
 		return summariser.Summarise(context.WithValue(ctx, upstreamAllowed{}, true), job)
 	default:
 		m.locked(func() { m.totals.Placeholders++ })
 		m.note("no recorded summary fits, so a placeholder of %d tokens stands in", tokens.Text(summary.Text))
 	}
+	m.locked(func() { m.scorer.AddOutput(tokens.Text(summary.Text)) })
 	return summary, nil
 }
 

@@ -52,17 +52,33 @@ func Load(file io.Reader, until string) (*Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := indexer{calls: map[string]*answer{}, renamed: origins{}, Recording: &Recording{
-		Engine: engine.LegacyID, file: text, until: until, firstLimits: func(assumed turn.Limits) turn.Limits { return assumed },
+	x := newIndexer()
+	x.file, x.until = text, until
+	_, err = replay.Walk(bytes.NewReader(text), until, x.add)
+	return x.Recording, err
+}
+
+// LoadChecked is [Load] for a gateway's own export, whose prompts need not be rebuilt to check it.
+func LoadChecked(export []byte) (*Recording, error) {
+	x := newIndexer()
+	x.file = export
+	return x.Recording, x.fold(x.add)
+}
+
+func newIndexer() *indexer {
+	return &indexer{calls: map[string]*answer{}, renamed: origins{}, Recording: &Recording{
+		Engine: engine.LegacyID, firstLimits: func(assumed turn.Limits) turn.Limits { return assumed },
 		answers: map[string][]*answer{}, summaries: map[string]string{}, requested: map[string]string{},
 		limits: map[string]turn.Limits{},
 	}}
-	return x.Recording, x.walk(x.add)
 }
 
-func (r *Recording) walk(visit func(replay.Moment) error) error {
-	_, err := replay.Walk(bytes.NewReader(r.file), r.until, visit)
-	return err
+func (r *Recording) fold(visit func(replay.Moment) error) (failure error) {
+	err := replay.Fold(bytes.NewReader(r.file), func(s *projections.Session, e events.Event) bool {
+		failure = visit(replay.Moment{Event: e, Session: s})
+		return failure != nil || e.ID == r.until
+	})
+	return cmp.Or(failure, err)
 }
 
 type indexer struct {

@@ -10,8 +10,11 @@ import (
 	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/replay"
+	"github.com/turnpipe/turnpipe/internal/replay/measure"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
 // recordedStep is a step of the log, which is rerun once its outcome is known.
@@ -21,12 +24,15 @@ type recordedStep struct {
 	// id and prompt are those of the last attempt.
 	id     string
 	prompt prompt
+	// everything is as in [measure.Step]. It is nil if the log has no prompt.
+	everything []engine.Entry
 	// rerun is the plan of the rerun's last prompt.
 	rerun *events.Planned
 }
 
 type attempt struct {
-	plan    *events.Planned
+	plan *events.Planned
+	// bytes is the size of a body that was refused as too large.
 	bytes   int
 	failure *events.ModelFailed
 	// repeated says that the rerun has had the failure.
@@ -53,9 +59,21 @@ func (f *follower) attempt(m replay.Moment, plan *events.Planned) error {
 	if plan.Degraded != "" {
 		f.note("legacy made the recorded prompt: %s", plan.Degraded)
 	}
-	f.pending.attempts = append(f.pending.attempts, attempt{plan: plan, bytes: len(m.Body)})
+	f.pending.attempts = append(f.pending.attempts, attempt{plan: plan})
+	f.pending.everything = everythingAt(m.Session, plan)
 	f.pending.id, f.pending.prompt = m.ID, promptOf(m.Session, plan, f.renamed)
 	return nil
+}
+
+// fail takes the failure of the latest attempt, whose prompt is still the session's last.
+func (step *recordedStep) fail(s *projections.Session, failure *events.ModelFailed) (err error) {
+	a := &step.attempts[len(step.attempts)-1]
+	if a.failure = failure; turn.FailureOf(failure).Kind == wire.KindTooLarge {
+		var body []byte
+		body, err = turn.Reproduce(s, a.plan)
+		a.bytes = len(body)
+	}
+	return err
 }
 
 // endStep reruns the pending step, and gives it the recorded reply if there was one.
@@ -70,6 +88,7 @@ func (f *follower) endStep(ctx context.Context, reply *events.Replied) error {
 	if err != nil || reply == nil {
 		return err
 	}
+	f.measure(step, reply.Entry.Message)
 	// The model is taken to count the new prompt as it counted the old.
 	scaled := *reply
 	scaled.Usage.Input = int(int64(reply.Usage.Input) * int64(plan.Tokens.Total()) / int64(max(1, recorded.Total())))
@@ -77,6 +96,19 @@ func (f *follower) endStep(ctx context.Context, reply *events.Replied) error {
 		turn.NoteThread(&scaled, plan, chat.ReplyOf(reply.Entry.Message, reply.Response))
 	}
 	return f.record(ctx, &scaled)
+}
+
+// measure takes a step that has just been rerun.
+func (f *follower) measure(step *recordedStep, reply engine.Message) {
+	recorded := measure.Step{Prompt: step.prompt.measured(), Everything: step.everything, Reply: reply}
+	rerun := measure.Step{Everything: step.everything, Reply: reply}
+	if f.row.Refused == "" {
+		rerun.Prompt = f.after.measured()
+	}
+	f.locked(func() {
+		f.recordedScorer.Add(recorded)
+		f.scorer.Add(rerun)
+	})
 }
 
 // stepThrough makes a step of each reply in a turn that was committed whole, and
@@ -134,6 +166,10 @@ func (f *follower) redo(ctx context.Context, step *recordedStep, answered bool) 
 		rerun := promptOf(f.state, plan, f.origins)
 		f.row.Rerun, f.row.Budget, f.row.Hash = rerun.after(f.after), plan.Budget, plan.Hash
 		f.row.Differences, f.after = compare(step.prompt, rerun), rerun
+	}
+	if f.log != nil && err == nil {
+		f.row.rerunPrompt = f.state.TurnPrompt(f.state.Version).ID
+		f.log.rows = append(f.log.rows, f.row)
 	}
 	f.totals.add(f.row)
 	return plan, cmp.Or(err, f.visit(f.row))

@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// maxShown bounds the differences that a row's text lists.
-const maxShown = 12
-
 // String returns the row as lines of text, in which all that users and engines wrote is escaped.
 func (r Row) String() string {
 	var out strings.Builder
@@ -28,11 +25,12 @@ func (r Row) String() string {
 	if r.Refused != "" {
 		fmt.Fprintf(&out, "  refused    %s\n", escape(r.Refused))
 	}
-	for _, d := range r.Differences[:min(len(r.Differences), maxShown)] {
+	r = r.Abridged()
+	for _, d := range r.Differences {
 		fmt.Fprintf(&out, "  %s\n", d)
 	}
-	if more := len(r.Differences) - maxShown; more > 0 {
-		fmt.Fprintf(&out, "  and %d more\n", more)
+	if r.MoreDifferences > 0 {
+		fmt.Fprintf(&out, "  and %d more\n", r.MoreDifferences)
 	}
 	return out.String()
 }
@@ -59,8 +57,12 @@ func (d Difference) String() string {
 // String returns the totals as lines of text.
 func (t Totals) String() string {
 	var out strings.Builder
-	writeNotes(&out, t.Notes)
 	fmt.Fprintf(&out, "%d of %d steps differ; %s\n", t.Different, t.Steps, sizes(t.Recorded, t.Rerun))
+	if a, b := t.Scores.Recorded, t.Scores.Rerun; a.Steps > 0 {
+		fmt.Fprintf(&out, "Cost %s -> %s, names %s -> %s, lines %s -> %s, user messages %s -> %s\n",
+			a.Cost, b.Cost, a.Names, b.Names, a.Lines, b.Lines, a.UserMessages, b.UserMessages)
+	}
+	writeNotes(&out, t.Notes)
 	for _, count := range []struct {
 		n    int
 		what string

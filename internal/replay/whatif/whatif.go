@@ -27,6 +27,8 @@ type Options struct {
 	Adjust func(*turn.Limits)
 	// Model, if set, answers the summary and engine calls that the log has no answer to.
 	Model *backend.Client
+	// Log, if set, is given what the rerun writes.
+	Log *Log
 }
 
 // Row is one model step, in both runs.
@@ -47,6 +49,22 @@ type Row struct {
 	Differences []Difference `json:"differences,omitempty"`
 	// Notes tell what has happened since the row before.
 	Notes []string `json:"notes,omitempty"`
+	// MoreDifferences counts those that [Row.Abridged] has left out.
+	MoreDifferences int `json:"moreDifferences,omitempty"`
+
+	// rerunPrompt is the id of the prompt in the rerun's own log.
+	rerunPrompt string
+}
+
+// maxShown bounds the differences of an abridged row.
+const maxShown = 12
+
+// Abridged returns the row with only its first differences.
+func (r Row) Abridged() Row {
+	if more := len(r.Differences) - maxShown; more > 0 {
+		r.Differences, r.MoreDifferences = r.Differences[:maxShown], more
+	}
+	return r
 }
 
 // Size measures one prompt or many, in the host's tokens.
@@ -68,8 +86,9 @@ type Totals struct {
 	Unrecorded int `json:"unrecorded"`
 	// Placeholders counts the summaries and answers that were made up, and ModelCalls
 	// the calls to [Options.Model].
-	Placeholders int `json:"placeholders"`
-	ModelCalls   int `json:"modelCalls"`
+	Placeholders int    `json:"placeholders"`
+	ModelCalls   int    `json:"modelCalls"`
+	Scores       Scores `json:"scores"`
 	// Notes tell what happened after the last row.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -91,18 +110,27 @@ func (t *Totals) add(row Row) {
 // Rerun shows each row to visit as it is made. It stops at the engine's first failure,
 // for which nothing stands in.
 func (r *Recording) Rerun(ctx context.Context, o Options, visit func(Row) error) (Totals, error) {
-	if err := canServe(o.Engine); err != nil {
+	ctx, f, stop, err := r.startRerun(ctx, o, visit)
+	if err != nil {
 		return Totals{}, err
 	}
-	f := &follower{models: &models{bench: &bench{}, recording: r, options: o, asked: map[string]int{}}, visit: visit, renamed: origins{}}
+	defer stop()
+	err = f.run(ctx)
+	return f.sum(), err
+}
+
+func (r *Recording) startRerun(ctx context.Context, o Options, visit func(Row) error) (_ context.Context, f *follower, stop func(), _ error) {
+	if err := canServe(o.Engine); err != nil {
+		return nil, nil, nil, err
+	}
+	f = &follower{models: &models{bench: &bench{log: o.Log}, recording: r, options: o, asked: map[string]int{}}, visit: visit, renamed: origins{}}
 	f.limits = r.firstLimits(f.adjusted(r.defaults()))
 	ctx, cancel := context.WithCancel(ctx)
 	f.start(ctx, o.Engine, f.models, f.summarise)
-	defer f.stop()
-	defer cancel()
-	err := f.run(ctx)
-	f.totals.Notes = f.notes
-	return f.totals, err
+	return ctx, f, func() {
+		cancel()
+		f.stop()
+	}, nil
 }
 
 func canServe(c *bus.Client) error {

@@ -217,6 +217,8 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	api.ok("POST /api/v1/admin/rebuild", nil)
 	api.ok("GET /api/v1/usage?since=2001-01-01", nil)
 	api.ok("GET /api/v1/admin/usage", nil)
+	api.ok("GET /api/v1/shadow?key=demo", nil)
+	api.ok("GET /api/v1/admin/shadow", nil)
 	api.ok("GET /api/v1/admin/nodes", nil)
 	backup := api.ok("GET /api/v1/admin/backup", nil).Body
 	api.Client = &tn.StartAlone(t, tn.Options{}).Client
@@ -346,6 +348,7 @@ func (a *documentedAPI) tryHistory() {
 	a.ok("GET "+prompt, nil)
 	a.ok("GET "+prompt+"?format=openai", nil)
 	a.ok("GET "+prompt+"/sources?find=word", nil)
+	a.ok("POST "+s+"/what-if", tn.Object{"engine": "legacy", "contextWindow": 8000, "step": "1", "find": "word"})
 	a.tail(s+"/events?follow=true", func() {}, "Last-Event-ID", "1")
 	a.tail("/api/v1/events", func() { a.ok("POST "+s+"/reset", nil) })
 }
