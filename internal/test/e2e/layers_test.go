@@ -30,7 +30,7 @@ var importRules = []importRule{
 	{why: "the host runs in memory too", from: `handlers`, banned: transport + `|go.etcd.io/.*`},
 	{why: "the core knows no API's JSON", from: `events|projections|handlers|internal/(turn|sessions|wire)`, banned: anyAPI},
 	{why: "an API's package only translates", from: `internal/wire(/.*)?`, banned: `github.com/nats-io/.*|store|projections|handlers|internal/(turn|sessions|backend|gateway|node)`},
-	{why: "only the node embeds a server", from: `.*`, banned: `github.com/nats-io/nats-server/.*`, except: `internal/node|` + forTests},
+	{why: "only the node embeds a server, and manages its cluster", from: `.*`, banned: `github.com/nats-io/nats-server/.*`, except: `internal/(node|members)|` + forTests},
 	{why: "the product holds no test code", from: `.*`, banned: forTests, except: forTests},
 }
 

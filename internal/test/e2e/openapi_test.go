@@ -223,6 +223,7 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	backup := api.ok("GET /api/v1/admin/backup", nil).Body
 	api.Client = &tn.StartAlone(t, tn.Options{}).Client
 	api.send(http.StatusConflict, "POST /api/v1/admin/nodes/n1/remove?acceptLoss=true", nil)
+	delete(api.unseen, "POST /api/v1/admin/nodes/{name}/remove") // it succeeds only in a cluster, where the tests of `pipeline nodes` call it
 	api.send(http.StatusBadRequest, "POST /api/v1/admin/restore", "no backup")
 	api.ok("POST /api/v1/admin/restore", backup)
 	assert.Empty(t, api.unseen, "this test has to call each operation")
