@@ -182,7 +182,7 @@ func (db *DB) Flush() error {
 	if db.inMemory() {
 		return nil
 	}
-	if while := db.deferred.Load(); while != nil && (*while)() {
+	if db.isDeferred() {
 		return errDeferred
 	}
 	db.flushMu.Lock()
