@@ -709,6 +709,67 @@ paths:
                   promptAuthority: {type: string, enum: [assembled, preassembly_may_overflow]}
                   contextProjection: {$ref: "#/components/schemas/Projection"}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/sessions/{key}/tools:
+    parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: listTools
+      tags: [hosts]
+      summary: List the tools of the session's engine
+      description: The session need not exist yet.
+      responses:
+        "200":
+          description: The tools to offer the model.
+          headers:
+            X-Context-Engine: {$ref: "#/components/headers/Engine"}
+            X-Context-Degraded: {$ref: "#/components/headers/Degraded"}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data]
+                properties:
+                  data:
+                    type: array
+                    items:
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string}
+                        description: {type: string}
+                        parameters: {type: object, description: The JSON Schema of its arguments.}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: callTool
+      tags: [hosts]
+      summary: Call one of the engine's tools
+      description: A name that the engine lacks gets 404.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+                arguments: {type: object}
+                toolCallId: {type: string}
+                tokenBudget: {type: integer, minimum: 1, description: The size wanted for the result.}
+      responses:
+        "200":
+          description: The result for the model, also of a tool that has failed.
+          headers:
+            X-Context-Engine: {$ref: "#/components/headers/Engine"}
+            X-Context-Degraded: {$ref: "#/components/headers/Degraded"}
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [content]
+                properties:
+                  content: {type: array, items: {$ref: "#/components/schemas/Block"}}
+                  isError: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/sessions/{key}/turns:
     parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Tenant"}]
     post:

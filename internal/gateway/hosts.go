@@ -126,3 +126,42 @@ func (g *Gateway) commitTurn(w http.ResponseWriter, r *http.Request, name turn.N
 	g.metrics.commits.WithLabelValues(string(status)).Inc()
 	return sendJSON(w, engine.CommitTurnResult{Status: status})
 }
+
+func (g *Gateway) listTools(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	tools, served, err := g.Pipeline.ListTools(r.Context(), name)
+	if setServedHeaders(w.Header(), served); err != nil {
+		return err
+	}
+	return sendJSON(w, map[string][]engine.Tool{"data": append([]engine.Tool{}, tools...)})
+}
+
+func (g *Gateway) callTool(w http.ResponseWriter, r *http.Request, name turn.Name) error {
+	var params struct {
+		Name        string      `json:"name"`
+		Arguments   engine.JSON `json:"arguments"`
+		ToolCallID  string      `json:"toolCallId"`
+		TokenBudget *int        `json:"tokenBudget"`
+	}
+	if err := g.readParams(w, r, &params); err != nil {
+		return err
+	}
+	budget, err := checkTarget("", params.TokenBudget)
+	if params.Arguments == "" || params.Arguments == "null" {
+		params.Arguments = "{}"
+	}
+	switch {
+	case err != nil:
+		return err
+	case params.Name == "":
+		return invalid("name", "name must be that of one of the engine's tools")
+	case params.Arguments[0] != '{':
+		return invalid("arguments", "arguments must be an object")
+	}
+	result, served, err := g.Pipeline.CallTool(r.Context(), name, engine.CallToolParams{
+		Name: params.Name, Arguments: params.Arguments, ToolCallID: params.ToolCallID, TokenBudget: budget,
+	})
+	if setServedHeaders(w.Header(), served); err != nil {
+		return err
+	}
+	return sendJSON(w, result)
+}

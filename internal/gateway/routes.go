@@ -53,6 +53,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			session + "/import":               {"POST": in(g.importFile)},
 			session + "/assemble":             {"POST": in(g.assemble)},
 			session + "/turns":                {"POST": in(g.commitTurn)},
+			session + "/tools":                {"GET": in(g.listTools), "POST": in(g.callTool)},
 			session + "/entries":              {"GET": in(g.listEntries), "POST": in(g.mirror)},
 
 			session + "/subagents":               {"GET": in(g.listSubagents), "POST": in(g.prepareSubagent)},

@@ -309,6 +309,8 @@ func (a *documentedAPI) tryHosts() {
 	a.ok("POST "+s+"/turns", tn.Object{"advancementKey": "t1", "messages": dialogue("More", "Yes"), "isHeartbeat": false})
 	a.ok("POST "+s+"/compact", tn.Object{"written": tn.Object{"summary": "A greeting.", "firstKeptEntryId": "e2"}})
 	a.ok("POST "+s+"/assemble", tn.Object{"prompt": "Next", "tokenBudget": 1000, "model": "test", "availableTools": []string{"read"}})
+	a.ok("GET "+s+"/tools", nil)
+	a.send(http.StatusNotFound, "POST "+s+"/tools", tn.Object{"name": "read", "arguments": tn.Object{}, "toolCallId": "c", "tokenBudget": 100})
 }
 
 func (a *documentedAPI) trySubagents() {
@@ -330,6 +332,7 @@ func (a *documentedAPI) tryPlugins() {
 	a.ok("PUT /api/v1/slots/contextEngine", tn.Object{"id": "rec"})
 	a.ok("GET /api/v1/slots", nil)
 	assert.NotEmpty(a.t, a.ok("POST /s/demo/v1/chat/completions", chatBody(tn.User("Anyone?"))).Header.Get("X-Context-Degraded"))
+	a.ok("POST "+documentedSession+"/tools", tn.Object{"name": "read"})
 	a.ok("GET /api/v1/engines", nil)
 	a.ok("GET /api/v1/plugins", nil)
 	a.ok("GET /api/v1/admin/status", nil)

@@ -24,7 +24,7 @@ export interface Model {
   /** Why requests were refused as malformed. */
   faults: string[];
   /** Steps for the next turns' requests, each used once. Without one the model answers in words. */
-  script: ("tool" | "spawn" | "fail" | "overflow")[];
+  script: ("tool" | "find" | "spawn" | "fail" | "overflow")[];
   keys: Set<string | undefined>;
 }
 
@@ -84,6 +84,8 @@ export async function startModel(): Promise<Model> {
         );
       case "tool":
         return answer(response, request, calling(n, "read", { path: "note.txt" }));
+      case "find":
+        return answer(response, request, calling(n, "turnpipe_context", { tool: "find", arguments: { word: "locker" } }));
       case "spawn":
         return answer(response, request, calling(n, "tool_call", { id: "sessions_spawn", args: { task: "Count the ferns." } }));
       default:

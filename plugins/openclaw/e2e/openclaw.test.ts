@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { type Gateway, serve, until } from "../../../internal/test/testjs/gateway.ts";
+import { selectFinder } from "../test/finder.ts";
 import { startModel, summary } from "./model.ts";
 import { OpenClaw, providerKey } from "./openclaw.ts";
 
@@ -64,6 +65,17 @@ describe("the bridge in OpenClaw", () => {
     await turn("Read the note twice.");
     assert.equal(times(lastPrompt(), "water the ferns"), 2);
     assert.equal(await assertSameEntries(), 12);
+  });
+
+  test("the model calls a tool of the gateway's engine", async (t) => {
+    const stopFinder = await selectFinder(gateway);
+    t.after(() => gateway.send("PUT", "/api/v1/slots/contextEngine", { id: "recall" }).then(stopFinder));
+    model.script.push("find");
+    await turn("Look my code up.");
+    assert.match(JSON.stringify(model.turns.at(-1)?.tools), /"turnpipe_context"/);
+    assert.match(lastPrompt(), /- find: Finds a word/);
+    assert.match(JSON.stringify(model.turns.at(-1)?.messages.findLast((message) => message.role === "tool")), /my locker code is 7741/);
+    await assertSameEntries();
   });
 
   test("a failed turn", async () => {

@@ -1,38 +1,46 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Target } from "./host.ts";
 
-/** The sessions that the gateway may lack entries of. Each is one small file, so the list outlives the process. */
-export class Backlog {
+/** What the gateway has yet to be told, with one item at most for a session. Each is a small file, so it outlives the process. */
+export class Backlog<Item extends { sessionKey: string }> {
   readonly #folder: string;
 
   constructor(folder: string) {
     this.#folder = folder;
   }
 
-  add(target: Target): void {
-    const path = this.#pathOf(target);
+  add(item: Item): void {
+    const path = this.#pathOf(item.sessionKey);
     mkdirSync(this.#folder, { recursive: true });
-    writeFileSync(`${path}.new`, JSON.stringify(target));
+    writeFileSync(`${path}.new`, JSON.stringify(item));
     renameSync(`${path}.new`, path);
   }
 
-  remove(target: Target): void {
-    rmSync(this.#pathOf(target), { force: true });
+  get(sessionKey: string): Item | undefined {
+    return this.#read(this.#pathOf(sessionKey));
   }
 
-  *[Symbol.iterator](): Generator<Target> {
+  remove(sessionKey: string): void {
+    rmSync(this.#pathOf(sessionKey), { force: true });
+  }
+
+  *[Symbol.iterator](): Generator<Item> {
     for (const name of existsSync(this.#folder) ? readdirSync(this.#folder) : []) {
-      try {
-        if (name.endsWith(".json")) yield JSON.parse(readFileSync(join(this.#folder, name), "utf8")) as Target;
-      } catch {
-        // It has just been removed, or a power cut tore it. The session's next turn catches up anyway.
-      }
+      const item = name.endsWith(".json") && this.#read(join(this.#folder, name));
+      if (item) yield item;
     }
   }
 
-  #pathOf({ sessionKey }: Target): string {
+  #read(path: string): Item | undefined {
+    try {
+      return JSON.parse(readFileSync(path, "utf8")) as Item;
+    } catch {
+      return undefined; // there is none, or a power cut tore it
+    }
+  }
+
+  #pathOf(sessionKey: string): string {
     return join(this.#folder, `${createHash("sha256").update(sessionKey).digest("hex")}.json`);
   }
 }

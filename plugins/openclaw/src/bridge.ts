@@ -3,7 +3,7 @@ import { Backlog } from "./backlog.ts";
 import { Gateway } from "./gateway.ts";
 import type { Host, Target } from "./host.ts";
 import { mirror, type Place } from "./mirror.ts";
-import { Subagents } from "./subagents.ts";
+import { type End, Subagents } from "./subagents.ts";
 
 export interface Config {
   urls?: string[];
@@ -20,7 +20,8 @@ export class Bridge {
   readonly host: Host;
   readonly config: Config & { timeoutMs: number; compactTimeoutMs: number };
   readonly gateway: Gateway;
-  readonly backlog: Backlog;
+  /** The sessions that the gateway may lack entries of. */
+  readonly backlog: Backlog<Target>;
   readonly subagents: Subagents;
   readonly #places = new Map<string, Place>();
   readonly #queues = new Map<string, { last: Promise<unknown>; waiting: number }>();
@@ -31,7 +32,7 @@ export class Bridge {
     this.config = { timeoutMs: 5000, compactTimeoutMs: 120_000, ...config };
     this.gateway = new Gateway(config.urls ?? ["http://127.0.0.1:8787"], config.token ?? process.env.PIPELINE_TOKEN, this.config.timeoutMs);
     this.backlog = new Backlog(stateFolder);
-    this.subagents = new Subagents(this.gateway);
+    this.subagents = new Subagents(this.gateway, stateFolder);
   }
 
   /** Brings the gateway up to date, and runs `then` before anything else is sent of the session. */
@@ -51,18 +52,27 @@ export class Bridge {
   deliver(target: Target): Promise<void> {
     this.backlog.add(target);
     return this.sync(target, false, () => {
-      if (this.#queues.get(target.sessionKey)?.waiting === 1) this.backlog.remove(target);
+      if (this.#queues.get(target.sessionKey)?.waiting === 1) this.backlog.remove(target.sessionKey);
     });
   }
 
-  /** Tries each session of the backlog once. */
+  /** Records a sub-agent's end, now or later. Its entries go first, since a child with none is taken never to have started. */
+  async endSubagent(end: End): Promise<void> {
+    this.subagents.ends.add(end);
+    const behind = this.backlog.get(end.sessionKey);
+    if (behind) await this.deliver(behind);
+    await this.subagents.end(end);
+  }
+
+  /** Tries each session of the backlog once, and each sub-agent's end. */
   async catchUp(): Promise<void> {
     if (this.#catchingUp) return;
     this.#catchingUp = true;
     try {
-      const [behind] = this.backlog;
-      if (behind) await this.gateway.send("sessions?limit=1");
+      const [[behind], [ended]] = [this.backlog, this.subagents.ends];
+      if (behind || ended) await this.gateway.send("sessions?limit=1");
       for (const target of this.backlog) await this.attempt("a session is still behind", () => this.deliver(target));
+      for (const end of this.subagents.ends) await this.attempt("a sub-agent's end is still not recorded", () => this.endSubagent(end));
     } catch {
       // The gateway is still down, as the turns have said.
     } finally {

@@ -4,6 +4,7 @@ import { sessionPath } from "./gateway.ts";
 import type { CompactResult, Message, Target } from "./host.ts";
 import { estimateTokens, inbound, stampOf } from "./messages.ts";
 import type { Spawn } from "./subagents.ts";
+import { describeTools, listTools, toolName } from "./tools.ts";
 
 interface Call {
   sessionId: string;
@@ -95,13 +96,18 @@ export class Engine {
     const path = sessionPath(target.sessionKey);
     return this.#bridge.sync(target, true, async ({ stamps }) => {
       const open = openTurn(params.messages, new Set([...stamps, ...(this.#turn?.history?.known ?? [])]));
-      const tokenBudget = params.tokenBudget && Math.max(1, Math.floor(params.tokenBudget) - estimateTokens(open));
+      const tools = params.availableTools?.has(toolName) ? await listTools(gateway, target.sessionKey) : [];
+      const guide = describeTools(tools);
+      const guideTokens = Math.ceil(guide.length / 4);
+      const tokenBudget = params.tokenBudget && Math.max(1, Math.floor(params.tokenBudget) - estimateTokens(open) - guideTokens);
       const size = { tokenBudget: tokenBudget || undefined, model: config.model ?? params.model };
-      const request = { ...size, prompt: params.prompt, availableTools: [...(params.availableTools ?? [])] };
+      const availableTools = [...(params.availableTools ?? []), ...tools.map((tool) => tool.name)];
+      const request = { ...size, prompt: params.prompt, availableTools };
       const answer = await gateway.send<Assembled & { trimmed: number }>(`${path}/assemble`, request);
       if (answer.trimmed > 0)
         void this.#bridge.attempt("no compaction began", () => gateway.send(`${path}/compact`, { ...size, background: true }));
-      const { estimatedTokens, systemPromptAddition } = answer;
+      const estimatedTokens = answer.estimatedTokens + guideTokens;
+      const systemPromptAddition = [guide, answer.systemPromptAddition].filter(Boolean).join("\n\n") || undefined;
       const messages = inbound(answer.messages);
       return { assembled: { messages, estimatedTokens, systemPromptAddition }, known: new Set([...stamps, ...messages.map(stampOf)]) };
     });
@@ -150,12 +156,13 @@ export class Engine {
   async prepareSubagentSpawn(spawn: Spawn): Promise<{ rollback(): Promise<void> }> {
     const { subagents } = this.#bridge;
     await this.#bridge.attempt("the sub-agent will be a session without a parent", () => subagents.prepare(spawn));
-    const rollback = (): Promise<boolean> => subagents.settle(spawn.childSessionKey, "rollback");
-    return { rollback: async () => void (await this.#bridge.attempt("the sub-agent's preparation is left to expire", rollback)) };
+    return { rollback: () => this.onSubagentEnded({ childSessionKey: spawn.childSessionKey }) };
   }
 
-  async onSubagentEnded({ childSessionKey, reason }: { childSessionKey: string; reason: string }): Promise<void> {
-    await this.#bridge.attempt("the sub-agent's end was not recorded", () => this.#bridge.subagents.end(childSessionKey, reason));
+  async onSubagentEnded({ childSessionKey, reason }: { childSessionKey: string; reason?: string }): Promise<void> {
+    await this.#bridge.attempt("the sub-agent's end will be sent later", () =>
+      this.#bridge.endSubagent({ sessionKey: childSessionKey, reason }),
+    );
   }
 
   /** A failed turn, and a reply to a sub-agent's result, get no commit. */

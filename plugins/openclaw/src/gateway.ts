@@ -22,6 +22,8 @@ export class Refusal extends Error {
   }
 }
 
+const charactersPerMs = 256;
+
 export const sessionPath = (key: string): string => `sessions/${encodeURIComponent(key)}`;
 
 /** A client of any number of nodes, which stays with one for as long as it answers. */
@@ -40,11 +42,14 @@ export class Gateway {
   /** Sends a GET, or a POST if there is a body. Each node is tried once, unless `signal` sets one deadline for all. */
   async send<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
     const first = this.#preferred;
+    const text = body ? JSON.stringify(body) : null;
+    // A request of many megabytes that was given up each time would hold up its session for good.
+    const timeoutMs = this.#timeoutMs + Math.floor((text?.length ?? 0) / charactersPerMs);
     let failure: unknown;
     for (let i = 0; i < this.#urls.length && !signal?.aborted; i++) {
       const node = (first + i) % this.#urls.length;
       try {
-        return await this.#sendTo(`${this.#urls[node]}/api/v1/${path}`, body, signal ?? AbortSignal.timeout(this.#timeoutMs));
+        return await this.#sendTo(`${this.#urls[node]}/api/v1/${path}`, text, signal ?? AbortSignal.timeout(timeoutMs));
       } catch (error) {
         if (error instanceof Refusal) throw error;
         failure = error;
@@ -54,8 +59,8 @@ export class Gateway {
     throw failure ?? signal?.reason;
   }
 
-  async #sendTo<T>(url: string, body: object | undefined, signal: AbortSignal): Promise<T> {
-    const call = { method: body ? "POST" : "GET", body: body ? JSON.stringify(body) : null, headers: this.#headers, signal };
+  async #sendTo<T>(url: string, body: string | null, signal: AbortSignal): Promise<T> {
+    const call = { method: body ? "POST" : "GET", body, headers: this.#headers, signal };
     const owner = this.#headers.authorization ? undefined : findOwnerToken(new URL(url));
     const response = await (owner ? sendAsOwner(owner, new URL(url), call) : fetch(url, { ...call, redirect: "error" }));
     if (response.ok) return (await response.json()) as T;

@@ -1,9 +1,15 @@
 // What the bridge uses of OpenClaw.
 
+export interface Block {
+  type: string;
+  text?: string;
+  [member: string]: unknown;
+}
+
 export interface Message {
   role: string;
   timestamp?: number;
-  content?: string | { type: string; text?: string }[];
+  content?: string | Block[];
   [member: string]: unknown;
 }
 

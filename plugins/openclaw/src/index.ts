@@ -3,12 +3,14 @@ import { delegateCompactionToRuntime } from "openclaw/plugin-sdk/core";
 import { readSessionTranscriptRawDelta, readSessionTranscriptVisibleMessageDelta } from "openclaw/plugin-sdk/session-transcript-runtime";
 import { Bridge, type Config } from "./bridge.ts";
 import { Engine } from "./engine.ts";
+import { contextTool, type ToolContext, toolName } from "./tools.ts";
 
 interface Api {
   pluginConfig?: Config;
   logger: { warn(text: string): void };
   runtime: { state: { resolveStateDir(): string } };
   registerContextEngine(id: string, factory: () => Engine): void;
+  registerTool(factory: (context: ToolContext) => object, options: { name: string }): void;
   registerService(service: { id: string; start(): void; stop(): void }): void;
 }
 
@@ -34,6 +36,7 @@ export default function register(api: Api): void {
 
   let timer: NodeJS.Timeout | undefined;
   api.registerContextEngine("turnpipe", () => new Engine(bridge()));
+  api.registerTool((context) => contextTool(bridge, context), { name: toolName });
   api.registerService({
     id: "turnpipe-catch-up",
     start(): void {

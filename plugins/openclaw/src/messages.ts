@@ -1,5 +1,6 @@
 // Messages on their way to the gateway and back.
 import type { Message, RawEvent } from "./host.ts";
+import { shrink } from "./shrink.ts";
 
 /** All that leaves OpenClaw of a message. Tools' `details` and providers' error texts may hold secrets. */
 const allowed = [
@@ -14,7 +15,7 @@ export function outbound(message: Message): Message {
   const fields = Object.fromEntries(allowed.flatMap((name) => (message[name] == null ? [] : [[name, message[name]]])));
   const told = toldAsUser(message);
   const kept = { content: [], ...fields, role: message.role, ...(told && { role: "user", content: told, output: undefined }) };
-  return Buffer.byteLength(JSON.stringify(kept)) <= maxMessageBytes ? kept : tooLarge(kept);
+  return shrink(kept, maxMessageBytes);
 }
 
 /** The content of a message that has a role of OpenClaw's own, and that its model gets from the user. */
@@ -43,12 +44,6 @@ export function noteOf({ type, timestamp, customType, content, summary }: RawEve
   const note = { role: rowRoles.get(type) ?? "", timestamp: Date.parse(timestamp ?? "") || undefined, customType, content, summary };
   return toldAsUser(note) ? note : undefined;
 }
-
-export const tooLarge = (message: Message): Message => ({
-  ...message,
-  output: undefined,
-  content: [{ type: "text", text: "[too large to keep]" }],
-});
 
 /** Keeps the place of a message that the gateway cannot read. No model sees it. */
 export const unreadable: Message = {

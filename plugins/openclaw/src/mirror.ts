@@ -1,7 +1,8 @@
 // Keeps one session on the gateway equal to its transcript in OpenClaw.
 import { type Gateway, Refusal, sessionPath } from "./gateway.ts";
 import type { Host, Message, RawEvent, Target } from "./host.ts";
-import { noteOf, outbound, stampOf, tooLarge, unreadable } from "./messages.ts";
+import { noteOf, outbound, stampOf, unreadable } from "./messages.ts";
+import { bytesOf, shrink } from "./shrink.ts";
 import { Boundaries, isBoundary, pages, StaleCursor } from "./transcript.ts";
 
 interface Entry {
@@ -118,7 +119,7 @@ class Pass {
     await this.#sendAll(this.#unsent.splice(0), exact ? this.#place.leaf : undefined);
   }
 
-  /** Halves a request that is refused for what it holds. A message that is refused alone would hold up all after it, so a marker goes. */
+  /** Halves a request that is refused for what it holds. A message that is refused alone would hold up all after it, so less of it goes. */
   async #sendAll(entries: Entry[], leafId: string | undefined): Promise<void> {
     const path = `${sessionPath(this.#target.sessionKey)}/entries`;
     try {
@@ -131,8 +132,13 @@ class Pass {
         await this.#sendAll(entries.slice(0, half), undefined);
         return this.#sendAll(entries.slice(half), leafId);
       }
-      const message = error.status === 413 ? tooLarge(first.message) : unreadable;
-      await this.#gateway.send(path, { entries: [{ ...first, message }], leafId });
+      const bytes = bytesOf(first.message);
+      const smaller = error.status === 413 ? shrink(first.message, bytes >> 1) : first.message;
+      if (bytesOf(smaller) <= bytes >> 1) {
+        this.#host.warn(`the entry ${first.id} is cut to half its size: ${error.message}`);
+        return this.#sendAll([{ ...first, message: smaller }], leafId);
+      }
+      await this.#gateway.send(path, { entries: [{ ...first, message: unreadable }], leafId });
       this.#host.warn(`the entry ${first.id} is copied as a marker: ${error.message}`);
     }
   }

@@ -59,9 +59,30 @@ test("a message that the gateway refuses holds up no other", async (t) => {
   const [large, tooLarge] = ["word ".repeat(8000), "word ".repeat(20_000)];
   s.turn(large, large, tooLarge, "c");
   await s.commit();
-  assert.deepEqual(await s.stored(), ["a", "b", "[a message that the gateway refused]", large, large, "[too large to keep]", "c"]);
+  const stored = await s.stored();
+  const cut = stored[5];
+  assert.match(cut, /^(word ){5000}.*\n\[… too large to keep: \d+ characters left out …\]\n.*(word ){2000}$/);
+  assert.deepEqual(stored, ["a", "b", "[a message that the gateway refused]", large, large, cut, "c"]);
   assert.deepEqual([s.store.warnings.length, [...s.bridge.backlog]], [2, []]);
-  assert.deepEqual(await s.context(), ["a", "b", large, large, "[too large to keep]", "c"]);
+  assert.deepEqual(await s.context(), ["a", "b", large, large, cut, "c"]);
+});
+
+test("a message far over the gateway's limit loses only its attachment", async (t) => {
+  const s = session(t);
+  const [words, small] = [
+    { type: "text", text: "See both." },
+    { type: "image", mimeType: "image/png", data: "QUJD" },
+  ];
+  for (const mebibytes of [8, 28]) {
+    s.store.say(s.key, "user", "", { content: [words, { ...small, data: "A".repeat(mebibytes << 20) }, small] });
+  }
+  await s.commit();
+  const { data } = await gateway.get(s.key, "/messages");
+  assert.equal(data.length, 2, s.store.warnings.join());
+  for (const { message } of data) {
+    assert.deepEqual(message.content.toSpliced(1, 1), [words, small]);
+    assert.match(message.content[1].text, /attachment of \d+ bytes was too large/);
+  }
 });
 
 test("what OpenClaw tells its model under a role of its own is in every later history, once", async (t) => {
@@ -189,4 +210,30 @@ test("a sub-agent that does not start is rolled back", async (t) => {
   });
   await handle.rollback();
   assert.equal((await gateway.get(s.key, "/subagents")).data[0].state, "rolledBack");
+});
+
+for (const startedBefore of [true, false]) {
+  test(`a sub-agent that ${startedBefore ? "ends" : "runs and ends"} during an outage is ended, after a restart too`, async (t) => {
+    const s = session(t);
+    const child = { sessionId: "c", sessionKey: `${s.key}:child` };
+    await s.context();
+    await new Engine(s.bridge).prepareSubagentSpawn({ parentSessionKey: s.key, childSessionKey: child.sessionKey });
+    if (startedBefore) await new Engine(s.bridge).assemble({ ...child, messages: [] });
+
+    const cutOff = new Engine(s.store.bridge({ urls: [await listen(t, (_, response) => response.writeHead(503).end())] }));
+    s.store.say(child.sessionKey, "user", "Count the ferns.");
+    if (!startedBefore) await cutOff.commitTurn(child);
+    await cutOff.onSubagentEnded({ childSessionKey: child.sessionKey, reason: "completed" });
+
+    const restarted = s.store.bridge(s.settings);
+    await restarted.catchUp();
+    const [{ state, reason }] = (await gateway.get(s.key, "/subagents")).data;
+    assert.deepEqual([state, reason, [...restarted.subagents.ends]], ["ended", "completed", []]);
+  });
+}
+
+test("the end of a sub-agent that the gateway never had is not kept", async (t) => {
+  const s = session(t);
+  await new Engine(s.bridge).onSubagentEnded({ childSessionKey: "unknown", reason: "completed" });
+  assert.deepEqual([[...s.bridge.subagents.ends], s.store.warnings], [[], []]);
 });
