@@ -70,7 +70,8 @@ func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	reply := p.Session("demo").Say("Again")
 	assertServedBy(t, "window", reply)
 
-	placeholders := strings.NewReplacer(" ID", " "+reply.Header.Get("X-Turn-Id"), "go run ./plugins/window", example(t, "window"))
+	placeholders := strings.NewReplacer("leave db-3 alone", "Again", "demo 12", "demo 2",
+		" ID", " "+reply.Header.Get("X-Turn-Id"), "go run ./plugins/window", example(t, "window"))
 	assert.Contains(t, p.followGuide(t, "replay.md", dir, placeholders), `"content":"Again"`)
 	assert.Contains(t, p.followGuide(t, "what-if.md", dir, placeholders), "step 1: the same")
 }
