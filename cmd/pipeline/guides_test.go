@@ -52,7 +52,7 @@ func (p *process) followGuide(t *testing.T, page, dir string, placeholders *stri
 
 func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	t.Parallel()
-	p, dir := startServe(t), t.TempDir()
+	p, dir := startServe(t, "--shadow-engine=recall"), t.TempDir()
 	for _, id := range []string{"window", "clip"} {
 		startWorker(t, id, p.bus)
 		p.awaitOneWorker(id)
@@ -73,7 +73,7 @@ func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	placeholders := strings.NewReplacer("leave db-3 alone", "Again", "demo 12", "demo 2",
 		" ID", " "+reply.Header.Get("X-Turn-Id"), "go run ./plugins/window", example(t, "window"))
 	assert.Contains(t, p.followGuide(t, "replay.md", dir, placeholders), `"content":"Again"`)
-	assert.Contains(t, p.followGuide(t, "what-if.md", dir, placeholders), "step 1: the same")
+	assert.Regexp(t, `(?s)legacy.*0 of 2 steps differ.*window.*0 of 2 steps differ.*recall \(shadow\)`, p.followGuide(t, "what-if.md", dir, placeholders))
 }
 
 func TestTheConfigOfThePluginsGuideRunsItsCommand(t *testing.T) {
