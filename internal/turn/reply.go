@@ -68,8 +68,9 @@ func (st *Step) Fail(s *projections.Session, err error) Output {
 }
 
 // Stopped ends a step whose client has gone, with the text that it had been sent of its reply.
+// A request with a key just fails: it may be sent again after any later turn, and would then be stored twice.
 func (st *Step) Stopped(s *projections.Session, err error, seen string) Output {
-	if s.Step.ID != st.Report.StepID || strings.TrimSpace(seen) == "" {
+	if s.Step.ID != st.Report.StepID || st.req.Key != "" || strings.TrimSpace(seen) == "" {
 		return st.Fail(s, err)
 	}
 	partial := st.extras.joinPrefill(st.req.Chat.API, engine.NewMessage(engine.RoleAssistant, seen), &events.Replied{})

@@ -511,6 +511,17 @@ func TestT6_AStoppedReplyIsAcceptedWhenTheClientGoesOn(t *testing.T) {
 	assertReproducible(t, g)
 }
 
+func TestAKeyedStreamThatIsRetriedAfterAnotherTurnIsStoredOnce(t *testing.T) {
+	t.Parallel()
+	g := startEchoing(t)
+	keyed, other := resending(g.Session("s")), resending(g.Session("s"))
+	keyed.Headers = append(slices.Clone(keyed.Headers), "Idempotency-Key", "1")
+	stopInMidReply(g, keyed, tn.User("story"))
+	other.send(tn.User("between"))
+	keyed.send(tn.User("story"))
+	assert.Equal(t, []string{"between", "re:between", "story", "re:story"}, other.Texts())
+}
+
 func TestAnSDKsAutomaticRetryIsStoredOnce(t *testing.T) {
 	t.Parallel()
 	g := startEchoing(t)
