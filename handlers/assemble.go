@@ -48,6 +48,10 @@ func (p *Pipeline) Assemble(ctx context.Context, name turn.Name, params engine.A
 		v.models.Discover(ctx, params.Model)
 	}
 	params.TokenBudget = cmp.Or(params.TokenBudget, v.models.Describe(params.Model).PromptLimit(0))
+	// A percentage would be of the gateway's window, which need not be the host's.
+	if threshold := v.models.Describe(params.Model).Threshold.Tokens; 0 < threshold && threshold < params.TokenBudget {
+		params.WorkingTokens = threshold
+	}
 	var result engine.AssembleResult
 	err = p.withFallback(&e, func() (err error) {
 		if err = v.catchUp(ctx, e); err == nil {

@@ -33,8 +33,21 @@ type piece struct {
 	written *engine.Entry
 }
 
-func write(start, end int, text string) piece {
-	return piece{start, end, new(tokens.Entry(engine.NewMessage(engine.RoleUser, text)))}
+// written returns a piece of the engine's own.
+func written(start, end int, text string, from ...engine.Source) piece {
+	e := tokens.Entry(engine.NewMessage(engine.RoleUser, text))
+	e.Sources = from
+	return piece{start, end, &e}
+}
+
+// sourceOf names the entries from start up to end, for the host's account of a prompt. It copies
+// their ids, which are parts of a whole page.
+func (f folder) sourceOf(start, end int, use engine.Use, reason string) engine.Source {
+	s := engine.Source{First: strings.Clone(f.entries[start].ID), Use: use, Reason: reason}
+	if end-start > 1 {
+		s.Last = strings.Clone(f.entries[end-1].ID)
+	}
+	return s
 }
 
 // digest is what a prompt has in place of the folded entries.
@@ -105,7 +118,7 @@ func (f folder) write() []piece {
 		notice += toolsNotice
 	}
 	pieces, room := f.staying(), f.digest
-	opening := write(0, 0, notice+"]")
+	opening := written(0, 0, notice+"]")
 	if room < 2*opening.written.Tokens {
 		return pieces
 	}
@@ -125,8 +138,8 @@ func (f folder) write() []piece {
 	add(f.pasted(whole * pastedPercent / 100))
 	add(f.records(pieces, whole*stepsPercent/100, whole*briefsPercent/100))
 	shown := slices.Concat(digest{pieces: pieces}.messages(f.entries), f.entries[f.cut:f.seen])
-	if text := f.reference(shown, room); text != "" {
-		pieces = append(pieces, write(0, f.cut, text))
+	if text, from := f.reference(shown, room); text != "" {
+		pieces = append(pieces, written(0, f.cut, text, from...))
 	}
 	return slices.Insert(pieces, 0, opening)
 }
@@ -170,7 +183,8 @@ func (f folder) pasted(room int) (pieces []piece) {
 		}
 		p, size := piece{start: i, end: i + 1}, e.Tokens
 		if size > room/2 {
-			p = write(i, i+1, f.handleOf(i).String()+" is the user's, shortened:\n"+shortened(e.Message, min(room, typedRunes)))
+			text := f.handleOf(i).String() + " is the user's, shortened:\n" + shortened(e.Message, min(room, typedRunes))
+			p = written(i, i+1, text, f.sourceOf(i, i+1, engine.Excerpted, "it is too long to stay whole in a fold"))
 			size = p.written.Tokens
 		}
 		if size <= room {

@@ -42,9 +42,8 @@ func gist(text string) string {
 	return text
 }
 
-// excerpts quotes the paragraphs that are worth most for their size, in about room tokens.
-func (f folder) excerpts(sources []source, shown []string, room int) string {
-	var taken []paragraph
+// excerpts returns the paragraphs that are worth most for their size, to fill about room tokens. They are in the order that they were said.
+func (f folder) excerpts(sources []source, shown []string, room int) (taken []paragraph) {
 	paragraphs, headed := f.paragraphs(sources, shown), map[*source]bool{}
 	for i, misses := 0, 0; i < len(paragraphs) && misses < mostMisses; i++ {
 		p := paragraphs[i]
@@ -64,7 +63,8 @@ func (f folder) excerpts(sources []source, shown []string, room int) string {
 			l.shown = true
 		}
 	}
-	return f.quote(taken)
+	slices.SortFunc(taken, func(a, b paragraph) int { return cmp.Or(b.source.rank-a.source.rank, a.start-b.start) })
+	return taken
 }
 
 // paragraphs returns those of the folded sources, best first.
@@ -157,9 +157,8 @@ func (f folder) heading(s *source) string {
 	return "\n\nFrom " + f.handleOf(s.entry).String() + ", " + s.label + ":\n"
 }
 
-// quote writes paragraphs under their sources, in the order that they were said.
+// quote writes paragraphs under their sources.
 func (f folder) quote(paragraphs []paragraph) string {
-	slices.SortFunc(paragraphs, func(a, b paragraph) int { return cmp.Or(b.source.rank-a.source.rank, a.start-b.start) })
 	var out strings.Builder
 	for len(paragraphs) > 0 {
 		var text strings.Builder

@@ -106,7 +106,9 @@ func TestARecordSaysWhatWasDoneOnWhichFileAndUnderWhichHandle(t *testing.T) {
 [m5] run src/parse.go old=(2 lines) new=(2 lines) → [m6] "ok"
 [m7] replied "It is mended."
 </folded>`, shown[2].Text())
+	assert.Equal(t, []engine.Source{{First: "e2", Last: "e7", Use: engine.Folded, Reason: "the history had outgrown its working size"}}, shown[2].Sources)
 	assert.Equal(t, c.entries[7], shown[3])
+	assert.Contains(t, shown[5].Sources, engine.Source{First: "e5", Use: engine.Excerpted, Reason: "its lines or names were used often or lately"})
 	text := textOf(shown)
 	assert.Contains(t, text, "- src/parse.go (run [m5], view [m4])")
 	assert.Contains(t, text, "parseHeader")
@@ -167,7 +169,9 @@ func TestAnAgentGetsPassagesOnlyForWhatItsPromptLacks(t *testing.T) {
 	for range 60 {
 		c.work(60)
 	}
-	assert.Contains(t, textOf(c.ask(t, e, "Who is heron?", 16_000, "run")), "[m3] tool: ~~~")
+	shown := c.ask(t, e, "Who is heron?", 16_000, "run")
+	assert.Contains(t, shown[len(shown)-1].Text(), "[m3] tool: ~~~")
+	assert.Contains(t, shown[len(shown)-1].Sources, engine.Source{First: "e3", Use: engine.Recalled, Reason: "it has words of the prompt"})
 	assert.NotContains(t, textOf(c.ask(t, e, "Compute it.", 16_000, "run")), opening)
 }
 
@@ -204,5 +208,26 @@ func TestAFileIsFoundInAnyAgentsArguments(t *testing.T) {
 		`{"text":""}`: "",
 	} {
 		assert.Equal(t, want, fileIn(appendArguments(nil, "", arguments, 0)), arguments)
+	}
+}
+
+// BenchmarkFold times the engine alone on one turn of 5,000 steps, at a step that folds and at one that does not.
+func BenchmarkFold(b *testing.B) {
+	c := &talk{}
+	c.request("Read everything.")
+	for range 5000 {
+		c.work(30)
+	}
+	c.inTurn = len(c.entries)
+	p := engine.AssembleParams{Call: engine.Call{Runtime: c}, Messages: c.entries, OpenTurnMessageCount: c.inTurn, WorkingTokens: 100_000, TokenBudget: 100_000}
+	warm := New(Config{})
+	for name, worker := range map[string]func() engine.Engine{"folding": func() engine.Engine { return New(Config{}) }, "between": func() engine.Engine { return warm }} {
+		b.Run(name, func(b *testing.B) {
+			_, err := worker().Assemble(b.Context(), p)
+			for b.Loop() && err == nil {
+				_, err = worker().Assemble(b.Context(), p)
+			}
+			require.NoError(b, err)
+		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/tokens"
+	"github.com/turnpipe/turnpipe/plugins/internal/search"
 )
 
 const (
@@ -34,11 +35,28 @@ type selection struct {
 	withHandles bool
 }
 
+func (a *archive) newSelection(budget int, withHandles bool) *selection {
+	return &selection{archive: a, taken: map[int]bool{}, days: map[int32]bool{}, room: budget - tokens.Text(opening+closing), withHandles: withHandles}
+}
+
+// matching takes only the passages that have a query's words, best first. A model that searches
+// can read what is around them, so they come without their neighbours.
+func (a *archive) matching(query string, budget int) *selection {
+	s := a.newSelection(budget, true)
+	hits := a.words.Search(query, max(0, budget)/leastTokens)
+	for _, hit := range hits {
+		if hit.Score >= hits[0].Score/3 {
+			s.take(hit.Document)
+		}
+	}
+	return s
+}
+
 // choose takes the passages, of the entries before end, that are most worth their
 // room. Shown holds the positions of entries that the prompt has anyway.
 func (a *archive) choose(q question, end, budget int, shown map[int]bool, withHandles bool) *selection {
-	s := &selection{archive: a, shown: shown, taken: map[int]bool{}, days: map[int32]bool{}, room: budget - tokens.Text(opening+closing)}
-	s.withHandles = withHandles
+	s := a.newSelection(budget, withHandles)
+	s.shown = shown
 	r := a.rank(q, end, 1+max(0, budget)/8)
 	if r.best.relevance == 0 {
 		return s
@@ -113,6 +131,31 @@ func (s *selection) quote(budget int) (text string, size int) {
 		}
 	}
 	return "", 0
+}
+
+// sources says which entries are quoted, and why.
+func (s *selection) sources(q question) (sources []engine.Source) {
+	matched, said := map[int32]bool{}, dates{periods: q.periods}
+	for i := range s.taken {
+		for _, m := range q.matches {
+			if _, has := slices.BinarySearchFunc(m.Postings, int32(i), func(p search.Posting, i int32) int { return int(p.Document - i) }); has {
+				matched[s.passages[i].entry] = true
+			}
+		}
+	}
+	for _, i := range slices.Sorted(maps.Keys(s.taken)) {
+		p, reason := &s.passages[i], "it is near words of the prompt"
+		switch {
+		case matched[p.entry]:
+			reason = "it has words of the prompt"
+		case said.closeness(p.minute) > 0:
+			reason = "it was said about the time that the prompt names"
+		case q.named != nil && q.named[p.speaker]:
+			reason = "the prompt names its speaker"
+		}
+		sources = append(sources, engine.Source{First: s.entries[p.entry].id, Use: engine.Recalled, Reason: reason})
+	}
+	return slices.Compact(sources)
 }
 
 // render writes the passages in the order that they were said, under their dates. A blank

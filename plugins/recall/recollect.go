@@ -73,13 +73,16 @@ func (a *assembly) recollect(notes string, shown []engine.Entry, room int, spari
 		prompt += "\n" + search.Shorten(h.entries[h.latest].Text())
 	}
 	var passages string
+	var sources []engine.Source
 	size := 0
 	if q := archive.read(prompt, a.asked); !sparing || archive.isAboutOthers(q, there) {
-		passages, size = archive.choose(q, searched, room-framing(notes), there, a.hasTools).quote(room - framing(notes))
+		chosen := archive.choose(q, searched, room-framing(notes), there, a.hasTools)
+		passages, size = chosen.quote(room - framing(notes))
+		sources = chosen.sources(q)
 	}
 	c.from, c.messages, c.hasPassages = from, nil, passages != ""
 	if text := strings.TrimSpace(notes + "\n\n" + passages); text != "" && framing(notes)+size <= room {
-		c.messages = []engine.Entry{{Message: engine.NewMessage(engine.RoleUser, text), Tokens: framing(notes) + size}}
+		c.messages = []engine.Entry{{Message: engine.NewMessage(engine.RoleUser, text), Tokens: framing(notes) + size, Sources: sources}}
 	}
 	return c.messages
 }

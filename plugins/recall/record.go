@@ -33,24 +33,28 @@ func (f folder) records(staying []piece, stepsRoom, briefsRoom int) (records []p
 		at := end
 		fill := func(room *int, tell func(start, end int) (int, string)) {
 			for at > start && *room > 0 {
-				from, line := tell(start, at)
+				first, line := tell(start, at)
 				*room -= tokens.Text(line) + 1
 				if len(lines) == 0 {
 					*room -= frameTokens
 				}
 				if *room >= 0 {
-					lines, at = append(lines, line), from
+					lines, at = append(lines, line), first
 				}
 			}
 		}
 		fill(&stepsRoom, f.step)
 		fill(&briefsRoom, f.brief)
+		var from []engine.Source
+		if at < end {
+			from = append(from, f.sourceOf(at, end, engine.Folded, "the history had outgrown its working size"))
+		}
 		if at > start {
 			lines = append(lines, fmt.Sprintf("The other messages from %s to %s are left out.", f.handleOf(0), f.handleOf(at-1)))
 		}
 		if len(lines) > 0 {
 			slices.Reverse(lines)
-			records = append(records, write(start, end, framed(strings.Join(lines, "\n"))))
+			records = append(records, written(start, end, framed(strings.Join(lines, "\n")), from...))
 		}
 		if at > start || n < 0 {
 			break

@@ -20,11 +20,12 @@ const (
 
 // reference is a digest's last message, of at most room tokens. It has what the next steps are likely to need
 // of the folded entries, and the shown ones lack: an index of files and names, and excerpts.
-func (f folder) reference(shown []engine.Entry, room int) string {
+func (f folder) reference(shown []engine.Entry, room int) (text string, from []engine.Source) {
 	sources, there := f.sources(), textsOf(shown)
 	// Sizes are added up from parts, and the whole may count a little more.
 	for left := room - frameTokens - tokens.Text(indexHeading+excerptsHeading); left > 0; left = left*7/8 - 1 {
-		excerpts := f.excerpts(sources, there, left*(100-indexPercent)/100)
+		paragraphs := f.excerpts(sources, there, left*(100-indexPercent)/100)
+		excerpts := f.quote(paragraphs)
 		index := f.index(sources, slices.Concat(there, []string{excerpts}), left-tokens.Text(excerpts))
 		var parts []string
 		if index != "" {
@@ -36,9 +37,14 @@ func (f folder) reference(shown []engine.Entry, room int) string {
 		if len(parts) == 0 {
 			break
 		}
-		if text := framed(strings.Join(parts, "\n\n")); tokens.Message(engine.NewMessage(engine.RoleUser, text)) <= room {
-			return text
+		text = framed(strings.Join(parts, "\n\n"))
+		if tokens.Message(engine.NewMessage(engine.RoleUser, text)) > room {
+			continue
 		}
+		for _, p := range paragraphs {
+			from = append(from, f.sourceOf(p.source.entry, p.source.entry+1, engine.Excerpted, "its lines or names were used often or lately"))
+		}
+		return text, slices.Compact(from)
 	}
-	return ""
+	return "", nil
 }

@@ -19,7 +19,7 @@ const (
 
 	// A fold reads up to maxSourceBytes of a text, and bytesReadPerToken for each token of its digest.
 	maxSourceBytes    = 128 << 10
-	bytesReadPerToken = 128
+	bytesReadPerToken = 64
 )
 
 type sourceKind int

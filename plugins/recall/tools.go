@@ -112,7 +112,13 @@ func (s *session) search(ctx context.Context, p engine.CallToolParams) (engine.C
 	}
 	for i, a := range archives {
 		share := room / (len(archives) - i)
-		if text, size := a.choose(questions[i], len(a.entries), share, nil, true).quote(share); text != "" {
+		var found *selection
+		if q := questions[i]; q.periods != nil || q.named != nil {
+			found = a.choose(q, len(a.entries), share, nil, true)
+		} else {
+			found = a.matching(query, share)
+		}
+		if text, size := found.quote(share); text != "" {
 			parts, room = append(parts, text), room-size-tokens.Text("\n\n")
 		}
 	}

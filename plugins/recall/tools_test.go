@@ -93,6 +93,7 @@ func TestASearchCoversTheTranscriptAndTheOpenTurnAsTheyAreNow(t *testing.T) {
 	c.result("a", "The heron has left.")
 	c.summarised, c.inTurn = 10, 3
 	assert.Regexp(t, `(?s)\[m1\] user: The heron is in Leeds\..*\[m45\] tool: The heron has left\.`, search("heron"))
+	assert.NotContains(t, search("heron"), "Noted.")
 	assert.Equal(t, "Nothing in this conversation has those words.", search("egret"))
 
 	c.entries = c.entries[:44]

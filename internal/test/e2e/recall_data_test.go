@@ -115,6 +115,6 @@ func TestRealDataRecallKeepsTheCacheWarm(t *testing.T) {
 		sent, repeated = sent+call.Tokens, repeated+call.Tokens-testmodel.Count([]byte(jsonText(t, tn.Object{"messages": fresh})))
 	}
 	share := float64(repeated) / float64(sent)
-	assert.GreaterOrEqual(t, share, 0.8)
+	assert.GreaterOrEqual(t, share, 0.9)
 	t.Logf("%d requests of %d tokens on average, %d compactions: %.1f%% of tokens repeat the request before", len(calls), sent/len(calls), compactionCount(s), 100*share)
 }

@@ -269,3 +269,13 @@ func TestRecallFoldsAndSummarisesLittleWhenAnAgentsPromptIsRefused(t *testing.T)
 	assert.Len(t, summaryCalls(g), 1)
 	assert.Contains(t, sentTexts(lastTurnCall(g)), "Task 1")
 }
+
+func TestRecallKeepsAHostsHistoryUnderTheThreshold(t *testing.T) {
+	t.Parallel()
+	g := start(t, tn.Options{Flags: []string{"--engine=recall", "--compact-threshold=4000"}})
+	s := offering(g.Session("s"), "read")
+	toolLoop(g, s, "Read it all.", 6, 1000)
+	assembled := s.Post("/assemble", tn.Object{"tokenBudget": 1_000_000, "prompt": "And?", "availableTools": []string{"read"}}).OK()
+	assert.LessOrEqual(t, assembled.Get("estimatedTokens").Int(), int64(4000))
+	assert.Contains(t, assembled.Get("messages.#.content").String(), "Read it all.")
+}
