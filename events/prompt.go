@@ -160,7 +160,7 @@ type Replied struct {
 	// that the thread then holds reasoning too, of which the log has no measure.
 	Thread   string `json:"thread,omitempty"`
 	Reasoned bool   `json:"reasoned,omitempty"`
-	// Prefilled is how many bytes at the start of the entry's text the client wrote, as a prefill.
+	// Prefilled is how many bytes at the start of the entry's text, or of ForClient's, the client wrote, as a prefill.
 	// PrefilledBlocks is how many of its first blocks the client did, where those stay apart.
 	Prefilled       int `json:"prefilled,omitempty"`
 	PrefilledBlocks int `json:"prefilledBlocks,omitempty"`

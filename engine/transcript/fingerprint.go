@@ -31,11 +31,11 @@ func FingerprintOf(m engine.Message) Fingerprint {
 		case engine.BlockText:
 			texts = append(texts, b.Text)
 		case engine.BlockToolCall:
-			add(string(b.Type), b.ID, b.Name, meaning(b.Arguments))
+			add(string(b.Type), b.ID, b.Name, Meaning(b.Arguments))
 		case engine.BlockImage:
 			add(string(b.Type), b.Data, b.URL)
 		default:
-			add(string(b.Type), meaning(b.Extra))
+			add(string(b.Type), Meaning(b.Extra))
 		}
 	}
 	add(visibleText(m.Role, strings.Join(texts, "")))
@@ -56,9 +56,9 @@ func visibleText(role engine.Role, text string) string {
 	return text
 }
 
-// meaning sorts members and respells numbers, as a round trip through a client's
+// Meaning sorts members and respells numbers, as a round trip through a client's
 // own JSON library may.
-func meaning(j engine.JSON) string {
+func Meaning(j engine.JSON) string {
 	var value any
 	if json.Unmarshal([]byte(j), &value) != nil {
 		return string(j)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/engine/transcript"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
@@ -65,6 +66,8 @@ type history struct {
 	digest string
 	// sent identifies all that decides the reply, as the client sent it and before any routing.
 	sent string
+	// unprefilled is what sent would be without the prefill.
+	unprefilled string
 }
 
 // Read returns r with its messages identified. That takes a pass over them, which the
@@ -86,7 +89,10 @@ func (r Request) Read() Request {
 			h.past = i + 1
 		}
 	}
-	h.sent = h.identify(r.Chat)
+	h.sent = h.identify(r.Chat, h.prefill)
+	if h.prefill != nil {
+		h.unprefilled = h.identify(r.Chat, nil)
+	}
 	r.history = h
 	return r
 }
@@ -138,10 +144,11 @@ func (h *history) chain(n int) string {
 	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:16])
 }
 
-func (h *history) identify(req *wire.Request) string {
-	parts := []string{h.chain(len(h.messages)), req.Model, string(req.System), string(req.Tools), string(req.Fields)}
-	if h.prefill != nil {
-		parts = append(parts, h.prefill.Text())
+// identify passes over the order of the fields, which a client that encodes a retry anew may not keep.
+func (h *history) identify(req *wire.Request, prefill *engine.Message) string {
+	parts := []string{h.chain(len(h.messages)), req.Model, string(req.System), string(req.Tools), transcript.Meaning(req.Fields)}
+	if prefill != nil {
+		parts = append(parts, prefill.Text())
 	}
 	for _, instruction := range h.instructions {
 		parts = append(parts, instruction.Text())

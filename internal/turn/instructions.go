@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -164,10 +165,7 @@ func (x extras) joinPrefill(api wire.API, reply engine.Message, d *events.Replie
 
 // ReplyOf returns a logged reply as its client got it, and so without a prefill.
 func ReplyOf(d *events.Replied) engine.Message {
-	if d.ForClient != nil {
-		return *d.ForClient
-	}
-	reply := d.Entry.Message
+	reply := *cmp.Or(d.ForClient, &d.Entry.Message)
 	reply.Content = reply.Content[min(max(d.PrefilledBlocks, 0), len(reply.Content)):]
 	at := slices.IndexFunc(reply.Content, func(b engine.Block) bool { return b.Type == engine.BlockText })
 	if d.Prefilled > 0 && at >= 0 && d.Prefilled <= len(reply.Content[at].Text) {

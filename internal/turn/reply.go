@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -42,8 +43,9 @@ func (st *Step) finish(s *projections.Session, reply wire.Reply, results []engin
 	if st.tools.rounds != nil {
 		forClient = st.tools.rounds.Finish(reply)
 	}
-	if !forClient.Message.Equal(reply.Message) {
-		known, replied.ForClient, replied.Results = forClient.Message, &forClient.Message, st.env.entries(results...)
+	if !forClient.Message.Equal(reply.Message) || st.tools.echo != nil {
+		known = extras{prefill: cmp.Or(st.tools.echo, st.extras.prefill)}.joinPrefill(st.req.Chat.API, forClient.Message, replied)
+		replied.ForClient, replied.Results = &known, st.env.entries(results...)
 	}
 	replied.Marks = st.req.replyMarks(s, known, forClient.Message)
 	replied.Marks.Names = st.req.nameMarks(forClient)

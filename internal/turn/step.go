@@ -166,6 +166,7 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 		st.Report.TurnID = s.Latest.Turn
 		return Output{Next: Replay{s.Latest.Version}}
 	}
+	st.takeEcho(s)
 	retry := receipt.Request != ""
 	if route := st.req.Route(s, st.env.Now()); route != RouteTurn && !retry {
 		return Output{Next: Reroute{route}}

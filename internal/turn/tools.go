@@ -53,6 +53,8 @@ type engineTools struct {
 	rounds wire.Rounds
 	// reply is the one whose calls are being answered.
 	reply wire.Reply
+	// echo is what the client has kept of the hidden rounds of an attempt that failed.
+	echo *engine.Entry
 }
 
 // offerTools chooses the tools for the next prompt.
@@ -110,6 +112,26 @@ func (st *Step) hiddenRounds() (count int) {
 		}
 	}
 	return count
+}
+
+// takeEcho is for a client that keeps the items of a stream which was cut, and sends them again. What looks like
+// a prefill is then only the reasoning and the words of hidden rounds, and the request is a retry.
+func (st *Step) takeEcho(s *projections.Session) {
+	h := *st.req.history
+	if h.prefill == nil || len(s.Latest.Rounds) == 0 {
+		return
+	}
+	var said []string
+	for _, m := range s.Latest.Rounds {
+		if isReply(m) {
+			said = append(said, strings.Fields(m.Text())...)
+		}
+	}
+	echo := *h.prefill
+	h.prefill, h.sent = nil, h.unprefilled
+	if h.sent == s.Latest.Sent && strings.HasPrefix(strings.Join(said, ""), strings.Join(strings.Fields(echo.Text()), "")) {
+		st.req.history, st.tools.echo = &h, &engine.Entry{Message: echo}
+	}
 }
 
 // hiddenCalls returns those of a reply that are the engine's, and whether the client has none.

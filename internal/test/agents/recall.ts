@@ -10,7 +10,7 @@ import type { Stage } from "./stage.ts";
 
 const facts = ["The otter sleeps under the quince tree.", "The heron waits behind the walnut shed."];
 /** Too far from its fact for a search to quote both. */
-const endings = ["Here ends the first of the tales.", "Here ends the second of the tales."];
+const endings = ["Here ends the tale of the orchard.", "Here ends the tale of the marsh."];
 
 function readingTale(stage: Stage<Agent>, n: number): Step {
   const mark = newMark("file");
@@ -42,46 +42,49 @@ function recalling(n: number, query: string): [search: Step, read: Step, answer:
 }
 
 export function playRecall(stage: Stage<Agent>): void {
-  let cutOff = 0;
-
   test("one long turn, which is folded as it goes", async () => {
-    const rounds = Array.from({ length: 16 }, () => stage.reading(250));
-    await stage.say("Go through the archive.", readingTale(stage, 0), readingTale(stage, 1), ...rounds, words());
+    // The tales are apart, since a search also quotes what was said around a match.
+    const notes = () => Array.from({ length: 8 }, () => stage.reading(250));
+    await stage.say("Go through the archive.", readingTale(stage, 0), ...notes(), readingTale(stage, 1), ...notes(), words());
     assert.ok(!stage.model.received.some((call) => call.kind === "gateway summary"), "a model was asked for a summary");
   });
 
-  test("a folded result comes back through the tools", () => stage.say("And the first?", ...recalling(0, "otter quince")));
+  test("a folded result comes back through the tools", () => stage.say("Continue, please.", ...recalling(0, "otter quince")));
 
   test("a SIGKILL between hidden rounds", async () => {
     const [search, read, answer] = recalling(1, "heron walnut");
     const lost: Step = { text: "", calls: [], sees: () => stage.launcher.killGateway() };
-    await stage.say("And the second?", search, lost, read, answer);
+    await stage.say("Once more, please.", search, lost, read, answer);
     const turn = stage.current.turns.at(-1);
     assert.equal(turn?.asked, 4, "the search was made again");
     turn.steps = [search, read, answer];
     await stage.say("Thank you.", words());
-    cutOff = 1;
   });
 
   test("the agent saw none of those calls", async () => {
     await stage.finish();
     const { exchanges } = stage.proxy;
-    const hidden = stage.current.turns.flatMap((turn) => turn.steps.flatMap((step) => step.calls)).filter((call) => /^recall_/.test(call.name));
+    const hidden = stage.current.turns
+      .flatMap((turn) => turn.steps.flatMap((step) => step.calls))
+      .filter((call) => /^recall_/.test(call.name));
     const traffic = JSON.stringify(exchanges.map(({ body, reply }) => [body, reply]));
     assert.equal(hidden.length, 4);
     assert.deepEqual(
       hidden.flatMap((call) => [call.name, call.id]).filter((word) => traffic.includes(word)),
       [],
     );
-    // Requests that found no gateway have no status.
-    assert.ok(exchanges.filter((exchange) => exchange.status > 0 && exchange.status !== 503 && failureOf(exchange)).length <= cutOff);
+    // Besides the request that was cut off, only those fail that come while the gateway is away or starting.
+    const failures = exchanges.filter(({ status }) => status > 0 && status !== 503).flatMap((exchange) => failureOf(exchange) ?? []);
+    assert.ok(failures.length <= 1, failures.join("\n"));
     assert.deepEqual(stage.model.refusals, []);
   });
 
   test("the transcript has each message and each hidden round once", () => {
     const session = sessionOf(stage.current, stage.sessions);
     // What the engine's tools give is checked where the model sees it.
-    const messages = session.messages.map((message) => (message.hiddenFromClient && message.toolCallId ? { ...message, content: "" } : message));
+    const messages = session.messages.map((message) =>
+      message.hiddenFromClient && message.toolCallId ? { ...message, content: "" } : message,
+    );
     assertTranscript(stage.current, { ...session, messages }, stage.client.preamble);
     assert.equal(messages.filter((message) => message.hiddenFromClient).length, 8);
     assert.equal(marksIn(JSON.stringify(stage.sessions.filter((other) => other !== session).map((other) => other.messages))).length, 0);

@@ -236,3 +236,20 @@ func TestX4_AFailedToolGivesTheModelAnError(t *testing.T) {
 		assertNoneRejected(t, g)
 	})
 }
+
+func TestX4_AClientThatKeptPartOfACutStreamStillGoesOnFromItsRounds(t *testing.T) {
+	contract(t, func(t *testing.T) {
+		e := withLookup()
+		g := serve(t, e)
+		s := offering(g.Session("a"), "read")
+		scriptTurns(g, lookingUp("Let me see.", "h1"), testmodel.Response{Status: 500}, testmodel.Response{Text: " It is 7."})
+		s.Chat(tn.User("go")).Refused(500)
+		reply := s.Chat(tn.User("go"), tn.Assistant("Let me see.")).OK()
+		assert.Equal(t, `["read","lookup"]`, toolsSent(lastTurnCall(g)))
+
+		next := s.Chat(tn.User("go"), tn.Assistant("Let me see."+reply.Text()), tn.User("thanks")).OK()
+		assert.Empty(t, next.Header.Get("X-Session-Branched"))
+		assert.Equal(t, []string{"go", "Let me see.", `found {"q":"h1"}`, " It is 7.", "thanks"}, sentTexts(lastTurnCall(g)))
+		assert.Len(t, e.seen("callTool"), 1)
+	})
+}

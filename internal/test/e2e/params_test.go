@@ -69,8 +69,8 @@ func TestP2_OnlyDeclaredHostFieldsReachTheWire(t *testing.T) {
 			s := g.Session("a")
 			s.Say("hi")
 			s.Post("/compact", nil).OK()
-			s.Post("/subagents", tn.Object{"childSessionKey": "child", "start": true}).OK()
-			s.Do(http.MethodDelete, s.Path(""), nil).OK()
+			child := s.Post("/subagents", tn.Object{"childSessionKey": "child", "start": true}).OK().Get("id").Str
+			s.Post("/subagents/"+child+"/end", tn.Object{"reason": "completed"}).OK()
 
 			got, want := map[string]string{}, map[string]string{}
 			for len(got) < len(all) {
@@ -78,6 +78,9 @@ func TestP2_OnlyDeclaredHostFieldsReachTheWire(t *testing.T) {
 				require.NoError(t, err)
 				assert.NotContains(t, string(msg.Data), "secret")
 				method := gjson.GetBytes(msg.Data, "method").Str
+				if _, had := got[method]; method == "onSubagentEnded" && !had { // a deletion takes the key out of the calls that are still owed
+					s.Do(http.MethodDelete, s.Path(""), nil).OK()
+				}
 				got[method], want[method] = "", ""
 				for _, field := range hostFields {
 					if gjson.GetBytes(msg.Data, "params."+string(field)).Exists() {

@@ -26,10 +26,10 @@ interface Thought {
   callIds: string[];
 }
 
+/** What the gateway has put in the place of earlier messages: its summaries, and an engine's folds. */
 function summariesIn(body: Body): string {
-  return marksIn(JSON.stringify([body.system, body.messages]))
-    .filter((mark) => mark.startsWith("digest"))
-    .join();
+  const prompt = JSON.stringify([body.system, body.messages]);
+  return [...marksIn(prompt).filter((mark) => mark.startsWith("digest")), ...(prompt.match(/<folded>.*?<\/folded>/g) ?? [])].join();
 }
 
 function readMessage({ role, content }: MessageParam): Message[] {
@@ -96,7 +96,7 @@ export class Messages implements Api {
 
   /**
    * The provider can also refuse thinking once anything before it has changed. Claude Code keeps such thinking across its own
-   * compactions, so only a summary of the gateway's counts as that change here.
+   * compactions, so only the gateway's summaries and folds count as that change here.
    */
   #checkThinking(body: Body): void {
     const summaries = summariesIn(body);
