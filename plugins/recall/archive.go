@@ -113,11 +113,13 @@ func (a *archive) add(e engine.Entry) {
 	}
 }
 
+// indexBatch passages are indexed in one step.
+const indexBatch = 256
+
 // index makes the next passages findable, and reports whether any are left. It takes some
 // milliseconds whatever the messages' sizes, so that its caller can stop in time.
 func (a *archive) index() (more bool) {
-	const batch = 256
-	for end := min(len(a.passages), a.words.Len()+batch); a.words.Len() < end; {
+	for end := min(len(a.passages), a.words.Len()+indexBatch); a.words.Len() < end; {
 		p := &a.passages[a.words.Len()]
 		r, text := &a.entries[p.entry], a.text(p)
 		if r.isJSON {

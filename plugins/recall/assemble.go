@@ -60,7 +60,7 @@ func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 	case checked:
 		defer s.unlock()
 	default:
-		s = newSession(p.SessionID)
+		s = r.sessions.blank(p.SessionID)
 	}
 	a := assembly{session: s, history: split(p.Messages, p.OpenTurnMessageCount), params: p, hasTools: len(p.AvailableTools) > 0}
 	a.begin()

@@ -51,6 +51,19 @@ func (s *session) follow(ctx context.Context, rt engine.Runtime, withSummary boo
 	return page, nil
 }
 
+// index takes one step of indexing. Sessions with a backlog take turns at that, so that many large
+// messages at once leave a processor for ordinary turns. The caller holds the lock.
+func (s *session) index(ctx context.Context) error {
+	if len(s.archive.passages)-s.archive.words.Len() > indexBatch {
+		if err := s.backlogs.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer s.backlogs.Release(1)
+	}
+	s.archive.index()
+	return nil
+}
+
 // backUp goes to a recent mark that still holds, so that a regenerate does not cost the whole index.
 func (s *session) backUp(ctx context.Context, rt engine.Runtime) error {
 	defer func() { s.archive.truncate(s.end().entries) }()
@@ -92,11 +105,13 @@ func (s *session) catchUp(ctx context.Context, rt engine.Runtime, look func(*eng
 		}
 		defer s.unlock()
 		if !s.archive.indexed() {
-			s.archive.index()
-			return true, nil
+			return true, s.index(ctx)
 		}
 		page, err := s.follow(ctx, rt, true)
-		if err != nil || page.More || s.archive.index() {
+		if err == nil && !page.More {
+			err = s.index(ctx)
+		}
+		if err != nil || page.More || !s.archive.indexed() {
 			return true, err
 		}
 		look(page.Summary)
@@ -135,7 +150,7 @@ func (s *session) hurry(ctx context.Context, rt engine.Runtime) (checked bool, e
 			break
 		}
 	}
-	for s.archive.index() && patient() {
+	for s.index(waiting) == nil && !s.archive.indexed() && patient() {
 	}
 	return true, nil
 }

@@ -186,3 +186,25 @@ func TestATurnKeepsItsDeadlineWhileAReadIsSlowAndSaysSo(t *testing.T) {
 		})
 	}
 }
+
+func TestABacklogWaitsForItsTurnAndAnOrdinarySessionDoesNot(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		large, small, e := &talk{id: "large"}, &talk{id: "small"}, New(Config{})
+		cache, taken := e.(*recall).sessions, int64(0)
+		for cache.backlogs.TryAcquire(1) {
+			taken++
+		}
+		large.addLarge(engine.NewMessage(engine.RoleUser, strings.Repeat("Nothing here. ", 150_000)))
+		indexed := make(chan error, 1)
+		go func() { indexed <- large.maintain(t.Context(), e) }()
+		synctest.Wait()
+		require.Empty(t, indexed)
+
+		small.say("I keep bees.", "Noted.")
+		small.chatter(50)
+		assert.Contains(t, textOf(small.ask(t, e, "bees", 600)), "I keep bees.")
+		cache.backlogs.Release(taken)
+		assert.NoError(t, <-indexed)
+	})
+}

@@ -3,6 +3,7 @@ package recall
 import (
 	"context"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,8 @@ const (
 // session is all that the engine holds of one.
 type session struct {
 	id string
+	// backlogs is the cache's.
+	backlogs *semaphore.Weighted
 
 	// locked guards what follows. It is held across a read of the transcript, never a model call.
 	locked  *semaphore.Weighted
@@ -48,8 +51,8 @@ type session struct {
 	used    time.Time
 }
 
-func newSession(id string) *session {
-	return &session{id: id, locked: semaphore.NewWeighted(1), summarising: semaphore.NewWeighted(1)}
+func (c *sessions) blank(id string) *session {
+	return &session{id: id, backlogs: c.backlogs, locked: semaphore.NewWeighted(1), summarising: semaphore.NewWeighted(1)}
 }
 
 func (s *session) lock(ctx context.Context) error { return s.locked.Acquire(ctx, 1) }
@@ -61,6 +64,9 @@ func (s *session) unlock() {
 
 // sessions is a cache that is bounded in bytes.
 type sessions struct {
+	// backlogs bounds the sessions that index a backlog at one moment.
+	backlogs *semaphore.Weighted
+
 	mu              sync.Mutex
 	recent          *simplelru.LRU[string, *session]
 	bytes, maxBytes int
@@ -69,7 +75,7 @@ type sessions struct {
 }
 
 func newSessions(maxBytes int) *sessions {
-	c := &sessions{maxBytes: maxBytes}
+	c := &sessions{maxBytes: maxBytes, backlogs: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)-1)))}
 	c.recent, _ = simplelru.NewLRU(math.MaxInt32, func(_ string, s *session) { c.bytes -= s.charged }) // fails only for a size below 1
 	return c
 }
@@ -80,7 +86,7 @@ func (c *sessions) open(id string) *session {
 	defer c.mu.Unlock()
 	s, cached := c.recent.Get(id)
 	if !cached {
-		s = newSession(id)
+		s = c.blank(id)
 		c.recent.Add(id, s)
 	}
 	s.used = time.Now()
