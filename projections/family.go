@@ -53,9 +53,9 @@ func (s *Session) inherit(e events.Event, origin *events.Origin) error {
 		if n.StoredAs.Key == n.StoredAs.Print {
 			n.SentAs.Key = n.Print
 		}
-		n.setForClient(from.ForClient[n.ID])
 		s.Bytes += n.Size()
 	}
+	s.inheritRounds(from.ForClient)
 	if from.Covers > 0 {
 		return s.compact(e, &events.Compacted{Summary: from.Summary, Through: s.Path[from.Covers-1].ID})
 	}

@@ -18,10 +18,7 @@ func (s *Session) addReply(d *events.Replied) error {
 	at := len(s.Open.Nodes) - 1
 	reply := s.Open.Nodes[at]
 	for _, result := range d.Results {
-		if s.EngineTools == nil {
-			s.EngineTools = map[string]bool{}
-		}
-		s.EngineTools[result.ToolName] = true
+		s.noteEngineTool(result.ToolName)
 	}
 	if !d.Hidden {
 		s.Open.Answered = len(s.Open.Nodes)
@@ -38,6 +35,30 @@ func (s *Session) addReply(d *events.Replied) error {
 		}
 	}
 	return err
+}
+
+func (s *Session) noteEngineTool(name string) {
+	if s.EngineTools == nil {
+		s.EngineTools = map[string]bool{}
+	}
+	s.EngineTools[name] = true
+}
+
+// inheritRounds gives a fork what [Session.addReply] has given its parent.
+func (s *Session) inheritRounds(forClient map[string]*engine.Message) {
+	var reply *Node
+	for _, n := range s.Path {
+		n.setForClient(forClient[n.ID])
+		switch {
+		case n.Role == engine.RoleAssistant:
+			reply = n
+		case n.Role == engine.RoleToolResult && n.Hidden:
+			s.noteEngineTool(n.ToolName)
+			if reply != nil && reply.ForClient != nil {
+				reply.EngineResults = append(reply.EngineResults, n.Message)
+			}
+		}
+	}
 }
 
 func (n *Node) setForClient(m *engine.Message) {

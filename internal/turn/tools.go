@@ -66,8 +66,8 @@ func (st *Step) offerTools(s *projections.Session) {
 	}
 	clients := st.req.toolNames()
 	wanted := st.limits.EngineTools == OfferAlways || st.limits.EngineTools != OfferNever && chat.HasTools()
-	// A prefill is the start of the client's reply, so no other round can come before it.
-	if wanted && st.extras.prefill == nil && st.hiddenRounds() < maxHiddenRounds {
+	// The words of a hidden round begin the client's reply, which would spoil a prefill or a JSON value.
+	if wanted && st.extras.prefill == nil && !chat.Structured && st.hiddenRounds() < maxHiddenRounds {
 		t.offered = slices.DeleteFunc(slices.Clone(st.engine.Tools), func(tool engine.Tool) bool { return slices.Contains(clients, tool.Name) })
 	}
 	if t.hidden == nil {

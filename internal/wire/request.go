@@ -18,6 +18,8 @@ type Request struct {
 	WantsUsage bool
 	// NoStore says that the provider is not to keep the prompt, and NoCalls that the model is not to call a tool.
 	NoStore, NoCalls bool
+	// Structured says that the text of the reply is to be one JSON value.
+	Structured bool
 	// Compacts says that the reply is to be a summary of the history, which the client will send in its place.
 	Compacts bool
 	// MaxOutput is the client's cap on the reply, or 0.
@@ -78,6 +80,11 @@ func AsUser(instruction engine.Message) engine.Message {
 
 // HasTools reports whether the request offers any tool.
 func (r *Request) HasTools() bool { return r.Tools.IsArray() && r.Tools != "[]" }
+
+// IsStructured takes the format that a request asks its reply to have, in any API.
+func IsStructured(format engine.JSON) bool {
+	return format.IsObject() && format.Get("type") != `"text"`
+}
 
 // FieldError is a field of a request that cannot be accepted.
 type FieldError struct {

@@ -30,6 +30,10 @@ func renderNative(p wire.Prompt) []byte {
 	a := nativePrompt{prompt: prompt{
 		tools: contentBlocks(p.Tools), system: contentBlocks(p.System), prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNativeLength),
 	}}
+	// The client cannot declare tools for calls that it has never seen.
+	if len(a.tools) == 0 && slices.ContainsFunc(p.Messages, func(e *engine.Entry) bool { return e.IsHidden() }) {
+		a.tools, p.Fields = bareTools(p), p.Fields.With("tool_choice", `{"type":"none"}`)
+	}
 	// An addition comes last, so the client's system prompt is still read from the cache when it changes.
 	a.system, a.edited = append(a.system, textBlocks(p.Addition)...), p.Addition != ""
 	a.unhashed = []message{{role: "tools", blocks: a.tools}, {role: "system", blocks: a.system}}

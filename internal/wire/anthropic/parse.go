@@ -75,6 +75,7 @@ func (a api) ParseFields(fields engine.JSON) (*wire.Request, *wire.FieldError) {
 	r, err := wire.NewRequest(a, fields, "max_tokens")
 	if err == nil {
 		r.NoCalls = fields.Get("tool_choice").Get("type") == `"none"`
+		r.Structured = wire.IsStructured(fields.Get("output_config").Get("format")) || wire.IsStructured(fields.Get("output_format"))
 	}
 	return r, err
 }

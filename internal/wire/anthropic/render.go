@@ -156,8 +156,7 @@ func systemOf(p wire.Prompt) []block {
 	return blocks
 }
 
-// toolsOf passes on a tool that is no function, for Anthropic to judge. Calls in
-// a history need their tools declared, so a request with none gets a bare one for each.
+// toolsOf passes on a tool that is no function, for Anthropic to judge.
 func toolsOf(p wire.Prompt) (tools []block) {
 	for tool := range p.Tools.Elements() {
 		function := tool.Get("function")
@@ -170,6 +169,11 @@ func toolsOf(p wire.Prompt) (tools []block) {
 	if len(tools) > 0 {
 		return tools
 	}
+	return bareTools(p)
+}
+
+// bareTools is for a request with no tools, since the calls in a history need theirs declared.
+func bareTools(p wire.Prompt) (tools []block) {
 	declared := map[engine.JSON]bool{}
 	for _, e := range p.Messages {
 		for _, call := range e.ToolCalls() {

@@ -38,6 +38,7 @@ func (a api) ParseFields(fields engine.JSON) (*wire.Request, *wire.FieldError) {
 		return nil, &wire.FieldError{Param: "n", Problem: "must be 1 in a session, which keeps one reply to each request"}
 	}
 	r.NoStore, r.NoCalls = fields.Get("store") == "false", fields.Get("tool_choice") == `"none"`
+	r.Structured = wire.IsStructured(fields.Get("response_format"))
 	if r.Stream {
 		r.WantsUsage = fields.Get("stream_options").Get("include_usage") == "true"
 		r.Fields = a.Streamed(fields)

@@ -33,6 +33,7 @@ func (a api) ParseFields(fields engine.JSON) (*wire.Request, *wire.FieldError) {
 		return nil, &wire.FieldError{Param: "background", Problem: "must be false, since the gateway keeps a reply only if it waits for it"}
 	}
 	r.NoStore, r.NoCalls = fields.Get("store") == "false", fields.Get("tool_choice") == `"none"`
+	r.Structured = wire.IsStructured(fields.Get("text").Get("format"))
 	return r, nil
 }
 

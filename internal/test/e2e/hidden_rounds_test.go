@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/test/testmodel"
+	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
+)
+
+func serveLookupOn(t *testing.T, api string) *tn.Gateway {
+	t.Helper()
+	return tn.Start(t, tn.Options{
+		Engines: []engine.Engine{withLookup()}, Model: testmodel.Config{API: api}, Flags: []string{"--upstream-api", api, "--engine=rec"},
+	})
+}
+
+const messagesWithRead = `"tools":[{"name":"read","input_schema":{"type":"object"}}],"max_tokens":99,"messages"`
+
+func TestX1_AReplyInJSONHasNoHiddenRounds(t *testing.T) {
+	t.Parallel()
+	g := serveLookupOn(t, "openai")
+	const schema = `{"type":"json_schema","name":"a","schema":{"type":"object"}}`
+	const chat, responses = `"tools":[{"type":"function","function":{"name":"read"}}],"messages"`, `"tools":[{"type":"function","name":"read"}],"input"`
+	for _, c := range []struct{ route, fields, want string }{
+		{"chat/completions", `"response_format":{"type":"json_object"},` + chat, `["read"]`},
+		{"chat/completions", `"response_format":{"type":"text"},` + chat, `["read","lookup"]`},
+		{"messages", `"output_config":{"format":` + schema + `},` + messagesWithRead, `["read"]`},
+		{"responses", `"text":{"format":` + schema + `},` + responses, `["read"]`},
+		{"responses", `"text":{"verbosity":"low"},` + responses, `["read","lookup"]`},
+	} {
+		g.Do(http.MethodPost, "/auto/v1/"+c.route, `{"model":"test",`+c.fields+`:[{"role":"user","content":"go"}]}`).OK()
+		assert.Equal(t, c.want, toolsSent(lastTurnCall(g)), c.fields)
+	}
+}
+
+func TestX3_HiddenCallsNeedNoToolsOfTheClients(t *testing.T) {
+	t.Parallel()
+	g := serveLookupOn(t, "anthropic")
+	scriptTurns(g, lookingUp("", "h1"), testmodel.Response{Text: "done"})
+	const question = `{"role":"user","content":"go"}`
+	g.Do(http.MethodPost, "/s/a/v1/messages", `{"model":"test",`+messagesWithRead+`:`+list(question)+`}`).OK()
+	history := list(question, `{"role":"assistant","content":"done"}`, `{"role":"user","content":"next"}`)
+	g.Do(http.MethodPost, "/s/a/v1/messages", `{"model":"test","max_tokens":99,"messages":`+history+`}`).OK()
+	assert.Equal(t, []string{"go", "", `found {"q":"h1"}`, "done", "next"}, sentTexts(lastTurnCall(g)))
+	assert.Contains(t, string(lastTurnCall(g).Body), `"tool_choice":{"type":"none"}`)
+}
+
+func TestX3_AForkKnowsItsParentsHiddenCalls(t *testing.T) {
+	t.Parallel()
+	g := serveLookupOn(t, "openai")
+	s := offering(g.Session("a"), "read")
+	scriptTurns(g, lookingUp("Both.", "h1", "c1"))
+	history := []any{tn.User("go"), echoOf(s.Say("go")), tn.Result("c1", "mine")}
+	s.Chat(history...).OK()
+	key := s.Post("/fork", tn.Object{}).OK().Get("key").Str
+	g.Restart("--engine-tools=never")
+
+	scriptTurns(g, lookingUp("", "h2"))
+	regenerated := offering(g.Session(key), "read").Chat(history...).OK()
+	assert.NotContains(t, regenerated.Body, "lookup")
+	assert.Equal(t, []string{"go", "Both.", `found {"q":"h1"}`, "mine"}, sentTexts(turnCalls(g)[2]))
+}
