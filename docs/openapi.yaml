@@ -542,8 +542,9 @@ paths:
       operationId: getPromptSources
       tags: [history]
       summary: Say whether a prompt had a text, and why it has or lacks each message
-      description: In place of a prompt's id, this takes a turn's id or number, or `latest`.
+      description: In place of a prompt's id, this takes a turn's id or number, `latest`, or `start` for what a fork began with.
       parameters:
+        - {name: messages, in: query, description: Gives each element of `sent` its `message`., schema: {type: boolean}}
         - {name: find, in: query, description: "Text to look for, in any case and with any white space, of at most 64 KiB.", schema: {type: string}}
       responses:
         "200":
@@ -560,6 +561,8 @@ paths:
                   turn: {type: integer}
                   failure: {type: string, description: The model's error for this prompt.}
                   truncated: {type: boolean, description: The server seems to have read only a part.}
+                  addition: {type: string, description: "With `messages`, the engine's text for a host's system prompt."}
+                  verdict: {type: string, description: The answer in a sentence.}
                   seen: {type: boolean}
                   found: {type: integer, description: How many parts of the prompt have the text.}
                   places:
@@ -1220,6 +1223,34 @@ paths:
       responses:
         "200": {description: The usage., content: {application/json: {schema: {$ref: "#/components/schemas/UsageReport"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/admin/tenants:
+    parameters: [{$ref: "#/components/parameters/Tenant"}]
+    get:
+      operationId: listTenants
+      tags: [operations]
+      security: [{token: [admin]}, {}]
+      summary: List the tenants that have a session or a token
+      responses:
+        "200":
+          description: All of them, in one page, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [data, next]
+                properties:
+                  next: {$ref: "#/components/schemas/Next"}
+                  data:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, sessions]
+                      properties:
+                        name: {type: string, description: Empty for the default tenant.}
+                        current: {type: boolean, description: The request acts in this one.}
+                        sessions: {type: integer}
+                        activeAt: {$ref: "#/components/schemas/Time"}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/nodes:
     get:
       operationId: listNodes
@@ -1230,6 +1261,7 @@ paths:
         "200": {description: The nodes., content: {application/json: {schema: {$ref: "#/components/schemas/Nodes"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/nodes/{name}/remove:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
     post:
       operationId: removeNode
       tags: [operations]
@@ -1237,7 +1269,6 @@ paths:
       summary: Take a node out of an embedded cluster for good
       description: It can be repeated. An unknown name gets 404, and a removal that is not safe, or outside an embedded cluster, 409.
       parameters:
-        - {name: name, in: path, required: true, schema: {type: string}}
         - {name: acceptLoss, in: query, description: "Remove a lost node even if the latest turns may be on lost nodes only.", schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/Job", description: "Progress, and then `Nodes` or an error."}
@@ -1631,12 +1662,16 @@ components:
 
     Session:
       type: object
-      required: [key, sessionId, createdAt, updatedAt, state, messages, turns, compactions, billedTokens, leases, frames, subagents, engine, ownEngine]
+      required: [key, sessionId, createdAt, updatedAt, activeAt, state, messages, turns, sideCalls, compactions, billedTokens, leases, frames, subagents, engine, ownEngine]
       properties:
         key: {type: string}
         sessionId: {type: string}
         createdAt: {$ref: "#/components/schemas/Time"}
         updatedAt: {$ref: "#/components/schemas/Time"}
+        activeAt: {$ref: "#/components/schemas/Time", description: "When the conversation last moved. Heartbeats, compactions and side calls do not count."}
+        title: {type: string, description: "The one that the client had a model write, or else the user's first words."}
+        client: {type: string, description: The program that sent the latest turn.}
+        sideCalls: {type: integer}
         state: {type: string, enum: [idle, running, waiting, damaged, needsUpgrade], description: "`waiting` is for tool results."}
         damage: {type: string}
         messages: {type: integer}
@@ -1818,6 +1853,9 @@ components:
         why: {type: string, description: The fate in words.}
         from: {type: array, description: What a made message came from., items: {$ref: "#/components/schemas/Stretch"}}
         in: {type: integer, description: The index in `sent` of the message that was made from it.}
+        holds: {type: boolean, description: A sent message has the text.}
+        message: {type: object, description: "A sent message in the engine's shape, before any API merged or split it."}
+        withheld: {type: array, description: The indexes of its blocks of reasoning that the request lacks., items: {type: integer}}
         sent: {type: boolean, description: "In a match, whether the text got into the prompt from this entry."}
         last: {type: string}
         position: {type: integer}

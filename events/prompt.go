@@ -168,6 +168,8 @@ type Replied struct {
 	Marks  Marks  `json:"marks,omitzero"`
 	Key    string `json:"key,omitempty"`
 	Digest string `json:"digest,omitempty"`
+	// Title is set for a side call that gave the conversation one.
+	Title string `json:"title,omitempty"`
 }
 
 // Usage is what a provider reported for one call. Zero means unknown.

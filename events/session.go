@@ -27,6 +27,8 @@ type Branched struct {
 	Reason BranchReason `json:"reason"`
 	// SideCall, if set, is an entry that is left because its request has proved to be no turn.
 	SideCall string `json:"sideCall,omitempty"`
+	// Title is as in [Replied], for that request.
+	Title string `json:"title,omitempty"`
 }
 
 // BranchReason says why a session branched.

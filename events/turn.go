@@ -21,6 +21,8 @@ type Admitted struct {
 	Sent string `json:"sent,omitempty"`
 	// Marks is set in a session that is found by its history.
 	Marks Marks `json:"marks,omitzero"`
+	// Client names the program that sent the request, unless the latest to be named is the same.
+	Client string `json:"client,omitempty"`
 }
 
 // StepFailed ends a step that got no reply. A turn that has never had one ends

@@ -18,7 +18,7 @@ import (
 // schema changes whenever the buckets' contents do, or what can be read from the log. A
 // file with another schema is rebuilt. So it needs no migration, and a session that was too
 // new for the release before is served after the upgrade.
-var schema = "6 " + events.Dialect()
+var schema = "7 " + events.Dialect()
 
 var (
 	metaBucket      = []byte("meta")      // the keys below

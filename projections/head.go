@@ -67,6 +67,8 @@ type Head struct {
 	// Billed adds up the usage reported for all model calls.
 	Billed events.Usage `json:"billed,omitzero"`
 
+	Listing Listing `json:"listing,omitzero"`
+
 	// Tips is as in [events.Marks].
 	Tips []string `json:"tips,omitempty"`
 
@@ -219,6 +221,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 	if h.applyWork(e) {
 		return // bookkeeping is not activity
 	}
+	h.Listing.apply(e, h)
 	switch d := e.Data.(type) {
 	case *events.Created:
 		h.ID, h.Key, h.Tenant, h.Created = e.ID, d.Key, d.Tenant, e.Time()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -18,7 +19,7 @@ func sessionsCommand() *cobra.Command {
 	cmd := group("sessions", "Look at and manage sessions")
 	c := newClient(cmd)
 	cmd.AddCommand(
-		&cobra.Command{Use: "list", Short: "List the sessions, oldest first", Args: takes(0), RunE: c.listSessions},
+		&cobra.Command{Use: "list", Short: "List the sessions, oldest first, with children under their parents", Args: takes(0), RunE: c.listSessions},
 		c.showCommand(),
 		c.searchCommand(),
 		c.compactCommand(),
@@ -38,11 +39,39 @@ func (c *client) listSessions(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]any{{"KEY", "STATE", "MESSAGES", "TURNS", "COMPACTIONS", "UPDATED", "ENGINE"}}
-	for _, s := range sessions.Data {
-		rows = append(rows, []any{s.Key, s.State, s.Messages, s.Turns, s.Compactions, s.UpdatedAt.Local().Format(time.DateTime), engineOf(s)})
+	rows := [][]any{{"KEY", "STATE", "MESSAGES", "TURNS", "COMPACTIONS", "ACTIVE", "ENGINE", "SIDE CALLS", "CLIENT", "TITLE"}}
+	for _, s := range underParents(sessions.Data) {
+		title := s.Title
+		if s.ParentKey != "" {
+			title = "↳ " + title
+		}
+		active := s.ActiveAt.Local().Format(time.DateTime)
+		rows = append(rows, []any{s.Key, s.State, s.Messages, s.Turns, s.Compactions, active, engineOf(s), s.SideCalls, cmp.Or(s.Client, "-"), title})
 	}
 	return c.print(cmd, sessions, rows...)
+}
+
+// underParents puts each session's descendants right after it. It takes them oldest first, so a key
+// that comes later than a child is a new session's, and no parent.
+func underParents(sessions []gateway.Session) (ordered []gateway.Session) {
+	const root = ""
+	children, earlier := map[string][]gateway.Session{}, map[string]bool{}
+	for _, s := range sessions {
+		parent := root
+		if earlier[s.ParentKey] {
+			parent = s.ParentKey
+		}
+		children[parent], earlier[s.Key] = append(children[parent], s), true
+	}
+	var add func(parent string)
+	add = func(parent string) {
+		for _, s := range children[parent] {
+			ordered = append(ordered, s)
+			add(s.Key)
+		}
+	}
+	add(root)
+	return ordered
 }
 
 // change returns a verb that makes one request with no body. Its second argument,

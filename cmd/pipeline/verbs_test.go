@@ -28,7 +28,7 @@ func TestVerbs(t *testing.T) {
 	assert.Equal(t, "two words", p.Session("default").Texts()[0])
 	assert.False(t, p.Session("default").Events("step.admitted")[0].Get("data.arrival").Exists(), "chat says that its messages are new")
 
-	assert.Regexp(t, `^KEY .*\n\.\./a b\\x1b\[31m +idle +6 +3 +0 .*\ndefault .*\n$`, ok("", "sessions", "list"))
+	assert.Regexp(t, `^KEY .*\n\.\./a b\\x1b\[31m +idle +6 +3 +0 .*\ndefault .* two words\n$`, ok("", "sessions", "list"))
 	assert.Equal(t, key, gjson.Get(ok("", "sessions", "list", "--json"), "data.0.key").Str)
 
 	entry := gjson.Get(ok("", "sessions", "show", key, "--json"), "transcript.1.id").Str

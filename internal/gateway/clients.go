@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,9 @@ import (
 
 // autoBase is the base URL under which the gateway finds a request's session by itself.
 const autoBase = "/auto/v1"
+
+// anyClient is the name of the rows whose headers are no one client's.
+const anyClient = "session"
 
 // Client names the headers in which one kind of client sends its own ids.
 type Client struct {
@@ -30,8 +34,8 @@ var KnownClients = []Client{
 	{Name: "codex", Session: "Thread-Id", Parent: "X-Codex-Parent-Thread-Id"},
 	{Name: "opencode", Session: "X-Opencode-Session-Id", Parent: "X-Opencode-Parent-Session-Id"},
 	{Name: "open-webui", Session: "X-OpenWebUI-Chat-Id"},
-	{Name: "session", Session: "X-Session-Id", Parent: "X-Parent-Session-Id"},
-	{Name: "session", Session: "X-Session-Affinity"},
+	{Name: anyClient, Session: "X-Session-Id", Parent: "X-Parent-Session-Id"},
+	{Name: anyClient, Session: "X-Session-Affinity"},
 }
 
 // SetClients replaces the operator's rows.
@@ -62,6 +66,17 @@ func (g *Gateway) idsOf(r *http.Request) (ids clientIDs, _ error) {
 	return ids, nil
 }
 
+// product matches the name with which a User-Agent begins.
+var product = regexp.MustCompile(`^[\w.@-]{1,40}`)
+
+// program names the client by its row, unless that is one that many clients use.
+func (ids clientIDs) program(r *http.Request) string {
+	if ids.session != "" && ids.Name != anyClient {
+		return ids.Name
+	}
+	return product.FindString(r.UserAgent())
+}
+
 // addressee returns a chat request as far as its URL and headers say whom it is for. One that is in a
 // session and has no key is to be found by its history.
 func (g *Gateway) addressee(r *http.Request) (req turn.Request, inSession bool, err error) {
@@ -74,7 +89,7 @@ func (g *Gateway) addressee(r *http.Request) (req turn.Request, inSession bool, 
 	if err != nil {
 		return req, false, err
 	}
-	req.Name = turn.Name{Tenant: callerOf(r).tenant, Key: name.Key}
+	req.Name, req.Client = turn.Name{Tenant: callerOf(r).tenant, Key: name.Key}, ids.program(r)
 	if auto {
 		req.History = turn.HistoryFull
 	}

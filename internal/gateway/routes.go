@@ -84,6 +84,7 @@ func (g *Gateway) routes() map[audience]map[string]methods {
 			"/api/v1/admin/doctor":  {"GET": g.doctor},
 			"/api/v1/admin/shadow":  {"GET": g.showAllShadow},
 			"/api/v1/admin/usage":   {"GET": g.showAllUsage},
+			"/api/v1/admin/tenants": {"GET": g.listTenants},
 			"/api/v1/admin/nodes":   {"GET": g.listNodes},
 			removeNodeRoute:         {"POST": g.job(g.removeNode)},
 			runRoute:                {"PUT": g.holdRun, "DELETE": g.closeRun},

@@ -19,6 +19,11 @@ type Session struct {
 	SessionID string    `json:"sessionId"`
 	CreatedAt time.Time `json:"createdAt"`
 	UpdatedAt time.Time `json:"updatedAt"`
+	// Title, Client, ActiveAt and SideCalls are as in [projections.Listing].
+	Title     string    `json:"title,omitempty"`
+	Client    string    `json:"client,omitempty"`
+	ActiveAt  time.Time `json:"activeAt"`
+	SideCalls int       `json:"sideCalls"`
 	// State is idle, running, waiting (for tool results), damaged or needsUpgrade.
 	State       string              `json:"state"`
 	Damage      string              `json:"damage,omitempty"`
@@ -56,7 +61,8 @@ type Context struct {
 func (g *Gateway) describeSession(h *projections.Head) Session {
 	s := Session{
 		Key: h.Key, SessionID: h.ID, CreatedAt: h.Created, UpdatedAt: h.Updated, State: "idle", Damage: h.Damage,
-		Messages: h.Length, Turns: h.Turns, Compactions: h.Compactions, Billed: h.Billed, Frames: h.Version,
+		Title: h.Listing.Title(), Client: h.Listing.Client, ActiveAt: h.Listing.Active, SideCalls: h.Listing.SideCalls,
+		Messages: h.Length, Turns: h.Turns - h.Listing.Mistaken, Compactions: h.Compactions, Billed: h.Billed, Frames: h.Version,
 		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...), Subagents: describeChildren(h.Children...),
 	}
 	s.Engine, s.OwnEngine = g.Engines.EngineOf(h.Engine)

@@ -24,6 +24,7 @@ func (g *Gateway) showSources(w http.ResponseWriter, r *http.Request, name turn.
 		return err
 	}
 	explainer := explain.New(r.Context(), target, query)
+	explainer.WithMessages = r.URL.Query().Get("messages") == "true"
 	if _, err := g.Pipeline.Rewind(r.Context(), name, explainer.Observe); err != nil {
 		return err
 	}

@@ -10,13 +10,11 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/projections"
 )
 
-const (
-	maxPreviewBytes = 120
-	// timelineBytes of the log make a page. It is small, since frames past the limit are decoded in vain.
-	timelineBytes = 1 << 20
-)
+// timelineBytes of the log make a page. It is small, since frames past the limit are decoded in vain.
+const timelineBytes = 1 << 20
 
 // mark is an event without its bulk.
 type mark struct {
@@ -31,7 +29,7 @@ type glimpse struct {
 	Last   string `json:"last"`
 	// Rounds is how many of them are of hidden rounds, which leave the turn if their step fails.
 	Rounds int `json:"rounds,omitempty"`
-	// Asked is the start of the first entry if that is a user's, and Said of the last if it is not.
+	// Asked is the user's first words, and Said the start of the last entry if that is not a user's.
 	Asked string `json:"asked,omitempty"`
 	Said  string `json:"said,omitempty"`
 }
@@ -115,16 +113,13 @@ func glimpseOf(entries ...engine.Entry) *glimpse {
 	if len(entries) == 0 {
 		return nil
 	}
-	first, last := entries[0], entries[len(entries)-1]
-	g := &glimpse{Count: len(entries), Tokens: engine.TotalTokens(entries), Last: last.ID}
+	last := entries[len(entries)-1]
+	g := &glimpse{Count: len(entries), Tokens: engine.TotalTokens(entries), Last: last.ID, Asked: projections.FirstWords(entries)}
 	if i := slices.IndexFunc(entries, func(e engine.Entry) bool { return e.IsHidden() && e.Role == engine.RoleAssistant }); i >= 0 {
 		g.Rounds = len(entries) - i
 	}
-	if first.Role == engine.RoleUser {
-		g.Asked = preview(readable(first.Message))
-	}
 	if last.Role != engine.RoleUser {
-		g.Said = preview(readable(last.Message))
+		g.Said = projections.Headline(readable(last.Message))
 	}
 	return g
 }
@@ -136,14 +131,4 @@ func readable(m engine.Message) string {
 		parts = append(parts, call.Name+" "+string(call.Arguments))
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n")
-}
-
-// preview returns the start of text, on one line.
-func preview(text string) string {
-	end := min(len(text), maxPreviewBytes)
-	line := strings.Join(strings.Fields(strings.ToValidUTF8(text[:end], "")), " ")
-	if end < len(text) {
-		line += "…"
-	}
-	return line
 }

@@ -68,6 +68,9 @@ func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admissi
 		Holder: st.env.Holder, Key: st.req.Key, Digest: h.digest, Heartbeat: st.req.Heartbeat,
 		Arrival: p.arrival, Sent: h.sent, Marks: st.req.admissionMarks(),
 	}
+	if st.req.Client != s.Listing.Client {
+		a.admitted.Client = st.req.Client
+	}
 	switch {
 	case len(p.branch) != len(seen) || len(seen) > 0 && p.branch[len(seen)-1] != seen[len(seen)-1]:
 		a.moveTo(p.branch, p.asked)
@@ -120,7 +123,7 @@ func (a *admitter) commit(entries []engine.Entry, reason events.CommitReason) {
 func (a *admitter) moveTo(branch []*projections.Node, sideCall *projections.Node) {
 	a.branch = branchTo(branch)
 	if sideCall != nil {
-		a.branch.SideCall = sideCall.ID
+		a.branch.SideCall, a.branch.Title = sideCall.ID, titleOfTurn(a.s, sideCall)
 	}
 	a.changes = Abandon(a.s, a.env, a.engine.Selected)
 	a.change(a.branch)

@@ -78,7 +78,7 @@ func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event
 	if a.side != nil { // a client may ask for it again
 		d.Entry.Message = a.side.extras.joinPrefill(a.req.API, reply.Message, d)
 		d.Key, d.Digest = a.side.req.Key, a.side.req.history.digest
-		d.Marks.Names = a.side.req.nameMarks(reply)
+		d.Marks.Names, d.Title = a.side.req.nameMarks(reply), a.side.title(d.Entry.Message)
 		w.response(d, a.req.API, reply)
 	}
 	w.add(d)

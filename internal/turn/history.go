@@ -40,6 +40,8 @@ type Request struct {
 	Identified bool
 	// Parent is the key of the session whose sub-agent sends the request, if that is known.
 	Parent string
+	// Client names the program that sends it, if that is known.
+	Client string
 	// Found is set if the history led to Name.
 	Found *Found
 	// WasUnsendable, if set, recalls what [Step.Unsendable] has returned for earlier requests.

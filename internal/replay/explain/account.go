@@ -25,6 +25,12 @@ type Stretch struct {
 	// prompt's message that was made from this one.
 	From []Stretch `json:"from,omitempty"`
 	In   *int      `json:"in,omitempty"`
+	// Holds says that a sent message has the text that was looked for.
+	Holds bool `json:"holds,omitempty"`
+	// Message is a sent one, if those were asked for. It is as the host had it, before any API merged or split it.
+	// Withheld lists the indexes of its blocks of reasoning that the request lacks.
+	Message  *engine.Message `json:"message,omitempty"`
+	Withheld []int           `json:"withheld,omitempty"`
 }
 
 // account judges entries against the messages of a prompt, by the session as it was then.
@@ -157,6 +163,9 @@ func (a *account) fateOf(n *projections.Node) Fate {
 	return a.leftOut(n.Role)
 }
 
+// summaryIsClients is true if the one in force only records what a client has put in its own history.
+func (a *account) summaryIsClients() bool { return a.summary != nil && a.then.Covered() == 0 }
+
 // leftOut says who left out a message that the context had.
 func (a *account) leftOut(role engine.Role) Fate {
 	// Legacy itself leaves nothing out.
@@ -183,6 +192,8 @@ func (a *account) describeUse(n *projections.Node, u use) Stretch {
 func (a *account) describeAs(n *projections.Node, fate Fate, reason string) Stretch {
 	if fate == lostFailed {
 		reason = a.failures[n.ID]
+	} else if fate == lostDropped && n.Dropped && n.Position < a.covers && a.summaryIsClients() {
+		reason = "it has its own summary instead"
 	}
 	described := Stretch{Fate: fate, Why: fate.why(reason), Last: n.ID, Count: 1, Tokens: n.Form(a.plan.AsSent).Tokens}
 	if !n.Added && n.Role != engine.RoleCompactionSummary {

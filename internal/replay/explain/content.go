@@ -13,6 +13,7 @@ import (
 // notContent names the members that label a block, or that are opaque to a reader.
 var notContent = []string{
 	"type", "role", "status", "phase", "format", "detail", "media_type", "mimeType", "cache_control",
+	"internal_chat_message_metadata_passthrough", // Codex's labels for a message
 	"id", "call_id", "tool_call_id", "tool_use_id", "file_id",
 	"signature", "thinkingSignature", "thought_signature", "encrypted_content", "encrypted_index", "encrypted_stdout",
 }

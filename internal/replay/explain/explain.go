@@ -47,6 +47,11 @@ type Explanation struct {
 	Summary string         `json:"summary,omitempty"`
 	Covers  map[string]int `json:"covers"`
 
+	// Addition is the engine's text for a host's system prompt. It comes with the messages.
+	Addition string `json:"addition,omitempty"`
+
+	// Answer is [Explanation.Verdict], if a text was looked for.
+	Answer string `json:"verdict,omitempty"`
 	// Seen says that the prompt has the text, in Found parts, of which Places holds the first.
 	Seen   bool    `json:"seen"`
 	Found  int     `json:"found"`
@@ -67,6 +72,9 @@ type Moment struct {
 
 // Explainer is shown each event of a log until it has what it needs.
 type Explainer struct {
+	// WithMessages asks for each [Stretch.Message].
+	WithMessages bool
+
 	ctx    context.Context //nolint:containedctx // it lasts for one fold, whose callback has none
 	target Target
 	search searcher
@@ -119,6 +127,9 @@ func (x *Explainer) Observe(s *projections.Session, e events.Event) (done bool) 
 func (x *Explainer) Result() (*Explanation, error) {
 	if x.result == nil && x.err == nil {
 		return nil, turn.Refuse(turn.CodeNotFound, "id", "the session has changed, and no longer has that prompt")
+	}
+	if x.err == nil && x.search.Query != (Query{}) {
+		x.result.Answer = x.result.Verdict()
 	}
 	return x.result, x.err
 }
@@ -186,7 +197,10 @@ func (x *Explainer) explain(s *projections.Session, basis Basis, c call) {
 			}
 		}
 	}
-	if x.result = result; x.search.Query == (Query{}) {
+	if x.result = result; x.WithMessages {
+		x.err = c.attachMessages(s, result)
+	}
+	if x.err != nil || x.search.Query == (Query{}) {
 		return
 	}
 
@@ -195,6 +209,9 @@ func (x *Explainer) explain(s *projections.Session, basis Basis, c call) {
 	result.Places = append(result.Places, places[:min(len(places), maxListed)]...)
 	if x.err = err; a == nil || err != nil {
 		return
+	}
+	for i, e := range c.messages {
+		result.Sent[i].Holds = result.Seen && x.search.in(e) != ""
 	}
 	matches := a.matches(&x.search, result.Seen)
 	result.Matched = len(matches)
@@ -213,14 +230,19 @@ type call struct {
 
 func (c call) isOfTurn() bool { return c.plan.Purpose == "" || c.plan.Purpose == events.PurposeHost }
 
-// search looks through the request as it was sent, with all that a provider's thread held for it.
 func (c call) search(s *projections.Session, q Query) ([]Place, error) {
 	if c.plan.Purpose == events.PurposeHost {
 		return c.searchGiven(s, q), nil
 	}
+	body, err := c.request(s)
+	return q.placesIn(body), err
+}
+
+// request returns the body as it was sent, with all that a provider's thread held for it.
+func (c call) request(s *projections.Session) (engine.JSON, error) {
 	renderer, err := wire.RendererNamed(c.plan.Renderer)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	messages := c.messages
 	if messages == nil {
@@ -228,12 +250,12 @@ func (c call) search(s *projections.Session, q Query) ([]Place, error) {
 	}
 	prompt, err := turn.PromptWith(s, c.plan, messages)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	prompt.Thread.Previous, prompt.Thread.Held = "", 0
 	body, _ := renderer.Render(prompt)
 	body, _ = wire.Refusals(c.plan.Adapted).Adapt(body)
-	return q.placesIn(engine.JSON(body)), nil
+	return engine.JSON(body), nil
 }
 
 // searchGiven is for messages that were handed over as they are.

@@ -9,13 +9,17 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// Latest names a session's latest turn.
-const Latest = "latest"
+const (
+	// Latest names a session's latest turn.
+	Latest = "latest"
+	// Start names what it began with, which for a fork is its parent's history.
+	Start = "start"
+)
 
 // Target is a moment to explain: a prompt, or else the commit of a turn that had none.
 type Target struct{ Prompt, Turn string }
 
-// Locate takes a prompt's id, or a turn's id or number for that turn's last prompt, or [Latest].
+// Locate takes a prompt's id, or a turn's id or number for that turn's last prompt, or [Latest] or [Start].
 func Locate(s *projections.Session, name string) (Target, error) {
 	number := slices.Index(s.TurnIDs, name) + 1
 	if parsed, err := strconv.Atoi(name); err == nil {
@@ -30,7 +34,7 @@ func Locate(s *projections.Session, name string) (Target, error) {
 		}
 	}
 	switch {
-	case name == Latest && number == 0 && len(s.Path) > 0: // a fork that has only what it began with
+	case name == Start, name == Latest && number == 0 && len(s.Path) > 0: // a fork that has only what it began with
 		return Target{}, nil
 	case name == Latest && number == 0:
 		return Target{}, turn.Refuse(turn.CodeNotFound, "id", "the session has no turn yet")

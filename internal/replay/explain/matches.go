@@ -36,6 +36,9 @@ func (s *searcher) in(e *engine.Entry) string {
 // matches searches all that the session has held: the current branch first. Seen says that the body has the text.
 func (a *account) matches(s *searcher, seen bool) (matches []Match) {
 	others := slices.DeleteFunc(slices.Collect(a.then.Nodes()), a.onBranch)
+	if a.summaryIsClients() { // no prompt would have it: the client's own messages have the same text
+		others = slices.DeleteFunc(others, func(n *projections.Node) bool { return n == a.summary })
+	}
 	slices.SortFunc(others, func(x, y *projections.Node) int { return cmp.Compare(x.ID, y.ID) })
 	for _, n := range slices.Concat(a.branch, others) {
 		if m, found := a.match(s, n, seen); found {

@@ -168,3 +168,19 @@ func TestWhatAHostWasGivenIsLoggedAndSearched(t *testing.T) {
 	assert.Equal(t, prompts, replayed(t, fetch(g, s.Path("/export")).Body))
 	assert.True(t, slices.ContainsFunc(prompts, func(body string) bool { return strings.Contains(body, "oldest") }))
 }
+
+func TestRealDataFindKnowsWhatCodexAddsToItsHistory(t *testing.T) {
+	t.Parallel()
+	g, keys := playRecording(t, readRecording(t, "codex-0.177.3"), "--upstream-api", "responses")
+	found := findAt(g.Session(keys[0]), "latest", "one READ")
+	assert.Equal(t, `["dropped","added"]`, found.Get("matches.#.fate").Raw)
+	assert.Contains(t, found.Get("matches.0.why").Str, "its own summary")
+}
+
+func TestFindTakesNoLabelOfCodexsForContent(t *testing.T) {
+	t.Parallel()
+	s := tn.Start(t, tn.Options{}).Session("s")
+	item := tn.Object{"role": "user", "content": "hello", "internal_chat_message_metadata_passthrough": tn.Object{"turn_id": "turn-7"}}
+	s.Do(http.MethodPost, "/s/s/v1/responses", tn.Object{"model": "test", "input": []tn.Object{item}}).OK()
+	assert.Equal(t, `[false,[]]`, finding(s, "turn-7"))
+}

@@ -220,6 +220,7 @@ func TestEveryOperationAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	api.ok("GET /api/v1/shadow?key=demo", nil)
 	api.ok("GET /api/v1/admin/shadow", nil)
 	api.ok("GET /api/v1/admin/nodes", nil)
+	api.ok("GET /api/v1/admin/tenants", nil)
 	backup := api.ok("GET /api/v1/admin/backup", nil).Body
 	api.Client = &tn.StartAlone(t, tn.Options{}).Client
 	api.send(http.StatusConflict, "POST /api/v1/admin/nodes/n1/remove?acceptLoss=true", nil)

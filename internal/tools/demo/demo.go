@@ -100,7 +100,7 @@ func (p player) send(ctx context.Context, s sample, key string, message object) 
 	}
 	req.Header = http.Header{
 		"Authorization": {"Bearer " + p.token}, "Content-Type": {"application/json"},
-		"X-Session-Key": {s.Key}, "Idempotency-Key": {key},
+		"X-Session-Key": {s.Key}, "Idempotency-Key": {key}, "User-Agent": {"demo"},
 	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
