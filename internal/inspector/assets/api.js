@@ -1,4 +1,4 @@
-import { route } from "./route.js";
+import { route, unnamedTenant } from "./route.js";
 const tokenKey = "turnpipe.token";
 export const token = {
     get: () => sessionStorage.getItem(tokenKey) ?? "",
@@ -13,14 +13,15 @@ export class Refusal extends Error {
 }
 export const refusedWith = (status, error) => error instanceof Refusal && error.status === status;
 const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
-export async function request(path, signal = null) {
+export const quickMs = 10_000;
+export async function request(path, { signal, patienceMs, tenant = route().tenant } = {}) {
     const headers = new Headers();
-    const { tenant } = route();
     if (token.get())
         headers.set("Authorization", `Bearer ${asHeader(token.get())}`);
     if (tenant)
-        headers.set("X-Tenant", asHeader(tenant));
-    const response = await fetch(`api/v1/${path}`, { headers, signal, cache: "no-store" }).catch(() => {
+        headers.set("X-Tenant", tenant === unnamedTenant ? "" : asHeader(tenant));
+    const limits = [signal, patienceMs === undefined ? undefined : AbortSignal.timeout(patienceMs)].filter((limit) => limit !== undefined);
+    const response = await fetch(`api/v1/${path}`, { headers, signal: AbortSignal.any(limits), cache: "no-store" }).catch(() => {
         throw new Error("The gateway does not answer.");
     });
     if (response.ok)
@@ -30,8 +31,8 @@ export async function request(path, signal = null) {
     const body = await response.json().catch(() => undefined);
     throw new Refusal(response.status, body?.error?.message ?? `The gateway answered ${response.status}.`);
 }
-export async function get(path, signal) {
-    return (await request(path, signal)).json();
+export async function get(path, options) {
+    return (await request(path, options)).json();
 }
 export const sessionPath = (key) => `sessions/${encodeURIComponent(key)}`;
 export const query = (params) => `?${new URLSearchParams(params)}`;
@@ -40,15 +41,15 @@ export async function pause(ms) {
     while (document.hidden)
         await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 }
-export async function poll(signal, work) {
+export async function poll(signal, work, times = 10) {
     while (!signal.aborted) {
         const start = performance.now();
         await work();
-        await pause(Math.min(30_000, 2000 + 10 * (performance.now() - start)));
+        await pause(Math.min(30_000, 2000 + times * (performance.now() - start)));
     }
 }
 export async function* stirrings(path, frame, signal) {
-    const reader = (await request(`${path}/events?follow=true&cursor=${frame}`, signal)).body?.getReader();
+    const reader = (await request(`${path}/events?follow=true&cursor=${frame}`, { signal })).body?.getReader();
     const end = () => void reader?.cancel().catch(() => { });
     document.addEventListener("visibilitychange", end);
     try {

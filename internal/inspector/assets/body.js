@@ -13,16 +13,25 @@ function pieces(content) {
     if (typeof content.text === "string")
         return pieces(content.text);
     if (typeof content.thinking === "string")
-        return [{ label: "thinking", text: content.thinking }];
+        return [{ label: "thinking", text: content.thinking || "(opaque)" }];
     if (["function", "function_call", "toolCall", "tool_use"].includes(type)) {
-        return [{ label: `calls ${inline(call.name)}`, text: inline(call.arguments ?? call.input) }];
+        return [{ label: `calls ${inline(call.name)}`, text: argumentsOf(call.arguments ?? call.input) }];
     }
     if (["tool_result", "function_call_output"].includes(type)) {
         return pieces(content.content ?? content.output).map((piece) => ({ ...piece, label: piece.label || "result" }));
     }
-    if (type.includes("image"))
-        return [{ label: "image", text: `${inline(content).length.toLocaleString("en")} bytes, not shown` }];
-    return [{ label: type, text: textOf(content) }];
+    const data = inline({ ...content, cache_control: undefined });
+    if (/image|audio|file|document|redacted/.test(type) || data.includes('"encrypted_content"'))
+        return [{ label: type, text: `${data.length.toLocaleString("en")} bytes, not shown`, data }];
+    return [{ label: type, text: textOf(JSON.parse(data)) }];
+}
+function argumentsOf(written) {
+    const value = typeof written === "string" ? parse(written) : written;
+    if (!isObject(value))
+        return inline(written);
+    return Object.entries(value)
+        .map(([name, member]) => `${name}: ${inline(member)}`)
+        .join("\n");
 }
 const roles = new Map([
     ["toolResult", "tool"],
@@ -32,15 +41,21 @@ const roles = new Map([
 ]);
 export const roleName = (role) => roles.get(role) ?? role;
 export function readMessage(value) {
-    const key = inline(value);
     if (!isObject(value))
-        return { role: "user", pieces: pieces(value), key };
+        return { role: "user", pieces: pieces(value) };
     const role = roleName(inline(value.role ?? value.type));
     if (value.role === undefined)
-        return { role, pieces: pieces(value), key };
+        return { role, pieces: pieces(value) };
+    if (Array.isArray(value.tools))
+        return { role: "tools", pieces: value.tools.map(tool) };
     const thinking = value.reasoning_content ?? value.reasoning;
     const known = pieces([thinking ? { thinking: textOf(thinking) } : null, value.summary, value.content, value.tool_calls]);
-    return { role, pieces: known.length > 0 ? known : [{ label: "no text", text: key }], key };
+    return { role, pieces: known.length > 0 ? known : [{ label: "no text", text: inline({ ...value, timestamp: undefined }) }] };
+}
+function tool(value) {
+    const outer = isObject(value) ? value : {};
+    const { name, description, cache_control: _, ...rest } = isObject(outer.function) ? outer.function : outer;
+    return { label: inline(name ?? outer.type), text: [description, rest].map(inline).filter(Boolean).join("\n") };
 }
 function parse(raw) {
     try {
@@ -50,23 +65,27 @@ function parse(raw) {
         return undefined;
     }
 }
-const section = (role, content) => ({ role, pieces: content, key: JSON.stringify([role, content]) });
+const hasMarker = (value) => Array.isArray(value) ? value.some(hasMarker) : isObject(value) && (isObject(value.cache_control) || hasMarker(value.content));
 export function readBody(raw) {
     const body = parse(raw);
     if (!isObject(body) || (body.messages ?? body.input) === undefined) {
-        return { raw, preamble: [], conversation: [section("text", pieces(raw))] };
+        return { raw, preamble: [], conversation: [{ role: "text", pieces: pieces(raw) }], cacheMarkers: [] };
     }
     const { messages, input, system, instructions, tools, ...settings } = body;
-    const all = [messages ?? input].flat().map(readMessage);
-    const start = all.findIndex((message) => message.role !== "system" && message.role !== "developer");
+    const listed = [messages ?? input].flat();
+    const all = listed.map(readMessage);
+    const start = all.findIndex((message) => !["system", "developer", "tools"].includes(message.role));
     const sections = [
-        section("settings", pieces(Object.entries(settings)
-            .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
-            .join("\n"))),
-        section("tools", tools === undefined ? [] : pieces(textOf(tools))),
-        section("system", pieces([system, instructions])),
+        { role: "settings", pieces: Object.entries(settings).map(([label, value]) => ({ label, text: JSON.stringify(value) })) },
+        { role: "tools", pieces: Array.isArray(tools) ? tools.map(tool) : [] },
+        { role: "system", pieces: pieces([system, instructions]) },
+    ];
+    const cacheMarkers = [
+        ...(hasMarker(tools) ? ["the tools"] : []),
+        ...(hasMarker(system) ? ["the system prompt"] : []),
+        ...listed.flatMap((message, i) => (hasMarker(message) ? [`the request's message ${i + 1}`] : [])),
     ];
     const leading = all.splice(0, start < 0 ? all.length : start);
-    return { raw, preamble: [...sections.filter((s) => s.pieces.length > 0), ...leading], conversation: all };
+    return { raw, preamble: [...sections.filter((s) => s.pieces.length > 0), ...leading], conversation: all, cacheMarkers };
 }
 export const plainText = (message) => message.pieces.map((p) => (p.label ? `${p.label}: ${p.text}` : p.text)).join("\n");

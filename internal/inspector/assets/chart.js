@@ -1,27 +1,39 @@
 import { fill, h, svg } from "./dom.js";
 import { number, parts, short, total } from "./format.js";
-import { go, link, toRow } from "./route.js";
-const height = 128;
+import { go, toCompaction, toRow } from "./route.js";
+const height = 112;
 const margin = { top: 20, right: 16, bottom: 6, left: 52 };
 const narrowestBar = 5;
-const widestBar = 56;
+const widestBar = 48;
 export class Chart {
     plot = h("div", "plot");
-    element = h("figure", "chart", legend(), this.plot);
+    legend = h("figcaption");
+    element = h("figure", "chart", this.legend, this.plot);
     draw = () => { };
     constructor() {
         new ResizeObserver(() => this.draw()).observe(this.plot);
     }
     show(story, row, call) {
         this.element.hidden = story.points.length === 0;
+        fill(this.legend, ...legend(story));
         this.draw = () => void fill(this.plot, picture(story, this.plot.clientWidth, row, call));
         this.draw();
     }
 }
-function legend() {
+function scaleOf({ points }) {
+    const largest = points.reduce((most, point) => Math.max(most, total(point.tokens)), 1);
+    const budget = points.reduce((most, point) => Math.max(most, point.call?.plan.budget ?? 0), 0);
+    return { largest, budget, inScale: budget <= largest * 4 };
+}
+function legend(story) {
     const key = (className, label) => h("span", "key", h("i", className), label);
-    const keys = [...parts.map(([part, label]) => key(`part-${part}`, label)), key("budget", "Budget"), key("cut", "Compaction")];
-    return h("figcaption", "", h("h2", "", "Context size"), ...keys);
+    const { budget, inScale } = scaleOf(story);
+    return [
+        h("h2", "", "Context size"),
+        ...parts.map(([part, label]) => story.points.some((point) => point.tokens[part]) && key(`part-${part}`, label)),
+        story.compactions.length > 0 && key("cut", "Compaction"),
+        budget > 0 && (inScale ? key("budget", "Budget") : h("span", "key", `↑ Budget ${short(budget)}`)),
+    ];
 }
 function group(points, most) {
     const size = Math.ceil(points.length / Math.max(1, most));
@@ -35,9 +47,7 @@ function picture(story, width, row, call) {
     const bars = group(story.points, Math.floor((right - margin.left) / narrowestBar));
     const pitch = Math.min(widestBar, (right - margin.left) / Math.max(1, bars.length));
     const budgets = bars.map((bar) => bar.peak.call?.plan.budget ?? 0);
-    const largest = Math.max(1, ...bars.map((bar) => total(bar.peak.tokens)));
-    const budget = Math.max(0, ...budgets);
-    const inScale = budget <= largest * 4;
+    const { largest, budget, inScale } = scaleOf(story);
     const top = inScale ? Math.max(largest, budget) : largest;
     const x = (i) => margin.left + i * pitch;
     const y = (tokens) => height - margin.bottom - (tokens / top) * (height - margin.top - margin.bottom);
@@ -45,7 +55,7 @@ function picture(story, width, row, call) {
         svg("line", { class: "grid", x1: margin.left, x2: right, y1: y(tokens), y2: y(tokens) }),
         svg("text", { x: margin.left - 8, y: y(tokens) + 4, "text-anchor": "end" }, short(Math.round(tokens))),
     ]);
-    const isChosen = (point) => (call && !call.plan.purpose ? point.call === call : point.row === row);
+    const isChosen = (point) => (call && point.call ? point.call === call : point.row === row);
     const line = budgets.map((b, i) => (b && inScale ? `${budgets[i - 1] ? "L" : "M"}${x(i)} ${y(b)}H${x(i + 1)}` : "")).join("");
     const cuts = [...bars.map((bar) => bar.points.findLast((point) => point.compaction)?.compaction), story.unplotted];
     return svg("svg", {
@@ -53,7 +63,7 @@ function picture(story, width, row, call) {
         height,
         role: "img",
         "aria-label": `The largest context had ${number(largest)} tokens. Compactions: ${story.compactions.length}.`,
-    }, ...grid, ...bars.map((bar, i) => column(bar.peak, bar.points.some(isChosen), x(i), pitch, y)), svg("path", { class: "budget", d: line }), !inScale && svg("text", { x: right, y: margin.top - 8, "text-anchor": "end" }, `↑ the budget is ${number(budget)}`), ...cuts.map((cut, i) => cut && marker(cut, x(i), cut === row)));
+    }, ...grid, ...bars.map((bar, i) => column(bar.peak, bar.points.some(isChosen), x(i), pitch, y)), svg("path", { class: "budget", d: line }), ...cuts.map((cut, i) => cut && marker(cut, x(i), cut === row)));
 }
 function column(point, chosen, left, pitch, y) {
     const gap = Math.max(1, Math.round(pitch * 0.22));
@@ -70,6 +80,6 @@ function column(point, chosen, left, pitch, y) {
 }
 function marker(row, x, chosen) {
     const element = svg("g", { class: chosen ? "cut chosen" : "cut" }, svg("title", {}, row.name), svg("line", { x1: x, x2: x, y1: 10, y2: height - margin.bottom }), svg("path", { d: `M${x} 2l6 6-6 6-6-6z` }));
-    element.addEventListener("click", () => go(link({ row: row.id, call: "", tab: "", against: "" })));
+    element.addEventListener("click", () => go(toCompaction(row.id)));
     return element;
 }

@@ -1,60 +1,85 @@
 import { plainText } from "./body.js";
-import { diff } from "./diff.js";
-import { clipped, empty, folded, form, h, tag } from "./dom.js";
+import { diff, sharedEnds } from "./diff.js";
+import { disclosure, empty, folded, form, h, notice, tag } from "./dom.js";
 import { count, number, percent, total } from "./format.js";
-import { card, disclosure } from "./messages.js";
+import { card } from "./messages.js";
 import { go, link } from "./route.js";
-export async function diffView(reader, call, against, find) {
+import { clipped } from "./text.js";
+const context = 100;
+export async function diffView(reader, call, { against, find }) {
     const { calls } = reader.story;
-    const base = calls.find((c) => c.id === against) ?? calls.findLast((c) => c.ordinal < call.ordinal && c.plan.purpose === call.plan.purpose);
-    if (!base)
-        return [
-            chooser(calls, call, base),
-            empty("Nothing came before", "This is the first call of its kind. Name another to compare it with."),
-        ];
-    const [before, after] = await Promise.all([reader.body(base), reader.body(call)]);
-    const hunks = diff(everything(before), everything(after), (message) => message.key);
-    const changes = hunks.flatMap((hunk) => ("same" in hunk ? [] : [hunk]));
+    const named = calls.find((c) => c.id === against);
+    const isAlike = (c) => c.plan.purpose === call.plan.purpose && (c.row.kind === "side") === (call.row.kind === "side");
+    const base = named ?? calls.findLast((c) => c.ordinal < call.ordinal && isAlike(c));
+    const unknown = against !== "" && !named && notice("warn", "The session has no such call to compare with as the link names.");
+    if (!base) {
+        const none = empty("Nothing came before", "This is the first call of its kind. Name another to compare it with.");
+        return [unknown, chooser(calls, call, base), none];
+    }
+    const [before, after] = await Promise.all([reader.prompt(base.id, base), reader.prompt(call.id, call)]);
+    const changes = diff(everything(before), everything(after), (message) => JSON.stringify(message)).flatMap((hunk) => changesOf(hunk, find));
+    const tally = (kind, tone) => {
+        const n = changes.filter((change) => change.kind === kind).length;
+        return n > 0 && tag(`${number(n)} ${kind}`, tone);
+    };
     const growth = total(call.plan.tokens) - total(base.plan.tokens);
-    const facts = h("p", "keys", tag(`${number(changes.flatMap((hunk) => hunk.added).length)} added`, "good"), tag(`${number(changes.flatMap((hunk) => hunk.removed).length)} removed`, "bad"), h("span", "", `${growth < 0 ? "−" : "+"}${count(Math.abs(growth), "token")}`), h("span", "faint", `The first ${percent(sharedStart(before.raw, after.raw), after.raw.length)} of the body is unchanged.`));
-    const cards = hunks.flatMap((hunk) => hunkCards(hunk, find));
-    return [chooser(calls, call, base), facts, h("div", "messages", ...folded(cards, (make) => make()))];
+    const facts = h("p", "keys changes", changes.every((change) => change.kind === "same") && tag("no change in content"), tally("added", "good"), tally("removed", "bad"), tally("edited", "warn"), h("span", "", `${growth < 0 ? "−" : "+"}${count(Math.abs(growth), "token")}`), ...spelling(before, after).map((text) => h("span", "faint", text)));
+    return [unknown, chooser(calls, call, base), facts, h("div", "messages", ...folded(changes, ({ make }) => make()))];
 }
-const everything = (body) => [...body.preamble, ...body.conversation];
-function sharedStart(a, b) {
-    let length = 0;
-    while (length < a.length && a[length] === b[length])
-        length++;
-    return length;
+const everything = (prompt) => [...prompt.preamble, ...prompt.conversation];
+function spelling({ body: before }, { body: after }) {
+    if (!before || !after)
+        return [];
+    const only = (some, others) => some.filter((marker) => !others.includes(marker)).join(" and ");
+    const [from, to] = [only(before.cacheMarkers, after.cacheMarkers), only(after.cacheMarkers, before.cacheMarkers)];
+    if (from && to)
+        return [`A cache marker moved from ${from} to ${to}.`];
+    if (from || to)
+        return [from ? `A cache marker has left ${from}.` : `A cache marker is new on ${to}.`];
+    return [`The first ${percent(sharedEnds(before.raw, after.raw)[0], after.raw.length)} of the body is unchanged.`];
 }
 function chooser(calls, call, base) {
     const input = h("input", { type: "number", min: 1, value: base?.ordinal, required: "required" });
     input.addEventListener("focus", () => input.setAttribute("max", String(calls.length)));
     return form("keys", () => go(link({ row: call.row.id, call: call.id, against: calls[input.valueAsNumber - 1]?.id ?? "" })), h("label", "", `Changes in call ${call.ordinal} since call `, input), h("button", "", "Compare"), base && h("span", "faint", base.row.name));
 }
-function hunkCards(hunk, find) {
+function changesOf(hunk, find) {
     if ("same" in hunk) {
         const summary = [h("b", "", "same"), h("span", "line faint", count(hunk.same.length, "message"))];
-        return [() => disclosure("preamble", summary, () => folded(hunk.same, (message) => card(message, { find })))];
+        return [{ kind: "same", make: () => disclosure("preamble", summary, () => folded(hunk.same, (message) => card(message, { find }))) }];
     }
     const [removed, added] = [[...hunk.removed], [...hunk.added]];
     const edits = [];
     while (removed[0] && added[0] && removed[0].role === added[0].role) {
-        const edit = edited(removed[0], added[0], find);
-        if (!edit)
+        const make = edited(removed[0], added[0], find);
+        if (!make)
             break;
-        edits.push(edit);
+        edits.push({ kind: "edited", make });
         removed.shift();
         added.shift();
     }
-    const as = (edge) => (message) => () => card(message, { edge, find });
+    const as = (kind) => (message) => ({ kind, make: () => card(message, { edge: kind, find }) });
     return [...edits, ...removed.map(as("removed")), ...added.map(as("added"))];
 }
 function edited(before, after, find) {
-    const hunks = diff(plainText(before).split("\n"), plainText(after).split("\n"), (line) => line);
-    if (hunks.length < 2 || !hunks.some((hunk) => "same" in hunk && hunk.same.join("").trim()))
+    const [was, is] = [plainText(before), plainText(after)];
+    const hunks = diff(was.split("\n"), is.split("\n"), (line) => line);
+    const [start, end] = sharedEnds(was, is);
+    const sharesLine = hunks.some((hunk) => "same" in hunk && hunk.same.join("").trim());
+    if (was === is || !(sharesLine || start + end >= Math.min(was.length, is.length) / 3))
         return undefined;
-    const lines = (element, some) => some.length > 0 && h(element, "", clipped(some.join("\n"), find));
-    const show = (hunk) => h("div", "", ...("same" in hunk ? [lines("div", hunk.same)] : [lines("del", hunk.removed), lines("ins", hunk.added)]));
+    const show = (hunk) => {
+        if ("same" in hunk)
+            return h("div", "text faint", abridged(hunk.same.join("\n")));
+        const [removed, added] = [hunk.removed.join("\n"), hunk.added.join("\n")];
+        const [head, tail] = sharedEnds(removed, added);
+        const side = (element, text) => {
+            const [lead, trail] = [text.slice(0, head), text.slice(text.length - tail)];
+            const changed = h("strong", "", clipped(text.slice(head, text.length - tail), find));
+            return h(element, "text", head > context && "…", lead.slice(-context), changed, trail.slice(0, context), tail > context && "…");
+        };
+        return h("div", "", hunk.removed.length > 0 && side("del", removed), hunk.added.length > 0 && side("ins", added));
+    };
     return () => h("article", "message edited", h("header", "", h("b", "", after.role)), h("div", "content", ...folded(hunks, show)));
 }
+const abridged = (text) => (text.length > 3 * context ? `${text.slice(0, context)} … ${text.slice(-context)}` : text);

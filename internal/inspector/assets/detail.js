@@ -1,75 +1,99 @@
 import { diffView } from "./compare.js";
-import { empty, fill, folded, form, h, later } from "./dom.js";
-import { duration, moment, number } from "./format.js";
+import { empty, fill, form, h, later } from "./dom.js";
+import { heading } from "./heading.js";
 import { entryList } from "./messages.js";
 import { promptView, rawView } from "./prompt.js";
-import { go, link } from "./route.js";
+import { go, link, noDetail, route, slide } from "./route.js";
 import { summaryView } from "./summary.js";
+import { verdictView } from "./verdict.js";
+export const mainCall = (row) => row.calls.findLast((call) => !call.plan.purpose) ?? row.calls.at(-1);
+function momentOf(row, call, isNamed) {
+    return call && (isNamed || call.plan.purpose !== "host") ? call.id : (row.moment ?? call?.id);
+}
 export class Detail {
     reader;
     head = h("header", "head");
     tabs = h("nav", { class: "tabs", "aria-label": "Views" });
-    find = h("input", {
+    find = h("textarea", {
         id: "find",
-        type: "search",
+        rows: 1,
         placeholder: "Did the model see…",
         "aria-label": "Find text",
-        maxlength: 64,
+        spellcheck: "false",
     });
+    search = form({ role: "search" }, () => this.submit(), this.find, h("kbd", "", "/"));
+    answer = h("div", { class: "answer", role: "status" });
     body = h("div", { class: "body", tabindex: 0 });
-    search = form({ role: "search" }, () => go(link({ find: this.find.value.trim() })), this.find, h("kbd", "", "/"));
-    element = h("section", { class: "detail", "aria-label": "Detail" }, this.head, h("div", "toolbar", this.tabs, this.search), this.body);
-    shown = { key: "", find: "" };
+    element = h("section", { class: "detail", "aria-label": "Detail", tabindex: -1 }, this.head, h("div", "toolbar", this.tabs, this.search), this.answer, this.body);
+    shown = { body: "", answer: "", find: "" };
+    subject = { row: "", call: "" };
     constructor(reader) {
         this.reader = reader;
-        this.find.addEventListener("input", () => this.find.value === "" && go(link({ find: "" })));
+        this.find.addEventListener("input", () => this.find.value === "" && slide(link({ find: "" })));
+        this.find.addEventListener("keydown", (event) => {
+            if (event.key !== "Enter" || event.shiftKey || event.isComposing)
+                return;
+            event.preventDefault();
+            this.submit();
+        });
     }
-    show(row, call, route) {
-        const tabs = this.tabsOf(row, call, route);
-        const tab = tabs.find((t) => t.name === route.tab) ?? tabs[0];
-        fill(this.head, ...heading(row, tab?.name === "summary" ? undefined : call, route));
-        fill(this.tabs, ...tabs.map((t) => h("a", { href: link({ tab: t.name }), "data-focus": t.name, "aria-current": t === tab && "page" }, t.label)));
-        if (route.find !== this.shown.find)
-            this.find.value = route.find;
-        const key = JSON.stringify([row.id, tab?.name, tab?.key, route.find]);
-        if (key !== this.shown.key)
+    show(row, call, now) {
+        const moment = momentOf(row, call, call?.id === now.call);
+        this.subject = { row: row.id, call: call && moment === call.id && row.kind !== "compaction" ? call.id : now.call };
+        const tabs = this.tabsOf(row, call, moment, now);
+        const tab = tabs.find((t) => t.name === now.tab) ?? tabs[0];
+        const isOfCall = tab?.name !== "summary";
+        fill(this.head, ...heading(this.reader.story.rows, row, isOfCall ? call : undefined, now));
+        const tabLink = ({ name, label }) => {
+            const href = link(name === "source" ? {} : { ...noDetail, tab: name });
+            return h("a", { href, "data-focus": name, "aria-current": name === tab?.name && "page" }, label);
+        };
+        fill(this.tabs, ...tabs.map(tabLink));
+        if (now.find !== this.shown.find)
+            this.find.value = now.find;
+        this.shown.find = now.find;
+        this.showAnswer(row, isOfCall ? moment : undefined, call, now.find);
+        const key = JSON.stringify([row.id, tab?.name, tab?.key, now.find]);
+        if (key !== this.shown.body)
             fill(this.body, tab?.content() ?? empty(row.title, row.subtitle)).scrollTop = 0;
-        this.shown = { key, find: route.find };
+        this.shown.body = key;
     }
-    tabsOf({ compaction, entries }, call, { find, against }) {
-        const { reader } = this;
+    submit() {
+        const { tab } = route();
+        go(link({ ...this.subject, at: "", entry: "", count: "", tab: tab === "source" ? "" : tab, find: this.find.value.trim() }));
+    }
+    showAnswer(row, own, call, find) {
+        const { rows } = this.reader.story;
+        const isTurn = (r) => r.kind === "turn";
+        const turn = own ? undefined : (rows.slice(rows.indexOf(row)).find(isTurn) ?? rows.findLast(isTurn));
+        const first = turn?.calls.find((c) => !c.plan.purpose && c.time >= row.time) ?? (turn && mainCall(turn));
+        const moment = own ?? (turn && momentOf(turn, first, false)) ?? "latest";
+        const subject = turn ? { row: turn.id, call: moment === first?.id ? moment : "" } : this.subject;
+        const key = JSON.stringify([moment, find, call?.step.tone]);
+        if (key !== this.shown.answer)
+            fill(this.answer, find !== "" && later(() => verdictView(this.reader, moment, subject, find)));
+        this.shown.answer = key;
+    }
+    tabsOf(row, call, moment, now) {
+        const [{ reader }, { compaction, entries }, { find, entry }] = [this, row, now];
         const tabs = [];
         const add = (name, label, key, load) => tabs.push({ name, label, key, content: () => later(load) });
+        const list = (last, count) => async () => [entryList(reader, last, count, find)];
+        const addMessages = () => entries && add("messages", "Messages", [entries], list(entries.last, entries.count));
         if (compaction)
             add("summary", "Summary", [], () => summaryView(reader, compaction, find));
+        if (!call)
+            addMessages();
+        if (moment)
+            add("prompt", call ? "Prompt" : "Context", [moment, call?.usage, now.at], () => promptView(reader, moment, row, call, now));
         if (call) {
-            add("prompt", "Prompt", [call.id, call.usage], () => promptView(reader, call, find));
-            add("diff", "Diff", [call.id, against], () => diffView(reader, call, against, find));
-            add("raw", "Raw", [call.id], () => rawView(reader, call, find));
+            add("diff", "Diff", [call.id, now.against], () => diffView(reader, call, now));
+            if (call.plan.purpose !== "host")
+                add("raw", "Raw", [call.id], () => rawView(reader, call, find));
+            addMessages();
         }
-        if (entries)
-            add("messages", "Messages", [entries], async () => [h("div", "messages", entryList(reader, entries.last, entries.count, find))]);
+        if (entry)
+            add("source", "Source", [entry, now.count], list(entry, Number(now.count) || 1));
         return tabs;
     }
-}
-function heading(row, call, route) {
-    const { compaction } = row;
-    const about = compaction
-        ? `${number(compaction.tokensBefore)} → ${number(compaction.tokensAfter)} tokens, by ${compaction.engine}`
-        : row.title;
-    const chip = (step) => {
-        const content = [step.name, !step.untimed && h("span", "figure", step.ms === undefined ? "…" : duration(step.ms))];
-        const attributes = { class: `step ${step.tone ?? ""}`, title: step.hint };
-        if (!step.call)
-            return h("span", attributes, ...content);
-        const tab = ["diff", "raw"].includes(route.tab) ? route.tab : "prompt";
-        const href = link({ row: row.id, call: step.call.id, tab, against: "" });
-        return h("a", { ...attributes, href, "data-focus": step.call.id, "aria-current": step.call === call && "true" }, ...content);
-    };
-    return [
-        h("div", "title", row.name !== "" && h("h2", "", row.name), h("span", "line", about), h("time", "faint", moment(row.time))),
-        row.steps.length > 0 &&
-            h("div", { class: "steps", role: "group", "aria-label": "Lifecycle calls" }, ...folded(row.steps, chip, 100, 100)),
-        ...row.notices.map((notice) => h("p", `notice ${notice.tone}`, notice.text)),
-    ];
 }

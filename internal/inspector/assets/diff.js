@@ -46,3 +46,18 @@ function* common(a, b) {
             j++;
     }
 }
+export function sharedEnds(a, b) {
+    const shorter = Math.min(a.length, b.length);
+    const isLetter = (character = "") => /[\p{L}\p{N}\ud800-\udfff]/u.test(character);
+    const longestWord = 40;
+    let [start, end] = [0, 0];
+    while (start < shorter && a[start] === b[start])
+        start++;
+    while (start + end < shorter && a.at(-1 - end) === b.at(-1 - end))
+        end++;
+    for (let i = 0; i < longestWord && isLetter(a[start - 1]) && (isLetter(a[start]) || isLetter(b[start])); i++)
+        start--;
+    for (let i = 0; i < longestWord && end > 0 && isLetter(a.at(-end)) && (isLetter(a.at(-1 - end)) || isLetter(b.at(-1 - end))); i++)
+        end--;
+    return [start, end];
+}

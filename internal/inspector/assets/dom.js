@@ -12,11 +12,22 @@ export function svg(tag, attributes, ...children) {
     return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 export function fill(element, ...children) {
-    const focused = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-focus");
+    const focused = element.contains(document.activeElement) ? document.activeElement : null;
     element.replaceChildren(...children.filter((child) => child !== false && child !== undefined));
-    if (focused)
-        element.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus();
+    if (focused && focused !== document.activeElement) {
+        const successor = element.querySelector(`[data-focus="${CSS.escape(focused.getAttribute("data-focus") ?? "")}"]`);
+        (successor ?? element.closest("[tabindex]"))?.focus({ preventScroll: true });
+    }
     return element;
+}
+export function place(parent, child) {
+    if (parent.firstChild !== child)
+        fill(parent, child);
+}
+export function giveWay(pressed, ...nodes) {
+    pressed.replaceWith(...nodes);
+    nodes[0]?.setAttribute("tabindex", "-1");
+    nodes[0]?.focus({ preventScroll: true });
 }
 export function button(className, label, act) {
     const element = h("button", { type: "button", class: className }, label);
@@ -33,6 +44,7 @@ export function form(attributes, submit, ...children) {
 }
 export const tag = (text, tone = "") => h("span", `tag ${tone}`, text);
 export const empty = (title, ...body) => h("div", "empty", h("h2", "", title), h("p", "", ...body));
+export const notice = (tone, ...body) => h("p", `notice ${tone}`, ...body);
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
 export const problem = (error) => h("p", { class: "notice bad", role: "alert" }, reason(error));
 export function later(load) {
@@ -41,6 +53,8 @@ export function later(load) {
         fill(element, h("p", "loading", "Loading…"));
         try {
             fill(element, ...(await load()));
+            element.querySelector(".target")?.scrollIntoView({ block: "start" });
+            element.querySelector(".target mark")?.scrollIntoView({ block: "nearest" });
         }
         catch (error) {
             fill(element, problem(error), button("more", "Try again", attempt));
@@ -52,31 +66,28 @@ export function later(load) {
 export function folded(items, render, head = 12, tail = 40) {
     const step = 100;
     const hidden = items.slice(head, Math.max(head, items.length - tail));
-    if (hidden.length < 10)
+    if (hidden.length < 5)
         return items.map(render);
-    const label = () => `Show ${hidden.length > step ? `${step} of ` : ""}${hidden.length.toLocaleString("en")} more`;
-    const gap = button("more", label(), () => {
-        gap.before(...hidden.splice(0, step).map(render));
-        gap.textContent = label();
-        if (hidden.length === 0)
-            gap.remove();
-    });
+    const label = `Show ${hidden.length > step ? `${step} of ` : ""}${hidden.length.toLocaleString("en")} more`;
+    const gap = button("more", label, () => giveWay(gap, ...folded(hidden, render, step, 0)));
     return [...items.slice(0, head).map(render), gap, ...items.slice(items.length - tail).map(render)];
 }
-export function marked(text, find) {
-    const mostPieces = 2001;
-    const pieces = find ? text.split(new RegExp(`(${find.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i")) : [text];
-    const first = pieces.slice(0, mostPieces).map((piece, i) => (i % 2 ? h("mark", "", piece) : piece));
-    return [...first, pieces.slice(mostPieces).join("")];
+export function disclosure(className, summary, content) {
+    const element = h("details", className, h("summary", "", ...summary));
+    element.addEventListener("toggle", () => element.append(...content()), { once: true });
+    return element;
 }
-export function clipped(text, find = "", length = 1500) {
-    const element = h("div", "text");
-    const show = (shown) => {
-        const rest = text.length - shown;
-        const more = rest > 0 && button("link", `${rest.toLocaleString("en")} more characters`, () => show(shown * 4));
-        fill(element, ...marked(text.slice(0, shown), find), more && "… ", more);
-    };
-    show(length);
+export function copyButton(text) {
+    const element = button("", "Copy", () => {
+        const supply = (event) => {
+            event.clipboardData?.setData("text/plain", text);
+            event.preventDefault();
+        };
+        document.addEventListener("copy", supply);
+        element.textContent = document.execCommand("copy") ? "Copied" : "Not copied";
+        document.removeEventListener("copy", supply);
+        setTimeout(() => fill(element, "Copy"), 2000);
+    });
     return element;
 }
 export function save(name, content) {

@@ -22,7 +22,8 @@ export function ago(time) {
         return minutes < 1 ? "just now" : `${minutes} min ago`;
     return minutes < 2880 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
 }
-export const moment = (ms) => new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+export const dateTime = (ms) => new Date(ms).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.!?]$/.test(text) ? "" : "."}`;
 export const places = (position, n) => n === 1 ? `Message ${number(position + 1)}` : `Messages ${number(position + 1)}–${number(position + n)}`;
 export const parts = [
     ["system", "System"],

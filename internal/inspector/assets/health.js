@@ -1,73 +1,119 @@
-import { get, poll, refusedWith } from "./api.js";
-import { fill, h, problem, tag } from "./dom.js";
-import { ago, bytes, number } from "./format.js";
+import { get, poll, quickMs, refusedWith } from "./api.js";
+import { fill, h, notice, problem, tag } from "./dom.js";
+import { ago, bytes, dateTime, number, sentence } from "./format.js";
+import { gateway } from "./pulse.js";
+import { toSession, unnamedTenant } from "./route.js";
+import { addressOf, readTenants, tenantLabel } from "./tenants.js";
 const tones = { ready: "good", quarantined: "bad", offline: "warn" };
 export function healthView(signal) {
     const element = h("div", "health", h("p", "loading", "Loading…"));
-    void poll(signal, async () => {
+    const ask = (path) => get(path, { signal, patienceMs: quickMs });
+    const unknown = () => [
+        h("h2", "", "Findings"),
+        notice("bad", "The gateway does not answer, so nothing is known of its nodes or its log. Check that it runs, and read its log."),
+    ];
+    const seen = new Set();
+    const read = async () => {
+        const members = ask("admin/nodes").catch(() => undefined);
+        const used = ask("admin/usage").catch(() => undefined);
         const sections = await Promise.all([
-            get("admin/status", signal).then(deployment, (error) => [
-                h("h2", "", "Nodes"),
-                refusedWith(403, error) ? h("p", "notice", "Nodes, streams and the engines' errors need an admin token.") : problem(error),
+            ask("admin/status").then(async (status) => deployment(status, await members, seen), (error) => [
+                h("h2", "", "Findings"),
+                refusedWith(403, error) ? notice("", "Nodes, streams and the engines' errors need an admin token.") : problem(error),
             ]),
-            get("engines", signal).then(engines, (error) => [problem(error)]),
+            ask("engines").then(engines, (error) => [h("h2", "", "Engines"), problem(error)]),
+            readTenants(signal).then(async (all) => tenants(all, (await used)?.data), () => []),
         ]);
-        const fresh = h("div", "", ...sections.flat());
+        const fresh = h("div", "", ...(gateway.state === "silent" ? unknown() : sections.flat()));
         if (fresh.textContent !== element.textContent)
             fill(element, ...fresh.children);
-    });
+    };
+    addEventListener("pulse", () => (gateway.state === "silent" ? fill(element, ...unknown()) : read()), { signal });
+    void poll(signal, read, 1);
     return element;
 }
 function table(title, columns, rows) {
     const head = h("thead", "", h("tr", "", ...columns.map((column) => h("th", "", column))));
-    const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map((cell) => h("td", "", cell)))));
+    const cell = (content, i) => h("td", { "data-label": columns[i] }, content !== "" && content);
+    const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map(cell))));
     return [h("h2", "", title), h("div", "table", h("table", { "aria-label": title }, head, body))];
 }
-const failure = (q) => `${q.engine} failed in ${q.operation}: ${q.cause}`;
+const withCommands = (text) => text.split("`").map((piece, i) => (i % 2 ? h("code", "", piece) : piece));
+function quarantine(q, node) {
+    const scope = [node && `on ${node}`, q.tenant && `for the tenant ${q.tenant}`].filter(Boolean).map((part) => ` ${part}`);
+    return `Quarantined${scope.join("")} since ${dateTime(Date.parse(q.since))} (${ago(q.since)}). It failed in ${q.operation}: ${q.cause}`;
+}
 function engines({ data }) {
     const rows = data.map((e) => {
-        const elsewhere = Object.entries(e.quarantinedElsewhere ?? {}).map(([node, q]) => `On ${node}, ${failure(q)}`);
+        const notes = [
+            e.quarantine && quarantine(e.quarantine),
+            ...Object.entries(e.quarantinedElsewhere ?? {}).map(([node, q]) => quarantine(q, node)),
+            ...(e.quarantinedForOthers ?? []).map((q) => quarantine(q, q.node)),
+            e.note,
+        ];
         return [
             h("span", "", h("b", "", e.id), " ", e.selected && tag("selected")),
             tag(e.state, tones[e.state]),
             [e.name, e.version].filter(Boolean).join(" "),
             e.source,
             number(e.workers),
-            [e.quarantine && failure(e.quarantine), ...elsewhere, e.note].filter(Boolean).join("\n"),
+            notes.filter(Boolean).join("\n"),
         ];
     });
     return table("Engines", ["Engine", "State", "Name", "Source", "Workers", "Notes"], rows);
 }
+function tenants(all, used) {
+    const rows = all.map((tenant) => {
+        const own = used?.filter((row) => row.tenant === tenant.name);
+        const sum = (field) => own && number(own.reduce((total, row) => total + row[field], 0));
+        const href = toSession("", { tenant: addressOf(tenant) });
+        const name = h("a", { href, "data-focus": `tenant ${tenant.name}` }, tenantLabel(tenant.name));
+        return [name, number(tenant.sessions), sum("calls"), sum("inputTokens"), sum("outputTokens"), tenant.activeAt && ago(tenant.activeAt)];
+    });
+    return table("Tenants", ["Tenant", "Sessions", "Model calls", "Tokens in", "Tokens out", "Last active"], rows);
+}
 function finding(f) {
-    const place = f.key ? `The session ${f.key}` : (f.subject ?? f.node);
-    const text = `${place ? `${place}: ` : ""}${f.problem}. ${f.remedy}`;
-    return h("p", `notice ${f.unready ? "bad" : "warn"}`, h("b", "", f.kind), " ", text);
+    const session = f.key && h("a", { href: toSession(f.key, { tenant: f.tenant || unnamedTenant }), "data-focus": f.key }, f.key);
+    return h("div", `finding ${f.unready ? "bad" : "warn"}`, h("p", "", tag(f.kind, f.unready ? "bad" : "warn"), " ", h("b", "", sentence(f.problem)), " ", session || h("span", "faint", f.subject ?? f.node)), h("p", "", ...withCommands(f.remedy)));
 }
-function verdict({ ok, findings, omitted }) {
-    return [
-        h("h2", "", "Findings"),
-        ok && h("p", "notice good", "Nothing is wrong."),
-        ...findings.map(finding),
-        omitted !== undefined && h("p", "notice", `And ${number(omitted)} more.`),
-    ];
-}
-function deployment(status) {
-    const { nodes, streams } = status;
+function deployment(status, members, seen) {
+    const { ok, findings, omitted, nodes, streams } = status;
+    const hasQuorum = status.quorum && !findings.some((f) => f.kind === "quorum" && f.node === nodes[0]?.name);
+    for (const { name } of [...nodes, ...(members?.nodes ?? [])])
+        seen.add(name);
+    for (const name of members?.removed ?? [])
+        seen.delete(name);
     const nodeRows = nodes.map((n, i) => [
         h("span", "", h("b", "", n.name), " ", i === 0 && tag("this one")),
         n.ready ? tag("up", "good") : tag(n.error ? "silent" : "not ready", "bad"),
         ago(n.started),
-        number(n.projectionLag),
-        [n.error, ...(n.quarantines ?? []).map(failure)].filter(Boolean).join("\n"),
+        n.error || !hasQuorum ? "" : number(n.projectionLag),
+        n.error,
     ]);
-    const streamRows = streams.map((s) => [
-        h("b", "", s.name),
-        s.error ? tag("failing", "bad") : s.behind?.length ? tag("behind", "warn") : tag("current", "good"),
-        ...(s.error ? ["", "", ""] : [number(s.records), bytes(s.bytes), `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`]),
-        s.error ?? s.behind?.map((node) => `${node} is offline or catching up`).join("\n"),
-    ]);
+    for (const name of [...seen].filter((name) => !nodes.some((n) => n.name === name))) {
+        const isUp = members?.nodes.find((n) => n.name === name)?.up;
+        nodeRows.push([
+            h("b", "", name),
+            tag(isUp ? "silent" : "down", "bad"),
+            "",
+            "",
+            isUp ? "It keeps its copies, but takes no requests." : "",
+        ]);
+    }
+    const streamRows = streams.map((s) => {
+        const isUnknown = s.error !== undefined || !hasQuorum;
+        return [
+            h("b", "", s.name),
+            isUnknown ? tag("unknown", "bad") : s.behind?.length ? tag("behind", "warn") : tag("current", "good"),
+            ...(isUnknown ? ["", "", ""] : [number(s.records), bytes(s.bytes), `${s.replicas}${s.leader ? `, led by ${s.leader}` : ""}`]),
+            hasQuorum ? (s.error ?? s.behind?.map((node) => `${node} is offline or catching up`).join("\n")) : "There is no quorum.",
+        ];
+    });
     return [
-        ...verdict(status),
+        h("h2", "", "Findings"),
+        ok && notice("good", "Nothing is wrong."),
+        ...findings.map(finding),
+        omitted !== undefined && notice("", `And ${number(omitted)} more.`),
         ...table("Nodes", ["Node", "State", "Started", "Projection lag", "Notes"], nodeRows),
         ...table("Streams", ["Stream", "State", "Records", "Size", "Replicas", "Notes"], streamRows),
     ];

@@ -1,7 +1,7 @@
 import { get, query, request, sessionPath } from "./api.js";
-import { readBody } from "./body.js";
+import { readBody, readMessage } from "./body.js";
 import { Story } from "./story.js";
-const keptAnswers = 8;
+const keptAnswers = 12;
 export class Reader {
     signal;
     story = new Story();
@@ -11,18 +11,29 @@ export class Reader {
         this.signal = signal;
         this.path = sessionPath(key);
     }
-    body(call) {
-        const asChat = call.plan.api !== undefined || call.plan.renderer.startsWith("responses/");
-        return this.request(call, asChat ? "?format=openai" : "");
+    async prompt(moment, call) {
+        const purpose = call ? call.plan.purpose : "host";
+        const [account, body] = await Promise.all([
+            !purpose || purpose === "host" ? this.once(`prompts/${moment}/sources?messages=true`, json) : undefined,
+            call && purpose !== "host" ? this.request(call, call.plan.renderer.startsWith("text/") ? "?format=openai" : "") : undefined,
+        ]);
+        const addition = account?.addition ? [readMessage({ role: "system", content: account.addition })] : [];
+        return {
+            preamble: body?.preamble ?? addition,
+            conversation: account?.sent.map(sentMessage) ?? body?.conversation ?? [],
+            account,
+            body,
+        };
     }
     request(call, format = "") {
         return this.once(`prompts/${call.id}${format}`, async (response) => readBody(await response.text()));
     }
-    async sources(call, find) {
-        return call.plan.purpose ? undefined : this.once(`prompts/${call.id}/sources${query({ find })}`, (response) => response.json());
+    account(moment, find) {
+        return get(`${this.path}/prompts/${moment}/sources${query({ find })}`, { signal: this.signal });
     }
     entries(last, count, cursor = "") {
-        return get(`${this.path}/entries${query({ last, cursor, limit: "50", ...(count > 0 && { count: String(count) }) })}`, this.signal);
+        const params = query({ last, cursor, limit: "50", ...(count > 0 && { count: String(count) }) });
+        return get(`${this.path}/entries${params}`, { signal: this.signal });
     }
     async settled() {
         await Promise.allSettled([...this.answers.values()].map(({ answer }) => answer));
@@ -30,7 +41,7 @@ export class Reader {
     once(path, read) {
         const kept = this.answers.get(path);
         const work = kept?.work ?? new AbortController();
-        const answer = kept?.answer ?? request(`${this.path}/${path}`, AbortSignal.any([this.signal, work.signal])).then(read);
+        const answer = kept?.answer ?? request(`${this.path}/${path}`, { signal: AbortSignal.any([this.signal, work.signal]) }).then(read);
         this.answers.delete(path);
         this.answers.set(path, { answer, work });
         answer.catch(() => work.signal.aborted || this.answers.delete(path));
@@ -40,4 +51,9 @@ export class Reader {
         }
         return answer;
     }
+}
+const json = (response) => response.json();
+function sentMessage({ message, withheld = [] }) {
+    const blocks = message?.content;
+    return readMessage(Array.isArray(blocks) ? { ...message, content: blocks.filter((_, i) => !withheld.includes(i)) } : message);
 }

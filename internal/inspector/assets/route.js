@@ -1,4 +1,5 @@
-const names = ["view", "tenant", "session", "row", "call", "tab", "against", "find"];
+const names = ["view", "tenant", "session", "row", "call", "tab", "against", "at", "entry", "count", "find"];
+export const unnamedTenant = " ";
 export function route() {
     const params = new URLSearchParams(location.hash.slice(1));
     return Object.fromEntries(names.map((name) => [name, params.get(name) ?? ""]));
@@ -8,8 +9,16 @@ export function link(changes) {
     const params = new URLSearchParams(names.filter((name) => next[name]).map((name) => [name, next[name]]));
     return `#${params.toString().replaceAll("%2F", "/")}`;
 }
-export const toRow = (row, call = "") => link({ row, call, against: "" });
-export const toSession = (session) => link({ view: "", session, row: "", call: "", tab: "", against: "", find: "" });
+export const noDetail = { against: "", at: "", entry: "", count: "" };
+export function toRow(row, call = "", changes = {}) {
+    const { tab } = route();
+    return link({ view: "", row, call, tab: tab === "source" ? "" : tab, ...noDetail, ...changes });
+}
+export const toCompaction = (row) => toRow(row, "", { tab: "" });
+export const toSession = (session, changes = {}) => toRow("", "", { session, tab: "", find: "", ...changes });
 export function go(address) {
     location.hash = address;
+}
+export function slide(address) {
+    location.replace(address);
 }

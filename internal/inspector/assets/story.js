@@ -11,7 +11,7 @@ const commits = {
     host: "A host called the model itself, and committed this turn.",
     import: "This turn was imported from another tool's transcript.",
 };
-const callNames = { turn: "model", side: "side call", summary: "summary model", engine: "engine model" };
+const callNames = { turn: "model", side: "side call", summary: "summary model", engine: "engine model", host: "given to the host" };
 function describeView({ data, entries }) {
     const total = (runs = []) => runs.reduce((sum, run) => sum + run.count, 0);
     const changes = Object.entries({
@@ -20,7 +20,7 @@ function describeView({ data, entries }) {
         "in another form": data.wordings?.length ?? 0,
         added: entries?.count ?? 0,
     }).flatMap(([what, n]) => (n > 0 ? [`${count(n, "message")} ${what}`] : []));
-    return `The client's history has ${changes.join(", ") || "its added messages elsewhere"}. The transcript is as it was.`;
+    return `The client's history has ${changes.join(", ") || "its added messages elsewhere"}.`;
 }
 export class Story {
     rows = [];
@@ -28,6 +28,7 @@ export class Story {
     points = [];
     compactions = [];
     unplotted;
+    inherits = false;
     turns = [];
     committed = [];
     leases = new Map();
@@ -62,8 +63,7 @@ export class Story {
                 this.undo(mark);
                 break;
             case "session.branched":
-                this.context = this.contextAt.get(mark.data.length) ?? 0;
-                this.note(mark, branches[mark.data.reason] ?? "Branched", `The transcript has ${count(mark.data.length, "message")}`);
+                this.branch(mark);
                 break;
             default:
                 this.followEngines(mark);
@@ -99,7 +99,11 @@ export class Story {
     annotate(mark) {
         if (mark.type === "session.created" && mark.data.origin) {
             const { length = 0, engine } = mark.data.origin;
-            this.note(mark, "Started from another session", `It shares ${count(length, "message")}${engine ? `, and the engine ${engine.id}` : ""}`);
+            const shares = [length > 0 && count(length, "message"), engine && `the engine ${engine.id}`].filter(Boolean).join(" and ");
+            const row = this.note(mark, "Started from another session", `It shares ${shares || "no messages"}`);
+            this.inherits = length > 0;
+            if (this.inherits)
+                row.moment = "start";
         }
         else if (mark.type === "engine.chosen") {
             this.note(mark, mark.data.engine ? `Chose the engine ${mark.data.engine.id}` : "Went back to the slot's engine", "");
@@ -120,10 +124,12 @@ export class Story {
             this.note(mark, `Rewrote ${count(Object.keys(mark.data.entries).length, "message")}`, `by ${mark.data.engine}`);
         }
         else if (mark.type === "subagent.prepared") {
-            this.note(mark, `Prepared the sub-agent ${mark.data.childKey}`, mark.data.mode);
+            const { mode, childKey } = mark.data;
+            const row = newRow(mark, mode === "fork" ? "Forked" : "Started a sub-agent", childKey.replace(/.*\/.*\//, "…/"));
+            this.rows.push({ ...row, child: childKey });
         }
         else if (mark.type === "view.changed") {
-            this.notice(mark, "view changed", "", describeView(mark));
+            this.notice(mark, mark.data.dropped || mark.data.restored ? "view changed" : "", "", describeView(mark));
         }
         else if (mark.type === "turn.pruned") {
             this.notice(mark, "pruned", "warn", `The turn outgrew its room, so later prompts cut ${count(Object.keys(mark.data.entries).length, "message")} of it.`);
@@ -134,30 +140,51 @@ export class Story {
             this.notice(mark, label, tone, `A compaction changed nothing: ${mark.data.reason ?? "no reason was given"}`);
         }
     }
+    branch(mark) {
+        const { length, reason, sideCall } = mark.data;
+        this.context = this.contextAt.get(length) ?? 0;
+        const row = sideCall ? this.turns.at(-1) : undefined;
+        if (!row)
+            return void this.note(mark, branches[reason] ?? "Branched", `The transcript has ${count(length, "message")}`);
+        Object.assign(row, { kind: "side", name: "Side call" });
+        row.notices.push({ label: "side call", tone: "", text: "This was taken for a turn, until the client went on without it." });
+        while (this.points.at(-1)?.row === row)
+            this.points.pop();
+    }
+    sideRow(mark) {
+        const last = this.rows.at(-1);
+        const row = last?.kind === "side" && last.ordinal === undefined ? last : newRow(mark, "", "");
+        if (row !== last)
+            this.rows.push(row);
+        const name = row.calls.length === 0 ? "Side call" : count(row.calls.length + 1, "side call");
+        return Object.assign(row, { kind: "side", name, title: name });
+    }
     note(mark, title, subtitle) {
         const row = newRow(mark, title, subtitle);
-        this.rows.splice(this.rows.length - (this.open ? 1 : 0), 0, row);
+        this.rows.splice(this.open ? this.rows.lastIndexOf(this.open.row) : this.rows.length, 0, row);
         return row;
     }
     current(mark) {
         return this.turns.at(-1) ?? this.rows.at(-1) ?? this.note(mark, "Before the first turn", "");
     }
-    notice(mark, label, tone, text) {
-        const { notices } = this.current(mark);
+    notice(mark, label, tone, text, { notices } = this.current(mark)) {
         if (!notices.some((notice) => notice.text === text))
             notices.push({ label, text, tone });
     }
     extend(mark, replaces = 0) {
         if (!this.open) {
             const ordinal = this.turns.length + 1;
-            const row = { ...newRow(mark, mark.entries?.asked ?? "", ""), kind: "turn", ordinal, name: `Turn ${number(ordinal)}` };
+            const row = { ...newRow(mark, "", ""), kind: "turn", ordinal, name: `Turn ${number(ordinal)}` };
             this.open = { row, tokens: 0, replied: false, rounds: 0 };
             this.turns.push(row);
             this.rows.push(row);
         }
         const { row } = this.open;
         const entries = mark.entries;
+        if (mark.type !== "prompt.planned")
+            row.moment ??= mark.id;
         if (entries) {
+            row.title ||= entries.asked ?? "";
             row.entries = { last: entries.last, count: (row.entries?.count ?? 0) - replaces + entries.count };
             row.subtitle = entries.said ?? row.subtitle;
             this.open.tokens += entries.tokens;
@@ -166,13 +193,15 @@ export class Story {
     }
     plan(mark) {
         const plan = mark.data;
-        const row = this.current(mark);
-        const step = { name: callNames[plan.purpose ?? "turn"], hint: `A call to ${plan.model}` };
+        const row = plan.purpose === "side" ? this.sideRow(mark) : plan.purpose === "host" ? this.extend(mark).row : this.current(mark);
+        const step = { name: callNames[plan.purpose ?? "turn"], hint: `A call to ${plan.model || plan.engine}` };
+        if (plan.purpose === "host")
+            step.untimed = true;
         const call = { id: mark.id, ordinal: this.calls.length + 1, time: Date.parse(mark.time), plan, row, step };
         step.call = call;
         if (plan.purpose === "summary")
             this.summaryCalls.push(call);
-        if (!plan.purpose) {
+        if (!plan.purpose || plan.purpose === "host") {
             row.steps.push({
                 name: "assemble",
                 hint: `A call to ${plan.engine}`,
@@ -184,25 +213,26 @@ export class Story {
         row.steps.push(step);
         row.calls.push(call);
         this.calls.push(call);
+        const notice = (label, tone, text) => this.notice(mark, label, tone, text, row);
         if (plan.degraded)
-            this.notice(mark, "fallback", "warn", `Legacy stood in for the selected engine: ${plan.degraded}`);
+            notice("fallback", "warn", `Legacy stood in for the selected engine: ${plan.degraded}`);
         if (plan.trimmed)
-            this.notice(mark, "trimmed", "warn", `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`);
+            notice("trimmed", "warn", `To fit the budget, the host cut or left out ${count(plan.trimmed, "message")} that no summary covers.`);
         if (plan.excerpted) {
             row.notices = row.notices.filter((notice) => notice.label !== "turn cut");
             const text = `Call ${call.ordinal} had ${count(plan.excerpted, "message")} of this turn's tool rounds cut or left out.`;
-            this.notice(mark, "turn cut", "warn", text);
+            notice("turn cut", "warn", text);
         }
         if (plan.imagesDropped)
-            this.notice(mark, "images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "attachment")}.`);
+            notice("images dropped", "warn", `The prompt had markers for ${count(plan.imagesDropped, "attachment")}.`);
         if (plan.lost)
-            this.notice(mark, "not carried", "", `The backend's API has no place for: ${plan.lost.join(", ")}.`);
+            notice("not carried", "", `The backend's API has no place for: ${plan.lost.join(", ")}.`);
         if (plan.adapted)
-            this.notice(mark, "adapted", "", `Left out or renamed, since the model refuses it: ${plan.adapted.trim().replaceAll("\n", ", ")}.`);
+            notice("adapted", "", `Left out or renamed, since the model refuses it: ${plan.adapted.trim().replaceAll("\n", ", ")}.`);
         if (plan.resultsPruned)
-            this.notice(mark, "results cut", "", `The prompt had excerpts of ${count(plan.resultsPruned, "old tool result")}.`);
+            notice("results cut", "", `The prompt had excerpts of ${count(plan.resultsPruned, "old tool result")}.`);
         if (plan.repaired)
-            this.notice(mark, "repaired", "", `The host made ${count(plan.repaired, "repair")} to the history, so that a model accepts it.`);
+            notice("repaired", "", `The host made ${count(plan.repaired, "repair")} to the history, so that a model accepts it.`);
     }
     plot(point) {
         this.points.push({ ...point, compaction: this.unplotted });
@@ -216,10 +246,12 @@ export class Story {
         call.step.ms = Date.parse(mark.time) - call.time;
         if (mark.type === "model.failed") {
             call.step.tone = "bad";
-            this.notice(mark, "model failed", "bad", `Call ${call.ordinal} failed: ${mark.data.message}`);
+            this.notice(mark, "failed", "bad", `Call ${call.ordinal} failed: ${mark.data.message}`, call.row);
             return;
         }
         call.usage = mark.data.usage;
+        if (call.plan.purpose === "side")
+            call.row.subtitle = mark.entries?.said ?? "";
         for (const { message } of mark.data.results ?? []) {
             const hint = `A call to a tool of ${call.plan.engine}, which the client did not see`;
             call.row.steps.push({ name: `tool: ${message.toolName}`, hint, tone: message.isError ? "warn" : "", untimed: true });
@@ -234,13 +266,14 @@ export class Story {
     commit(mark) {
         const { reason, length, idle, replaces } = mark.data;
         const { row, tokens } = this.extend(mark, (replaces ?? 0) + (this.open?.rounds ?? 0));
+        const isRoutine = reason === "import" || reason === "host";
         if (reason)
-            this.notice(mark, reason, reason === "abandoned" ? "warn" : "", commits[reason] ?? reason);
+            this.notice(mark, isRoutine ? "" : reason, reason === "abandoned" ? "warn" : "", commits[reason] ?? reason);
         if (idle)
             this.notice(mark, "idle", "", "This heartbeat did nothing, so no later prompt holds it.");
         this.context += idle ? 0 : tokens;
         this.contextAt.set(length, this.context);
-        if (this.points.at(-1)?.row !== row)
+        if (this.points.at(-1)?.row !== row && isRoutine)
             this.plot({ row, tokens: { history: this.context } });
         this.committed.push(row);
         this.open = undefined;

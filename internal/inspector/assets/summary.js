@@ -1,18 +1,19 @@
 import { refusedWith } from "./api.js";
 import { plainText, readMessage } from "./body.js";
-import { clipped, h } from "./dom.js";
+import { h } from "./dom.js";
 import { count, places } from "./format.js";
 import { entryCards } from "./messages.js";
+import { clipped } from "./text.js";
 export async function summaryView(reader, { summary, through, earlier }, find) {
     const one = async (id) => (await reader.entries(id, 1)).data[0];
-    const load = (cursor) => reader.entries(through, 0, cursor);
-    const [written, last, page] = await Promise.all([
-        one(summary.id),
-        one(through),
-        load(earlier?.through ?? "").catch((error) => (refusedWith(400, error) ? load("") : Promise.reject(error))),
-    ]);
+    const [written, last] = await Promise.all([one(summary.id), one(through)]);
+    const start = !earlier && reader.story.inherits ? await reader.account("start", "") : undefined;
+    const inherited = Math.min(last.position, start?.covers[start.summary ?? ""] ?? 0);
+    const load = (cursor) => reader.entries(through, last.position + 1 - inherited, cursor);
+    const page = await load(earlier?.through ?? "").catch((error) => (refusedWith(400, error) ? load("") : Promise.reject(error)));
     const first = page.data[0]?.position ?? last.position + 1;
-    const before = earlier && first > 0 ? await one(earlier.summary.id) : undefined;
+    const earlierId = earlier?.summary.id ?? start?.summary;
+    const before = earlierId && first > 0 ? await one(earlierId) : undefined;
     const text = (entry) => h("div", "summary part-summary", clipped(plainText(readMessage(entry.message)), find, 20_000));
     const heading = (title, detail) => h("h3", "", title, " ", h("span", "faint", detail));
     return [

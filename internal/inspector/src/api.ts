@@ -1,4 +1,4 @@
-import { route } from "./route.js";
+import { route, unnamedTenant } from "./route.js";
 
 const tokenKey = "turnpipe.token";
 
@@ -21,13 +21,23 @@ export const refusedWith = (status: number, error: unknown) => error instanceof 
 /** A header holds bytes, and the gateway reads those as UTF-8. */
 const asHeader = (text: string) => String.fromCharCode(...new TextEncoder().encode(text));
 
+interface Options {
+  signal?: AbortSignal;
+  /** Gives up after this long. It is for routes that are quick however long a session is. */
+  patienceMs?: number;
+  /** In place of the address's. */
+  tenant?: string;
+}
+
+export const quickMs = 10_000;
+
 /** Gets a path under /api/v1/. A 401 is also announced to the window, as "unauthorized". */
-export async function request(path: string, signal: AbortSignal | null = null): Promise<Response> {
+export async function request(path: string, { signal, patienceMs, tenant = route().tenant }: Options = {}): Promise<Response> {
   const headers = new Headers();
-  const { tenant } = route();
   if (token.get()) headers.set("Authorization", `Bearer ${asHeader(token.get())}`);
-  if (tenant) headers.set("X-Tenant", asHeader(tenant));
-  const response = await fetch(`api/v1/${path}`, { headers, signal, cache: "no-store" }).catch(() => {
+  if (tenant) headers.set("X-Tenant", tenant === unnamedTenant ? "" : asHeader(tenant));
+  const limits = [signal, patienceMs === undefined ? undefined : AbortSignal.timeout(patienceMs)].filter((limit) => limit !== undefined);
+  const response = await fetch(`api/v1/${path}`, { headers, signal: AbortSignal.any(limits), cache: "no-store" }).catch(() => {
     throw new Error("The gateway does not answer.");
   });
   if (response.ok) return response;
@@ -36,8 +46,8 @@ export async function request(path: string, signal: AbortSignal | null = null): 
   throw new Refusal(response.status, body?.error?.message ?? `The gateway answered ${response.status}.`);
 }
 
-export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
-  return (await request(path, signal)).json();
+export async function get<T>(path: string, options?: Options): Promise<T> {
+  return (await request(path, options)).json();
 }
 
 export const sessionPath = (key: string) => `sessions/${encodeURIComponent(key)}`;
@@ -50,12 +60,12 @@ export async function pause(ms: number): Promise<void> {
   while (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 }
 
-/** Repeats work until the signal, and rests for longer the longer it takes. */
-export async function poll(signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+/** Repeats work until the signal. In between it rests, for some times as long as the work took. */
+export async function poll(signal: AbortSignal, work: () => Promise<void>, times = 10): Promise<void> {
   while (!signal.aborted) {
     const start = performance.now();
     await work();
-    await pause(Math.min(30_000, 2000 + 10 * (performance.now() - start)));
+    await pause(Math.min(30_000, 2000 + times * (performance.now() - start)));
   }
 }
 
@@ -65,7 +75,7 @@ export async function poll(signal: AbortSignal, work: () => Promise<void>): Prom
  * because a browser has only six connections to a host for all its tabs.
  */
 export async function* stirrings(path: string, frame: number, signal: AbortSignal): AsyncGenerator<void> {
-  const reader = (await request(`${path}/events?follow=true&cursor=${frame}`, signal)).body?.getReader();
+  const reader = (await request(`${path}/events?follow=true&cursor=${frame}`, { signal })).body?.getReader();
   const end = () => void reader?.cancel().catch(() => {}); // one that has failed is over already
   document.addEventListener("visibilitychange", end);
   try {

@@ -1,13 +1,13 @@
-import { fill, h, svg } from "./dom.js";
+import { type Child, fill, h, svg } from "./dom.js";
 import { number, parts, short, total } from "./format.js";
-import { go, link, toRow } from "./route.js";
+import { go, toCompaction, toRow } from "./route.js";
 import type { Call, Point, Row } from "./rows.js";
 import type { Story } from "./story.js";
 
-const height = 128;
+const height = 112;
 const margin = { top: 20, right: 16, bottom: 6, left: 52 };
 const narrowestBar = 5;
-const widestBar = 56;
+const widestBar = 48;
 
 /** One bar stands for several points where there is no room for all, and shows the largest. */
 interface Bar {
@@ -18,7 +18,8 @@ interface Bar {
 /** The size of each prompt by part, against its budget. */
 export class Chart {
   private readonly plot = h("div", "plot");
-  readonly element = h("figure", "chart", legend(), this.plot);
+  private readonly legend = h("figcaption");
+  readonly element = h("figure", "chart", this.legend, this.plot);
   private draw = () => {};
 
   constructor() {
@@ -27,15 +28,29 @@ export class Chart {
 
   show(story: Story, row: Row | undefined, call: Call | undefined): void {
     this.element.hidden = story.points.length === 0;
+    fill(this.legend, ...legend(story));
     this.draw = () => void fill(this.plot, picture(story, this.plot.clientWidth, row, call));
     this.draw();
   }
 }
 
-function legend(): HTMLElement {
+/** A budget far above every prompt would flatten the bars, so it is named and not drawn. */
+function scaleOf({ points }: Story) {
+  const largest = points.reduce((most, point) => Math.max(most, total(point.tokens)), 1);
+  const budget = points.reduce((most, point) => Math.max(most, point.call?.plan.budget ?? 0), 0);
+  return { largest, budget, inScale: budget <= largest * 4 };
+}
+
+/** It has keys only for what the chart shows. */
+function legend(story: Story): Child[] {
   const key = (className: string, label: string) => h("span", "key", h("i", className), label);
-  const keys = [...parts.map(([part, label]) => key(`part-${part}`, label)), key("budget", "Budget"), key("cut", "Compaction")];
-  return h("figcaption", "", h("h2", "", "Context size"), ...keys);
+  const { budget, inScale } = scaleOf(story);
+  return [
+    h("h2", "", "Context size"),
+    ...parts.map(([part, label]) => story.points.some((point) => point.tokens[part]) && key(`part-${part}`, label)),
+    story.compactions.length > 0 && key("cut", "Compaction"),
+    budget > 0 && (inScale ? key("budget", "Budget") : h("span", "key", `↑ Budget ${short(budget)}`)),
+  ];
 }
 
 function group(points: Point[], most: number): Bar[] {
@@ -51,10 +66,7 @@ function picture(story: Story, width: number, row: Row | undefined, call: Call |
   const bars = group(story.points, Math.floor((right - margin.left) / narrowestBar));
   const pitch = Math.min(widestBar, (right - margin.left) / Math.max(1, bars.length));
   const budgets = bars.map((bar) => bar.peak.call?.plan.budget ?? 0);
-  const largest = Math.max(1, ...bars.map((bar) => total(bar.peak.tokens)));
-  // A budget far above every prompt would flatten the bars, so it is named and not drawn.
-  const budget = Math.max(0, ...budgets);
-  const inScale = budget <= largest * 4;
+  const { largest, budget, inScale } = scaleOf(story);
   const top = inScale ? Math.max(largest, budget) : largest;
   const x = (i: number) => margin.left + i * pitch;
   const y = (tokens: number) => height - margin.bottom - (tokens / top) * (height - margin.top - margin.bottom);
@@ -63,7 +75,7 @@ function picture(story: Story, width: number, row: Row | undefined, call: Call |
     svg("line", { class: "grid", x1: margin.left, x2: right, y1: y(tokens), y2: y(tokens) }),
     svg("text", { x: margin.left - 8, y: y(tokens) + 4, "text-anchor": "end" }, short(Math.round(tokens))),
   ]);
-  const isChosen = (point: Point) => (call && !call.plan.purpose ? point.call === call : point.row === row);
+  const isChosen = (point: Point) => (call && point.call ? point.call === call : point.row === row);
   const line = budgets.map((b, i) => (b && inScale ? `${budgets[i - 1] ? "L" : "M"}${x(i)} ${y(b)}H${x(i + 1)}` : "")).join("");
   const cuts = [...bars.map((bar) => bar.points.findLast((point) => point.compaction)?.compaction), story.unplotted];
   return svg(
@@ -77,7 +89,6 @@ function picture(story: Story, width: number, row: Row | undefined, call: Call |
     ...grid,
     ...bars.map((bar, i) => column(bar.peak, bar.points.some(isChosen), x(i), pitch, y)),
     svg("path", { class: "budget", d: line }),
-    !inScale && svg("text", { x: right, y: margin.top - 8, "text-anchor": "end" }, `↑ the budget is ${number(budget)}`),
     ...cuts.map((cut, i) => cut && marker(cut, x(i), cut === row)),
   );
 }
@@ -112,6 +123,6 @@ function marker(row: Row, x: number, chosen: boolean): SVGElement {
     svg("line", { x1: x, x2: x, y1: 10, y2: height - margin.bottom }),
     svg("path", { d: `M${x} 2l6 6-6 6-6-6z` }),
   );
-  element.addEventListener("click", () => go(link({ row: row.id, call: "", tab: "", against: "" })));
+  element.addEventListener("click", () => go(toCompaction(row.id)));
   return element;
 }

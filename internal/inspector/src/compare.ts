@@ -1,44 +1,64 @@
-import { type Body, type Message, plainText } from "./body.js";
-import { diff, type Hunk } from "./diff.js";
-import { type Child, clipped, empty, folded, form, h, tag } from "./dom.js";
+import { type Message, plainText } from "./body.js";
+import { diff, type Hunk, sharedEnds } from "./diff.js";
+import { type Child, disclosure, empty, folded, form, h, notice, tag } from "./dom.js";
 import { count, number, percent, total } from "./format.js";
-import { card, disclosure } from "./messages.js";
-import type { Reader } from "./reader.js";
-import { go, link } from "./route.js";
+import { card } from "./messages.js";
+import type { Prompt, Reader } from "./reader.js";
+import { go, link, type Route } from "./route.js";
 import type { Call } from "./rows.js";
+import { clipped } from "./text.js";
 
-/** Compares a prompt with another: by default the one before it with the same purpose. */
-export async function diffView(reader: Reader, call: Call, against: string, find: string): Promise<Child[]> {
+/** Of the text that an edit leaves alone, this many characters are shown on each side. */
+const context = 100;
+
+interface Change {
+  kind: "same" | "added" | "removed" | "edited";
+  make: () => HTMLElement;
+}
+
+/** Compares a prompt with another: by default the one before it with the same purpose. It goes by content, and not by spelling. */
+export async function diffView(reader: Reader, call: Call, { against, find }: Route): Promise<Child[]> {
   const { calls } = reader.story;
-  const base =
-    calls.find((c) => c.id === against) ?? calls.findLast((c) => c.ordinal < call.ordinal && c.plan.purpose === call.plan.purpose);
-  if (!base)
-    return [
-      chooser(calls, call, base),
-      empty("Nothing came before", "This is the first call of its kind. Name another to compare it with."),
-    ];
-  const [before, after] = await Promise.all([reader.body(base), reader.body(call)]);
-  const hunks = diff(everything(before), everything(after), (message) => message.key);
-  const changes = hunks.flatMap((hunk) => ("same" in hunk ? [] : [hunk]));
+  const named = calls.find((c) => c.id === against);
+  const isAlike = (c: Call) => c.plan.purpose === call.plan.purpose && (c.row.kind === "side") === (call.row.kind === "side");
+  const base = named ?? calls.findLast((c) => c.ordinal < call.ordinal && isAlike(c));
+  const unknown = against !== "" && !named && notice("warn", "The session has no such call to compare with as the link names.");
+  if (!base) {
+    const none = empty("Nothing came before", "This is the first call of its kind. Name another to compare it with.");
+    return [unknown, chooser(calls, call, base), none];
+  }
+  const [before, after] = await Promise.all([reader.prompt(base.id, base), reader.prompt(call.id, call)]);
+  const changes = diff(everything(before), everything(after), (message) => JSON.stringify(message)).flatMap((hunk) =>
+    changesOf(hunk, find),
+  );
+  const tally = (kind: Change["kind"], tone: string) => {
+    const n = changes.filter((change) => change.kind === kind).length;
+    return n > 0 && tag(`${number(n)} ${kind}`, tone);
+  };
   const growth = total(call.plan.tokens) - total(base.plan.tokens);
   const facts = h(
     "p",
-    "keys",
-    tag(`${number(changes.flatMap((hunk) => hunk.added).length)} added`, "good"),
-    tag(`${number(changes.flatMap((hunk) => hunk.removed).length)} removed`, "bad"),
+    "keys changes",
+    changes.every((change) => change.kind === "same") && tag("no change in content"),
+    tally("added", "good"),
+    tally("removed", "bad"),
+    tally("edited", "warn"),
     h("span", "", `${growth < 0 ? "−" : "+"}${count(Math.abs(growth), "token")}`),
-    h("span", "faint", `The first ${percent(sharedStart(before.raw, after.raw), after.raw.length)} of the body is unchanged.`),
+    ...spelling(before, after).map((text) => h("span", "faint", text)),
   );
-  const cards = hunks.flatMap((hunk) => hunkCards(hunk, find));
-  return [chooser(calls, call, base), facts, h("div", "messages", ...folded(cards, (make) => make()))];
+  return [unknown, chooser(calls, call, base), facts, h("div", "messages", ...folded(changes, ({ make }) => make()))];
 }
 
-const everything = (body: Body) => [...body.preamble, ...body.conversation];
+const everything = (prompt: Prompt) => [...prompt.preamble, ...prompt.conversation];
 
-function sharedStart(a: string, b: string): number {
-  let length = 0;
-  while (length < a.length && a[length] === b[length]) length++;
-  return length;
+/** What changed in the request and not in its content. */
+function spelling({ body: before }: Prompt, { body: after }: Prompt): string[] {
+  if (!before || !after) return [];
+  const only = (some: string[], others: string[]) => some.filter((marker) => !others.includes(marker)).join(" and ");
+  const [from, to] = [only(before.cacheMarkers, after.cacheMarkers), only(after.cacheMarkers, before.cacheMarkers)];
+  if (from && to) return [`A cache marker moved from ${from} to ${to}.`];
+  if (from || to) return [from ? `A cache marker has left ${from}.` : `A cache marker is new on ${to}.`];
+  return [`The first ${percent(sharedEnds(before.raw, after.raw)[0], after.raw.length)} of the body is unchanged.`];
 }
 
 function chooser(calls: Call[], call: Call, base: Call | undefined): HTMLElement {
@@ -53,30 +73,43 @@ function chooser(calls: Call[], call: Call, base: Call | undefined): HTMLElement
   );
 }
 
-function hunkCards(hunk: Hunk<Message>, find: string): (() => Node)[] {
+function changesOf(hunk: Hunk<Message>, find: string): Change[] {
   if ("same" in hunk) {
     const summary = [h("b", "", "same"), h("span", "line faint", count(hunk.same.length, "message"))];
-    return [() => disclosure("preamble", summary, () => folded(hunk.same, (message) => card(message, { find })))];
+    return [{ kind: "same", make: () => disclosure("preamble", summary, () => folded(hunk.same, (message) => card(message, { find }))) }];
   }
   const [removed, added] = [[...hunk.removed], [...hunk.added]];
-  const edits: (() => Node)[] = [];
+  const edits: Change[] = [];
   while (removed[0] && added[0] && removed[0].role === added[0].role) {
-    const edit = edited(removed[0], added[0], find);
-    if (!edit) break;
-    edits.push(edit);
+    const make = edited(removed[0], added[0], find);
+    if (!make) break;
+    edits.push({ kind: "edited", make });
     removed.shift();
     added.shift();
   }
-  const as = (edge: string) => (message: Message) => () => card(message, { edge, find });
+  const as = (kind: Change["kind"]) => (message: Message) => ({ kind, make: () => card(message, { edge: kind, find }) });
   return [...edits, ...removed.map(as("removed")), ...added.map(as("added"))];
 }
 
-/** Shows one message as an edit of another, line by line, if they have a line in common. */
-function edited(before: Message, after: Message, find: string): (() => Node) | undefined {
-  const hunks = diff(plainText(before).split("\n"), plainText(after).split("\n"), (line) => line);
-  if (hunks.length < 2 || !hunks.some((hunk) => "same" in hunk && hunk.same.join("").trim())) return undefined;
-  const lines = (element: "div" | "del" | "ins", some: string[]) => some.length > 0 && h(element, "", clipped(some.join("\n"), find));
-  const show = (hunk: Hunk<string>) =>
-    h("div", "", ...("same" in hunk ? [lines("div", hunk.same)] : [lines("del", hunk.removed), lines("ins", hunk.added)]));
+/** Shows one message as an edit of another, if they have a line or much of their ends in common. */
+function edited(before: Message, after: Message, find: string): (() => HTMLElement) | undefined {
+  const [was, is] = [plainText(before), plainText(after)];
+  const hunks = diff(was.split("\n"), is.split("\n"), (line) => line);
+  const [start, end] = sharedEnds(was, is);
+  const sharesLine = hunks.some((hunk) => "same" in hunk && hunk.same.join("").trim());
+  if (was === is || !(sharesLine || start + end >= Math.min(was.length, is.length) / 3)) return undefined;
+  const show = (hunk: Hunk<string>) => {
+    if ("same" in hunk) return h("div", "text faint", abridged(hunk.same.join("\n")));
+    const [removed, added] = [hunk.removed.join("\n"), hunk.added.join("\n")];
+    const [head, tail] = sharedEnds(removed, added);
+    const side = (element: "del" | "ins", text: string) => {
+      const [lead, trail] = [text.slice(0, head), text.slice(text.length - tail)];
+      const changed = h("strong", "", clipped(text.slice(head, text.length - tail), find));
+      return h(element, "text", head > context && "…", lead.slice(-context), changed, trail.slice(0, context), tail > context && "…");
+    };
+    return h("div", "", hunk.removed.length > 0 && side("del", removed), hunk.added.length > 0 && side("ins", added));
+  };
   return () => h("article", "message edited", h("header", "", h("b", "", after.role)), h("div", "content", ...folded(hunks, show)));
 }
+
+const abridged = (text: string) => (text.length > 3 * context ? `${text.slice(0, context)} … ${text.slice(-context)}` : text);

@@ -1,12 +1,13 @@
 import { diffView } from "./compare.js";
-import { type Child, empty, fill, folded, form, h, later } from "./dom.js";
-import { duration, moment, number } from "./format.js";
+import { type Child, empty, fill, form, h, later } from "./dom.js";
+import { heading } from "./heading.js";
 import { entryList } from "./messages.js";
 import { promptView, rawView } from "./prompt.js";
 import type { Reader } from "./reader.js";
-import { go, link, type Route } from "./route.js";
-import type { Call, Row, Step } from "./rows.js";
+import { go, link, noDetail, type Route, route, slide } from "./route.js";
+import type { Call, Row } from "./rows.js";
 import { summaryView } from "./summary.js";
+import { verdictView } from "./verdict.js";
 
 interface Tab {
   name: string;
@@ -16,80 +17,105 @@ interface Tab {
   content: () => Node;
 }
 
+/** The call that a row is shown with, unless the address names another. */
+export const mainCall = (row: Row) => row.calls.findLast((call) => !call.plan.purpose) ?? row.calls.at(-1);
+
+/** The gateway's name for what a model was given. Unless its call is named, a host's turn stands for both the prompt and the turn. */
+function momentOf(row: Row, call: Call | undefined, isNamed: boolean): string | undefined {
+  return call && (isNamed || call.plan.purpose !== "host") ? call.id : (row.moment ?? call?.id);
+}
+
 /** The pane for one row of the timeline. */
 export class Detail {
   private readonly head = h("header", "head");
   private readonly tabs = h("nav", { class: "tabs", "aria-label": "Views" });
-  private readonly find = h("input", {
+  /** An input would drop the line breaks of what is pasted, and join its words. */
+  private readonly find = h("textarea", {
     id: "find",
-    type: "search",
+    rows: 1,
     placeholder: "Did the model see…",
     "aria-label": "Find text",
-    maxlength: 64,
+    spellcheck: "false",
   });
+  private readonly search = form({ role: "search" }, () => this.submit(), this.find, h("kbd", "", "/"));
+  private readonly answer = h("div", { class: "answer", role: "status" });
   private readonly body = h("div", { class: "body", tabindex: 0 });
-  private readonly search = form({ role: "search" }, () => go(link({ find: this.find.value.trim() })), this.find, h("kbd", "", "/"));
   readonly element = h(
     "section",
-    { class: "detail", "aria-label": "Detail" },
+    { class: "detail", "aria-label": "Detail", tabindex: -1 },
     this.head,
     h("div", "toolbar", this.tabs, this.search),
+    this.answer,
     this.body,
   );
-  private shown = { key: "", find: "" };
+  private shown = { body: "", answer: "", find: "" };
+  /** The row and the call that are shown, whether the address names them or follows the latest. */
+  private subject = { row: "", call: "" };
 
   constructor(private readonly reader: Reader) {
-    this.find.addEventListener("input", () => this.find.value === "" && go(link({ find: "" })));
+    this.find.addEventListener("input", () => this.find.value === "" && slide(link({ find: "" })));
+    this.find.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      this.submit();
+    });
   }
 
-  show(row: Row, call: Call | undefined, route: Route): void {
-    const tabs = this.tabsOf(row, call, route);
-    const tab = tabs.find((t) => t.name === route.tab) ?? tabs[0];
-    fill(this.head, ...heading(row, tab?.name === "summary" ? undefined : call, route));
-    fill(
-      this.tabs,
-      ...tabs.map((t) => h("a", { href: link({ tab: t.name }), "data-focus": t.name, "aria-current": t === tab && "page" }, t.label)),
-    );
-    if (route.find !== this.shown.find) this.find.value = route.find;
-    const key = JSON.stringify([row.id, tab?.name, tab?.key, route.find]);
-    if (key !== this.shown.key) fill(this.body, tab?.content() ?? empty(row.title, row.subtitle)).scrollTop = 0;
-    this.shown = { key, find: route.find };
+  show(row: Row, call: Call | undefined, now: Route): void {
+    const moment = momentOf(row, call, call?.id === now.call);
+    this.subject = { row: row.id, call: call && moment === call.id && row.kind !== "compaction" ? call.id : now.call };
+    const tabs = this.tabsOf(row, call, moment, now);
+    const tab = tabs.find((t) => t.name === now.tab) ?? tabs[0];
+    const isOfCall = tab?.name !== "summary";
+    fill(this.head, ...heading(this.reader.story.rows, row, isOfCall ? call : undefined, now));
+    const tabLink = ({ name, label }: Tab) => {
+      const href = link(name === "source" ? {} : { ...noDetail, tab: name });
+      return h("a", { href, "data-focus": name, "aria-current": name === tab?.name && "page" }, label);
+    };
+    fill(this.tabs, ...tabs.map(tabLink));
+    if (now.find !== this.shown.find) this.find.value = now.find;
+    this.shown.find = now.find;
+    this.showAnswer(row, isOfCall ? moment : undefined, call, now.find);
+    const key = JSON.stringify([row.id, tab?.name, tab?.key, now.find]);
+    if (key !== this.shown.body) fill(this.body, tab?.content() ?? empty(row.title, row.subtitle)).scrollTop = 0;
+    this.shown.body = key;
   }
 
-  private tabsOf({ compaction, entries }: Row, call: Call | undefined, { find, against }: Route): Tab[] {
-    const { reader } = this;
+  /** A search is of one prompt, so its address names that, and shows the same when the session has moved on. */
+  private submit(): void {
+    const { tab } = route();
+    go(link({ ...this.subject, at: "", entry: "", count: "", tab: tab === "source" ? "" : tab, find: this.find.value.trim() }));
+  }
+
+  /** Where a row has no prompt of its own, the answer is for the first turn that it bears on. */
+  private showAnswer(row: Row, own: string | undefined, call: Call | undefined, find: string): void {
+    const { rows } = this.reader.story;
+    const isTurn = (r: Row) => r.kind === "turn";
+    const turn = own ? undefined : (rows.slice(rows.indexOf(row)).find(isTurn) ?? rows.findLast(isTurn));
+    const first = turn?.calls.find((c) => !c.plan.purpose && c.time >= row.time) ?? (turn && mainCall(turn));
+    const moment = own ?? (turn && momentOf(turn, first, false)) ?? "latest";
+    const subject = turn ? { row: turn.id, call: moment === first?.id ? moment : "" } : this.subject;
+    const key = JSON.stringify([moment, find, call?.step.tone]);
+    if (key !== this.shown.answer) fill(this.answer, find !== "" && later(() => verdictView(this.reader, moment, subject, find)));
+    this.shown.answer = key;
+  }
+
+  private tabsOf(row: Row, call: Call | undefined, moment: string | undefined, now: Route): Tab[] {
+    const [{ reader }, { compaction, entries }, { find, entry }] = [this, row, now];
     const tabs: Tab[] = [];
     const add = (name: string, label: string, key: unknown[], load: () => Promise<Child[]>) =>
       tabs.push({ name, label, key, content: () => later(load) });
+    const list = (last: string, count: number) => async () => [entryList(reader, last, count, find)];
+    const addMessages = () => entries && add("messages", "Messages", [entries], list(entries.last, entries.count));
     if (compaction) add("summary", "Summary", [], () => summaryView(reader, compaction, find));
+    if (!call) addMessages();
+    if (moment) add("prompt", call ? "Prompt" : "Context", [moment, call?.usage, now.at], () => promptView(reader, moment, row, call, now));
     if (call) {
-      add("prompt", "Prompt", [call.id, call.usage], () => promptView(reader, call, find));
-      add("diff", "Diff", [call.id, against], () => diffView(reader, call, against, find));
-      add("raw", "Raw", [call.id], () => rawView(reader, call, find));
+      add("diff", "Diff", [call.id, now.against], () => diffView(reader, call, now));
+      if (call.plan.purpose !== "host") add("raw", "Raw", [call.id], () => rawView(reader, call, find));
+      addMessages();
     }
-    if (entries)
-      add("messages", "Messages", [entries], async () => [h("div", "messages", entryList(reader, entries.last, entries.count, find))]);
+    if (entry) add("source", "Source", [entry, now.count], list(entry, Number(now.count) || 1));
     return tabs;
   }
-}
-
-function heading(row: Row, call: Call | undefined, route: Route): Child[] {
-  const { compaction } = row;
-  const about = compaction
-    ? `${number(compaction.tokensBefore)} → ${number(compaction.tokensAfter)} tokens, by ${compaction.engine}`
-    : row.title;
-  const chip = (step: Step) => {
-    const content = [step.name, !step.untimed && h("span", "figure", step.ms === undefined ? "…" : duration(step.ms))];
-    const attributes = { class: `step ${step.tone ?? ""}`, title: step.hint };
-    if (!step.call) return h("span", attributes, ...content);
-    const tab = ["diff", "raw"].includes(route.tab) ? route.tab : "prompt";
-    const href = link({ row: row.id, call: step.call.id, tab, against: "" });
-    return h("a", { ...attributes, href, "data-focus": step.call.id, "aria-current": step.call === call && "true" }, ...content);
-  };
-  return [
-    h("div", "title", row.name !== "" && h("h2", "", row.name), h("span", "line", about), h("time", "faint", moment(row.time))),
-    row.steps.length > 0 &&
-      h("div", { class: "steps", role: "group", "aria-label": "Lifecycle calls" }, ...folded(row.steps, chip, 100, 100)),
-    ...row.notices.map((notice) => h("p", `notice ${notice.tone}`, notice.text)),
-  ];
 }

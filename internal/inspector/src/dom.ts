@@ -19,12 +19,30 @@ export function svg<K extends keyof SVGElementTagNameMap>(tag: K, attributes: At
   return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** Replaces an element's children. The focus stays on the link with the same data-focus. */
+/**
+ * Replaces an element's children. If one had the focus, that goes to its successor with the same
+ * data-focus, or else to the nearest pane, so that the keyboard keeps its place.
+ */
 export function fill<E extends Element>(element: E, ...children: Child[]): E {
-  const focused = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-focus");
+  const focused = element.contains(document.activeElement) ? document.activeElement : null;
   element.replaceChildren(...children.filter((child) => child !== false && child !== undefined));
-  if (focused) element.querySelector<HTMLElement>(`[data-focus="${CSS.escape(focused)}"]`)?.focus();
+  if (focused && focused !== document.activeElement) {
+    const successor = element.querySelector<HTMLElement>(`[data-focus="${CSS.escape(focused.getAttribute("data-focus") ?? "")}"]`);
+    (successor ?? element.closest<HTMLElement>("[tabindex]"))?.focus({ preventScroll: true });
+  }
   return element;
+}
+
+/** Makes child the only one, and leaves it alone if it is. */
+export function place(parent: HTMLElement, child: HTMLElement): void {
+  if (parent.firstChild !== child) fill(parent, child);
+}
+
+/** Puts nodes in the place of a button that has done its work, and the focus on the first of them. */
+export function giveWay(pressed: HTMLElement, ...nodes: HTMLElement[]): void {
+  pressed.replaceWith(...nodes);
+  nodes[0]?.setAttribute("tabindex", "-1");
+  nodes[0]?.focus({ preventScroll: true });
 }
 
 export function button(className: string, label: string, act: () => void): HTMLButtonElement {
@@ -46,17 +64,21 @@ export const tag = (text: string, tone = "") => h("span", `tag ${tone}`, text);
 
 export const empty = (title: string, ...body: Child[]) => h("div", "empty", h("h2", "", title), h("p", "", ...body));
 
+export const notice = (tone: string, ...body: Child[]) => h("p", `notice ${tone}`, ...body);
+
 export const reason = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
 export const problem = (error: unknown) => h("p", { class: "notice bad", role: "alert" }, reason(error));
 
-/** Stands in for content that is on its way. If that fails, it says why and offers to try again. */
+/** Stands in for content that is on its way, and then scrolls to its target, if it has one. A failure can be tried again. */
 export function later(load: () => Promise<Child[]>): HTMLElement {
   const element = h("div", "stack");
   const attempt = async () => {
     fill(element, h("p", "loading", "Loading…"));
     try {
       fill(element, ...(await load()));
+      element.querySelector(".target")?.scrollIntoView({ block: "start" });
+      element.querySelector(".target mark")?.scrollIntoView({ block: "nearest" });
     } catch (error) {
       fill(element, problem(error), button("more", "Try again", attempt));
     }
@@ -66,36 +88,34 @@ export function later(load: () => Promise<Child[]>): HTMLElement {
 }
 
 /** Renders the two ends of a long list, and its middle on request. */
-export function folded<T>(items: T[], render: (item: T) => Node, head = 12, tail = 40): Node[] {
+export function folded<T>(items: T[], render: (item: T) => HTMLElement, head = 12, tail = 40): HTMLElement[] {
   const step = 100;
   const hidden = items.slice(head, Math.max(head, items.length - tail));
-  if (hidden.length < 10) return items.map(render);
-  const label = () => `Show ${hidden.length > step ? `${step} of ` : ""}${hidden.length.toLocaleString("en")} more`;
-  const gap = button("more", label(), () => {
-    gap.before(...hidden.splice(0, step).map(render));
-    gap.textContent = label();
-    if (hidden.length === 0) gap.remove();
-  });
+  if (hidden.length < 5) return items.map(render);
+  const label = `Show ${hidden.length > step ? `${step} of ` : ""}${hidden.length.toLocaleString("en")} more`;
+  const gap = button("more", label, () => giveWay(gap, ...folded(hidden, render, step, 0)));
   return [...items.slice(0, head).map(render), gap, ...items.slice(items.length - tail).map(render)];
 }
 
-/** Splits text at each occurrence of find, whatever its case, and marks those. */
-export function marked(text: string, find: string): Child[] {
-  const mostPieces = 2001;
-  const pieces = find ? text.split(new RegExp(`(${find.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i")) : [text];
-  const first = pieces.slice(0, mostPieces).map((piece, i) => (i % 2 ? h("mark", "", piece) : piece));
-  return [...first, pieces.slice(mostPieces).join("")];
+/** A disclosure whose content is made when it is first opened. */
+export function disclosure(className: string, summary: Child[], content: () => Node[]): HTMLElement {
+  const element = h("details", className, h("summary", "", ...summary));
+  element.addEventListener("toggle", () => element.append(...content()), { once: true });
+  return element;
 }
 
-/** Shows the start of a long text, and four times as much at each request. */
-export function clipped(text: string, find = "", length = 1500): HTMLElement {
-  const element = h("div", "text");
-  const show = (shown: number) => {
-    const rest = text.length - shown;
-    const more = rest > 0 && button("link", `${rest.toLocaleString("en")} more characters`, () => show(shown * 4));
-    fill(element, ...marked(text.slice(0, shown), find), more && "… ", more);
-  };
-  show(length);
+export function copyButton(text: string): HTMLButtonElement {
+  const element = button("", "Copy", () => {
+    // navigator.clipboard is missing from a page that another machine serves without TLS.
+    const supply = (event: ClipboardEvent) => {
+      event.clipboardData?.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", supply);
+    element.textContent = document.execCommand("copy") ? "Copied" : "Not copied";
+    document.removeEventListener("copy", supply);
+    setTimeout(() => fill(element, "Copy"), 2000);
+  });
   return element;
 }
 

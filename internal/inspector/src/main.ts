@@ -1,96 +1,64 @@
-import { request, token } from "./api.js";
-import { button, empty, fill, form, h } from "./dom.js";
+import { token } from "./api.js";
+import { button, fill, form, h, place } from "./dom.js";
 import { healthView } from "./health.js";
-import { go, link, route, toSession } from "./route.js";
+import { pulseBanner } from "./pulse.js";
+import { link, route, toSession } from "./route.js";
 import { SessionView } from "./session.js";
 import { Sidebar } from "./sessions.js";
+import { Slot } from "./slot.js";
+import { TenantPicker } from "./tenants.js";
+import { welcome } from "./welcome.js";
 
-/** Holds a view for as long as its key stays the same, and ends its work when that changes. */
-class Slot<T> {
-  private held: { key: string; view: T; work: AbortController } | undefined;
-
-  get(key: unknown[], make: (signal: AbortSignal) => T): T {
-    if (this.held?.key !== JSON.stringify(key)) {
-      this.clear();
-      const work = new AbortController();
-      this.held = { key: JSON.stringify(key), view: make(work.signal), work };
-    }
-    return this.held.view;
-  }
-
-  clear(): void {
-    this.held?.work.abort();
-    this.held = undefined;
-  }
-}
-
+const pickers = new Slot<TenantPicker>();
 const sidebars = new Slot<Sidebar>();
 const pages = new Slot<HTMLElement | SessionView>();
 const nav = h("nav", { class: "tabs", "aria-label": "Pages" });
-const tenant = h("input", { placeholder: "default", maxlength: 128 });
-const tenantForm = form({ hidden: "hidden" }, changeTenant, h("label", "faint", "Tenant ", tenant));
-const signOut = button("", "Forget token", () => restart(""));
-const side = h("div", "side");
-const main = h("main");
+const tenant = h("div");
+const signOut = button("", "Forget token", forgetToken);
+const side = h("div", "rail");
+const main = h("main", { tabindex: -1 });
 let locked = false;
-
-function changeTenant(): void {
-  go(link({ tenant: tenant.value.trim(), session: "", row: "", call: "", against: "" }));
-}
-
-function place(parent: HTMLElement, child: HTMLElement): void {
-  if (parent.firstChild !== child) fill(parent, child);
-}
 
 function draw(): void {
   if (locked) return;
+  const focused = document.activeElement;
   const now = route();
   const isHealth = now.view === "health";
-  document.title = `${isHealth ? "Health" : now.session || "Sessions"} · Turnpipe`;
   document.body.dataset.page = isHealth ? "health" : now.session ? "session" : "sessions";
-  fill(
-    nav,
-    h(
-      "a",
-      { href: isHealth ? link({ view: "" }) : toSession(""), "data-focus": "sessions", "aria-current": !isHealth && "page" },
-      "Sessions",
-    ),
-    h("a", { href: link({ view: "health" }), "data-focus": "health", "aria-current": isHealth && "page" }, "Health"),
-  );
-  if (document.activeElement !== tenant) tenant.value = now.tenant;
-  if (now.tenant) tenantForm.hidden = false; // so that a link to another's tenant can be left
+  const tab = (label: string, href: string, isCurrent: boolean) =>
+    h("a", { href, "data-focus": label, "aria-current": isCurrent && "page" }, label);
+  fill(nav, tab("Sessions", isHealth ? link({ view: "" }) : toSession(""), !isHealth), tab("Health", link({ view: "health" }), isHealth));
+  const picker = pickers.get([], (signal) => new TenantPicker(signal));
+  place(tenant, picker.element);
+  picker.draw();
 
-  const sidebar = sidebars.get([now.tenant], (signal) => new Sidebar(signal, () => (route().session ? sidebar.draw() : draw())));
+  const sidebar: Sidebar = sidebars.get([now.tenant], (signal) => new Sidebar(signal, () => (route().session ? sidebar.draw() : draw())));
   place(side, sidebar.element);
   sidebar.draw();
-  const none = sidebar.sessions?.length === 0;
+  const hasNone = sidebar.sessions?.length === 0;
   const page = isHealth
-    ? pages.get(["health"], healthView)
+    ? pages.get(["health", now.tenant], healthView)
     : now.session
       ? pages.get([now.tenant, now.session], (signal) => new SessionView(now.session, signal))
-      : pages.get([none], () => welcome(none));
+      : pages.get([now.tenant, hasNone], (signal) => welcome(hasNone, signal));
   place(main, page instanceof SessionView ? page.element : page);
   if (page instanceof SessionView) page.draw();
+  else document.title = `${isHealth ? "Health" : "Sessions"} · Turnpipe`;
+  // A narrow window shows one pane at a time, and may just have hidden the one with the focus.
+  if (focused?.isConnected && !focused.checkVisibility()) {
+    const panes = [...document.querySelectorAll<HTMLElement>("main .body, main .list, main, .rail .list")].reverse();
+    panes.find((pane) => pane.checkVisibility())?.focus({ preventScroll: true });
+  }
 }
 
-function welcome(none: boolean): HTMLElement {
-  if (!none) return empty("Choose a session", "See what each model call held, and why the rest was left out.");
-  const code = (text: string) => h("code", "", text);
-  return empty(
-    "No sessions yet",
-    "A chat request with the header ",
-    code("X-Session-Key"),
-    " starts one. For samples, run ",
-    code("pipeline serve --demo"),
-    ".",
-  );
+function endViews(): void {
+  for (const slot of [pickers, sidebars, pages]) slot.clear();
 }
 
 function askForToken(): void {
   if (locked) return;
   locked = true;
-  sidebars.clear();
-  pages.clear();
+  endViews();
   const input = h("input", { type: "password", required: "required", autocomplete: "off", "aria-label": "Token" });
   const refused = token.get() !== "" && h("p", { class: "notice bad", role: "alert" }, "The gateway does not know that token.");
   const why = h(
@@ -99,10 +67,9 @@ function askForToken(): void {
     "If it has none configured, its own is in tokens/http.json in its data folder. It is kept in this tab until you close it.",
   );
   token.set("");
-  signOut.hidden = tenantForm.hidden = true;
+  signOut.hidden = true;
   document.body.dataset.page = "token";
-  fill(nav);
-  fill(side);
+  for (const part of [nav, tenant, side]) fill(part);
   fill(
     main,
     form(
@@ -121,15 +88,15 @@ function askForToken(): void {
 function restart(withToken: string): void {
   token.set(withToken);
   locked = false;
-  sidebars.clear();
-  pages.clear();
+  endViews();
   signOut.hidden = withToken === "";
   draw();
-  // Only an admin may read the slots, and only an admin may choose a tenant.
-  request("slots").then(
-    () => tenantForm.removeAttribute("hidden"),
-    () => {},
-  );
+}
+
+/** The next token may be of another tenant, so what the address names goes too. */
+function forgetToken(): void {
+  history.replaceState(null, "", toSession("", { tenant: "" }));
+  restart("");
 }
 
 /** The gateway's link may hold a token, which must not stay in the address to be shared with it. */
@@ -142,13 +109,13 @@ function takeLinkedToken(): boolean {
 }
 
 function shortcut(event: KeyboardEvent): void {
-  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  if (event.key !== "/" || (event.target instanceof Element && event.target.matches("input, textarea, select"))) return;
   event.preventDefault();
   (document.getElementById("find") ?? side.querySelector("input"))?.focus();
 }
 
 const brand = h("span", "brand", h("img", { src: "inspector/icon.svg", alt: " ", width: 20, height: 20 }), "Turnpipe");
-fill(document.body, h("header", "top", brand, nav, tenantForm, signOut), side, main);
+fill(document.body, h("header", "top", brand, nav, tenant, signOut), pulseBanner(), side, main);
 addEventListener("hashchange", () => (takeLinkedToken() ? restart(token.get()) : draw()));
 addEventListener("unauthorized", askForToken);
 addEventListener("keydown", shortcut);

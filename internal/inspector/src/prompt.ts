@@ -1,22 +1,40 @@
-import { type Body, type Message, plainText, roleName } from "./body.js";
-import { button, type Child, clipped, folded, h, marked, problem, save, tag } from "./dom.js";
-import { edges, explain, type Subject, wasSent } from "./fates.js";
+import { type Message, plainText } from "./body.js";
+import { button, type Child, copyButton, disclosure, folded, h, notice, save } from "./dom.js";
 import { bytes, count, number, parts, percent, places, total } from "./format.js";
-import { card, disclosure, entryList } from "./messages.js";
-import type { Reader } from "./reader.js";
-import type { Call } from "./rows.js";
+import { Links } from "./links.js";
+import { card, entryList } from "./messages.js";
+import type { Prompt, Reader } from "./reader.js";
+import type { Route } from "./route.js";
+import type { Call, Row } from "./rows.js";
+import { clipped } from "./text.js";
 import type { Stretch } from "./types.js";
 
+/** The part of the prompt that a sent message counts under, where that is not the history. */
+const edges: Record<string, string> = { turn: "part-turn", summary: "part-summary", made: "part-additions" };
+
+const bases = {
+  prompt: "",
+  host: "A host called the model itself. This is what it was given, and then its own turn if it has committed one.",
+  context: "The log has no prompt here. This is the context as it stood afterwards.",
+};
+
+type Maker = () => HTMLElement;
+
 /** Shows a prompt's messages, with why each is there, and what the transcript had that it lacks. */
-export async function promptView(reader: Reader, call: Call, find: string): Promise<Child[]> {
-  const [body, sources] = await Promise.all([reader.body(call), reader.sources(call, find).catch(problem)]);
-  const subject = sources && !(sources instanceof Node) ? { story: reader.story, call, sources } : undefined;
-  const cards = conversation(reader, body, subject, find);
+export async function promptView(reader: Reader, moment: string, row: Row, call: Call | undefined, { find, at }: Route): Promise<Child[]> {
+  const prompt = await reader.prompt(moment, call);
+  const { account } = prompt;
+  const target = at === "" ? -1 : Number(at);
+  const plain = prompt.conversation.map((message) => [() => card(message, { find })]);
+  const groups = account
+    ? conversation(reader, prompt, new Links(reader.story, account, { row: row.id, call: call?.id ?? "" }), find, target)
+    : plain;
+  const show = (some: Maker[][], head: number, tail: number) => folded(some.flat(), (make) => make(), head, tail);
+  const cards = groups[target] ? [...show(groups.slice(0, target), 4, 3), ...show(groups.slice(target), 12, 12)] : show(groups, 8, 30);
   return [
-    sources instanceof Node && sources,
-    find !== "" && verdict(body, subject, find),
-    breakdown(call),
-    h("div", "messages", ...body.preamble.map((message) => preamble(message, find)), ...folded(cards, (make) => make())),
+    account && account.basis !== "prompt" && notice("", bases[account.basis]),
+    call && breakdown(call),
+    h("div", "messages", ...prompt.preamble.map((message) => preamble(message, find)), ...cards),
   ];
 }
 
@@ -25,18 +43,21 @@ export async function rawView(reader: Reader, call: Call, find: string): Promise
   const file = new Blob([raw]);
   return [
     h(
-      "p",
+      "div",
       "bar-line",
-      `The request body as it was sent: ${bytes(file.size)}`,
-      button("", "Download", () => save(`prompt-${call.id}.txt`, file)),
+      h("p", "", `The request body as it was sent: ${bytes(file.size)}. `, h("span", "faint", "Prompt ", h("code", "id", call.id))),
+      h(
+        "div",
+        "buttons",
+        copyButton(raw),
+        button("", "Download", () => save(`prompt-${call.id}.json`, file)),
+      ),
     ),
     h("div", "raw code", clipped(raw, find, 50_000)),
   ];
 }
 
-function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
-  const held = plan.thread?.held ? ` · its thread held ${count(plan.thread.held, "message")}` : "";
-  const author = plan.purpose === "side" ? "a side call of the client's" : `engine ${plan.engine}`;
+function breakdown({ plan, usage }: Call): HTMLElement {
   const size = total(plan.tokens);
   const used = parts.filter(([part]) => plan.tokens[part]);
   const meter = used.map(([part]) => {
@@ -44,16 +65,20 @@ function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
     piece.style.width = `${(100 * (plan.tokens[part] ?? 0)) / Math.max(size, plan.budget ?? 0)}%`;
     return piece;
   });
-  const ofBudget = plan.budget ? `, ${percent(size, plan.budget)} of the budget` : "";
-  const reported = usage?.input ? ` · the model counted ${number(usage.input)}` : "";
+  const facts = [
+    plan.purpose === "side" ? "a side call of the client's" : `engine ${plan.engine}`,
+    plan.model && `model ${plan.model}`,
+    usage?.input && `the model counted ${number(usage.input)}`,
+    plan.thread?.held && `its thread held ${count(plan.thread.held, "message")}`,
+  ];
   return h(
     "section",
     { class: "breakdown", "aria-label": "Tokens by part" },
     h(
       "p",
       "bar-line",
-      h("span", "", h("b", "", count(size, "token")), ofBudget),
-      h("span", "faint", `call ${ordinal} · ${author} · model ${plan.model}${reported}${held}`),
+      h("span", "", h("b", "", count(size, "token")), plan.budget ? `, ${percent(size, plan.budget)} of the budget` : ""),
+      h("span", "faint", facts.filter(Boolean).join(" · ")),
     ),
     h("div", "meter", ...meter),
     h(
@@ -66,68 +91,42 @@ function breakdown({ plan, usage, ordinal }: Call): HTMLElement {
 
 function preamble(message: Message, find: string): HTMLElement {
   const edge = message.role === "tools" || message.role === "settings" ? "part-tools" : "part-system";
-  const line = plainText(message).slice(0, 400).replace(/\s+/g, " ");
-  return disclosure(`preamble ${edge}`, [h("b", "", message.role), h("span", "faint line", line)], () => [card(message, { find })]);
+  const gist = message.role === "tools" ? message.pieces.map((piece) => piece.label).join(", ") : plainText(message);
+  const line = h("span", "faint line", gist.slice(0, 400).replace(/\s+/g, " "));
+  return disclosure(`preamble ${edge}`, [h("b", "", message.role), line], () => [card(message, { find })]);
 }
 
-/** Returns a maker for each card, with the gaps in their places. */
-function conversation(reader: Reader, body: Body, subject: Subject | undefined, find: string): (() => Node)[] {
-  if (!subject) return body.conversation.map((message) => () => card(message, { find }));
-  const gaps = [...subject.sources.omitted];
+/** Returns, for each message, a maker for its card and for the gaps that come before it. The last also has those after it. */
+function conversation(reader: Reader, { conversation, account }: Prompt, links: Links, find: string, target: number): Maker[][] {
+  const gaps = [...(account?.omitted ?? [])];
   const gapsBefore = (position: number) => {
     const end = gaps.findIndex((gap) => (gap.position ?? 0) >= position);
-    return gaps.splice(0, end < 0 ? gaps.length : end).map((gap) => () => omission(reader, gap, subject, find));
+    return gaps.splice(0, end < 0 ? gaps.length : end).map((gap) => () => omission(reader, gap, links, find));
   };
-  // Some APIs merge or split messages, and then there is no telling which is which.
-  const { sent } = subject.sources;
-  if (sent.length !== body.conversation.length) return [...gapsBefore(Infinity), ...conversation(reader, body, undefined, find)];
-  const cards = body.conversation.flatMap((message, i) => {
-    const source = sent[i] as Stretch;
-    const isPlain = source.fate === "history" || source.fate === "turn";
-    const make = () =>
-      card(message, {
-        edge: wasSent(source.fate) ? edges[source.fate] : "",
-        place: source.position,
-        tokens: source.tokens,
-        note: !isPlain && h("span", "", ...explain(source, subject)),
-        find,
-      });
-    return [...gapsBefore(source.position ?? (source.fate === "summary" && gaps[0]?.fate === "summarised" ? 1 : 0)), make];
+  const groups = conversation.map((message, i) => {
+    const source = account?.sent[i] as Stretch;
+    const edge = `${edges[source.fate] ?? "part-history"} ${i === target ? "target" : ""}`;
+    const make = () => card(message, { edge, place: source.position, tokens: source.tokens, note: origin(source, links), find });
+    const isFirstSummary = source.fate === "summary" && gaps[0]?.fate === "summarised";
+    return [...gapsBefore(source.position ?? (isFirstSummary ? 1 : 0)), make];
   });
-  return [...cards, ...gapsBefore(Infinity)];
+  return [...groups, gapsBefore(Infinity)];
 }
 
-function omission(reader: Reader, gap: Stretch, subject: Subject, find: string): HTMLElement {
-  const words = h("span", "line", `${places(gap.position ?? 0, gap.count)}: `, ...explain(gap, subject));
-  const summary = [h("b", "", "not sent"), words, h("span", { class: "faint figure", title: "Tokens" }, number(gap.tokens))];
-  return disclosure("omission", summary, () => [entryList(reader, gap.last ?? "", gap.count, find)]);
+/** Says where a message came from, unless it is simply the transcript's. */
+function origin(source: Stretch, links: Links): Child {
+  const { fate, from = [], withheld } = source;
+  const origins = folded(from, (stretch) => h("p", "", links.source(stretch), `: ${stretch.why}`), 4, 0);
+  const why = fate !== "history" && fate !== "turn" && from.length === 0 && h("p", "", ...links.why(source));
+  const reasoning = withheld && h("p", "", "Its reasoning was not sent. ", source.last && links.source(source, "Show it"));
+  return (why || reasoning || from.length > 0) && h("div", "", why, ...origins, reasoning);
 }
 
-/** Answers whether the model saw some text, and what became of each message that has it. */
-function verdict(body: Body, subject: Subject | undefined, find: string): HTMLElement {
-  const wanted = find.toLowerCase();
-  const seen = [...body.preamble, ...body.conversation].filter((message) => plainText(message).toLowerCase().includes(wanted)).length;
-  const { matches = [], matched = 0 } = subject?.sources ?? {};
-  const headline = seen > 0 ? `The model saw “${find}” in ${count(seen, "message")}.` : `The model did not see “${find}”.`;
-  const rest = matched > 0 ? `The session had it in ${count(matched, "message")}:` : seen === 0 && subject && "No message had it by then.";
-  const line = (match: Stretch) =>
-    h(
-      "li",
-      "",
-      h(
-        "p",
-        "",
-        tag(wasSent(match.fate) ? "sent" : "not sent", wasSent(match.fate) ? "good" : "warn"),
-        ` ${places(match.position ?? 0, 1)} (${roleName(match.role ?? "")}): `,
-        ...(subject ? explain(match, subject) : []),
-      ),
-      h("q", "", ...marked(match.preview ?? "", find)),
-    );
-  return h(
-    "section",
-    { class: `verdict ${seen > 0 ? "good" : "warn"}`, role: "status" },
-    h("p", "", h("b", "", headline), " ", rest),
-    h("ul", "", ...folded(matches, line, 4, 0)),
-    matched > matches.length && h("p", "faint", `Only the first ${matches.length} are listed.`),
-  );
+function omission(reader: Reader, gap: Stretch, links: Links, find: string): HTMLElement {
+  const words = h("span", "line", `${places(gap.position ?? 0, gap.count)}: `, ...links.why(gap));
+  const size = h("span", { class: "faint figure", title: "Tokens" }, number(gap.tokens));
+  const isPartial = gap.in !== undefined;
+  return disclosure(`omission ${isPartial ? "partial" : ""}`, [h("b", "", isPartial ? "in part" : "not sent"), words, size], () => [
+    entryList(reader, gap.last ?? "", gap.count, find),
+  ]);
 }

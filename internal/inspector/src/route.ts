@@ -1,9 +1,15 @@
 // All that the page shows is named in the address's hash, so any view can be linked to.
 
-const names = ["view", "tenant", "session", "row", "call", "tab", "against", "find"] as const;
+const names = ["view", "tenant", "session", "row", "call", "tab", "against", "at", "entry", "count", "find"] as const;
 
-/** A value that is left out is the empty string. */
+/**
+ * A value that is left out is the empty string. `at` is the index of one of the prompt's messages, and
+ * `entry` and `count` are a stretch of the transcript.
+ */
 export type Route = Record<(typeof names)[number], string>;
+
+/** An address without a tenant means the token's own, so the tenant with no name needs one there. No real name is blank. */
+export const unnamedTenant = " ";
 
 export function route(): Route {
   const params = new URLSearchParams(location.hash.slice(1));
@@ -17,10 +23,23 @@ export function link(changes: Partial<Route>): string {
   return `#${params.toString().replaceAll("%2F", "/")}`;
 }
 
-export const toRow = (row: string, call = "") => link({ row, call, against: "" });
+/** What names something within one tab of one call. */
+export const noDetail = { against: "", at: "", entry: "", count: "" };
 
-export const toSession = (session: string) => link({ view: "", session, row: "", call: "", tab: "", against: "", find: "" });
+export function toRow(row: string, call = "", changes: Partial<Route> = {}): string {
+  const { tab } = route();
+  return link({ view: "", row, call, tab: tab === "source" ? "" : tab, ...noDetail, ...changes });
+}
+
+export const toCompaction = (row: string) => toRow(row, "", { tab: "" });
+
+export const toSession = (session: string, changes: Partial<Route> = {}) => toRow("", "", { session, tab: "", find: "", ...changes });
 
 export function go(address: string): void {
   location.hash = address;
+}
+
+/** Goes there without a step in the browser's history. */
+export function slide(address: string): void {
+  location.replace(address);
 }

@@ -2,10 +2,10 @@ import type { Breakdown, Compacted, Plan, Usage } from "./types.js";
 
 export type Tone = "" | "good" | "warn" | "bad";
 
-/** A line of the timeline: a turn, a compaction, or anything else that happened. */
+/** A line of the timeline: a turn, a compaction, a run of side calls, or anything else that happened. */
 export interface Row {
   id: string;
-  kind: "turn" | "compaction" | "note";
+  kind: "turn" | "compaction" | "side" | "note";
   time: number;
   /** What a turn or a compaction is called, such as "Turn 3". */
   name: string;
@@ -19,6 +19,10 @@ export interface Row {
   /** A turn's entries are the `count` that end with `last`. */
   entries?: { last: string; count: number };
   compaction?: Compaction;
+  /** The gateway's name for what a row without a prompt of the gateway's left in the context. */
+  moment?: string;
+  /** The key of the sub-agent that it is about. */
+  child?: string;
 }
 
 export interface Compaction extends Compacted {
@@ -51,6 +55,7 @@ export interface Call {
 
 /** Something about a row that deserves a label in the timeline, and a sentence in its detail. */
 export interface Notice {
+  /** It is empty for what happens too often to point out. */
   label: string;
   text: string;
   tone: Tone;

@@ -1,68 +1,73 @@
 import { get, pause, refusedWith, request, stirrings } from "./api.js";
-import { Chart } from "./chart.js";
-import { Detail } from "./detail.js";
-import { button, empty, fill, h, problem, save, tag } from "./dom.js";
-import { count, duration, number, short, total } from "./format.js";
-import { List } from "./list.js";
+import { button, empty, fill, h, place, problem, save } from "./dom.js";
+import { count, short } from "./format.js";
+import { gateway } from "./pulse.js";
 import { Reader } from "./reader.js";
-import { go, route, toRow, toSession } from "./route.js";
-import type { Row } from "./rows.js";
-import { stateTag } from "./sessions.js";
+import { link, type Route, route, toSession } from "./route.js";
+import { keyLabel, stateTag } from "./sessions.js";
+import { Slot } from "./slot.js";
+import { Timeline } from "./timeline.js";
+import { transcriptView } from "./transcript.js";
 import type { Mark, Page, Session } from "./types.js";
 
 const retryMs = 2000;
 /** Before a busy session is read again, the gateway rests for this and for as long as the last reading took. */
 const calmMs = 150;
 
-/** One session: its chart, its timeline and the chosen row, kept up to date until the signal. */
+/** A view of a whole session. It is drawn again when the address or the session changes. */
+interface View {
+  element: HTMLElement;
+  draw?: (route: Route) => void;
+}
+
+/** Each has a tab, and its name is the address's `view`. The signal ends its work when it is left. */
+const views: { name: string; label: string; make: (reader: Reader, signal: AbortSignal) => View }[] = [
+  { name: "", label: "Timeline", make: (reader) => new Timeline(reader) },
+  { name: "transcript", label: "Transcript", make: (reader) => ({ element: transcriptView(reader) }) },
+];
+
+/** One session, kept up to date until the signal. */
 export class SessionView {
   readonly element = h("div", "session");
-  private readonly facts = h("span", "facts");
+  private readonly title = h("h1", "line");
+  private readonly facts = h("div", "facts");
+  private readonly tabs = h("nav", { class: "tabs", "aria-label": "Views of the session" });
   private readonly live = h("span", { class: "live", role: "status" });
   private readonly trouble = h("div", "trouble");
   private readonly failedExport = h("div", "trouble");
-  private readonly latest = h("a", "", "Follow the latest");
-  private readonly content = h("div", "panes", h("p", "loading", "Loading…"));
-  private readonly chart = new Chart();
-  private readonly timeline = new List<Row>(
-    "Timeline",
-    (row) => this.line(row),
-    (row) => go(toRow(row.id)),
-  );
+  private readonly content = h("div", "view", h("p", "loading", "Loading…"));
+  private readonly view = new Slot<View>();
   private reader: Reader;
-  private detail: Detail;
   private frame = 0;
   private sessionId = "";
+  /** Until the timeline has been read to its end, a row that the address names may be yet to come. */
+  private isRead = false;
+  private isTailed = false;
 
   constructor(
     private readonly key: string,
     private readonly signal: AbortSignal,
   ) {
     this.reader = new Reader(key, signal);
-    this.detail = new Detail(this.reader);
-    this.chart.element.hidden = true;
+    this.name(key);
     const exporting = button("", "Export", () => void this.export());
-    const head = h("header", "", h("h1", "line", key), this.facts, this.live, exporting);
-    fill(this.element, head, this.trouble, this.failedExport, this.chart.element, this.content);
+    const head = h("header", "", this.title, this.live, exporting, this.facts, this.tabs);
+    fill(this.element, head, this.trouble, this.failedExport, this.content);
+    addEventListener("pulse", () => this.showLive(), { signal });
+    signal.addEventListener("abort", () => this.view.clear());
     void this.follow();
   }
 
-  /** Shows the row and the call that the address names, or else the latest. */
   draw(): void {
-    const { story } = this.reader;
-    const wanted = route();
-    const row = story.rows.find((r) => r.id === wanted.row) ?? story.rows.findLast((r) => r.kind === "turn") ?? story.rows.at(-1);
-    if (!row) return;
-    const call = row.calls.find((c) => c.id === wanted.call) ?? row.calls.findLast((c) => !c.plan.purpose) ?? row.calls.at(-1);
-    if (!this.content.contains(this.detail.element)) {
-      const timeline = h("section", "timeline", h("header", "", h("h2", "", "Timeline"), this.latest), this.timeline.element);
-      fill(this.content, timeline, this.detail.element);
-    }
-    this.latest.href = toRow("");
-    this.latest.hidden = wanted.row === "";
-    this.chart.show(story, row, call);
-    this.timeline.show(story.rows, story.rows.indexOf(row));
-    this.detail.show(row, call, wanted);
+    const now = route();
+    const chosen = views.find(({ name }) => name === now.view) ?? views[0];
+    if (!chosen || !this.isRead || this.signal.aborted) return;
+    const tab = ({ name, label }: typeof chosen) =>
+      h("a", { href: link({ view: name }), "data-focus": label, "aria-current": name === chosen.name && "page" }, label);
+    fill(this.tabs, ...views.map(tab));
+    const view = this.view.get([chosen.name], (signal) => chosen.make(this.reader, signal));
+    place(this.content, view.element);
+    view.draw?.(now);
   }
 
   private async follow(): Promise<void> {
@@ -70,7 +75,7 @@ export class SessionView {
       try {
         await this.catchUp();
         for await (const _ of stirrings(this.reader.path, this.frame, this.signal)) {
-          fill(this.live, "Live").classList.add("on");
+          this.showLive(true);
           const start = performance.now();
           await this.catchUp();
           await this.reader.settled();
@@ -79,37 +84,46 @@ export class SessionView {
       } catch (error) {
         if (!this.signal.aborted) this.report(error);
       }
-      fill(this.live, "Not live").classList.remove("on");
+      this.showLive(false);
       await pause(retryMs);
     }
   }
 
+  /** An open tail proves nothing by itself, since a gateway that hangs keeps it open. */
+  private showLive(isTailed = this.isTailed): void {
+    this.isTailed = isTailed;
+    const isLive = isTailed && gateway.state === "ready";
+    fill(this.live, isLive ? "Live" : "Not live").classList.toggle("on", isLive);
+  }
+
   /** A damaged session has no description, but its timeline can be read up to the damage. */
   private async catchUp(): Promise<void> {
-    const { path } = this.reader;
-    const session = await get<Session>(path, this.signal).catch((error) => (refusedWith(500, error) ? undefined : Promise.reject(error)));
+    const [{ path }, { signal }] = [this.reader, this];
+    const session = await get<Session>(path, { signal }).catch((error) => (refusedWith(500, error) ? undefined : Promise.reject(error)));
     if (session && this.sessionId && session.sessionId !== this.sessionId) this.forget();
     if (session) this.describe(session);
     const from = this.frame;
     try {
       for (let more = true; more; ) {
-        const page = await get<Page<Mark> & { frame: number }>(`${path}/timeline?limit=5000&cursor=${this.frame}`, this.signal);
+        const page = await get<Page<Mark> & { frame: number }>(`${path}/timeline?limit=5000&cursor=${this.frame}`, { signal });
         for (const mark of page.data) this.reader.story.add(mark);
         [this.frame, more] = [page.frame, page.next !== ""];
       }
     } finally {
-      if (this.frame !== from && !this.signal.aborted) this.draw();
+      this.isRead ||= this.frame !== from;
+      if (this.frame !== from) this.draw();
     }
     fill(this.trouble);
-    if (this.reader.story.rows.length === 0) fill(this.content, empty("No turns yet", "They will appear here as they happen."));
   }
 
   /** Drops all that was read of a session that has been deleted, whose key may be used again. */
   private forget(): void {
     this.reader = new Reader(this.key, this.signal);
-    this.detail = new Detail(this.reader);
-    [this.frame, this.sessionId, this.chart.element.hidden] = [0, "", true];
+    [this.frame, this.sessionId, this.isRead] = [0, "", false];
+    this.view.clear();
+    this.name(this.key);
     fill(this.facts);
+    fill(this.tabs);
   }
 
   private report(error: unknown): void {
@@ -118,47 +132,49 @@ export class SessionView {
       fill(this.trouble);
       fill(this.content, empty("No such session", "It was deleted, or has not begun. If it begins, it will appear here."));
     } else {
-      fill(this.trouble, problem(error));
-      if (this.reader.story.rows.length === 0) fill(this.content);
+      fill(this.trouble, gateway.state === "ready" && problem(error)); // or the banner says it
+      if (!this.isRead) fill(this.content);
     }
   }
 
+  private name(title: string): void {
+    if (this.signal.aborted) return;
+    if (this.title.textContent !== title) fill(this.title, title).title = title;
+    document.title = `${title} · Turnpipe`;
+  }
+
   private describe(session: Session): void {
-    const { input, output } = session.billedTokens;
-    const facts = [count(session.turns, "turn"), count(session.messages, "message"), count(session.compactions, "compaction")];
-    if (input + output > 0) facts.push(`${short(input)} tokens in, ${short(output)} out`);
-    if (session.ownEngine) facts.push(`its own engine, ${session.engine}`);
-    const parent = session.parentKey !== undefined && h("a", { href: toSession(session.parentKey) }, `from ${session.parentKey}`);
-    fill(this.facts, stateTag(session), h("span", "", facts.join(" · ")), parent);
+    const { turns, messages, compactions, sideCalls, parentKey, billedTokens: billed } = session;
+    const facts = [
+      session.client,
+      count(turns, "turn"),
+      count(messages, "message"),
+      compactions > 0 && count(compactions, "compaction"),
+      sideCalls > 0 && count(sideCalls, "side call"),
+      billed.input + billed.output > 0 && `${short(billed.input)} tokens in, ${short(billed.output)} out`,
+      session.ownEngine && `its own engine, ${session.engine}`,
+    ];
+    const parent = parentKey !== undefined && h("a", { href: toSession(parentKey), title: parentKey, "data-focus": "parent" }, "↑ Parent");
+    const fresh = h(
+      "div",
+      "",
+      stateTag(session),
+      parent,
+      session.title && keyLabel(this.key),
+      h("span", "", facts.filter(Boolean).join(" · ")),
+    );
+    if (fresh.textContent !== this.facts.textContent) fill(this.facts, ...fresh.children);
+    this.name(session.title ?? this.key);
     this.sessionId = session.sessionId;
   }
 
   /** A plain link could not carry the token. */
   private async export(): Promise<void> {
     try {
-      save(`${this.key}.jsonl`, await (await request(`${this.reader.path}/export`, this.signal)).blob());
+      save(`${this.key}.jsonl`, await (await request(`${this.reader.path}/export`, { signal: this.signal })).blob());
       fill(this.failedExport);
     } catch (error) {
       fill(this.failedExport, problem(error));
     }
-  }
-
-  private line(row: Row): HTMLElement {
-    const plan = row.calls.findLast((call) => !call.plan.purpose)?.plan;
-    const { compaction } = row;
-    const size = compaction ? `${short(compaction.tokensBefore)} → ${short(compaction.tokensAfter)}` : plan && short(total(plan.tokens));
-    const labels = new Map(row.notices.map((notice) => [notice.label, notice.tone]));
-    if (row.steps.some((step) => step.name.startsWith("lease"))) labels.set("lease", "");
-    if (this.reader.story.isOpen(row)) labels.set("open", "good");
-    const spent = row.steps.reduce((sum, step) => sum + (step.name.startsWith("lease") ? 0 : (step.ms ?? 0)), 0);
-    return h(
-      "div",
-      `row ${row.kind}`,
-      h("span", "ordinal figure", row.kind === "turn" ? number(row.ordinal ?? 0) : row.kind === "compaction" ? "◆" : "•"),
-      h("span", "line", row.title || "No user message"),
-      h("span", "figure", size),
-      h("span", "line faint", ...[...labels].map(([label, tone]) => tag(label, tone)), row.subtitle),
-      h("span", "figure faint", row.steps.length > 0 && duration(spent)),
-    );
   }
 }

@@ -13,10 +13,13 @@ export interface Usage {
 export interface Session {
   key: string;
   sessionId: string;
-  updatedAt: string;
+  title?: string;
+  client?: string;
+  activeAt: string;
   state: "idle" | "running" | "waiting" | "damaged" | "needsUpgrade";
   messages: number;
   turns: number;
+  sideCalls: number;
   compactions: number;
   billedTokens: Usage;
   parentKey?: string;
@@ -28,7 +31,7 @@ export type Part = "system" | "tools" | "summary" | "history" | "additions" | "t
 export type Breakdown = Partial<Record<Part, number>>;
 
 export interface Plan {
-  purpose?: "side" | "summary" | "engine";
+  purpose?: "side" | "summary" | "engine" | "host";
   engine: string;
   model: string;
   renderer: string;
@@ -62,7 +65,7 @@ interface Run {
 interface Events {
   "session.created": { origin?: { length?: number; engine?: { id: string } } };
   "session.restored": { key: string };
-  "session.branched": { length: number; reason: string };
+  "session.branched": { length: number; reason: string; sideCall?: string };
   "step.admitted": { replaces?: number; heartbeat?: boolean };
   "step.failed": { reason: string };
   "view.changed": { dropped?: Run[]; restored?: Run[]; wordings?: object[] };
@@ -101,37 +104,87 @@ export type Mark = { [T in keyof Events]: MarkOf<T> }[keyof Events];
 export interface Entry {
   id: string;
   position: number;
-  message: { hiddenFromClient?: boolean };
+  message: { role: string; hiddenFromClient?: boolean };
   tokens: number;
   pinned?: boolean;
 }
 
-export type SentFate = "history" | "turn" | "pinned" | "summary" | "made" | "added";
-export type LostFate = "summarised" | "excluded" | "pruned" | "trimmed" | "engine" | "branch" | "dropped";
-
 export interface Stretch {
-  fate: SentFate | LostFate;
+  fate: string;
+  why: string;
   last?: string;
   position?: number;
   count: number;
   tokens: number;
-  role?: string;
-  preview?: string;
+  from?: Stretch[];
+  in?: number;
+  holds?: boolean;
+  message?: { content?: unknown };
+  withheld?: number[];
 }
 
-export interface Sources {
+export interface Match extends Stretch {
+  sent: boolean;
+  role: string;
+  preview: string;
+}
+
+export interface Place {
+  part: "system" | "tools" | "message";
+  index: number;
+  role?: string;
+  preview: string;
+}
+
+export interface Moment {
+  prompt?: string;
+  call?: number;
+  turn?: number;
+}
+
+export interface Account extends Moment {
+  basis: "prompt" | "host" | "context";
+  failure?: string;
+  truncated?: boolean;
   sent: Stretch[];
   omitted: Stretch[];
   summary?: string;
   covers: Record<string, number>;
-  matches: Stretch[];
+  addition?: string;
+  verdict?: string;
+  seen: boolean;
+  places: Place[];
+  matches: Match[];
   matched: number;
+  left?: { lastSeen: Moment; at: Moment; why: string };
 }
 
 export interface Quarantine {
   engine: string;
+  tenant?: string;
+  node?: string;
   operation: string;
   cause: string;
+  since: string;
+}
+
+export interface Tenant {
+  name: string;
+  current?: boolean;
+  sessions: number;
+  activeAt?: string;
+}
+
+export interface Used {
+  tenant: string;
+  calls: number;
+  inputTokens: number;
+  outputTokens: number;
+}
+
+export interface Members {
+  nodes: { name: string; up: boolean }[];
+  removed?: string[];
 }
 
 export interface Engine {
@@ -144,6 +197,7 @@ export interface Engine {
   workers: number;
   quarantine?: Quarantine;
   quarantinedElsewhere?: Record<string, Quarantine>;
+  quarantinedForOthers?: Quarantine[];
   note?: string;
 }
 
@@ -154,6 +208,7 @@ export interface Finding {
   node?: string;
   unready?: boolean;
   subject?: string;
+  tenant?: string;
   key?: string;
 }
 
@@ -162,6 +217,6 @@ export interface Status {
   findings: Finding[];
   omitted?: number;
   quorum: boolean;
-  nodes: { name: string; started: string; ready: boolean; projectionLag: number; quarantines?: Quarantine[]; error?: string }[];
+  nodes: { name: string; started: string; ready: boolean; projectionLag: number; error?: string }[];
   streams: { name: string; leader?: string; replicas: number; behind?: string[]; records: number; bytes: number; error?: string }[];
 }

@@ -2,11 +2,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { serve } from "../../test/testjs/gateway.js";
-import { launch, open, sees } from "./harness.js";
+import { asks, copied, inView, launch, open, pathOf, phone, sees } from "./harness.js";
 
-const [admin, client] = ["admin-0123456789abcdef", "client-0123456789abcdef"];
+const [admin, betaAdmin, client] = ["admin-0123456789abcdef", "beta-0123456789abcdef", "client-0123456789abcdef"];
 const tokens = [
   { token: admin, scope: "admin" },
+  { token: betaAdmin, scope: "admin", tenant: "beta" },
   { token: client, scope: "client", tenant: "acmé" },
 ];
 const browser = await launch();
@@ -18,8 +19,8 @@ test("it explains what the demo's agent forgot", async (t) => {
   await page.getByLabel("Filter sessions").fill("upgr");
   await sees(page, ".sidebar .row", "demo/upgrade");
   await page.keyboard.press("Enter");
-  await sees(page, ".omission", /Messages 1–\d+: replaced by a summary in compaction 2/);
-  await sees(page, ".step", /^assemble[\d.]+ ms$/);
+  await sees(page, ".omission", /Messages 1–\d+: replaced by a summary · compaction 2/);
+  await sees(page, ".step", /^assemble[\d.<]+ ms$/);
   await sees(page, ".step", /^afterTurn[\d.]+ ms$/);
   assert.equal(await page.locator(".plot .cut").count(), 2);
 
@@ -42,18 +43,22 @@ test("it explains what the demo's agent forgot", async (t) => {
   await page.getByRole("link", { name: "Prompt" }).click();
   await page.keyboard.press("/");
   await page.keyboard.type("Billing\n");
-  await sees(page, ".verdict", /did not see “Billing”.*Message 1 \(user\): replaced by a summary in compaction 1/);
-  await page.locator(".verdict a").click();
+  await sees(page, ".verdict", /did not see it in call \d+, of turn 13.*Message 1 \(user\): replaced by a summary · compaction 1/);
+  await page.locator(".verdict .left a").last().click();
+  await sees(page, ".verdict", /The model saw it in call \d+, of turn [67]/);
+  await page.goBack();
+  await page.locator(".verdict").getByRole("link", { name: "compaction 1" }).click();
   await page.reload();
   await sees(page, ".written", "The goal is to move the orders databases");
   await sees(page, ".replaced mark", "billing");
+  await sees(page, ".verdict", /did not see it in call \d+, of turn 7/);
   await page.locator(".plot .cut path").last().click();
   await sees(page, ".replaced", "Replaced the earlier summary");
 
   await page.getByRole("listbox", { name: "Timeline" }).press("Home");
-  await sees(page, ".verdict", "The model saw “Billing” in 1 message");
-  await page.setViewportSize({ width: 375, height: 700 });
-  assert.ok(await page.locator("main").evaluate((main) => main.scrollWidth <= innerWidth));
+  await sees(page, ".verdict", /The model saw it in call \d+, of turn 1\./);
+  await page.getByRole("link", { name: "Transcript" }).click();
+  await sees(page, ".transcript .message", /#1\D.*Leave db-3 alone/);
 });
 
 test("markup stays text, and the page follows a session live", async (t) => {
@@ -66,7 +71,8 @@ test("markup stays text, and the page follows a session live", async (t) => {
     await sees(page, selector, text);
     assert.equal(await page.locator("body :is(u, script, img[src=x])").count(), 0);
   };
-  await showsAsText("h1", key);
+  await showsAsText("h1", markup);
+  await showsAsText(".facts", key);
   await showsAsText(".sidebar .row", key);
   await showsAsText(".timeline .row");
   await showsAsText(".message");
@@ -84,7 +90,7 @@ test("markup stays text, and the page follows a session live", async (t) => {
   await page.locator(".plot .cut path").click();
   await showsAsText(".written", "<img src=x");
   await showsAsText(".replaced");
-  assert.equal(await page.title(), `${key} · Turnpipe`);
+  assert.equal(await page.title(), `${markup} · Turnpipe`);
 
   await demo.send("DELETE", path);
   await sees(page, ".empty", "No such session");
@@ -124,12 +130,106 @@ test("it asks for a token, and shows what that allows", async (t) => {
 
   await page.getByRole("button", { name: "Forget token" }).click();
   await enter(admin);
+  await page.getByRole("link", { name: "Health" }).click();
   await sees(page, "table[aria-label=Nodes] tr", /this one.*up/);
-  await page.getByRole("link", { name: "Sessions" }).click();
-  await sees(page, ".empty", "No such session");
-  await page.getByLabel("Tenant").fill("acmé");
-  await page.keyboard.press("Enter");
+  await sees(page, "table[aria-label=Engines] tr", /absent.*Quarantined since .*\d:\d\d:\d\d/);
+  await sees(page, ".finding code", "pipeline engines release absent");
+  await page.locator("table[aria-label=Tenants]").getByRole("link", { name: "acmé" }).click();
   await sees(page, ".sidebar .row", "theirs");
+});
+
+test("the tenant that is named is always the one whose sessions are shown", async (t) => {
+  await guarded.say("k", "Of the default tenant", admin);
+  await guarded.say("k", "Of beta", betaAdmin);
+  await guarded.say("k", "Of acmé", client);
+  const page = await open(t, browser, guarded, { token: betaAdmin });
+  const picker = page.getByRole("combobox", { name: "Tenant" });
+  const agree = async (name: string, title: string) => {
+    await sees(page, ".sidebar .row", title);
+    assert.equal(await picker.locator(":checked").textContent(), name);
+    assert.equal(await page.locator(".sidebar .row", { hasText: /^Of / }).count(), 1);
+  };
+  await agree("beta", "Of beta");
+  assert.deepEqual(await picker.locator("option").allTextContents(), ["(default)", "acmé", "beta"]);
+  await picker.focus();
+  await picker.selectOption({ label: "(default)" });
+  await agree("(default)", "Of the default tenant");
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Tab");
+  await agree("acmé", "Of acmé");
+  await picker.focus();
+  await page.goBack();
+  await agree("(default)", "Of the default tenant");
+
+  await page.getByRole("button", { name: "Forget token" }).click();
+  await page.getByLabel("Token").fill(client);
+  await page.keyboard.press("Enter");
+  await sees(page, ".sidebar .row", "Of acmé");
+  assert.ok(await picker.isHidden());
+});
+
+test("a link shows what its sender saw, or says that it cannot", async (t) => {
+  await demo.say("shared", "The first question");
+  const page = await open(t, browser, demo, { session: "shared" });
+  await asks(page, "second question", /did not see it in call 1, of turn 1/);
+  await demo.say("shared", "The second question");
+  await page.reload();
+  await sees(page, ".timeline .row", "The second question");
+  await sees(page, ".verdict", "did not see it in call 1, of turn 1");
+  assert.equal(await page.locator(".trouble .notice").count(), 0);
+  for (const name of ["row", "call"]) {
+    await page.goto(`${demo.url}/#session=shared&${name}=01ARZ3NDEKTSV4RRFFQ69G5FAV`);
+    await sees(page, ".trouble", `no such ${name}`);
+  }
+});
+
+test("a long request is copied whole, beside its prompt's id", async (t) => {
+  await demo.say("raw", `"quoted" ${"word ".repeat(11_000)}end`);
+  const { id } = (await demo.get("raw", "/prompts")).data[0];
+  const page = await open(t, browser, demo, { session: "raw", tab: "raw" });
+  await sees(page, ".id", id);
+  await sees(page, ".raw", "more characters");
+  await page.getByRole("button", { name: "Copy" }).click();
+  assert.equal(await copied(page), await demo.send("GET", `${pathOf("raw")}/prompts/${id}`));
+});
+
+test("on a phone the answer is in view, and nothing is wider than the screen", async (t) => {
+  const page = await open(t, browser, demo, {}, phone);
+  const fits = async () => assert.ok(await page.locator("main").evaluate((main) => main.scrollWidth <= innerWidth), page.url());
+  await page.getByLabel("Filter sessions").fill("demo/upgrade");
+  await page.keyboard.press("Enter");
+  await inView(page, ".timeline .row", "Why did you restart db-3?");
+  await fits();
+  await asks(page, "billing", /did not see/);
+  await inView(page, ".verdict h3", "did not see");
+  await inView(page, ".verdict q", "billing");
+  await fits();
+  await page.getByRole("link", { name: "‹ Timeline" }).click();
+  await page.getByRole("listbox", { name: "Timeline" }).press("Home");
+  await page.keyboard.press("Enter");
+  await inView(page, ".title h2", "Turn 1");
+  assert.ok(await page.evaluate(() => document.activeElement !== document.body && document.activeElement?.checkVisibility()));
+  await page.getByRole("link", { name: "Health" }).click();
+  await sees(page, "table[aria-label=Streams]", "current");
+  await fits();
+});
+
+test("the keyboard keeps its place, and arrows add nothing to the history", async (t) => {
+  const page = await open(t, browser, demo, { session: "demo/upgrade" });
+  const focused = () => page.evaluate(() => document.activeElement?.ariaLabel ?? document.activeElement?.tagName);
+  const steps = () => page.evaluate(() => history.length);
+  await sees(page, ".title", "Turn 13");
+  const before = await steps();
+  await page.getByRole("listbox", { name: "Timeline" }).focus();
+  for (const key of ["ArrowUp", "k"]) await page.keyboard.press(key);
+  await sees(page, ".title", "Turn 11");
+  assert.deepEqual([await steps(), await focused()], [before, "Timeline"]);
+  await page.getByRole("link", { name: "Next row" }).press("Enter");
+  await sees(page, ".title", "Turn 12");
+  assert.equal(await focused(), "Next row");
+  await page.locator(".omission a").press("Enter");
+  await sees(page, ".written", "The summary");
+  assert.notEqual(await focused(), "BODY");
 });
 
 test("a session of 10,000 messages keeps the document small", async (t) => {
@@ -150,6 +250,9 @@ test("a session of 10,000 messages keeps the document small", async (t) => {
   await page.getByLabel("Find text").fill("line 5000.");
   await page.keyboard.press("Enter");
   await sees(page, ".verdict", "Message 5,000 (assistant): sent as history");
+  await page.getByRole("link", { name: "Message 5,000" }).click();
+  await inView(page, ".target mark", "line 5000.");
+  assert.ok((await page.locator("*").count()) < 3000);
   await page.getByRole("listbox", { name: "Timeline" }).press("Home");
   await sees(page, ".message", "line 40.");
   await page.locator(".timeline .sheet").click({ position: { x: 100, y: 130 } });

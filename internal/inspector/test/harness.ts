@@ -6,6 +6,11 @@ import type { TestContext } from "node:test";
 import { type Browser, chromium, type Page } from "playwright-core";
 import type { Gateway } from "../../test/testjs/gateway.js";
 
+const desktop = { width: 1360, height: 860 };
+export const phone = { width: 375, height: 667 };
+
+export const pathOf = (key: string) => `/api/v1/sessions/${encodeURIComponent(key)}`;
+
 export function launch(): Promise<Browser> {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
@@ -14,8 +19,8 @@ export function launch(): Promise<Browser> {
 }
 
 /** Opens the inspector. The test fails if the page throws, breaks its policy, or asks another origin for anything. */
-export async function open(t: TestContext, browser: Browser, gateway: Gateway, hash: Record<string, string>): Promise<Page> {
-  const page = await browser.newPage({ viewport: { width: 1360, height: 860 } });
+export async function open(t: TestContext, browser: Browser, gateway: Gateway, hash: Record<string, string>, viewport = desktop) {
+  const page = await browser.newPage({ viewport, permissions: ["clipboard-read"] });
   const faults: string[] = [];
   page.setDefaultTimeout(20_000);
   page.on("pageerror", (error) => faults.push(error.message));
@@ -31,3 +36,28 @@ export async function open(t: TestContext, browser: Browser, gateway: Gateway, h
 
 /** Waits for an element with some text. */
 export const sees = (page: Page, selector: string, hasText: string | RegExp) => page.locator(selector, { hasText }).first().waitFor();
+
+/** Asks whether the model saw a text, and waits for an answer that matches. */
+export async function asks(page: Page, text: string, answer: RegExp): Promise<void> {
+  const box = page.getByLabel("Find text");
+  await box.fill("");
+  await page.locator(".verdict").waitFor({ state: "detached" });
+  await box.fill(text);
+  await box.press("Enter");
+  assert.match((await page.locator(".verdict").textContent()) ?? "", answer, text);
+}
+
+/** Waits for an element, and fails unless a reader can see it without scrolling. */
+export async function inView(page: Page, selector: string, hasText: string | RegExp): Promise<void> {
+  await sees(page, selector, hasText);
+  const isInSight = await page
+    .locator(selector, { hasText })
+    .first()
+    .evaluate(
+      (element) =>
+        new Promise((resolve) => new IntersectionObserver(([seen]) => resolve((seen?.intersectionRatio ?? 0) > 0.9)).observe(element)),
+    );
+  assert.ok(isInSight, `${selector} with ${hasText} is out of sight`);
+}
+
+export const copied = (page: Page) => page.evaluate(() => navigator.clipboard.readText());

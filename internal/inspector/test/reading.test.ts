@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { plainText, readBody } from "../src/body.js";
-import { diff } from "../src/diff.js";
+import { diff, sharedEnds } from "../src/diff.js";
 
 function lines(body: unknown): string[] {
   const { preamble, conversation } = readBody(typeof body === "string" ? body : JSON.stringify(body));
@@ -24,7 +24,7 @@ test("bodies of other shapes can be read", () => {
       { type: "function_call_output", output: "found" },
     ],
   };
-  const start = ["system> Be brief.", 'assistant> calls read: {"path":"a"}'];
+  const start = ["system> Be brief.", "assistant> calls read: path: a"];
   assert.deepEqual(lines(anthropic), [...start, "user> result: found"]);
   assert.deepEqual(lines(responses), [...start, "tool> result: found"]);
   assert.deepEqual(lines({ input: "Hello" }), ["user> Hello"]);
@@ -43,5 +43,17 @@ test("a diff gives back both lists, and keeps what they share", () => {
     const hunks = diff([...before], [...after], (letter) => letter);
     const side = (name?: "removed" | "added") => hunks.flatMap((hunk) => ("same" in hunk ? hunk.same : name ? hunk[name] : [])).join("");
     assert.deepEqual([side("removed"), side("added"), side()], [before, after, shared]);
+  }
+});
+
+test("the shared ends of two texts leave whole words between them", () => {
+  for (const [before, after, removed, added] of [
+    ["port 8080 is open", "port 8081 is open", "8080", "8081"],
+    ["aa", "aaa", "aa", "aaa"],
+    ["same", "same", "", ""],
+    ["x 😀.", "x 😁.", "😀", "😁"],
+  ] as const) {
+    const [start, end] = sharedEnds(before, after);
+    assert.deepEqual([before.slice(start, before.length - end), after.slice(start, after.length - end)], [removed, added]);
   }
 });
