@@ -503,7 +503,10 @@ paths:
       operationId: listPrompts
       tags: [history]
       summary: List the model calls
-      parameters: [{$ref: "#/components/parameters/Cursor"}, {$ref: "#/components/parameters/Limit"}]
+      parameters:
+        - {$ref: "#/components/parameters/Cursor"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {name: id, in: query, description: Lists only this call., schema: {type: string}}
       responses:
         "200":
           description: A page of calls.
@@ -1678,6 +1681,7 @@ components:
         turns: {type: integer}
         compactions: {type: integer}
         billedTokens: {$ref: "#/components/schemas/Usage"}
+        usage: {$ref: "#/components/schemas/UsageCount", description: Of its answered calls. Lists leave it out.}
         openTurnId: {type: string}
         leases:
           description: Work that runs beside the turns.
@@ -1732,6 +1736,8 @@ components:
       properties:
         input: {type: integer}
         output: {type: integer}
+        cacheRead: {type: integer, description: "Of one call, if its provider reported it."}
+        cacheWritten: {type: integer, description: The same.}
         summed: {type: boolean, description: "The provider ran tools of its own, and input adds up its passes over the prompt."}
     Tally:
       type: object
@@ -1813,6 +1819,24 @@ components:
             turn: {type: integer}
         tokenBudget: {type: integer}
         usage: {$ref: "#/components/schemas/Usage"}
+        clientTokens: {type: integer, description: "The gateway's count of the client's request with its whole history, or 0 if no client asked for the call."}
+        cost: {type: number, description: At the config file's prices.}
+        prefix:
+          description: How a turn's prompt compares with the latest before it that did not fail.
+          type: object
+          required: [since]
+          properties:
+            since: {type: string, description: That prompt's id.}
+            break:
+              description: The first difference. It is absent if the prompt only adds to that one.
+              type: object
+              required: [part, cause, why]
+              properties:
+                part: {type: string, enum: [model, tools, addition, system, message]}
+                message: {type: integer, description: "Counted from 1, after the system prompt."}
+                entry: {type: string, description: The entry that the earlier prompt had there.}
+                cause: {type: string, enum: [client, clientCompaction, compaction, engine, gateway]}
+                why: {type: string}
         repaired: {type: integer}
         trimmed: {type: integer}
         imagesDropped: {type: integer}
@@ -1973,22 +1997,31 @@ components:
         sessions: {type: integer}
         records: {type: integer}
         accepted: {type: integer}
+    UsageCount:
+      description: A sum of calls. A figure that none of them has is absent.
+      type: object
+      required: [calls, inputTokens, outputTokens, estimatedCalls, cacheReportedCalls]
+      properties:
+        tenant: {type: string, description: In a report.}
+        model: {type: string, description: In a report's data.}
+        calls: {type: integer}
+        inputTokens: {type: integer, description: With what the provider read from its cache and wrote to it.}
+        outputTokens: {type: integer}
+        estimatedCalls: {type: integer, description: "Those whose provider reported no usage, so that their tokens are an estimate. A session's sums have no estimates."}
+        cacheReadTokens: {type: integer}
+        cacheWrittenTokens: {type: integer}
+        cacheReportedCalls: {type: integer, description: Those whose provider reported either.}
+        sentTokens: {type: integer, description: "The gateway's count of the prompts, with summaries and hidden rounds."}
+        clientTokens: {type: integer, description: "Its count of the clients' requests, each with its whole history."}
+        cost: {type: number, description: "At the config file's prices. A tenant has one only if all its models have a price."}
+        pricedCalls: {type: integer, description: "In a session, the calls that cost covers."}
+        comparedCalls: {type: integer, description: "In a session, the calls that sentTokens and clientTokens cover."}
     UsageReport:
       type: object
-      required: [data, gateways]
+      required: [data, tenants, gateways]
       properties:
-        data:
-          type: array
-          items:
-            type: object
-            required: [tenant, model, calls, inputTokens, outputTokens, estimatedCalls]
-            properties:
-              tenant: {type: string}
-              model: {type: string}
-              calls: {type: integer}
-              inputTokens: {type: integer, description: With what the provider read from its cache.}
-              outputTokens: {type: integer}
-              estimatedCalls: {type: integer, description: "Those whose provider reported no usage, so that their tokens are an estimate."}
+        data: {type: array, description: By tenant and model., items: {$ref: "#/components/schemas/UsageCount"}}
+        tenants: {type: array, description: By tenant., items: {$ref: "#/components/schemas/UsageCount"}}
         gateways: {type: array, items: {type: string}, description: Those that answered. The calls of any other are not counted.}
     Nodes:
       type: object

@@ -1,6 +1,10 @@
 package events
 
-import "github.com/turnpipe/turnpipe/engine"
+import (
+	"cmp"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
 
 // Literal stores, once per session, something that prompts hold and the
 // transcript does not. It has either a Message or a Value.
@@ -57,6 +61,8 @@ type Planned struct {
 	Tokens Breakdown `json:"tokens"`
 	// Budget is the most tokens that the prompt could have had.
 	Budget int `json:"budget,omitempty"`
+	// Unfitted is the count of a side call that was too large, as its client sent it.
+	Unfitted int `json:"unfitted,omitempty"`
 	// Working is the working size that an engine which shapes the open turn was given.
 	Working int `json:"working,omitempty"`
 	// Repaired, Trimmed and ImagesDropped count what the host changed in the
@@ -74,6 +80,9 @@ type Planned struct {
 	Degraded   string            `json:"degraded,omitempty"`
 	Projection engine.Projection `json:"projection,omitzero"`
 }
+
+// IsFormat1 reports whether the plan of a model call is of that format.
+func (p *Planned) IsFormat1() bool { return p.Limits == "" }
 
 // Purpose says what a model call is for. It is empty for a step of a turn.
 type Purpose string
@@ -176,9 +185,36 @@ type Replied struct {
 type Usage struct {
 	Input  int `json:"input"`
 	Output int `json:"output"`
+	// CacheRead and CacheWritten are the tokens that came from the provider's cache and went into it. Most count
+	// them in Input too, but not all. Each is nil unless it was reported, and in format 1.
+	CacheRead    *int `json:"cacheRead,omitempty"`
+	CacheWritten *int `json:"cacheWritten,omitempty"`
 	// Summed says that the provider ran tools of its own, and added up its passes over a growing
 	// prompt. Input is then what was billed, and no measure of what was sent.
 	Summed bool `json:"summed,omitempty"`
+}
+
+// Cached adds up what was read from the cache and written to it, as far as that is known.
+func (u Usage) Cached() int {
+	if sum := AddKnown(u.CacheRead, u.CacheWritten); sum != nil {
+		return *sum
+	}
+	return 0
+}
+
+// Plus adds an earlier call's counts.
+func (u Usage) Plus(earlier Usage) Usage {
+	u.Input, u.Output = u.Input+earlier.Input, u.Output+earlier.Output
+	u.CacheRead, u.CacheWritten = AddKnown(u.CacheRead, earlier.CacheRead), AddKnown(u.CacheWritten, earlier.CacheWritten)
+	return u
+}
+
+// AddKnown adds two counts, of which nil is one that is not known. It changes neither.
+func AddKnown[N int | int64](a, b *N) *N {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return new(*a + *b)
 }
 
 // ModelFailed records a model call that gave no usable reply.

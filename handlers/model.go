@@ -62,6 +62,15 @@ func (p *Pipeline) watch(req *wire.Request, body []byte, a *Answer, client Clien
 	return c
 }
 
+// measure gives a call the counts of its logged prompt, whose id is as in [projections.Session.FindPrompt].
+func (s *session) measure(call *wire.Call, prompt string) {
+	s.Read(func(state *projections.Session) {
+		if p, err := state.FindPrompt(prompt); err == nil && p.ClientTokens != nil {
+			call.Tokens, call.ClientTokens = p.Plan.Tokens.Total(), *p.ClientTokens
+		}
+	})
+}
+
 // callAside drives a call that is no step of a turn, and logs each attempt. Prepare takes its body.
 func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model, aside *turn.Aside, prepare func([]byte) *watchedCall) (wire.Reply, error) {
 	if m.Unserved != nil {
@@ -69,7 +78,8 @@ func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model,
 	}
 	for {
 		var body []byte
-		err := s.Write(ctx, h, func(state *projections.Session) (batch []events.Event, err error) {
+		var batch []events.Event
+		err := s.Write(ctx, h, func(state *projections.Session) (_ []events.Event, err error) {
 			body, batch, err = aside.Plan(state)
 			return batch, err
 		})
@@ -77,6 +87,7 @@ func (s *session) callAside(ctx context.Context, h sessions.Guard, m turn.Model,
 			return wire.Reply{}, err
 		}
 		call := prepare(body)
+		s.measure(&call.Call, batch[len(batch)-1].ID)
 		reply, err := s.p.complete(ctx, s.models, h.SessionID, m, call.Call)
 		if err == nil {
 			err = s.Write(ctx, h, func(state *projections.Session) ([]events.Event, error) { return aside.Replied(state, reply), nil })

@@ -40,12 +40,14 @@ func (s *Session) Covered() int {
 
 func (s *Session) inForce() *compaction {
 	for i := range slices.Backward(s.compactions) {
-		if c := &s.compactions[i]; s.OnPath(c.through) && !c.suspended {
+		if c := &s.compactions[i]; s.holds(*c) {
 			return c
 		}
 	}
 	return nil
 }
+
+func (s *Session) holds(c compaction) bool { return s.OnPath(c.through) && !c.suspended }
 
 // Unsummarised returns what a new summary would be made from: the gateway's summary in
 // force, or nil, and the rest of the client's view. A client's own summary is among the rest.
@@ -179,6 +181,9 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 		// The client goes on sending what it sent before, and prompts hold the replacement for that.
 		node := new(*old)
 		node.Entry, node.StoredAs, node.Rewritten = entry, IdentityOf(entry.Message), true
+		if !old.Rewritten || old.Sent != nil {
+			node.originalTokens = old.Shown().Tokens
+		}
 		node.Sent, node.reworded = nil, nil
 		old.replacement = node
 		for _, added := range node.After {
@@ -206,7 +211,8 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 
 // rebuildContext makes a new slice, since callers may hold the old one.
 func (s *Session) rebuildContext(cause events.Event) {
-	s.ContextID = cause.ID
+	s.ContextID, s.viewSize = cause.ID, viewSize{}
+	s.viewSize.addAll(s.Path)
 	if c := s.inForce(); c != nil && !c.byClient {
 		s.Context = s.ContextWith(c.summary.Entry, c.through.Position+1)
 	} else {

@@ -33,6 +33,12 @@ type Prompt struct {
 	Failure   *events.ModelFailed
 	// View is what the request of a turn's prompt changed.
 	View ViewChange
+	// Prefix is set for a turn's prompt.
+	Prefix Prefix
+	// ClientTokens is the host's count of the client's request, with all the history that the client has. It
+	// is 0 for a call that no client asked for: a summary's, an engine's, or one after a hidden round. Format
+	// 1 lacks it, and so does a host's prompt.
+	ClientTokens *int
 
 	// last is a side call's last message, and results are as in [SideCall].
 	last    *engine.Entry
@@ -71,7 +77,9 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 		if n := len(s.Open.Nodes); n > 0 {
 			s.Open.Nodes[n-1].Plan = d
 		}
-		s.LastPrompt, err = s.extendPrompt(s.LastPrompt, d)
+		previous := s.LastPrompt
+		s.LastPrompt, err = s.extendPrompt(previous, d)
+		p.Prefix = s.comparePrefix(d, previous)
 	case events.PurposeHost:
 		p.Turn, p.TurnNumber = "", len(s.TurnIDs)+1
 		s.HostPrompt, err = s.extendPrompt(s.HostPrompt, d)
@@ -83,11 +91,15 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 		p.Turn, p.last, p.results = "", messages[len(messages)-1], latestResults(messages)
 		s.sidePrompts[d.System] = messages
 	}
+	if !d.IsFormat1() && d.Purpose != events.PurposeHost {
+		p.ClientTokens = new(s.clientTokens(d))
+	}
 	s.Prompts = append(s.Prompts, p)
 	return err
 }
 
 func (s *Session) relabel(plan *events.Planned) {
+	s.passOver(plan)
 	for i := range slices.Backward(s.Prompts) {
 		if s.Prompts[i].Plan == plan {
 			s.Prompts[i].Purpose = events.PurposeSide
@@ -180,8 +192,8 @@ func (s *Session) TurnPrompt(version uint64) *Prompt {
 	return nil
 }
 
-// prompt finds a call by its id. The empty id is the latest turn prompt.
-func (s *Session) prompt(id string) (*Prompt, error) {
+// FindPrompt finds a call by its id. The empty id is the latest turn prompt.
+func (s *Session) FindPrompt(id string) (*Prompt, error) {
 	for i := range slices.Backward(s.Prompts) {
 		if p := &s.Prompts[i]; p.ID == id || id == "" && p.Plan.Purpose == "" {
 			return p, nil
@@ -191,7 +203,7 @@ func (s *Session) prompt(id string) (*Prompt, error) {
 }
 
 func (s *Session) reply(d *events.Replied) error {
-	p, err := s.prompt(d.Prompt)
+	p, err := s.FindPrompt(d.Prompt)
 	if err != nil {
 		return err
 	}
@@ -210,13 +222,14 @@ func (s *Session) reply(d *events.Replied) error {
 }
 
 func (s *Session) modelFailed(d *events.ModelFailed) error {
-	p, err := s.prompt(d.Prompt)
+	p, err := s.FindPrompt(d.Prompt)
 	if err != nil {
 		return err
 	}
 	p.Failure, p.RequestID = d, d.RequestID
 	if d.Prompt == "" {
 		s.measure(p, d.PromptTokens)
+		s.passOver(p.Plan)
 	}
 	return nil
 }

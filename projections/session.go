@@ -70,6 +70,10 @@ type Session struct {
 	sidePrompts map[string][]*engine.Entry
 	// viewChange is that of the running step.
 	viewChange ViewChange
+	// viewSize is that of Path.
+	viewSize viewSize
+	// sent is what the next turn prompt is compared with, and sentEarlier what that was.
+	sent, sentEarlier sentPrompt
 }
 
 // Node is an entry in its place in the tree of all branches.
@@ -96,6 +100,8 @@ type Node struct {
 	Asked []*engine.Entry
 
 	replacement *Node
+	// originalTokens is the count of a rewritten entry as its client has it.
+	originalTokens int
 }
 
 // Anchor returns the entry's place, as engines are told it.
@@ -317,6 +323,7 @@ func (s *Session) commit(e events.Event, d *events.Committed) error {
 	s.Commits = append(s.Commits, Commit{Turn: cmp.Or(s.Turn.ID, e.ID), Key: d.Key, Nodes: turn, Heartbeat: d.Heartbeat})
 	s.Path, s.Open = append(s.Path, turn...), OpenTurn{}
 	if !d.Idle {
+		s.viewSize.addAll(turn)
 		for _, n := range turn {
 			s.Context = append(s.Context, *n.Shown())
 		}

@@ -63,7 +63,7 @@ func (s *Session) continuesThread(plan *events.Planned) bool {
 }
 
 func (s *Session) extendThread(reply *events.Replied) {
-	p, err := s.prompt("")
+	p, err := s.FindPrompt("")
 	if err != nil || reply.Thread == "" {
 		s.thread = Thread{}
 		return

@@ -145,9 +145,13 @@ func (s *Session) changeView(e events.Event, d *events.ViewChanged) (err error) 
 		if n == nil {
 			return fmt.Errorf("no entry has the id %q", w.Entry)
 		}
-		before := n.SentAs
+		before, unchanged := n.SentAs, *n
 		if err := n.reword(w); err != nil {
 			return fmt.Errorf("the wording of entry %q: %w", w.Entry, err)
+		}
+		if n.Added || s.OnPath(n) {
+			s.viewSize.add(&unchanged, -1)
+			s.viewSize.add(n, 1)
 		}
 		if n.SentAs == before {
 			change.Respelled++

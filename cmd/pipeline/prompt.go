@@ -55,12 +55,16 @@ Without it, the session's latest turn is meant.`,
 }
 
 func promptRows(prompts []gateway.Prompt) [][]any {
-	rows := [][]any{{"ID", "TIME", "PURPOSE", "STATUS", "ENGINE", "SYSTEM", "TOOLS", "SUMMARY", "HISTORY", "ADDITIONS", "TURN", "TOTAL", "VIEW"}}
+	rows := [][]any{{
+		"ID", "TIME", "PURPOSE", "STATUS", "ENGINE", "SYSTEM", "TOOLS", "SUMMARY", "HISTORY", "ADDITIONS", "TURN", "TOTAL",
+		"CLIENT", "CACHE READ", "WRITTEN", "COST", "VIEW", "PREFIX",
+	}}
 	for _, p := range prompts {
 		t := p.Tokens
 		rows = append(rows, []any{
 			p.ID, p.Time.Local().Format(time.DateTime), p.Purpose, p.Status, cmp.Or(p.Engine, "-"),
-			t.System, t.Tools, t.Summary, t.History, t.Additions, t.Turn, p.EstimatedTokens, describeView(p.View),
+			t.System, t.Tools, t.Summary, t.History, t.Additions, t.Turn, p.EstimatedTokens,
+			figure(p.ClientTokens), figure(p.Usage.CacheRead), figure(p.Usage.CacheWritten), money(p.Cost), describeView(p.View), describePrefix(p.Prefix),
 		})
 	}
 	return rows

@@ -54,6 +54,7 @@ func sessionRows(s gateway.Session) [][]any {
 		{"messages", s.Messages}, {"turns", s.Turns}, {"compactions", s.Compactions},
 		{"billed", fmt.Sprintf("%d tokens in, %d out", s.Billed.Input, s.Billed.Output)},
 	}
+	rows = append(rows, costRows(s.Usage)...)
 	if s.Context != nil {
 		rows = append(rows, []any{"context", fmt.Sprintf("%d tokens in %d messages", s.Context.Tokens, s.Context.Messages)})
 	}

@@ -31,7 +31,11 @@ func (r *Router) completeCounted(ctx context.Context, b Backend, call wire.Call)
 		if err == nil && reply.Usage.Output == 0 {
 			guessedOutput = usage.Guess([]byte(reply.Message.Text()))
 		}
-		r.meter.Record(r.tenant, call.Model, usage.OfCall(reply.Usage.Input, reply.Usage.Output, call.Body, guessedOutput))
+		count := usage.OfCall(reply.Usage, call.Body, guessedOutput)
+		if call.Tokens > 0 {
+			count = count.Comparing(call.Tokens, call.ClientTokens)
+		}
+		r.meter.Record(r.tenant, call.Model, count)
 	}
 	return reply, err
 }

@@ -7,7 +7,9 @@ import (
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/replay/explain"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/usage"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -40,6 +42,11 @@ type Prompt struct {
 	// Truncated says that the server seems to have read only part of the prompt.
 	Truncated bool `json:"truncated,omitempty"`
 
+	Prefix *explain.Prefix `json:"prefix,omitempty"`
+	// ClientTokens is as in [projections.Prompt]. Cost is by today's prices.
+	ClientTokens *int     `json:"clientTokens,omitempty"`
+	Cost         *float64 `json:"cost,omitempty"`
+
 	EstimatedTokens int              `json:"estimatedTokens"`
 	Tokens          events.Breakdown `json:"tokens"`
 	TokenBudget     int              `json:"tokenBudget,omitempty"`
@@ -52,7 +59,7 @@ type Prompt struct {
 	ResultsPruned   int              `json:"resultsPruned,omitempty"`
 }
 
-func describePrompt(p *projections.Prompt) Prompt {
+func describePrompt(state *projections.Session, p *projections.Prompt, prices usage.Prices) Prompt {
 	plan := p.Plan
 	described := Prompt{
 		ID: p.ID, Time: p.Time, TurnID: p.Turn, Turn: p.TurnNumber, Purpose: cmp.Or(string(p.Purpose), "turn"),
@@ -60,6 +67,7 @@ func describePrompt(p *projections.Prompt) Prompt {
 		API: plan.API, NotCarried: plan.Lost, Adapted: turn.LossesOf(plan).Adapted, Excerpted: plan.Excerpted, RequestID: p.RequestID,
 		EstimatedTokens: plan.Tokens.Total(), Tokens: plan.Tokens, TokenBudget: plan.Budget, Usage: p.Usage,
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
+		Prefix: explain.PrefixOf(state, p), ClientTokens: p.ClientTokens, Cost: costOf(p, prices),
 	}
 	if p.Replied {
 		described.Status, described.Truncated = "replied", p.Truncated
@@ -78,9 +86,17 @@ func (g *Gateway) listPrompts(w http.ResponseWriter, r *http.Request, name turn.
 	}
 	page := newPage[Prompt]()
 	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
-		prompts, next, err := pageOf(state.Prompts, func(p projections.Prompt) string { return p.ID }, cursor, limit)
+		listed := state.Prompts
+		if id := r.URL.Query().Get("id"); id != "" {
+			p, err := state.FindPrompt(id)
+			if err != nil {
+				return turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %.80q", id)
+			}
+			listed = []projections.Prompt{*p}
+		}
+		prompts, next, err := pageOf(listed, func(p projections.Prompt) string { return p.ID }, cursor, limit)
 		for i := range prompts {
-			page.Data = append(page.Data, describePrompt(&prompts[i]))
+			page.Data = append(page.Data, describePrompt(state, &prompts[i], g.Usage.Prices()))
 		}
 		page.Next = next
 		return err

@@ -41,8 +41,9 @@ type Session struct {
 	// Engine is the one selected for the session. OwnEngine is false if that is the slot's.
 	Engine    string `json:"engine"`
 	OwnEngine bool   `json:"ownEngine"`
-	// Context is left out of lists, which do not load transcripts.
-	Context *Context `json:"context,omitempty"`
+	// Context and Usage are left out of lists, which do not load transcripts.
+	Context *Context      `json:"context,omitempty"`
+	Usage   *SessionUsage `json:"usage,omitempty"`
 }
 
 // Context describes what the next turn will be assembled from.
@@ -128,7 +129,7 @@ func (g *Gateway) showSession(w http.ResponseWriter, r *http.Request, name turn.
 	var head projections.Head
 	err := g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
 		s, head = g.describeSession(&state.Head), state.Head
-		s.Context = describeContext(state)
+		s.Context, s.Usage = describeContext(state), describeUsage(state, g.Usage.Prices())
 		return nil
 	})
 	if err == nil {

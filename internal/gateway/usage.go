@@ -19,9 +19,24 @@ const (
 
 // UsageReport is what tenants have used of each model.
 type UsageReport struct {
-	Data []usage.Row `json:"data"`
+	Data []PricedRow `json:"data"`
+	// Tenants adds up each one's rows. What an engine saves shows only there, if summaries go to another model.
+	Tenants []TenantUsage `json:"tenants"`
 	// Gateways names those whose calls are counted. One that is down or does not answer is not among them.
 	Gateways []string `json:"gateways"`
+}
+
+// PricedRow has a cost if its model has a price.
+type PricedRow struct {
+	usage.Row
+	Cost *float64 `json:"cost,omitempty"`
+}
+
+// TenantUsage has a cost if all of the tenant's models have a price.
+type TenantUsage struct {
+	Tenant string `json:"tenant"`
+	usage.Count
+	Cost *float64 `json:"cost,omitempty"`
 }
 
 // limited holds a route that calls a model to its tenant's limits.
@@ -66,7 +81,25 @@ func (g *Gateway) gatherUsage(ctx context.Context, query usage.Query) UsageRepor
 		return rows, err
 	})
 	rows := append(g.Usage.Rows(query), slices.Concat(answers...)...)
-	return UsageReport{usage.Sum(rows), append([]string{g.Peers.Self().Name}, names...)}
+	return reportUsage(usage.Sum(rows), g.Usage.Prices(), append([]string{g.Peers.Self().Name}, names...))
+}
+
+// reportUsage takes rows in the order of their tenants.
+func reportUsage(rows []usage.Row, prices usage.Prices, gateways []string) UsageReport {
+	report := UsageReport{[]PricedRow{}, []TenantUsage{}, gateways}
+	for len(rows) > 0 {
+		sum, byModel := TenantUsage{Tenant: rows[0].Tenant}, map[string]usage.Count{}
+		for ; len(rows) > 0 && rows[0].Tenant == sum.Tenant; rows = rows[1:] {
+			row := rows[0]
+			report.Data = append(report.Data, PricedRow{row, prices.Cost(row.Model, row.Count)})
+			sum.Count, byModel[row.Model] = sum.Plus(row.Count), row.Count
+		}
+		if cost, calls := prices.Total(byModel); calls == sum.Calls {
+			sum.Cost = cost
+		}
+		report.Tenants = append(report.Tenants, sum)
+	}
+	return report
 }
 
 // askOthers asks all other gateways at once, and returns the answers that came, with who gave them.

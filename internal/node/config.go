@@ -41,6 +41,7 @@ type Config struct {
 	// Tokens are the file's, and leave out Token.
 	Tokens      []gateway.Token
 	Tenants     map[string]usage.Limits
+	Prices      usage.Prices
 	TLS, BusTLS tlsFiles
 
 	Cluster  Cluster

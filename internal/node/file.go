@@ -130,6 +130,8 @@ func (c *Config) applyFile(root *yaml.Node, settings *pflag.FlagSet, getenv func
 			return c.readCommands(value)
 		case "tenants":
 			return c.readTenants(value)
+		case "prices":
+			return c.readPrices(value)
 		case "clients":
 			return c.readClients(value)
 		case foldKey(upstreamHeaders):

@@ -23,6 +23,7 @@ func (n *Node) Reload(ctx context.Context, cfg Config) (needRestart []string, er
 	n.gateway.Load().SetClients(cfg.Clients)
 	n.shadow.Select(cfg.ShadowEngine)
 	n.usage.SetLimits(cfg.Tenants)
+	n.usage.SetPrices(cfg.Prices)
 	needRestart = append(n.reloadPipeline(&cfg), n.reloadSecurity(&cfg)...)
 	n.mu.Lock()
 	for id := range cfg.Commands {

@@ -77,6 +77,7 @@ func (n *Node) openUsage() error {
 	}))
 	n.usage = usage.NewMeter(ledger, n.metrics)
 	n.usage.SetLimits(n.cfg.Tenants)
+	n.usage.SetPrices(n.cfg.Prices)
 	return nil
 }
 

@@ -89,15 +89,15 @@ func (a *Aside) Replied(s *projections.Session, reply wire.Reply) []events.Event
 // false alarm costs only a smaller prompt, so this is readier to say so than [truncated].
 func (a *Aside) wasCut(s *projections.Session, reply wire.Reply) bool {
 	const leastWindow, windowUnit, slack = 512, 1024, 8
-	read, sent := max(reply.Usage.Input, reply.CachedTokens), a.plan.Tokens.Total()
+	read, sent := max(reply.Usage.Input, reply.Usage.Cached()), a.plan.Tokens.Total()
 	if read < leastWindow || sent <= read {
 		return false
 	}
 	if fillsWindow := (read+slack)%windowUnit <= slack; fillsWindow && sent-read > read/32 {
 		return true
 	}
-	if reply.CachedTokens > 0 {
-		read = reply.Usage.Input + reply.CachedTokens // not all servers count those in the usage
+	if reply.Usage.Cached() > 0 {
+		read = reply.Usage.Input + reply.Usage.Cached() // not all servers count those in the usage
 	}
 	least := sent / 2
 	if s.Gauge.Model == a.req.Model { // which shows how the model counts

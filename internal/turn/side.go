@@ -43,7 +43,7 @@ func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.
 		messages, prompt.EditedFrom = slices.Concat(d.history, d.turn), 1
 	}
 	if scale := ScaleOf(s, chat.Model).ForOtherText(); fixed+engine.TotalTokens(messages) > scale.ToHost(l.fullWindow()) {
-		plan.Budget = scale.ToHost(l.PromptLimit(chat.MaxOutput))
+		plan.Budget, plan.Unfitted = scale.ToHost(l.PromptLimit(chat.MaxOutput)), fixed+engine.TotalTokens(messages)
 		if plan.Budget-fixed < minEngineTokens {
 			return size.leavesNoRoom(l)
 		}

@@ -26,7 +26,7 @@ func truncated(s *projections.Session, reply wire.Reply) bool {
 		return false
 	}
 	estimated := latest.Plan.Tokens.Total()
-	read, sure := reported+reply.CachedTokens, estimated-doubtfulTokens(s.LastPrompt)
+	read, sure := reported+reply.Usage.Cached(), estimated-doubtfulTokens(s.LastPrompt)
 	if sure-read < minMissingTokens {
 		return false
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 )
 
@@ -17,19 +19,64 @@ type Count struct {
 	Output int64 `json:"outputTokens"`
 	// Estimated counts the calls whose provider reported no usage, so that their tokens are a guess.
 	Estimated int64 `json:"estimatedCalls"`
+	// CacheRead and CacheWritten are nil unless a provider reported them. CacheReported counts the calls that had either.
+	CacheRead     *int64 `json:"cacheReadTokens,omitempty"`
+	CacheWritten  *int64 `json:"cacheWrittenTokens,omitempty"`
+	CacheReported int64  `json:"cacheReportedCalls"`
+	// Sent is the size of the prompts, and Client that of the requests that they were made for. No provider
+	// sees the second, so both are the host's counts.
+	Sent   *int64 `json:"sentTokens,omitempty"`
+	Client *int64 `json:"clientTokens,omitempty"`
 }
 
-func (c Count) plus(more Count) Count {
-	return Count{c.Calls + more.Calls, c.Input + more.Input, c.Output + more.Output, c.Estimated + more.Estimated}
+// Plus returns the sum of two counts.
+func (c Count) Plus(more Count) Count {
+	return Count{
+		Calls: c.Calls + more.Calls, Input: c.Input + more.Input, Output: c.Output + more.Output, Estimated: c.Estimated + more.Estimated,
+		CacheRead: events.AddKnown(c.CacheRead, more.CacheRead), CacheWritten: events.AddKnown(c.CacheWritten, more.CacheWritten),
+		CacheReported: c.CacheReported + more.CacheReported, Sent: events.AddKnown(c.Sent, more.Sent), Client: events.AddKnown(c.Client, more.Client),
+	}
 }
 
-// OfCall counts a call by what its provider reported. Failing that it goes by the request and a
-// guess at the output, or a client could escape its limits by leaving before the usage is sent.
-func OfCall(input, output int, request []byte, guessedOutput int) Count {
-	if input+output > 0 {
-		return Count{Calls: 1, Input: int64(input), Output: int64(output)}
+// Comparing returns the count with its Sent and Client.
+func (c Count) Comparing(sent, client int) Count {
+	c.Sent, c.Client = widen(&sent), widen(&client)
+	return c
+}
+
+// Reported counts a call by what its provider reported.
+func Reported(u events.Usage) Count {
+	c := Count{Calls: 1, Input: int64(u.Input), Output: int64(u.Output), CacheRead: widen(u.CacheRead), CacheWritten: widen(u.CacheWritten)}
+	if c.CacheRead != nil || c.CacheWritten != nil {
+		c.CacheReported = 1
+	}
+	if cached := orZero(c.CacheRead) + orZero(c.CacheWritten); cached > c.Input { // some servers count those apart
+		c.Input += cached
+	}
+	return c
+}
+
+// OfCall is like [Reported]. Without a report it goes by the request and a guess at the
+// output, or a client could escape its limits by leaving before the usage is sent.
+func OfCall(u events.Usage, request []byte, guessedOutput int) Count {
+	if u.Input+u.Output > 0 {
+		return Reported(u)
 	}
 	return Count{Calls: 1, Input: int64(Guess(request)), Output: int64(guessedOutput), Estimated: 1}
+}
+
+func widen(n *int) *int64 {
+	if n == nil {
+		return nil
+	}
+	return new(int64(*n))
+}
+
+func orZero(n *int64) int64 {
+	if n == nil {
+		return 0
+	}
+	return *n
 }
 
 // Guess returns about how many tokens a text has. A long run of base64 is taken for one image.
@@ -58,8 +105,9 @@ const (
 // Watcher finds the usage in a response that is written to it, whole or streamed, in any of
 // the APIs. It holds only a little of the response. Its zero value is ready.
 type Watcher struct {
-	held                  []byte
-	input, output, events int
+	held   []byte
+	usage  events.Usage
+	events int
 }
 
 // Write never fails.
@@ -92,12 +140,13 @@ func (w *Watcher) scan() {
 		} else if input+output == 0 { // a reranker gives no more than this
 			input = tokens("total_tokens")
 		}
-		w.input, w.output = max(w.input, input), max(w.output, output)
+		w.usage.Input, w.usage.Output = max(w.usage.Input, input), max(w.usage.Output, output)
+		chat.NoteCache(&w.usage, engine.JSON(value))
 	}
 }
 
 // Count returns the usage of the call that had that request. An event of a stream is about one token.
 func (w *Watcher) Count(request []byte) Count {
 	w.scan()
-	return OfCall(w.input, w.output, request, w.events)
+	return OfCall(w.usage, request, w.events)
 }

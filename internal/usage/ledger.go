@@ -116,7 +116,7 @@ func (l *Ledger) sum(added *line) {
 	if _, known := models[added.Model]; !known && len(models) >= maxModels {
 		added.Model = Other
 	}
-	models[added.Model] = models[added.Model].plus(added.Count)
+	models[added.Model] = models[added.Model].Plus(added.Count)
 }
 
 func (l line) encode() []byte {
@@ -221,7 +221,7 @@ func Sum(rows []Row) []Row {
 	sums := []Row{}
 	for _, row := range rows {
 		if last := len(sums) - 1; last >= 0 && order(sums[last], row) == 0 {
-			sums[last].Count = sums[last].plus(row.Count)
+			sums[last].Count = sums[last].Plus(row.Count)
 		} else {
 			sums = append(sums, row)
 		}

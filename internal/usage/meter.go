@@ -35,6 +35,7 @@ type Meter struct {
 
 	mu     sync.Mutex
 	limits map[string]Limits
+	prices Prices
 	paces  map[string]*pace
 }
 
@@ -50,8 +51,25 @@ func (m *Meter) SetLimits(limits map[string]Limits) {
 	m.limits = limits
 }
 
-// Record counts a tenant's call to a model.
+// SetPrices replaces the prices, for earlier calls too.
+func (m *Meter) SetPrices(prices Prices) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.prices = prices
+}
+
+// Prices returns those in force, which the caller must not change.
+func (m *Meter) Prices() Prices {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.prices
+}
+
+// Record counts a tenant's call to a model. One that the host has not measured went as its client sent it.
 func (m *Meter) Record(tenant, model string, count Count) {
+	if count.Sent == nil {
+		count.Sent, count.Client = new(count.Input), new(count.Input)
+	}
 	row, now := Row{tenant, model, count}, time.Now()
 	m.Add(row, now)
 	m.metrics.count(row)

@@ -26,10 +26,11 @@ func open(t *testing.T, path string) *Ledger {
 func call(input, output int64) Count { return Count{Calls: 1, Input: input, Output: output} }
 
 func TestAWatcherFindsUsageWhereverItsResponseIsSplit(t *testing.T) {
+	cached := Count{Calls: 1, Input: 120, Output: 34, CacheRead: new(int64(100)), CacheReported: 1}
 	for response, want := range map[string]Count{
-		`{"text":"\"usage\":{\"prompt_tokens\":999}", "usage" : {"prompt_tokens":120,"completion_tokens":34,"cache_read_input_tokens":100}}`:       call(120, 34),
-		`{"usage":{"input_tokens":20,"cache_read_input_tokens":100,"output_tokens":1}}` + "\n" + `{"usage":{"output_tokens":34},"total_tokens":9}`: call(120, 34),
-		`{"usage":null} {"response":{"usage":{"input_tokens_details":{"cached_tokens":100},"input_tokens":120,"output_tokens":34}}}`:               call(120, 34),
+		`{"text":"\"usage\":{\"prompt_tokens\":999}", "usage" : {"prompt_tokens":120,"completion_tokens":34,"cache_read_input_tokens":100}}`:       cached,
+		`{"usage":{"input_tokens":20,"cache_read_input_tokens":100,"output_tokens":1}}` + "\n" + `{"usage":{"output_tokens":34},"total_tokens":9}`: cached,
+		`{"usage":null} {"response":{"usage":{"input_tokens_details":{"cached_tokens":100},"input_tokens":120,"output_tokens":34}}}`:               cached,
 		`{"usage":{"total_tokens":120}}`: call(120, 0),
 		`{"usage":{"prompt_tokens":-5}}`: {Calls: 1, Input: 2, Estimated: 1},
 	} {
@@ -83,7 +84,7 @@ func TestMadeUpModelsTakeBoundedRoom(t *testing.T) {
 	m.Record("b", "m", call(1, 0))
 	rows := open(t, path).Rows(Query{Since: dayOf(time.Now())})
 	assert.LessOrEqual(t, len(rows), maxModels+2)
-	assert.Contains(t, rows, Row{"b", "m", call(1, 0)})
+	assert.Contains(t, rows, Row{"b", "m", call(1, 0).Comparing(1, 1)})
 	file, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.Less(t, file.Size(), int64(minGrowthBytes+1<<20))

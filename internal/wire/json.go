@@ -12,6 +12,14 @@ import (
 // Number returns n as JSON.
 func Number[N int | int64](n N) engine.JSON { return engine.JSON(strconv.FormatInt(int64(n), 10)) }
 
+// NumberIfKnown is absent for nil.
+func NumberIfKnown(n *int) engine.JSON {
+	if n == nil {
+		return ""
+	}
+	return Number(*n)
+}
+
 // Array returns the JSON array of elements.
 func Array[JSON ~string](elements []JSON) JSON {
 	list := []byte{'['}

@@ -18,6 +18,8 @@ type Call struct {
 	Tenant string
 	// Body is sent byte for byte.
 	Body []byte
+	// Tokens is the host's count of Body, and ClientTokens that of what a client sent for it. Both are 0 with no session.
+	Tokens, ClientTokens int
 	// Client is the request that the reply answers. It is nil for a call of the gateway's own.
 	Client *Request
 	// Unique is for any ids that have to be made up for that client.
@@ -81,10 +83,8 @@ type Reply struct {
 	// that API's own, where it has more of them.
 	FinishReason, NativeReason string
 	Usage                      events.Usage
-	// Details are the counts that the usage includes. Each is absent unless it was reported.
-	Details struct{ CacheRead, CacheWritten, Reasoning engine.JSON }
-	// CachedTokens were read from the provider's cache. Most count them in the usage too, but not all.
-	CachedTokens int
+	// Details are other counts that the usage includes. Each is absent unless it was reported.
+	Details struct{ Reasoning engine.JSON }
 	// Unstored says that the provider has not kept the reply.
 	Unstored bool
 	// Continuation is set, alone, if the provider has paused. It is the body of a request for the

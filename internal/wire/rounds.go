@@ -168,7 +168,7 @@ func (r *rounds) Finish(reply Reply) Reply {
 		return reply
 	}
 	events := r.endRound(reply)
-	reply.Head, reply.Usage, reply.Details, reply.CachedTokens = r.earlier.Head, r.earlier.Usage, r.earlier.Details, r.earlier.CachedTokens
+	reply.Head, reply.Usage, reply.Details = r.earlier.Head, r.earlier.Usage, r.earlier.Details
 	ending := r.splicer.End(&reply)
 	if r.req.Stream {
 		reply.Held = append(events, ending...)
@@ -205,12 +205,8 @@ func (r *rounds) count(reply Reply) {
 	if r.round.Number == 0 {
 		sum.Head = reply.Head
 	}
-	sum.Usage.Input += reply.Usage.Input
-	sum.Usage.Output += reply.Usage.Output
+	sum.Usage = reply.Usage.Plus(sum.Usage)
 	sum.Usage.Summed = reply.Usage.Summed || r.round.Number > 0
-	sum.CachedTokens += reply.CachedTokens
-	sum.Details.CacheRead = AddUsage(sum.Details.CacheRead, reply.Details.CacheRead)
-	sum.Details.CacheWritten = AddUsage(sum.Details.CacheWritten, reply.Details.CacheWritten)
 	sum.Details.Reasoning = AddUsage(sum.Details.Reasoning, reply.Details.Reasoning)
 }
 

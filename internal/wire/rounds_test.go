@@ -327,7 +327,7 @@ func TestHiddenCallsInAnyPiecesLeaveNoTrace(t *testing.T) {
 				`{"tool_calls":[{"index":0,"function":{"name":"call","arguments":"{\"q\":"}},{"index":1,"function":{"name":"ad","arguments":"{\"n\":"}}]}`,
 				`{"tool_calls":[{"index":1,"function":{"arguments":"1}"}},{"index":0,"function":{"arguments":"\"secret\"}"}}]}`))
 		x.check(t, "One.\n\nTwo.", `{"n":1}`)
-		assert.Equal(t, []engine.JSON{"8", "2"}, []engine.JSON{x.reply.Details.CacheRead, x.reply.Details.Reasoning})
+		assert.Equal(t, []engine.JSON{"8", "2"}, []engine.JSON{wire.NumberIfKnown(x.reply.Usage.CacheRead), x.reply.Details.Reasoning})
 		assert.Regexp(t, `"(cached_tokens|cache_read_input_tokens)":8`, x.reply.Envelope)
 		assert.Regexp(t, `"(cached_tokens|cache_read_input_tokens)":8`, fmt.Sprint(x.sent))
 	}

@@ -264,21 +264,17 @@ func (r *reader) finish() (wire.Reply, error) {
 	if slices.ContainsFunc(message.Content, isSigned) {
 		message = withPrefix(message, engine.JSONString(prefixOf(engine.JSON(r.out.Body))))
 	}
-	usage, before := r.message.Get("usage"), r.out.Paused.Reply
-	read, written := wire.Count(usage.Get("cache_read_input_tokens")), wire.Count(usage.Get("cache_creation_input_tokens"))
+	usage := r.message.Get("usage")
+	counts := events.Usage{Output: wire.Count(usage.Get("output_tokens")), Summed: r.out.Paused.Count > 0 || ranTools(message, usage)}
+	chat.NoteCache(&counts, usage)
+	counts.Input = wire.Count(usage.Get("input_tokens")) + wire.Count(usage.Get("cache_read_input_tokens")) + wire.Count(usage.Get("cache_creation_input_tokens"))
 	reply := wire.Reply{
-		Head: r.out.Head, Message: message, Envelope: r.message, CachedTokens: before.CachedTokens + read,
+		Head: r.out.Head, Message: message, Envelope: r.message, Usage: counts.Plus(r.out.Paused.Reply.Usage),
 		FinishReason: cmp.Or(finishReasons[r.stopReason()], "stop"), NativeReason: r.stopReason(),
-		Usage: events.Usage{
-			Input:  before.Usage.Input + wire.Count(usage.Get("input_tokens")) + read + written,
-			Output: before.Usage.Output + wire.Count(usage.Get("output_tokens")),
-			Summed: r.out.Paused.Count > 0 || ranTools(message, usage),
-		},
 	}
 	if reply.FinishReason == "stop" && r.out.Calls() > 0 {
 		reply.FinishReason = "tool_calls"
 	}
-	reply.Details.CacheRead, reply.Details.CacheWritten = wire.Number(reply.CachedTokens), wire.Number(wire.Count(before.Details.CacheWritten)+written)
 	if r.goesOn() {
 		return wire.Reply{Continuation: r.pause(reply, blocks)}, nil
 	}

@@ -174,7 +174,7 @@ var stopReasons = map[string]string{"tool_calls": "tool_use", "length": "max_tok
 
 // shell returns a message without its content. Its input_tokens leave out those of the cache.
 func (w *writer) shell(reply *wire.Reply) engine.JSON {
-	cached := min(wire.Count(reply.Details.CacheRead), reply.Usage.Input)
+	cached := min(wire.Count(wire.NumberIfKnown(reply.Usage.CacheRead)), reply.Usage.Input)
 	return engine.ObjectOf(
 		"id", engine.JSONString("msg_"+w.unique), "type", `"message"`, "role", `"assistant"`, "model", engine.JSONString(cmp.Or(reply.Model, w.req.Model)),
 		"content", "0", "stop_reason", engine.JSONString(cmp.Or(stopReasons[reply.FinishReason], "end_turn")), "stop_sequence", "null",

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -79,15 +78,27 @@ func ReplyOf(message engine.Message, envelope engine.JSON) wire.Reply {
 		reply.FinishReason = "tool_calls"
 	}
 	reply.Details.Reasoning = usage.Get("completion_tokens_details").Get("reasoning_tokens")
-	reply.Details.CacheRead = cmp.Or(usage.Get("prompt_tokens_details").Get("cached_tokens"), usage.Get("prompt_cache_hit_tokens"))
-	for _, count := range []engine.JSON{
-		reply.Details.CacheRead, usage.Get("prompt_cache_hit_tokens"),
-		usage.Get("cache_read_input_tokens"), usage.Get("cache_creation_input_tokens"), envelope.Get("timings").Get("cache_n"),
-	} {
-		n, _ := strconv.ParseInt(string(count), 10, 32) // 0 if it is absent
-		reply.CachedTokens = max(reply.CachedTokens, int(n))
-	}
+	NoteCache(&reply.Usage, usage)
+	raise(&reply.Usage.CacheRead, root, "timings.cache_n") // llama.cpp's
 	return reply
+}
+
+// NoteCache takes the counts of a cache from the usage of any API, since routers pass one's names on in another.
+// A count only grows, as in a stream.
+func NoteCache(u *events.Usage, reported engine.JSON) {
+	usage := gjson.Parse(string(reported))
+	raise(&u.CacheRead, usage, "prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens",
+		"cache_read_input_tokens", "prompt_cache_hit_tokens", "cached_tokens")
+	raise(&u.CacheWritten, usage, "prompt_tokens_details.cache_write_tokens", "input_tokens_details.cache_write_tokens",
+		"cache_creation_input_tokens", "prompt_tokens_details.cache_creation_input_tokens")
+}
+
+func raise(count **int, object gjson.Result, paths ...string) {
+	for _, path := range paths {
+		if found := object.Get(path); found.Type == gjson.Number && (*count == nil || TokenCount(found) > **count) {
+			*count = new(TokenCount(found))
+		}
+	}
 }
 
 // headOf takes a completion or a chunk.

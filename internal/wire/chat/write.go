@@ -79,7 +79,7 @@ func (w *writer) End(reply *wire.Reply) (held []wire.Event) {
 	counts, details := reply.Usage, reply.Details
 	usage := engine.ObjectOf(
 		"prompt_tokens", wire.Number(counts.Input), "completion_tokens", wire.Number(counts.Output), "total_tokens", wire.Number(counts.Input+counts.Output),
-		"prompt_tokens_details", engine.ObjectOf("cached_tokens", details.CacheRead, "cache_write_tokens", details.CacheWritten),
+		"prompt_tokens_details", engine.ObjectOf("cached_tokens", wire.NumberIfKnown(counts.CacheRead), "cache_write_tokens", wire.NumberIfKnown(counts.CacheWritten)),
 		"completion_tokens_details", engine.ObjectOf("reasoning_tokens", details.Reasoning))
 	reply.Envelope = w.shell(reply.Head, `"chat.completion"`, choices("message", "0"), usage)
 	held = append(held, w.chunk(reply.Head, choices("delta", "{}"), ""))

@@ -187,9 +187,8 @@ func (r *reader) finish(response engine.JSON, announced string) (wire.Reply, err
 		Usage: events.Usage{Input: wire.Count(usage.Get("input_tokens")), Output: wire.Count(usage.Get("output_tokens"))},
 	}
 	reply.Usage.Summed = slices.ContainsFunc(message.Content, isHostedCall)
-	reply.Details.CacheRead = usage.Get("input_tokens_details").Get("cached_tokens")
 	reply.Details.Reasoning = usage.Get("output_tokens_details").Get("reasoning_tokens")
-	reply.CachedTokens = wire.Count(reply.Details.CacheRead)
+	chat.NoteCache(&reply.Usage, usage)
 	if !r.out.Translates() {
 		setEnvelope(&reply, response)
 	}

@@ -171,7 +171,7 @@ func (w *writer) shell(reply *wire.Reply) engine.JSON {
 		"tool_choice", cmp.Or(fields.Get("tool_choice"), `"auto"`), "parallel_tool_calls", cmp.Or(fields.Get("parallel_tool_calls"), "true"),
 		"previous_response_id", cmp.Or(wire.TextOrAbsent(w.req.Previous), "null"),
 		"usage", engine.ObjectOf(
-			"input_tokens", wire.Number(counts.Input), "input_tokens_details", engine.ObjectOf("cached_tokens", wire.Number(wire.Count(reply.Details.CacheRead))),
+			"input_tokens", wire.Number(counts.Input), "input_tokens_details", engine.ObjectOf("cached_tokens", cmp.Or(wire.NumberIfKnown(counts.CacheRead), "0")),
 			"output_tokens", wire.Number(counts.Output), "output_tokens_details", engine.ObjectOf("reasoning_tokens", wire.Number(wire.Count(reply.Details.Reasoning))),
 			"total_tokens", wire.Number(counts.Input+counts.Output)))
 }
