@@ -213,6 +213,7 @@ func (a *admitter) summarisedResults() (entries []engine.Entry) {
 			entries = a.env.entries(side.Results...)
 		}
 	}
+	entries = append(a.take(len(reply.EngineResults)), entries...) // the new messages begin with those
 	if n := len(entries); n > 0 {
 		compaction.Through = entries[n-1].ID
 		a.view.change.Dropped = append(a.view.change.Dropped, events.Part{Last: compaction.Through, Count: n})

@@ -146,7 +146,10 @@ func (h *history) isDelegated(s *projections.Session, otherSetup bool) bool {
 		if !otherSetup && isUser(n.Message) && h.matches(len(h.messages)-1, n) {
 			return false // the question itself, asked again
 		}
-		for _, call := range n.ToolCalls() {
+		if n.Hidden {
+			continue
+		}
+		for _, call := range cmp.Or(n.ForClient, &n.Message).ToolCalls() {
 			for _, value := range call.Arguments.Members() {
 				if text, _ := value.Text(); task[strings.TrimSpace(text)] {
 					return true

@@ -88,7 +88,8 @@ func (b *bench) stop() {
 	b.finishWork()
 	if b.state != nil && b.Engine.Has(protocol.OnSessionDeleted) {
 		id := turn.SessionIDFor(b.state, b.Engine.Info().ID)
-		request := bus.Request{Method: protocol.OnSessionDeleted, SessionID: id, Params: engine.SessionDeletedParams{Call: engine.Call{SessionID: id}}, Timeout: forgetTimeout}
+		params := engine.SessionDeletedParams{Call: engine.Call{SessionID: id, Tenant: b.name.Tenant}}
+		request := bus.Request{Method: protocol.OnSessionDeleted, SessionID: id, Params: params, Timeout: forgetTimeout}
 		_ = b.Engine.Call(context.WithoutCancel(b.host.Context()), request, &struct{}{}) // the rerun's result stands in any case
 	}
 	b.host.Close(b.host.Context())

@@ -64,3 +64,28 @@ func TestX3_AForkKnowsItsParentsHiddenCalls(t *testing.T) {
 	assert.NotContains(t, regenerated.Body, "lookup")
 	assert.Equal(t, []string{"go", "Both.", `found {"q":"h1"}`, "mine"}, sentTexts(turnCalls(g)[2]))
 }
+
+func TestX3_AHiddenCallStartsNoSubagent(t *testing.T) {
+	t.Parallel()
+	g := serveLookupOn(t, "openai")
+	const question = "which port did we choose?"
+	s := offering(g.Session("a"), "read").WithHeader("X-Session-History", "full")
+	scriptTurns(g, testmodel.Response{ToolCalls: []testmodel.ToolCall{{Name: "lookup", Arguments: `{"q":"` + question + `"}`}}})
+	s.Say(question)
+	g.Session("a").Chat(tn.System("Write a title."), tn.User(question)).OK()
+	assert.Equal(t, []string{"a"}, sessionKeys(g))
+}
+
+func TestX3_AClientsSummaryCoversTheEnginesWaitingResults(t *testing.T) {
+	t.Parallel()
+	g := serveLookupOn(t, "openai")
+	s := offering(g.Session("a"), "read").WithHeader("X-Session-History", "full")
+	const summary = "The user asked to go, and the model has read one file."
+	scriptTurns(g, lookingUp("Both.", "h1", "c1"), testmodel.Response{Text: summary})
+	reply := echoOf(s.Say("go"))
+	g.Session("a").Chat(tn.System("Summarise."), tn.User("go"), reply, tn.Result("c1", "mine"), tn.User("now")).OK()
+	s.Chat(tn.User(summary), tn.User("Go on.")).OK()
+
+	assert.Equal(t, []string{summary, "Go on."}, sentTexts(lastTurnCall(g)))
+	assert.Equal(t, []string{"go", "Both.", `found {"q":"h1"}`, "mine"}, s.Texts()[:4])
+}

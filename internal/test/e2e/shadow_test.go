@@ -71,6 +71,9 @@ func TestX7_AShadowIsMeasuredBesideTheServingEngine(t *testing.T) {
 	awaitShadow(g, "data.#.key", `["theirs"]`)
 	deleted := e.seen("onSessionDeleted")
 	assert.Equal(t, shadowID, deleted[len(deleted)-1].SessionID)
+
+	g.Do(http.MethodPost, g.Session("theirs").Path("/what-if"), tn.Object{"engine": "rec"}, "X-Tenant", "other").OK()
+	assert.Equal(t, "other", e.await(g, "onSessionDeleted", len(deleted)+1)[len(deleted)].Tenant, "an engine may keep a store for each")
 }
 
 func TestX7_AShadowThatHangsFailsOrWritesChangesNothing(t *testing.T) {
