@@ -39,6 +39,20 @@ type Client struct {
 	Calling func(*Answer)
 	// Relay sends one event of the reply. It is set if the client wants a stream.
 	Relay func(wire.Event) error
+	// Hold makes room in memory for each session that the request is about to load, or refuses it.
+	Hold func(subject string) (leave func(), _ error)
+}
+
+// holding calls use while there is room for the session.
+func (c Client) holding(subject string, use func() error) error {
+	if c.Hold != nil {
+		leave, err := c.Hold(subject)
+		if err != nil {
+			return err
+		}
+		defer leave()
+	}
+	return use()
 }
 
 // maxDetours bounds how often one request is sent on to another session. Each race for a
@@ -52,7 +66,7 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, client Client) (*
 	client.Models = cmp.Or(client.Models, p.cfg.Models(req.Name.Tenant))
 	if req.Chat.Referrer != nil {
 		var err error
-		if req, err = p.resolve(ctx, req); err != nil {
+		if req, err = p.resolve(ctx, req, client); err != nil {
 			return a, err
 		}
 	}
@@ -70,17 +84,21 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, client Client) (*
 	for range maxDetours {
 		var err error
 		if unnamed {
-			if req, err = p.find(ctx, req); err != nil {
+			if req, err = p.find(ctx, req, client); err != nil {
 				return a, err
 			}
 		}
 		a.SessionKey = req.Name.Key
-		route, err := p.serve(ctx, req, client, a)
+		var route turn.Route
+		err = client.holding(req.Name.Subject(), func() (err error) {
+			if route, err = p.serve(ctx, req, client, a); err == nil && route == turn.RouteSide {
+				err = p.sideCall(ctx, req, client, a)
+			}
+			return err
+		})
 		switch {
-		case err != nil || route == turn.RouteTurn:
+		case err != nil || route == turn.RouteTurn || route == turn.RouteSide:
 			return a, err
-		case route == turn.RouteSide:
-			return a, p.sideCall(ctx, req, client, a)
 		case route == turn.RouteChild:
 			req.Parent, req.History, req.Identified, unnamed = req.Name.Key, turn.HistoryFull, false, true
 		}

@@ -18,7 +18,7 @@ const (
 
 // find returns the request with the session that its history belongs to, or with a key for a new
 // one. It looks among the children of the request's parent, if it has one. It writes nothing.
-func (p *Pipeline) find(ctx context.Context, req turn.Request) (turn.Request, error) {
+func (p *Pipeline) find(ctx context.Context, req turn.Request, client Client) (turn.Request, error) {
 	scope := req.Parent
 	clues := req.Clues(scope)
 	head, err := p.byTips(clues)
@@ -31,7 +31,7 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request) (turn.Request, er
 		})
 	}
 	if err == nil && head == nil {
-		head, err = p.byLikeness(ctx, req, clues)
+		head, err = p.byLikeness(ctx, req, client, clues)
 	}
 	if err != nil {
 		return req, err
@@ -80,7 +80,7 @@ func (p *Pipeline) isCompacting(head projections.Head) (compacting bool) {
 
 // byLikeness compares the history with the sessions that have its latest known reply. If two
 // fit equally well and it would take either off its branch, it belongs to neither.
-func (p *Pipeline) byLikeness(ctx context.Context, req turn.Request, clues turn.Clues) (best *projections.Head, _ error) {
+func (p *Pipeline) byLikeness(ctx context.Context, req turn.Request, client Client, clues turn.Clues) (best *projections.Head, _ error) {
 	bestRank, tied, tried := 0, false, map[string]bool{}
 	consider := func(mark string, asTip bool) error {
 		heads, err := p.marked(mark, asTip)
@@ -91,7 +91,7 @@ func (p *Pipeline) byLikeness(ctx context.Context, req turn.Request, clues turn.
 			}
 			tried[heads[i].Subject] = true
 			var rank turn.Likeness
-			rank, err = p.likeness(ctx, req, &heads[i])
+			rank, err = p.likeness(ctx, req, client, &heads[i])
 			if rank.Rank > bestRank {
 				best, bestRank, tied = &heads[i], rank.Rank, false
 			} else if rank.Rank == bestRank && !rank.Continues {
@@ -119,12 +119,14 @@ func (p *Pipeline) byLikeness(ctx context.Context, req turn.Request, clues turn.
 }
 
 // likeness brings head up to date with the session that it has judged.
-func (p *Pipeline) likeness(ctx context.Context, req turn.Request, head *projections.Head) (likeness turn.Likeness, _ error) {
-	s := p.open(head.Subject)
-	defer s.Close()
-	err := s.Glance(ctx, func(state *projections.Session) error {
-		*head, likeness = state.Head, req.Likeness(state)
-		return nil
+func (p *Pipeline) likeness(ctx context.Context, req turn.Request, client Client, head *projections.Head) (likeness turn.Likeness, _ error) {
+	err := client.holding(head.Subject, func() error {
+		s := p.open(head.Subject)
+		defer s.Close()
+		return s.Glance(ctx, func(state *projections.Session) error {
+			*head, likeness = state.Head, req.Likeness(state)
+			return nil
+		})
 	})
 	if projections.IsStopped(err) {
 		return likeness, nil

@@ -134,7 +134,7 @@ func (c *cluster) startLagging(t *testing.T) (_ *host, lag *sync.Mutex) {
 	var following sync.WaitGroup
 	t.Cleanup(following.Wait)
 	following.Go(func() {
-		_ = c.journal[0].Log.Follow(t.Context(), 0, func(r events.Record) error {
+		_ = c.journal[0].Log.FollowLazily(t.Context(), 0, func(r events.Record, _ store.Body) error {
 			lag.Lock()
 			defer lag.Unlock()
 			return views.Apply(r)

@@ -28,6 +28,7 @@ func (p *Pipeline) withReply(ctx context.Context, tenant, id string) (heads []pr
 // references is what has been found of the replies that a request names.
 type references struct {
 	req     turn.Request
+	client  Client
 	replies map[string]engine.Message
 	// earlier ends with the reply that the request goes on from, which the session with that key has.
 	earlier turn.Earlier
@@ -36,8 +37,8 @@ type references struct {
 
 // resolve fills in the replies that a request only names. One that goes on from a reply, and
 // names no session, gets that reply's.
-func (p *Pipeline) resolve(ctx context.Context, req turn.Request) (turn.Request, error) {
-	found := references{req: req, replies: map[string]engine.Message{}}
+func (p *Pipeline) resolve(ctx context.Context, req turn.Request, client Client) (turn.Request, error) {
+	found := references{req: req, client: client, replies: map[string]engine.Message{}}
 	if err := p.findReplies(ctx, &found); err != nil {
 		return req, err
 	}
@@ -98,19 +99,25 @@ func (p *Pipeline) findReplies(ctx context.Context, found *references) error {
 }
 
 func (p *Pipeline) takeReplies(ctx context.Context, subject string, found *references) error {
-	s, req := p.open(subject), found.req
-	defer s.Close()
-	return s.View(ctx, func(state *projections.Session) error {
-		for _, id := range req.Chat.Referrer.IDs() {
-			reply := state.Named(turn.NameMark(req.Name.Tenant, id))
-			if _, known := found.replies[id]; known || reply == nil {
-				continue
-			}
-			found.replies[id] = *cmp.Or(reply.ForClient, &reply.Message)
-			if id == req.Chat.Previous && reply.ID != "" {
-				found.earlier, found.key = turn.EarlierThan(state, reply), state.Key
-			}
-		}
-		return nil
+	return found.client.holding(subject, func() error {
+		s := p.open(subject)
+		defer s.Close()
+		return s.View(ctx, found.take)
 	})
+}
+
+// take notes the replies that a session has, of those that are still missing.
+func (found *references) take(state *projections.Session) error {
+	req := found.req
+	for _, id := range req.Chat.Referrer.IDs() {
+		reply := state.Named(turn.NameMark(req.Name.Tenant, id))
+		if _, known := found.replies[id]; known || reply == nil {
+			continue
+		}
+		found.replies[id] = *cmp.Or(reply.ForClient, &reply.Message)
+		if id == req.Chat.Previous && reply.ID != "" {
+			found.earlier, found.key = turn.EarlierThan(state, reply), state.Key
+		}
+	}
+	return nil
 }

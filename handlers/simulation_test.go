@@ -23,6 +23,7 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/store"
 )
 
 // One seed has simSessions × simClients × simTurns turns.
@@ -254,7 +255,7 @@ func checkTurns(t *testing.T, transcript []string, seen [][]string, delivered []
 func traceOf(t *testing.T, log sessions.Log) (trace []string) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	require.ErrorIs(t, log.Follow(ctx, 0, func(r events.Record) error {
+	require.ErrorIs(t, log.FollowLazily(ctx, 0, func(r events.Record, _ store.Body) error {
 		frame, err := r.Decode()
 		for _, e := range frame.Events {
 			trace = append(trace, fmt.Sprint(r.Subject, " ", e.Time().UnixMilli(), " ", e.Type()))

@@ -33,6 +33,8 @@ type Head struct {
 	Epoch   uint64 `json:"epoch"`
 	Hash    string `json:"hash"`
 	Seq     uint64 `json:"seq"`
+	// LogBytes is the size of the frames up to that one, with their large bodies.
+	LogBytes int `json:"logBytes,omitempty"`
 	// Base is the version of the tombstone that the log starts with, if any.
 	Base uint64 `json:"base,omitempty"`
 	// OldTombstone says that this is of format 1, whose hashes can confirm a guess at a message.
@@ -176,6 +178,7 @@ func (h *Head) foldWhile(r events.Record, observe func(events.Frame, events.Even
 		return h.Err()
 	}
 	h.Version, h.Epoch, h.Hash = frame.Version, frame.Epoch, events.Hash(r.Data)
+	h.LogBytes += len(r.Data) + len(r.Body)
 	return nil
 }
 

@@ -48,11 +48,31 @@ func (db *DB) Receipt(subject, key string) (receipt Receipt, err error) {
 // Records returns the subject's next records after the frame with version after:
 // at least one if there are any, and no more once they pass maxBytes.
 func (db *DB) Records(subject string, after uint64, maxBytes int) (records []events.Record, err error) {
+	err = db.eachRecord(subject, after, maxBytes, func(r events.Record, isMapped bool) {
+		if isMapped {
+			r.Data, r.Body = bytes.Clone(r.Data), bytes.Clone(r.Body)
+		}
+		records = append(records, r)
+	})
+	return records, err
+}
+
+// RecordBytes returns the size of what [DB.Records] would, and copies none of it.
+func (db *DB) RecordBytes(subject string, after uint64, maxBytes int) (size int, err error) {
+	err = db.eachRecord(subject, after, maxBytes, func(r events.Record, _ bool) { size += len(r.Data) + len(r.Body) })
+	return size, err
+}
+
+// eachRecord tells visit if a record's bytes are the file's, which are valid only during that call.
+func (db *DB) eachRecord(subject string, after uint64, maxBytes int, visit func(r events.Record, isMapped bool)) (err error) {
 	db.mu.RLock()
 	defer db.mu.RUnlock()
-	take := func(version uint64, r events.Record) {
-		if version > after && (maxBytes > 0 || len(records) == 0) {
-			records, after, maxBytes = append(records, r), version, maxBytes-len(r.Data)-len(r.Body)
+	wantsMore := true
+	take := func(version uint64, r events.Record, isMapped bool) {
+		if version > after && wantsMore {
+			visit(r, isMapped)
+			after, maxBytes = version, maxBytes-len(r.Data)-len(r.Body)
+			wantsMore = maxBytes > 0
 		}
 	}
 	tail := db.tail(subject)
@@ -64,14 +84,14 @@ func (db *DB) Records(subject string, after uint64, maxBytes int) (records []eve
 			first := max(after+1, head.Base)
 			cursor := tx.Bucket(recordsBucket).Cursor()
 			key, value := cursor.Seek(recordKey(subject, first))
-			for version := first; err == nil && version <= head.Version && (maxBytes > 0 || len(records) == 0); version++ {
+			for version := first; err == nil && version <= head.Version && wantsMore; version++ {
 				if !bytes.Equal(key, recordKey(subject, version)) {
 					panic("a record is missing")
 				}
 				value, _ = unseal(key, value)
 				var r events.Record
 				if r, err = decodeRecord(subject, value); err == nil {
-					take(version, r)
+					take(version, r, true)
 				}
 				key, value = cursor.Next()
 			}
@@ -80,10 +100,10 @@ func (db *DB) Records(subject string, after uint64, maxBytes int) (records []eve
 	}
 	for _, c := range slices.Backward(tail) {
 		for i, r := range c.records {
-			take(c.head.Version-uint64(len(c.records)-1-i), r)
+			take(c.head.Version-uint64(len(c.records)-1-i), r, false)
 		}
 	}
-	return records, err
+	return err
 }
 
 // index orders some of the sessions. Key returns a session's key in its bucket, or "" if that lacks it.
@@ -210,7 +230,7 @@ func decodeRecord(subject string, value []byte) (events.Record, error) {
 	if len(value) < recordHeaderBytes || len(value)-recordHeaderBytes < int(binary.BigEndian.Uint32(value[8:])) {
 		return events.Record{}, errors.New("a record in the projections is cut short")
 	}
-	content, split := bytes.Clone(value[recordHeaderBytes:]), binary.BigEndian.Uint32(value[8:])
+	content, split := value[recordHeaderBytes:], binary.BigEndian.Uint32(value[8:])
 	r := events.Record{Subject: subject, Seq: binary.BigEndian.Uint64(value), Data: content[:split:split]}
 	if int(split) < len(content) {
 		r.Body = content[split:]

@@ -42,12 +42,14 @@ func (g *Gateway) chat(api wire.API) handler {
 		if req, err = g.chatRequest(r, api, req, parsed); err != nil {
 			return err
 		}
-		leave, err := g.holdSession(r, req.Name)
+		// The session that it names comes first, so that a refusal is not sent inside a stream.
+		leave, err := g.holdSession(r, req.Name.Subject())
 		if err != nil {
 			return err
 		}
 		defer leave()
 		return g.answer(w, r, req.Chat, func(client handlers.Client) (*handlers.Answer, error) {
+			client.Hold = func(subject string) (func(), error) { return g.holdSession(r, subject) }
 			answer, err := g.Pipeline.Chat(r.Context(), req, client)
 			g.metrics.countStep(answer, err)
 			return answer, err

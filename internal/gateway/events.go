@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -106,8 +107,11 @@ func (g *Gateway) stillAllowed(r *http.Request) error {
 
 // tail streams the log from after a frame.
 func (g *Gateway) tail(ctx context.Context, r *http.Request, stream *eventStream, name turn.Name, after uint64) error {
+	claim := g.pools.memory.Claim(name.Tenant)
+	defer claim.Release()
+	metered := sessions.Metered(ctx, sessions.Meter{Frames: func(bytes int) error { return g.awaitFrames(ctx, claim, bytes) }})
 	for ctx.Err() == nil {
-		frames, _, err := g.Pipeline.Frames(ctx, name, after, maxPageBytes)
+		frames, _, err := g.Pipeline.Frames(metered, name, after, maxPageBytes)
 		if err := g.stillAllowed(r); err != nil {
 			return err
 		}
@@ -119,6 +123,7 @@ func (g *Gateway) tail(ctx context.Context, r *http.Request, stream *eventStream
 		if err == nil {
 			err = stream.write(lines)
 		}
+		claim.Release()
 		if err == nil {
 			quiet, stop := context.WithTimeout(ctx, keepAlive)
 			err = g.Pipeline.AwaitFrame(quiet, name, after)

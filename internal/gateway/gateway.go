@@ -54,6 +54,8 @@ type Config struct {
 	Members *members.Cluster
 	// Disk is this node's own copy of the log, if it has one.
 	Disk archive.Disk
+	// MachineMemory is how many bytes the process can have.
+	MachineMemory int
 	// NodeChecks and DeploymentChecks add to the gateway's own checks of its health.
 	NodeChecks       []NodeCheck
 	DeploymentChecks []DeploymentCheck

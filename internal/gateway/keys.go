@@ -39,12 +39,12 @@ func (g *Gateway) inSession(h func(http.ResponseWriter, *http.Request, turn.Name
 			return err
 		}
 		name := turn.Name{Tenant: callerOf(r).tenant, Key: key}
-		leave, err := g.holdSession(r, name)
+		leave, err := g.holdSession(r, name.Subject())
 		if err != nil {
 			return err
 		}
 		defer leave()
-		return h(w, r, name)
+		return h(w, g.meterReads(r), name)
 	}
 }
 

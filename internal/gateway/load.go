@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/internal/share"
+	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
 // pools are what requests take of the gateway, and tenants share.
@@ -20,8 +21,10 @@ type load struct {
 	bodyBytes, memory *share.Claim
 	// arrived counts its bytes, and weight is the most memory that it has asked for.
 	arrived, weight int
-	// session is the part of that which is for its session, if this request is the one charged.
-	session int
+	// body is what parsing its body weighs, and sessions what it is now charged for those that it uses.
+	body, sessions int
+	// largestSession is the weight of the largest that it has used, whichever request was charged.
+	largestSession int
 }
 
 func (l *load) release() {
@@ -30,7 +33,7 @@ func (l *load) release() {
 }
 
 // awaitModel gives back the memory that only the making of a prompt needed.
-func (l *load) awaitModel() { l.memory.Lower(max(l.weight/waitingDivisor, l.session)) }
+func (l *load) awaitModel() { l.memory.Lower(max(l.weight/waitingDivisor, l.sessions)) }
 
 type loadKey struct{}
 
@@ -91,6 +94,22 @@ func (g *Gateway) holdMemory(r *http.Request, weight int) error {
 	l, limit := loadOf(r), g.limits.Load().InflightMemory
 	l.weight = max(l.weight, weight)
 	return overloaded(l.memory.Raise(r.Context(), weight, limit), limit, "bytes of memory for requests in flight (max-inflight-memory)")
+}
+
+// checkFits refuses a body that the gateway could not survive, even with no other request beside it.
+// The body's session counts too, so none grows beyond what can still be read, exported and deleted.
+func (g *Gateway) checkFits(l *load) error {
+	most := max(g.MachineMemory/2, g.limits.Load().InflightMemory)
+	if l.body == 0 || l.body+l.largestSession <= most {
+		return nil
+	}
+	what, remedy := "the body", "Send less"
+	if l.body <= most {
+		what, remedy = "the body and its session", "Go on in a new session"
+	}
+	return refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
+		"%s would take more than the limit of %d bytes of memory for one request, which is half the machine's, or max-inflight-memory if that is more. %s, or raise that setting",
+		what, most, remedy)
 }
 
 // meteredReader counts a body as it arrives. A length that is only declared holds nothing.

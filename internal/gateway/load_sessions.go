@@ -5,17 +5,21 @@ import (
 	"sync"
 
 	"github.com/turnpipe/turnpipe/internal/share"
-	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
-// memoryPerEntry is what each entry of a transcript costs while its session is in use, with its garbage.
-const memoryPerEntry = 3000
+// What a session costs in memory while it is in use, with its garbage.
+const (
+	memoryPerEntry   = 3000
+	memoryPerLogByte = 2
+	// loadingPerLogByte comes on top of that, while its frames are read and decoded.
+	loadingPerLogByte = 2
+)
 
 // heldSessions are the sessions whose memory is counted. A session is in memory once, however
 // many requests use it, so only the first of them is charged. Its zero value is ready.
 type heldSessions struct {
-	mu     sync.Mutex
-	byName map[turn.Name]*heldSession
+	mu        sync.Mutex
+	bySubject map[string]*heldSession
 }
 
 type heldSession struct {
@@ -26,52 +30,80 @@ type heldSession struct {
 
 // holdSession makes room for a session, which the smallest request brings into memory whole.
 // The caller must leave, before its request's load is released.
-func (g *Gateway) holdSession(r *http.Request, name turn.Name) (leave func(), _ error) {
+func (g *Gateway) holdSession(r *http.Request, subject string) (leave func(), _ error) {
 	l, isBounded := r.Context().Value(loadKey{}).(*load)
-	head, err := g.Pipeline.Head(name.Subject())
-	if !isBounded || err != nil || head.Length == 0 { // a live tail loads no session, and the route reports an error itself
+	weight, loading := g.weigh(subject)
+	if !isBounded || weight == 0 { // a live tail loads no session
 		return func() {}, nil
 	}
-	if !g.held.join(name, false) {
-		weight := head.Length * memoryPerEntry
-		if err := g.holdMemory(r, weight); err != nil {
-			return nil, err
-		}
-		l.session = weight
-		g.held.join(name, true)
+	l.largestSession = max(l.largestSession, weight)
+	if err := g.checkFits(l); err != nil {
+		return nil, err
 	}
-	return func() { g.held.leave(name, l) }, nil
+	if g.held.join(subject, false) {
+		return func() { g.held.leave(subject, l.memory, 0) }, nil
+	}
+	if err := g.holdMemory(r, max(l.body, l.sessions+weight+loading)); err != nil {
+		return nil, err
+	}
+	l.sessions += weight
+	g.held.join(subject, true)
+	return func() {
+		l.sessions -= weight
+		g.held.leave(subject, l.memory, weight)
+	}, nil
+}
+
+// weigh returns what a session takes in memory, and what loading it adds to that. A fork is loaded from
+// its parents' logs too. One that cannot be read weighs nothing, and the route reports that itself.
+func (g *Gateway) weigh(subject string) (weight, loading int) {
+	head, err := g.Pipeline.Head(subject)
+	entries, logBytes := head.Length, 0
+	for err == nil && head.Exists() {
+		logBytes += head.LogBytes
+		origin := head.Origin
+		if origin == nil || origin.Frame == 0 || head.Detached != 0 {
+			break
+		}
+		head, err = g.Pipeline.Head(origin.Parent(head.Tenant))
+		// A parent is less deep than its child, which ends the loop whatever an imported file has said.
+		if head.ID != origin.SessionID || head.Origin != nil && head.Origin.Depth >= origin.Depth {
+			break
+		}
+	}
+	return entries*memoryPerEntry + logBytes*memoryPerLogByte, logBytes * loadingPerLogByte
 }
 
 // join reports whether it has counted the request, which it does if that or an earlier one is charged.
-func (h *heldSessions) join(name turn.Name, isCharged bool) bool {
+func (h *heldSessions) join(subject string, isCharged bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.byName[name] == nil {
+	if h.bySubject[subject] == nil {
 		if !isCharged {
 			return false
 		}
-		if h.byName == nil {
-			h.byName = map[turn.Name]*heldSession{}
+		if h.bySubject == nil {
+			h.bySubject = map[string]*heldSession{}
 		}
-		h.byName[name] = &heldSession{}
+		h.bySubject[subject] = &heldSession{}
 	}
-	h.byName[name].requests++
+	h.bySubject[subject].requests++
 	return true
 }
 
-func (h *heldSessions) leave(name turn.Name, l *load) {
+// leave takes a request's claim, and how much of that it was charged for the session.
+func (h *heldSessions) leave(subject string, claim *share.Claim, charged int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	held := h.byName[name]
+	held := h.bySubject[subject]
 	held.requests--
 	switch {
 	case held.requests == 0:
-		delete(h.byName, name)
+		delete(h.bySubject, subject)
 		if held.claim != nil {
 			held.claim.Release()
 		}
-	case held.claim == nil && l.session > 0:
-		held.claim = l.memory.Split(l.session)
+	case held.claim == nil && charged > 0:
+		held.claim = claim.Split(charged)
 	}
 }

@@ -14,7 +14,11 @@ const watchRoute = "/api/v1/events"
 func (g *Gateway) watch(w http.ResponseWriter, r *http.Request) error {
 	stream := &eventStream{w: w}
 	return g.endWith(stream, r, g.asTail(r, func(ctx context.Context) error {
-		follow, err := g.Pipeline.Watch(ctx, callerOf(r).tenant)
+		tenant := callerOf(r).tenant
+		follow, err := g.Pipeline.Watch(ctx, tenant, func(ctx context.Context, bytes int) (func(), error) {
+			claim := g.pools.memory.Claim(tenant)
+			return claim.Release, g.awaitFrames(ctx, claim, bytes)
+		})
 		if err != nil {
 			return err
 		}
@@ -27,6 +31,7 @@ func (g *Gateway) watch(w http.ResponseWriter, r *http.Request) error {
 				if err = g.stillAllowed(r); err == nil {
 					err = sendChange(stream, change)
 				}
+				change.Release()
 			case <-quiet:
 				err = stream.write([]byte(comment))
 			case err = <-ended:

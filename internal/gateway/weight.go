@@ -80,13 +80,18 @@ func (s *scale) skipString(text []byte) (rest []byte) {
 }
 
 // holdWeight makes room for what a scale has weighed, of a text whose size has that limit and setting.
-// A request that is alone is served whatever it weighs, so its objects have a limit as well: the
+// A request that is alone may weigh more than the pool, so its objects have a limit as well: the
 // smallest would otherwise cost a hundred times their size. No conversation has nearly as many.
 func (g *Gateway) holdWeight(r *http.Request, s *scale, maxBytes int, setting string) error {
 	const bytesPerObject, leastObjects = 64, 1 << 19
 	if most := max(maxBytes/bytesPerObject, leastObjects); s.objects > most {
 		return refuse(http.StatusRequestEntityTooLarge, string(turn.CodeTooLarge), "body",
 			"the body has more than the limit of %d JSON objects, such as messages and their parts (one for each %d bytes of %s)", most, bytesPerObject, setting)
+	}
+	l := loadOf(r)
+	l.body = s.weight
+	if err := g.checkFits(l); err != nil {
+		return err
 	}
 	return g.holdMemory(r, s.weight)
 }

@@ -26,7 +26,7 @@ const (
 func (n *Node) newGateway(metrics *prometheus.Registry) *gateway.Gateway {
 	cfg := gateway.Config{
 		Pipeline: n.pipeline, Models: n.Models, Usage: n.usage, Shadow: n.shadow, Engines: n.Engines, Shards: n.shards, Control: n.control, Peers: n.peers, Tracer: n.tracer,
-		Members: n.members, NodeChecks: n.nodeChecks(), DeploymentChecks: n.deploymentChecks(),
+		Members: n.members, NodeChecks: n.nodeChecks(), DeploymentChecks: n.deploymentChecks(), MachineMemory: machineMemory(),
 		DrainTimeout: n.cfg.ShutdownTimeout, Tokens: n.cfg.allTokens(), Clients: n.cfg.Clients, Limits: n.cfg.Limits, Metrics: metrics, Logger: n.logger,
 		Runs: gateway.RunHost{Open: n.openRun, Stop: n.cfg.afterLastRun},
 	}

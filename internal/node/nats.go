@@ -113,7 +113,9 @@ accounts { ` + logAccount + ` { jetstream: enabled }, ` + busAccount + ` { jetst
 system_account: ` + systemAccount
 
 func runNATS(opts *server.Options, access *access, data *folder, logger *slog.Logger) (*embedded, error) {
-	opts.NoSigs, opts.JetStream, opts.DisableJetStreamBanner, opts.JetStreamMaxStore = true, true, true, unlimitedStore
+	opts.NoSigs, opts.JetStream, opts.DisableJetStreamBanner = true, true, true
+	// The work queue has its own bound. JetStream's, a part of GOMEMLIMIT, could be less, and refuse the queue.
+	opts.JetStreamMaxStore, opts.JetStreamMaxMemory = unlimitedStore, unlimitedStore
 	opts.CustomClientAuthentication, opts.AuthTimeout = access, authTimeout.Seconds()
 	e := &embedded{access: access, data: data, logger: logger, opts: opts}
 	access.server = e

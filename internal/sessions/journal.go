@@ -20,7 +20,7 @@ type Log interface {
 	Replace(ctx context.Context, r events.Record, after uint64) (uint64, error)
 	SubjectEnd(ctx context.Context, subject string) (uint64, error)
 	Lost(ctx context.Context, subject string, seq uint64) (bool, error)
-	Follow(ctx context.Context, after uint64, apply func(events.Record) error) error
+	FollowLazily(ctx context.Context, after uint64, apply func(events.Record, store.Body) error) error
 }
 
 // Freeing marks the writes under ctx as those of a deletion, which a full disk does not refuse.

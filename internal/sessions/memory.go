@@ -46,7 +46,7 @@ func (l *memoryLog) SubjectEnd(_ context.Context, subject string) (uint64, error
 	return l.ends[subject], nil
 }
 
-func (l *memoryLog) Follow(ctx context.Context, after uint64, apply func(events.Record) error) error {
+func (l *memoryLog) FollowLazily(ctx context.Context, after uint64, apply func(events.Record, store.Body) error) error {
 	for ; ; after++ {
 		if err := l.views.Await(ctx, after+1); err != nil {
 			return err
@@ -54,7 +54,7 @@ func (l *memoryLog) Follow(ctx context.Context, after uint64, apply func(events.
 		l.mu.Lock()
 		next := l.records[after]
 		l.mu.Unlock()
-		if err := apply(next); err != nil {
+		if err := apply(next, nil); err != nil {
 			return err
 		}
 	}

@@ -81,7 +81,7 @@ func (st *Store) Export(ctx context.Context, name turn.Name, out io.Writer) erro
 	return w.Close()
 }
 
-// wholeHead returns the head of a session that exists and is not damaged.
+// wholeHead returns the head of a session that exists and is not damaged, once there is room to read all of it.
 func (st *Store) wholeHead(ctx context.Context, name turn.Name) (head projections.Head, err error) {
 	err = st.View(ctx, name, func(state *projections.Session) error {
 		head = state.Head
@@ -89,6 +89,9 @@ func (st *Store) wholeHead(ctx context.Context, name turn.Name) (head projection
 	})
 	if err == nil { // the session in memory can be ahead of the projections
 		err = Unavailable(st.shard(head.Subject).Views.AwaitOf(ctx, head.Subject, head.Seq))
+	}
+	if makeRoom := meterOf(ctx).Session; err == nil && makeRoom != nil {
+		err = makeRoom(head.Subject)
 	}
 	return head, err
 }

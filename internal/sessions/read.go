@@ -34,7 +34,17 @@ func (j Journal) Frames(ctx context.Context, name turn.Name, after uint64, maxBy
 	if after >= head.Version {
 		return nil, false, head.Err()
 	}
-	records, err := j.shard(head.Subject).Views.Records(name.Subject(), after, maxBytes)
+	views := j.shard(head.Subject).Views
+	if makeRoom := meterOf(ctx).Frames; makeRoom != nil {
+		size, err := views.RecordBytes(name.Subject(), after, maxBytes)
+		if err != nil {
+			return nil, false, Unavailable(err)
+		}
+		if err := makeRoom(size); err != nil {
+			return nil, false, err
+		}
+	}
+	records, err := views.Records(name.Subject(), after, maxBytes)
 	for i := 0; err == nil && i < len(records); i++ {
 		var frame events.Frame
 		frame, err = records[i].Decode()

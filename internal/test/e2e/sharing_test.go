@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -191,5 +194,94 @@ func TestASmallRequestCountsItsSessionOnceUntilTheLastHasLeft(t *testing.T) {
 	(<-asked).OK()
 	g.Do(http.MethodGet, g.Session("b").Path("/messages"), nil).Refused(http.StatusServiceUnavailable, "max-inflight-memory")
 	hangUp()
-	g.Eventually("there is room again", func() bool { return g.Do(http.MethodGet, g.Session("b").Path("/messages"), nil).Status == http.StatusOK })
+	g.Eventually("there is room again", func() bool {
+		return g.Do(http.MethodGet, g.Session("b").Path("/messages"), nil).Status == http.StatusOK
+	})
+}
+
+func TestASessionCountsByItsBytesHoweverARequestComesToIt(t *testing.T) {
+	t.Parallel()
+	g := tn.Start(t, tn.Options{Flags: []string{"--max-inflight-memory=1MiB"}})
+	const responses, chat = "/auto/v1/responses", "/auto/v1/chat/completions"
+	// The session is long only by its system prompt, which later requests need not send.
+	first := g.Do(http.MethodPost, responses, tn.Object{"model": "m", "instructions": strings.Repeat("word ", 60_000), "input": "Q"}).OK()
+	key, err := url.PathUnescape(first.Header.Get("X-Session-Key"))
+	require.NoError(t, err)
+	large := g.Session(key)
+	large.Post("/subagents", tn.Object{"childSessionKey": "fork", "contextMode": "fork", "start": true}).OK()
+	g.Session("fork").State() // which waits for the projections
+
+	held := newLatch()
+	g.Model.SetRespond(held.hold)
+	other := inBackground(func() tn.Response { return g.Session("other").Chat(tn.User(padded("", 10_000))) })
+	held.await(g)
+	history := append(dialogue("Q", first.Get("output.0.content.0.text").String()), tn.User("more"))
+	for name, r := range map[string]tn.Response{
+		"by its key":     g.Do(http.MethodGet, large.Path("/messages"), nil),
+		"by its fork":    g.Do(http.MethodGet, g.Session("fork").Path("/messages"), nil),
+		"by its reply":   g.Do(http.MethodPost, responses, tn.Object{"model": "m", "previous_response_id": first.Get("id").String(), "input": "more"}),
+		"by its history": g.Do(http.MethodPost, chat, tn.Object{"model": "m", "messages": history}),
+	} {
+		assert.Equal(t, http.StatusServiceUnavailable, r.Status, name)
+		assert.Contains(t, r.Body, "max-inflight-memory", name)
+	}
+	g.Session("small").Commit("k", dialogue("Q", "A")...).OK()
+	held.open()
+	(<-other).OK()
+	g.Do(http.MethodGet, large.Path("/messages"), nil).OK()
+}
+
+func TestEachReaderThatCopiesALogCountsItsCopy(t *testing.T) {
+	t.Parallel()
+	g, held := tn.Start(t, tn.Options{Flags: []string{"--max-inflight-memory=2MiB"}}), newLatch()
+	s := g.Session("s")
+	get := func(path string) tn.Response { return g.Do(http.MethodGet, s.Path(path), nil) }
+	s.Chat(tn.Object{"role": "system", "content": padded("", 80_000)}, tn.User("Q")).OK()
+	prompt := "/prompts/" + get("/prompts").OK().Get("data.0.id").String()
+	g.Model.SetRespond(held.hold)
+	asked := inBackground(func() tn.Response { return s.Chat(tn.User("hi")) })
+	held.await(g)
+
+	get("/messages").OK() // which reads the session that is counted already
+	copying := []string{prompt, prompt + "/sources", "/export", "/events", "/timeline"}
+	for _, path := range copying {
+		get(path).Refused(http.StatusServiceUnavailable, "max-inflight-memory")
+	}
+	s.Post("/fork", tn.Object{"key": "copy"}).Refused(http.StatusServiceUnavailable, "max-inflight-memory")
+	held.open()
+	(<-asked).OK()
+	for _, path := range copying {
+		g.Eventually("there is room for "+path, func() bool { return get(path).Status == http.StatusOK })
+	}
+}
+
+func TestALiveTailWaitsForRoomForALargeFrame(t *testing.T) {
+	t.Parallel()
+	g, held := tn.Start(t, tn.Options{Flags: []string{"--max-inflight-memory=2MiB"}}), newLatch()
+	s := g.Session("s")
+	s.Say("first")
+	const large = 600_000 // which is past what a record holds itself
+	var isFreed atomic.Bool
+	var readers sync.WaitGroup
+	for _, path := range []string{"/api/v1/events", s.Path("/events?follow=true")} {
+		tail, err := g.Open(t.Context(), http.MethodGet, path, nil)
+		require.NoError(t, err)
+		readers.Go(func() {
+			defer tail.Body.Close()
+			_, err := io.CopyN(io.Discard, tail.Body, large)
+			assert.NoError(t, err, path)
+			assert.True(t, isFreed.Load(), path)
+		})
+	}
+	g.Model.SetRespond(held.hold)
+	asked := inBackground(func() tn.Response { return s.Chat(tn.User(strings.Repeat("information ", large/12+1))) })
+	held.await(g)
+	g.Eventually("the frame can be read", func() bool {
+		return g.Do(http.MethodGet, s.Path("/timeline"), nil).Status == http.StatusServiceUnavailable
+	})
+	g.Do(http.MethodGet, "/api/v1/admin/doctor", nil).OK()
+	isFreed.Store(true)
+	held.open()
+	(<-asked).OK()
+	readers.Wait()
 }
