@@ -37,8 +37,9 @@ type stepRun struct {
 	claim sessions.Guard
 	// written holds the step's latest frame.
 	written []events.Event
-	// seen is the text that the client has been sent, in all rounds.
-	seen strings.Builder
+	// seen is the text that the client has been sent, round by round, and gone says that it has stopped reading.
+	seen []string
+	gone bool
 	// route is where the request belongs, if the step has found that it is no turn of this session.
 	route turn.Route
 }
@@ -199,7 +200,11 @@ func (r *stepRun) checkBasis(ctx context.Context) error {
 	})
 }
 
-func (r *stepRun) fail(err error) input {
+// fail ends the step. Its client can leave at any point after a round's words, and not only while a model speaks.
+func (r *stepRun) fail(ctx context.Context, err error) input {
+	if r.gone || ctx.Err() != nil {
+		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, strings.Join(r.seen, "\n\n")) }
+	}
 	return func(state *projections.Session) turn.Output { return r.step.Fail(state, err) }
 }
 
@@ -233,7 +238,7 @@ func (r *stepRun) assemble(ctx context.Context, action turn.Assemble) input {
 		return err
 	})
 	if err != nil {
-		return r.fail(err)
+		return r.fail(ctx, err)
 	}
 	return func(state *projections.Session) turn.Output { return r.step.Assembled(state, result, took) }
 }
@@ -250,7 +255,7 @@ func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 		return err
 	})
 	if err != nil && !errors.Is(err, engine.ErrLeaseEnded) { // advance reports a claim that is lost
-		return r.fail(err)
+		return r.fail(ctx, err)
 	}
 	return func(*projections.Session) turn.Output { return r.step.Compacted(result) }
 }
@@ -263,14 +268,14 @@ func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 		call.joinTo(action.Rounds)
 	}
 	reply, err := r.p.complete(ctx, r.models, r.step.Report.SessionID, r.model, call.Call)
-	r.seen.WriteString(call.seen.String())
+	if r.gone = call.gone; call.seen.Len() > 0 {
+		r.seen = append(r.seen, call.seen.String())
+	}
 	switch failure, failed := errors.AsType[*wire.Failure](err); {
 	case failed:
 		return func(state *projections.Session) turn.Output { return r.step.ModelFailed(state, failure, call.relayed) }
-	case err != nil && (call.gone || ctx.Err() != nil):
-		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, r.seen.String()) }
 	case err != nil:
-		return r.fail(err)
+		return r.fail(ctx, err)
 	}
 	return func(state *projections.Session) turn.Output { return r.step.Replied(state, reply) }
 }
@@ -279,7 +284,7 @@ func (r *stepRun) resume(ctx context.Context, action turn.Resume) input {
 	if action.After > 0 {
 		defer spend(&r.answer.Timing.Model)()
 		if err := r.p.backOff(ctx, action.After); err != nil {
-			return r.fail(err)
+			return r.fail(ctx, err)
 		}
 	}
 	return r.step.Resume

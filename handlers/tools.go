@@ -32,7 +32,7 @@ func (r *stepRun) callTools(ctx context.Context, action turn.CallTools) input {
 		return nil
 	})
 	if err != nil {
-		return r.fail(err)
+		return r.fail(ctx, err)
 	}
 	return func(state *projections.Session) turn.Output { return r.step.ToolsCalled(state, results) }
 }

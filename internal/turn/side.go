@@ -89,7 +89,8 @@ func (c *sideCall) entries(s *projections.Session, form forms) []engine.Entry {
 			known = a.items[a.partners[i]]
 			m = h.api.Echoed(m, known.Message)
 		}
-		if known != nil && (isSpelledAs(m, form.of(known)) || !form.asSent && h.ids[i] == known.SentAs) {
+		// An entry that the client got in another form has calls to an engine's tools, or lacks the words of hidden rounds.
+		if known != nil && (isSpelledAs(m, form.of(known)) || !form.asSent && h.ids[i] == known.SentAs && known.ForClient == nil) {
 			entries[i] = *form.of(known)
 		} else {
 			entries[i] = countedOnce(s, m)

@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
@@ -65,6 +67,21 @@ func TestX3_AForkKnowsItsParentsHiddenCalls(t *testing.T) {
 	assert.Equal(t, []string{"go", "Both.", `found {"q":"h1"}`, "mine"}, sentTexts(turnCalls(g)[2]))
 }
 
+func TestX3_ASideCallHasNoHiddenCalls(t *testing.T) {
+	t.Parallel()
+	for _, api := range []string{"openai", "anthropic"} {
+		g := serveLookupOn(t, api)
+		s := offering(g.Session("a"), "read")
+		scriptTurns(g, lookingUp("Hm.", "h1"), lookingUp("Both.", "h2", "c1"))
+		history := []any{tn.User("go"), echoOf(s.Say("go")), tn.Result("c1", "mine")}
+		history = append(history, echoOf(s.Chat(history...).OK()), tn.User("title"))
+		g.Session("a").Chat(append([]any{tn.System("Write a title.")}, history...)...).OK()
+
+		assert.NotContains(t, string(lastTurnCall(g).Body), "lookup", api)
+		assert.Contains(t, sentTexts(lastTurnCall(g)), "Hm.\n\nBoth.", api)
+	}
+}
+
 func TestX3_AHiddenCallStartsNoSubagent(t *testing.T) {
 	t.Parallel()
 	g := serveLookupOn(t, "openai")
@@ -88,4 +105,28 @@ func TestX3_AClientsSummaryCoversTheEnginesWaitingResults(t *testing.T) {
 
 	assert.Equal(t, []string{summary, "Go on."}, sentTexts(lastTurnCall(g)))
 	assert.Equal(t, []string{"go", "Both.", `found {"q":"h1"}`, "mine"}, s.Texts()[:4])
+}
+
+func TestT6_AReplyThatIsStoppedBetweenRoundsIsKept(t *testing.T) {
+	t.Parallel()
+	e := withLookup()
+	g := serve(t, e)
+	e.on("callTool", func(ctx context.Context, _ recorded, _ any) error {
+		if len(e.seen("callTool")) > 1 {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	})
+	s := offering(g.Session("a"), "read")
+	scriptTurns(g, lookingUp("One.", "h1"), lookingUp("Two.", "h2"))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	resp, err := g.Open(ctx, http.MethodPost, s.ChatPath(), s.With("stream", true).With("messages", []any{tn.User("go")}).Fields)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	g.Eventually("the second call has begun", func() bool { return len(e.seen("callTool")) == 2 })
+	stop()
+
+	s.Say("never mind")
+	assert.Equal(t, []string{"go", "One.\n\nTwo.", "never mind"}, sentTexts(lastTurnCall(g)))
 }
