@@ -203,7 +203,9 @@ func (r *stepRun) checkBasis(ctx context.Context) error {
 // fail ends the step. Its client can leave at any point after a round's words, and not only while a model speaks.
 func (r *stepRun) fail(ctx context.Context, err error) input {
 	if r.gone || ctx.Err() != nil {
-		return func(state *projections.Session) turn.Output { return r.step.Stopped(state, err, strings.Join(r.seen, "\n\n")) }
+		return func(state *projections.Session) turn.Output {
+			return r.step.Stopped(state, err, strings.Join(r.seen, "\n\n"))
+		}
 	}
 	return func(state *projections.Session) turn.Output { return r.step.Fail(state, err) }
 }
