@@ -1,4 +1,5 @@
 import { get, pause, refusedWith, request, stirrings } from "./api.js";
+import { sessionCost } from "./cost.js";
 import { button, empty, fill, h, place, problem, save } from "./dom.js";
 import { count, short } from "./format.js";
 import { gateway } from "./pulse.js";
@@ -138,6 +139,7 @@ export class SessionView {
             compactions > 0 && count(compactions, "compaction"),
             sideCalls > 0 && count(sideCalls, "side call"),
             billed.input + billed.output > 0 && `${short(billed.input)} tokens in, ${short(billed.output)} out`,
+            ...sessionCost(session.usage),
             session.ownEngine && `its own engine, ${session.engine}`,
         ];
         const parent = parentKey !== undefined && h("a", { href: toSession(parentKey), title: parentKey, "data-focus": "parent" }, "↑ Parent");

@@ -1,4 +1,5 @@
 import { diffView } from "./compare.js";
+import { callCost } from "./cost.js";
 import { type Child, empty, fill, form, h, later } from "./dom.js";
 import { heading } from "./heading.js";
 import { entryList } from "./messages.js";
@@ -109,7 +110,10 @@ export class Detail {
     const addMessages = () => entries && add("messages", "Messages", [entries], list(entries.last, entries.count));
     if (compaction) add("summary", "Summary", [], () => summaryView(reader, compaction, find));
     if (!call) addMessages();
-    if (moment) add("prompt", call ? "Prompt" : "Context", [moment, call?.usage, now.at], () => promptView(reader, moment, row, call, now));
+    if (moment) {
+      const load = async () => (await Promise.all([call && callCost(reader, call.id), promptView(reader, moment, row, call, now)])).flat();
+      add("prompt", call ? "Prompt" : "Context", [moment, call?.usage, now.at], load);
+    }
     if (call) {
       add("diff", "Diff", [call.id, now.against], () => diffView(reader, call, now));
       if (call.plan.purpose !== "host") add("raw", "Raw", [call.id], () => rawView(reader, call, find));

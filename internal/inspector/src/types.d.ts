@@ -22,6 +22,7 @@ export interface Session {
   sideCalls: number;
   compactions: number;
   billedTokens: Usage;
+  usage?: import("./cost.js").SessionUsage;
   parentKey?: string;
   engine: string;
   ownEngine: boolean;

@@ -8,11 +8,14 @@ export interface Model {
   config: object;
   /** The next replies, as chat messages or Anthropic's blocks. A string is a refusal. */
   script: (object | string)[];
+  /** The usage of the next chat replies, which otherwise have none. */
+  usages: object[];
   stop(): void;
 }
 
 export async function startModel(): Promise<Model> {
   const script: Model["script"] = [];
+  const usages: object[] = [];
   const server = createServer(async (request, response) => {
     await once(request.resume(), "end");
     const send = (status: number, body: object) =>
@@ -26,7 +29,8 @@ export async function startModel(): Promise<Model> {
       return send(200, { id: "m", type: "message", role: "assistant", content, stop_reason: reason, usage: {} });
     }
     const message = { role: "assistant", content: "Noted.", ...next };
-    return send(200, { id: "c", choices: [{ index: 0, message, finish_reason: "tool_calls" in message ? "tool_calls" : "stop" }] });
+    const choices = [{ index: 0, message, finish_reason: "tool_calls" in message ? "tool_calls" : "stop" }];
+    return send(200, { id: "c", choices, usage: usages.shift() });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`;
@@ -39,5 +43,5 @@ export async function startModel(): Promise<Model> {
       claude: { backend: "claude" },
     },
   };
-  return { config, script, stop: () => server.close().closeAllConnections() };
+  return { config, script, usages, stop: () => server.close().closeAllConnections() };
 }
