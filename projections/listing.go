@@ -26,6 +26,8 @@ type Listing struct {
 	// SideCalls counts them all, and Mistaken those that were first committed as turns.
 	SideCalls int `json:"sideCalls,omitempty"`
 	Mistaken  int `json:"mistaken,omitempty"`
+	// LastMistaken is the entry of the latest of those. A request that fails and is retried leaves it twice.
+	LastMistaken string `json:"lastMistaken,omitempty"`
 }
 
 // Title is empty until the user has said something.
@@ -61,7 +63,11 @@ func (l *Listing) apply(e events.Event, before *Head) {
 		if d.SideCall == "" {
 			break
 		}
-		l.Named, l.SideCalls, l.Mistaken = cmp.Or(d.Title, l.Named), l.SideCalls+1, l.Mistaken+1
+		if d.SideCall != l.LastMistaken {
+			l.Named, l.LastMistaken = cmp.Or(d.Title, l.Named), d.SideCall
+			l.SideCalls++
+			l.Mistaken++
+		}
 		if d.Length == 0 {
 			l.Opening = ""
 		}
@@ -73,8 +79,19 @@ func (l *Listing) apply(e events.Event, before *Head) {
 
 func (l *Listing) open(entries []engine.Entry) {
 	if l.Opening == "" || bareCommand.MatchString(l.Opening) {
-		l.Opening = cmp.Or(FirstWords(entries), l.Opening)
+		l.Opening = cmp.Or(firstSentence(FirstWords(entries)), l.Opening)
 	}
+}
+
+// firstSentence passes over the end of one that is too short to tell a session by.
+func firstSentence(line string) string {
+	const leastBytes = 40
+	for i := leastBytes; i < len(line); i++ {
+		if line[i] == ' ' && strings.IndexByte(".?!", line[i-1]) >= 0 {
+			return line[:i]
+		}
+	}
+	return line
 }
 
 func afterLastReply(entries []engine.Entry) int {

@@ -11,12 +11,15 @@ export function heading(rows, row, call, route) {
         return other ? h("a", { href: toRow(other.id), "aria-label": label, title: label, "data-focus": label }, sign) : h("span", "", sign);
     };
     const notices = row.notices.map(({ tone, text }) => (tone ? notice(tone, text) : h("p", "remark", text)));
+    const gravest = ["bad", "warn"].find((tone) => row.notices.some((n) => n.tone === tone));
     const labels = [...new Set(row.notices.map(({ label }) => label))].filter(Boolean).join(", ");
     return [
         h("div", "title", h("a", { class: "back", href: toRow("", "", { find: "" }) }, "‹ Timeline"), row.name !== "" && h("h2", "", row.name), h("span", { class: "line", title: about }, about !== row.name && about), h("time", "faint", dateTime(row.time)), h("span", "neighbours", neighbour(-1, "Previous row", "↑"), neighbour(1, "Next row", "↓"))),
         child !== undefined && h("p", "", h("a", { href: toSession(child) }, "Open its session")),
         row.steps.length > 0 && h("div", { class: "steps", role: "group", "aria-label": "Lifecycle calls" }, ...steps(row, call, route)),
-        ...(notices.length > 2 ? [disclosure("notices", [`${count(notices.length, "note")}: ${labels}`], () => notices)] : notices),
+        ...(notices.length > 2
+            ? [disclosure(`notices ${gravest ?? ""}`, [`${count(notices.length, "note")}: ${labels}`], () => notices)]
+            : notices),
     ];
 }
 function steps(row, chosen, route) {

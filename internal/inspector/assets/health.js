@@ -74,7 +74,7 @@ function tenants(all, used) {
 }
 function finding(f) {
     const session = f.key && h("a", { href: toSession(f.key, { tenant: f.tenant || unnamedTenant }), "data-focus": f.key }, f.key);
-    return h("div", `finding ${f.unready ? "bad" : "warn"}`, h("p", "", tag(f.kind, f.unready ? "bad" : "warn"), " ", h("b", "", sentence(f.problem)), " ", session || h("span", "faint", f.subject ?? f.node)), h("p", "", ...withCommands(f.remedy)));
+    return h("div", `finding ${f.unready ? "bad" : "warn"}`, h("p", "", tag(f.kind, f.unready ? "bad" : "warn"), " ", h("b", "", sentence(f.problem)), " ", session || h("span", "faint", f.subject ?? (f.node && `On ${f.node}.`))), h("p", "", ...withCommands(f.remedy)));
 }
 function deployment(status, members, seen) {
     const { ok, findings, omitted, nodes, streams } = status;

@@ -57,14 +57,14 @@ function preamble(message, find) {
     return disclosure(`preamble ${edge}`, [h("b", "", message.role), line], () => [card(message, { find })]);
 }
 function conversation(reader, { conversation, account }, links, find, target) {
-    const gaps = [...(account?.omitted ?? [])];
+    const gaps = (account?.omitted ?? []).filter((gap) => gap.fate !== "excerpted");
     const gapsBefore = (position) => {
         const end = gaps.findIndex((gap) => (gap.position ?? 0) >= position);
         return gaps.splice(0, end < 0 ? gaps.length : end).map((gap) => () => omission(reader, gap, links, find));
     };
     const groups = conversation.map((message, i) => {
         const source = account?.sent[i];
-        const edge = `${edges[source.fate] ?? "part-history"} ${i === target ? "target" : ""}`;
+        const edge = `${message.role === "system" ? "part-system" : (edges[source.fate] ?? "part-history")} ${i === target ? "target" : ""}`;
         const make = () => card(message, { edge, place: source.position, tokens: source.tokens, note: origin(source, links), find });
         const isFirstSummary = source.fate === "summary" && gaps[0]?.fate === "summarised";
         return [...gapsBefore(source.position ?? (isFirstSummary ? 1 : 0)), make];

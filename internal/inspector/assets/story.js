@@ -31,6 +31,7 @@ export class Story {
     inherits = false;
     turns = [];
     committed = [];
+    requests = new Map();
     leases = new Map();
     open;
     summaryCalls = [];
@@ -39,7 +40,7 @@ export class Story {
     add(mark) {
         switch (mark.type) {
             case "step.admitted":
-                this.extend(mark, (mark.data.replaces ?? 0) + (this.open?.rounds ?? 0)).rounds = mark.entries?.rounds ?? 0;
+                this.admit(mark);
                 break;
             case "prompt.planned":
                 this.plan(mark);
@@ -140,12 +141,20 @@ export class Story {
             this.notice(mark, label, tone, `A compaction changed nothing: ${mark.data.reason ?? "no reason was given"}`);
         }
     }
+    admit(mark) {
+        const open = this.extend(mark, (mark.data.replaces ?? 0) + (this.open?.rounds ?? 0));
+        open.rounds = mark.entries?.rounds ?? 0;
+        if (mark.entries)
+            this.requests.set(mark.entries.last, open.row);
+    }
     branch(mark) {
         const { length, reason, sideCall } = mark.data;
         this.context = this.contextAt.get(length) ?? 0;
-        const row = sideCall ? this.turns.at(-1) : undefined;
+        const row = this.requests.get(sideCall ?? "");
         if (!row)
             return void this.note(mark, branches[reason] ?? "Branched", `The transcript has ${count(length, "message")}`);
+        if (row.kind === "side")
+            return;
         Object.assign(row, { kind: "side", name: "Side call" });
         row.notices.push({ label: "side call", tone: "", text: "This was taken for a turn, until the client went on without it." });
         while (this.points.at(-1)?.row === row)

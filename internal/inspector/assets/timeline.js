@@ -59,7 +59,7 @@ export class Timeline {
         const spent = row.steps.reduce((sum, step) => sum + (step.name.startsWith("lease") ? 0 : (step.ms ?? 0)), 0);
         const calls = row.calls.length > 1 && kind === "turn" ? `${number(row.calls.length)} calls · ` : "";
         const extent = row.calls.length > 0 ? `${calls}${duration(spent)}` : row.entries && count(row.entries.count, "message");
-        const untitled = plan?.purpose === "host" && !row.entries ? "Given to the host" : row.name;
+        const untitled = plan?.purpose === "host" && !row.entries ? "Given to the host" : "(no user text)";
         const part = (className, left, right) => h("div", className, h("span", "line", ...left), h("span", "figure", right));
         return h("div", `row ${kind}`, h("span", "ordinal figure", kind === "turn" ? number(row.ordinal ?? 0) : signs[kind]), part("", [row.title || untitled], size), part("faint", [...tags.map(([label, tone]) => tag(label, tone)), row.subtitle], extent));
     }

@@ -102,7 +102,7 @@ function finding(f: Finding): HTMLElement {
       " ",
       h("b", "", sentence(f.problem)),
       " ",
-      session || h("span", "faint", f.subject ?? f.node),
+      session || h("span", "faint", f.subject ?? (f.node && `On ${f.node}.`)),
     ),
     h("p", "", ...withCommands(f.remedy)),
   );

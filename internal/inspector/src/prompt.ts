@@ -98,14 +98,15 @@ function preamble(message: Message, find: string): HTMLElement {
 
 /** Returns, for each message, a maker for its card and for the gaps that come before it. The last also has those after it. */
 function conversation(reader: Reader, { conversation, account }: Prompt, links: Links, find: string, target: number): Maker[][] {
-  const gaps = [...(account?.omitted ?? [])];
+  // An excerpt stands in its entry's place and links to it, so it leaves no gap.
+  const gaps = (account?.omitted ?? []).filter((gap) => gap.fate !== "excerpted");
   const gapsBefore = (position: number) => {
     const end = gaps.findIndex((gap) => (gap.position ?? 0) >= position);
     return gaps.splice(0, end < 0 ? gaps.length : end).map((gap) => () => omission(reader, gap, links, find));
   };
   const groups = conversation.map((message, i) => {
     const source = account?.sent[i] as Stretch;
-    const edge = `${edges[source.fate] ?? "part-history"} ${i === target ? "target" : ""}`;
+    const edge = `${message.role === "system" ? "part-system" : (edges[source.fate] ?? "part-history")} ${i === target ? "target" : ""}`;
     const make = () => card(message, { edge, place: source.position, tokens: source.tokens, note: origin(source, links), find });
     const isFirstSummary = source.fate === "summary" && gaps[0]?.fate === "summarised";
     return [...gapsBefore(source.position ?? (isFirstSummary ? 1 : 0)), make];

@@ -148,8 +148,8 @@ export class SessionView {
     const { turns, messages, compactions, sideCalls, parentKey, billedTokens: billed } = session;
     const facts = [
       session.client,
-      count(turns, "turn"),
-      count(messages, "message"),
+      turns > 0 && count(turns, "turn"),
+      messages > 0 && count(messages, "message"),
       compactions > 0 && count(compactions, "compaction"),
       sideCalls > 0 && count(sideCalls, "side call"),
       billed.input + billed.output > 0 && `${short(billed.input)} tokens in, ${short(billed.output)} out`,

@@ -42,6 +42,8 @@ export class Story {
 
   private readonly turns: Row[] = [];
   private readonly committed: Row[] = [];
+  /** Each request's turn, by the id of its last entry. */
+  private readonly requests = new Map<string, Row>();
   private readonly leases = new Map<string, { step: Step; since: number }>();
   /** `rounds` counts the entries of hidden rounds since the client's last reply. A request that follows them takes their place. */
   private open: { row: Row; tokens: number; replied: boolean; rounds: number } | undefined;
@@ -53,7 +55,7 @@ export class Story {
   add(mark: Mark): void {
     switch (mark.type) {
       case "step.admitted":
-        this.extend(mark, (mark.data.replaces ?? 0) + (this.open?.rounds ?? 0)).rounds = mark.entries?.rounds ?? 0;
+        this.admit(mark);
         break;
       case "prompt.planned":
         this.plan(mark);
@@ -147,11 +149,18 @@ export class Story {
     }
   }
 
+  private admit(mark: MarkOf<"step.admitted">): void {
+    const open = this.extend(mark, (mark.data.replaces ?? 0) + (this.open?.rounds ?? 0));
+    open.rounds = mark.entries?.rounds ?? 0;
+    if (mark.entries) this.requests.set(mark.entries.last, open.row);
+  }
+
   private branch(mark: MarkOf<"session.branched">): void {
     const { length, reason, sideCall } = mark.data;
     this.context = this.contextAt.get(length) ?? 0;
-    const row = sideCall ? this.turns.at(-1) : undefined;
+    const row = this.requests.get(sideCall ?? "");
     if (!row) return void this.note(mark, branches[reason] ?? "Branched", `The transcript has ${count(length, "message")}`);
+    if (row.kind === "side") return;
     Object.assign(row, { kind: "side", name: "Side call" });
     row.notices.push({ label: "side call", tone: "", text: "This was taken for a turn, until the client went on without it." });
     while (this.points.at(-1)?.row === row) this.points.pop();

@@ -66,7 +66,7 @@ export class Timeline {
     const spent = row.steps.reduce((sum, step) => sum + (step.name.startsWith("lease") ? 0 : (step.ms ?? 0)), 0);
     const calls = row.calls.length > 1 && kind === "turn" ? `${number(row.calls.length)} calls · ` : "";
     const extent = row.calls.length > 0 ? `${calls}${duration(spent)}` : row.entries && count(row.entries.count, "message");
-    const untitled = plan?.purpose === "host" && !row.entries ? "Given to the host" : row.name;
+    const untitled = plan?.purpose === "host" && !row.entries ? "Given to the host" : "(no user text)";
     const part = (className: string, left: Child[], right: Child) =>
       h("div", className, h("span", "line", ...left), h("span", "figure", right));
     return h(

@@ -138,7 +138,7 @@ test("an imported turn, and what a host was given, can be shown and searched", a
   await sees(page, ".timeline .row", "The host's own");
   await page.getByRole("link", { name: "Follow the latest" }).click();
   await sees(page, ".step", "given to the host");
-  await sees(page, ".omission", /Messages? 1\b/);
+  await sees(page, ".message .why", "Message 1: sent as an excerpt");
   await asks(page, "the oldest", /^The host was not given it for turn 3/);
   await asks(page, "the middle", /^The host had it/);
   await asks(page, "host's own", /^The host had it/);

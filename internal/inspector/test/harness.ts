@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import type { TestContext } from "node:test";
-import { type Browser, chromium, type Page } from "playwright-core";
+import { type BrowserContext, chromium, type Page } from "playwright-core";
 import type { Gateway } from "../../test/testjs/gateway.js";
 
 const desktop = { width: 1360, height: 860 };
@@ -11,16 +11,22 @@ export const phone = { width: 375, height: 667 };
 
 export const pathOf = (key: string) => `/api/v1/sessions/${encodeURIComponent(key)}`;
 
-export function launch(): Promise<Browser> {
+/** Tests share one profile, which is much quicker. The page keeps nothing outside its own tab. */
+export function launch(): Promise<BrowserContext> {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
   assert.ok(executablePath, "put chromium on PATH, or its path in CHROMIUM");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  return chromium.launchPersistentContext("", {
+    executablePath,
+    args: ["--disable-gpu", "--disable-quic"],
+    permissions: ["clipboard-read"],
+  });
 }
 
 /** Opens the inspector. The test fails if the page throws, breaks its policy, or asks another origin for anything. */
-export async function open(t: TestContext, browser: Browser, gateway: Gateway, hash: Record<string, string>, viewport = desktop) {
-  const page = await browser.newPage({ viewport, permissions: ["clipboard-read"] });
+export async function open(t: TestContext, browser: BrowserContext, gateway: Gateway, hash: Record<string, string>, viewport = desktop) {
+  const page = await browser.newPage();
+  await page.setViewportSize(viewport);
   const faults: string[] = [];
   page.setDefaultTimeout(20_000);
   page.on("pageerror", (error) => faults.push(error.message));

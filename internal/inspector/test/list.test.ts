@@ -35,8 +35,9 @@ test("the empty page has a line that starts a session", async (t) => {
 test("sessions have titles and clients, children are under their parent, and side calls are apart from turns", async (t) => {
   const tools = [{ type: "function", function: { name: "read", parameters: { type: "object" } } }];
   const parent = { "X-Opencode-Session-Id": "one" };
-  model.script.push({ content: "Leaking pump" });
+  model.script.push({ content: "Leaking pump" }, "not now");
   await ask(parent, "You are a title generator.", "Name this: the pump leaks");
+  await assert.rejects(ask(parent, "You mend things.", "the pump leaks", tools));
   await ask(parent, "You mend things.", "the pump leaks", tools);
   await ask(parent, "Suggest what comes next.", "About this: the pump leaks");
   await ask({ "User-Agent": "pi/1.0" }, "You mend things.", "<system-reminder>Be brief.</system-reminder>Paint the fence");
@@ -55,8 +56,8 @@ test("sessions have titles and clients, children are under their parent, and sid
   await sees(page, "h1", "Leaking pump");
   await sees(page, ".facts", /opencode · 1 turn · 2 messages · 2 side calls/);
   await sees(page, ".timeline .row.turn", "the pump leaks");
-  assert.deepEqual([await page.locator(".timeline .row.turn").count(), await page.locator(".timeline .row.side").count()], [1, 2]);
-  assert.equal(await page.locator(".plot .bar").count(), 1);
+  assert.deepEqual([await page.locator(".timeline .row.turn").count(), await page.locator(".timeline .row.side").count()], [2, 2]); // one turn failed
+  assert.equal(await page.locator(".plot .bar").count(), 2);
 });
 
 test("a busy list with long keys holds still, and only conversation moves a session up", async (t) => {

@@ -17,10 +17,11 @@ func TestATitleIsTheFirstWordsThatTheUserTyped(t *testing.T) {
 	t.Parallel()
 	g := tn.Start(t, tn.Options{})
 	for want, texts := range map[string][]string{
-		"Fix the login":               {"<system-reminder>\nBe careful.\n</system-reminder>\n", "  Fix\nthe login"},
-		"Port it":                     {"# AGENTS.md instructions for /w\n\n<INSTRUCTIONS>\nBe brief.\n</INSTRUCTIONS>", "<environment_context>x</environment_context> Port it"},
-		"Check it":                    {"[Request interrupted by user]", "Message Type: NEW_TASK\nSender: /root\nPayload:\n", "Check it"},
-		"Later words":                 {"/model"},
+		"Fix the login": {"<system-reminder>\nBe careful.\n</system-reminder>\n", "  Fix\nthe login"},
+		"Port it":       {"# AGENTS.md instructions for /w\n\n<INSTRUCTIONS>\nBe brief.\n</INSTRUCTIONS>", "<environment_context>x</environment_context> Port it"},
+		"Check it":      {"[Request interrupted by user]", "Message Type: NEW_TASK\nSender: /root\nPayload:\n", "Check it"},
+		"Later words":   {"/model"},
+		"Hi. Why does the second pump leak so much?": {"Hi. Why does the second pump leak so much? It is new."},
 		"Add a test":                  {"<user_info>linux</user_info><user_query>Add a test</user_query>"},
 		"<b>bold</b> breaks":          {"<b>bold</b> breaks"},
 		"<my-widget> is never closed": {"<my-widget> is never closed"},
@@ -49,6 +50,8 @@ func TestAClientsOwnTitleCallNamesTheSessionUntilItIsDeleted(t *testing.T) {
 		}
 		if titleFirst {
 			side("You are a title generator.", `"Secret leak"`)
+			scriptTurns(g, testmodel.Response{Status: http.StatusBadRequest, Body: `{"error":{"message":"not now"}}`})
+			offering(s, "read").Chat(tn.System("You mend things."), tn.User("the pump leaks")).Refused(http.StatusBadRequest)
 		}
 		offering(s, "read").Chat(tn.System("You mend things."), tn.User("the pump leaks")).OK()
 		active := s.State().Get("activeAt").Time()
