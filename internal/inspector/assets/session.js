@@ -138,12 +138,14 @@ export class SessionView {
             messages > 0 && count(messages, "message"),
             compactions > 0 && count(compactions, "compaction"),
             sideCalls > 0 && count(sideCalls, "side call"),
-            billed.input + billed.output > 0 && `${short(billed.input)} tokens in, ${short(billed.output)} out`,
-            ...sessionCost(session.usage),
             session.ownEngine && `its own engine, ${session.engine}`,
         ];
+        const spending = [
+            billed.input + billed.output > 0 && `${short(billed.input)} tokens in, ${short(billed.output)} out`,
+            ...sessionCost(session.usage),
+        ];
         const parent = parentKey !== undefined && h("a", { href: toSession(parentKey), title: parentKey, "data-focus": "parent" }, "↑ Parent");
-        const fresh = h("div", "", stateTag(session), parent, session.title && keyLabel(this.key), h("span", "", facts.filter(Boolean).join(" · ")));
+        const fresh = h("div", "", stateTag(session), parent, session.title && keyLabel(this.key), ...[facts, spending].map((group) => group.some(Boolean) && h("span", "", group.filter(Boolean).join(" · "))));
         if (fresh.textContent !== this.facts.textContent)
             fill(this.facts, ...fresh.children);
         this.name(session.title ?? this.key);
