@@ -4,6 +4,7 @@ package shadow
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -174,6 +175,9 @@ func (s *Shadow) advance(ctx context.Context, client *bus.Client, head projectio
 			return whatif.Totals{}, false, err
 		}
 		s.reruns.Add(head.Subject, r)
+	}
+	if r.bytes > maxLogBytes {
+		return r.Totals(), false, fmt.Errorf("only the first %d MiB of a session's log are rerun", maxLogBytes>>20)
 	}
 	err = s.Log.Advance(ctx, &r.recorded, head, func(e events.Event) error { return r.Observe(&r.recorded, e) })
 	s.bytes += r.recorded.Bytes - r.bytes

@@ -14,22 +14,25 @@ export class Refusal extends Error {
 export const refusedWith = (status, error) => error instanceof Refusal && error.status === status;
 const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 export const quickMs = 10_000;
-export async function request(path, { signal, patienceMs, tenant = route().tenant } = {}) {
+export async function request(path, { signal, patienceMs, tenant = route().tenant, body } = {}) {
     const headers = new Headers();
     if (token.get())
         headers.set("Authorization", `Bearer ${asHeader(token.get())}`);
     if (tenant)
         headers.set("X-Tenant", tenant === unnamedTenant ? "" : asHeader(tenant));
     const limits = [signal, patienceMs === undefined ? undefined : AbortSignal.timeout(patienceMs)].filter((limit) => limit !== undefined);
-    const response = await fetch(`api/v1/${path}`, { headers, signal: AbortSignal.any(limits), cache: "no-store" }).catch(() => {
+    if (body)
+        headers.set("Content-Type", "application/json");
+    const posted = body && { method: "POST", body: JSON.stringify(body) };
+    const response = await fetch(`api/v1/${path}`, { ...posted, headers, signal: AbortSignal.any(limits), cache: "no-store" }).catch(() => {
         throw new Error("The gateway does not answer.");
     });
     if (response.ok)
         return response;
     if (response.status === 401)
         dispatchEvent(new Event("unauthorized"));
-    const body = await response.json().catch(() => undefined);
-    throw new Refusal(response.status, body?.error?.message ?? `The gateway answered ${response.status}.`);
+    const refusal = await response.json().catch(() => undefined);
+    throw new Refusal(response.status, refusal?.error?.message ?? `The gateway answered ${response.status}.`);
 }
 export async function get(path, options) {
     return (await request(path, options)).json();

@@ -95,3 +95,9 @@ export function save(name, content) {
     h("a", { href: url, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }
+export function table(title, columns, rows) {
+    const head = h("thead", "", h("tr", "", ...columns.map((column) => h("th", "", column))));
+    const cell = (content, i) => h("td", { "data-label": columns[i] }, content !== "" && content);
+    const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map(cell))));
+    return [h("h2", "", title), h("div", "table", h("table", { "aria-label": title }, head, body))];
+}

@@ -1,8 +1,9 @@
 import { get, poll, quickMs, refusedWith } from "./api.js";
-import { fill, h, notice, problem, tag } from "./dom.js";
+import { fill, h, notice, problem, table, tag } from "./dom.js";
 import { ago, bytes, dateTime, number, sentence } from "./format.js";
 import { gateway } from "./pulse.js";
 import { toSession, unnamedTenant } from "./route.js";
+import { shadowTable } from "./scores.js";
 import { addressOf, readTenants, tenantLabel } from "./tenants.js";
 const tones = { ready: "good", quarantined: "bad", offline: "warn" };
 export function healthView(signal) {
@@ -22,6 +23,9 @@ export function healthView(signal) {
                 refusedWith(403, error) ? notice("", "Nodes, streams and the engines' errors need an admin token.") : problem(error),
             ]),
             ask("engines").then(engines, (error) => [h("h2", "", "Engines"), problem(error)]),
+            ask("admin/shadow")
+                .catch(() => ask("shadow"))
+                .then(shadowTable, () => []),
             readTenants(signal).then(async (all) => tenants(all, (await used)?.data), () => []),
         ]);
         const fresh = h("div", "", ...(gateway.state === "silent" ? unknown() : sections.flat()));
@@ -31,12 +35,6 @@ export function healthView(signal) {
     addEventListener("pulse", () => (gateway.state === "silent" ? fill(element, ...unknown()) : read()), { signal });
     void poll(signal, read, 1);
     return element;
-}
-function table(title, columns, rows) {
-    const head = h("thead", "", h("tr", "", ...columns.map((column) => h("th", "", column))));
-    const cell = (content, i) => h("td", { "data-label": columns[i] }, content !== "" && content);
-    const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map(cell))));
-    return [h("h2", "", title), h("div", "table", h("table", { "aria-label": title }, head, body))];
 }
 const withCommands = (text) => text.split("`").map((piece, i) => (i % 2 ? h("code", "", piece) : piece));
 function quarantine(q, node) {

@@ -3,11 +3,13 @@ import { readBody, readMessage } from "./body.js";
 import { Story } from "./story.js";
 const keptAnswers = 12;
 export class Reader {
+    key;
     signal;
     story = new Story();
     path;
     answers = new Map();
     constructor(key, signal) {
+        this.key = key;
         this.signal = signal;
         this.path = sessionPath(key);
     }

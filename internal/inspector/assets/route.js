@@ -1,4 +1,19 @@
-const names = ["view", "tenant", "session", "row", "call", "tab", "against", "at", "entry", "count", "find"];
+const names = [
+    "view",
+    "tenant",
+    "session",
+    "row",
+    "call",
+    "tab",
+    "against",
+    "at",
+    "entry",
+    "count",
+    "find",
+    "engine",
+    "size",
+    "step",
+];
 export const unnamedTenant = " ";
 export function route() {
     const params = new URLSearchParams(location.hash.slice(1));
@@ -15,7 +30,7 @@ export function toRow(row, call = "", changes = {}) {
     return link({ view: "", row, call, tab: tab === "source" ? "" : tab, ...noDetail, ...changes });
 }
 export const toCompaction = (row) => toRow(row, "", { tab: "" });
-export const toSession = (session, changes = {}) => toRow("", "", { session, tab: "", find: "", ...changes });
+export const toSession = (session, changes = {}) => toRow("", "", { session, tab: "", find: "", engine: "", size: "", step: "", ...changes });
 export function go(address) {
     location.hash = address;
 }

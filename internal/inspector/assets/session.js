@@ -9,11 +9,13 @@ import { keyLabel, stateTag } from "./sessions.js";
 import { Slot } from "./slot.js";
 import { Timeline } from "./timeline.js";
 import { transcriptView } from "./transcript.js";
+import { WhatIf } from "./whatif.js";
 const retryMs = 2000;
 const calmMs = 150;
 const views = [
     { name: "", label: "Timeline", make: (reader) => new Timeline(reader) },
     { name: "transcript", label: "Transcript", make: (reader) => ({ element: transcriptView(reader) }) },
+    { name: "what-if", label: "What if", make: (reader, signal) => new WhatIf(reader, signal) },
 ];
 export class SessionView {
     key;

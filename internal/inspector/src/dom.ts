@@ -124,3 +124,11 @@ export function save(name: string, content: Blob): void {
   h("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }
+
+/** A narrow window stacks the cells, each with its column's name. */
+export function table(title: string, columns: string[], rows: Child[][]): Child[] {
+  const head = h("thead", "", h("tr", "", ...columns.map((column) => h("th", "", column))));
+  const cell = (content: Child, i: number) => h("td", { "data-label": columns[i] }, content !== "" && content);
+  const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map(cell))));
+  return [h("h2", "", title), h("div", "table", h("table", { "aria-label": title }, head, body))];
+}

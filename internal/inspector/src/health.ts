@@ -1,10 +1,11 @@
 import { get, poll, quickMs, refusedWith } from "./api.js";
-import { type Child, fill, h, notice, problem, tag } from "./dom.js";
+import { type Child, fill, h, notice, problem, table, tag } from "./dom.js";
 import { ago, bytes, dateTime, number, sentence } from "./format.js";
 import { gateway } from "./pulse.js";
 import { toSession, unnamedTenant } from "./route.js";
+import { shadowTable } from "./scores.js";
 import { addressOf, readTenants, tenantLabel } from "./tenants.js";
-import type { Engine, Finding, Members, Page, Quarantine, Status, Tenant, Used } from "./types.js";
+import type { Engine, Finding, Members, Page, Quarantine, ShadowReport, Status, Tenant, Used } from "./types.js";
 
 const tones: Record<string, string> = { ready: "good", quarantined: "bad", offline: "warn" };
 
@@ -30,6 +31,9 @@ export function healthView(signal: AbortSignal): HTMLElement {
         ],
       ),
       ask<Page<Engine>>("engines").then(engines, (error) => [h("h2", "", "Engines"), problem(error)]),
+      ask<ShadowReport>("admin/shadow")
+        .catch(() => ask<ShadowReport>("shadow"))
+        .then(shadowTable, () => []),
       readTenants(signal).then(
         async (all) => tenants(all, (await used)?.data),
         () => [],
@@ -41,14 +45,6 @@ export function healthView(signal: AbortSignal): HTMLElement {
   addEventListener("pulse", () => (gateway.state === "silent" ? fill(element, ...unknown()) : read()), { signal });
   void poll(signal, read, 1);
   return element;
-}
-
-/** A narrow window stacks the cells, each with its column's name. */
-function table(title: string, columns: string[], rows: Child[][]): Child[] {
-  const head = h("thead", "", h("tr", "", ...columns.map((column) => h("th", "", column))));
-  const cell = (content: Child, i: number) => h("td", { "data-label": columns[i] }, content !== "" && content);
-  const body = h("tbody", "", ...rows.map((cells) => h("tr", "", ...cells.map(cell))));
-  return [h("h2", "", title), h("div", "table", h("table", { "aria-label": title }, head, body))];
 }
 
 /** Sets what is between backticks as a command. */

@@ -21,7 +21,7 @@ export class Reader {
   private readonly answers = new Map<string, { answer: Promise<unknown>; work: AbortController }>();
 
   constructor(
-    key: string,
+    readonly key: string,
     readonly signal: AbortSignal,
   ) {
     this.path = sessionPath(key);

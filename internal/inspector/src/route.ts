@@ -1,10 +1,25 @@
 // All that the page shows is named in the address's hash, so any view can be linked to.
 
-const names = ["view", "tenant", "session", "row", "call", "tab", "against", "at", "entry", "count", "find"] as const;
+const names = [
+  "view",
+  "tenant",
+  "session",
+  "row",
+  "call",
+  "tab",
+  "against",
+  "at",
+  "entry",
+  "count",
+  "find",
+  "engine",
+  "size",
+  "step",
+] as const;
 
 /**
  * A value that is left out is the empty string. `at` is the index of one of the prompt's messages, and
- * `entry` and `count` are a stretch of the transcript.
+ * `entry` and `count` are a stretch of the transcript. `engine`, `size` and `step` are a what-if's.
  */
 export type Route = Record<(typeof names)[number], string>;
 
@@ -33,7 +48,8 @@ export function toRow(row: string, call = "", changes: Partial<Route> = {}): str
 
 export const toCompaction = (row: string) => toRow(row, "", { tab: "" });
 
-export const toSession = (session: string, changes: Partial<Route> = {}) => toRow("", "", { session, tab: "", find: "", ...changes });
+export const toSession = (session: string, changes: Partial<Route> = {}) =>
+  toRow("", "", { session, tab: "", find: "", engine: "", size: "", step: "", ...changes });
 
 export function go(address: string): void {
   location.hash = address;

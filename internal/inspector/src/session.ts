@@ -10,6 +10,7 @@ import { Slot } from "./slot.js";
 import { Timeline } from "./timeline.js";
 import { transcriptView } from "./transcript.js";
 import type { Mark, Page, Session } from "./types.js";
+import { WhatIf } from "./whatif.js";
 
 const retryMs = 2000;
 /** Before a busy session is read again, the gateway rests for this and for as long as the last reading took. */
@@ -25,6 +26,7 @@ interface View {
 const views: { name: string; label: string; make: (reader: Reader, signal: AbortSignal) => View }[] = [
   { name: "", label: "Timeline", make: (reader) => new Timeline(reader) },
   { name: "transcript", label: "Transcript", make: (reader) => ({ element: transcriptView(reader) }) },
+  { name: "what-if", label: "What if", make: (reader, signal) => new WhatIf(reader, signal) },
 ];
 
 /** One session, kept up to date until the signal. */

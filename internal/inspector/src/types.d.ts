@@ -221,3 +221,51 @@ export interface Status {
   nodes: { name: string; started: string; ready: boolean; projectionLag: number; error?: string }[];
   streams: { name: string; leader?: string; replicas: number; behind?: string[]; records: number; bytes: number; error?: string }[];
 }
+
+export interface Share {
+  share: number | null;
+}
+
+export interface Score {
+  steps: number;
+  refused: number;
+  summaryCalls: number;
+  promptTokens: number;
+  cost: Share;
+  names: Share;
+  lines: Share;
+  userMessages: Share;
+}
+
+export interface ShadowReport {
+  engine: string;
+  sessions: number;
+  failed: number;
+  waiting: number;
+  serving: Score;
+  shadow: Score;
+  data: { failure?: string }[];
+}
+
+interface Sizes {
+  recorded: { tokens: number; reusable: number };
+  rerun: { tokens: number; reusable: number };
+}
+
+export interface RerunStep extends Sizes {
+  turn: number;
+  step: number;
+  prompt?: string;
+  refused?: string;
+  differences?: object[];
+  notes?: string[];
+}
+
+export interface Rerun {
+  engine: string;
+  totals: Sizes & { steps: number; placeholders: number; scores: { recorded: Score; rerun: Score } };
+  steps: RerunStep[];
+  error?: string;
+  body?: string;
+  sources?: Pick<Account, "seen" | "verdict">;
+}

@@ -103,6 +103,9 @@ func (l *Log) Explain(ctx context.Context, step Row, q explain.Query) (*explain.
 	explanation, err := explainer.Result()
 	if err == nil && explanation.Basis == explain.OfPrompt {
 		explanation.Basis = explain.OfRerun
+		if explanation.Answer != "" {
+			explanation.Answer = explanation.Verdict()
+		}
 	}
 	return explanation, err
 }
