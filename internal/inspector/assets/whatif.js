@@ -20,7 +20,7 @@ export class WhatIf {
         const submit = () => go(link({ engine: this.engine.value, size: this.size.value, find: this.find.value, step: "" }));
         const choices = form("choices", submit, h("label", "", "Engine", this.engine), h("label", "", "Window, in tokens", this.size), h("label", "", "Text to find", this.find), h("button", { class: "primary" }, "Compare"));
         const about = h("p", "faint", "The session is played again with its recorded replies. Nothing is changed, and no model is called.");
-        this.element = h("div", "whatif", choices, about, shadowView(reader.key, signal), this.outcome, this.prompts);
+        this.element = h("div", "whatif", choices, about, this.outcome, this.prompts, shadowView(reader.key, signal));
         signal.addEventListener("abort", () => Object.values(this.shown).map((slot) => slot.clear()));
         void get("engines", { signal }).then(({ data }) => this.offer(data.filter((engine) => engine.state === "ready")), () => { });
     }

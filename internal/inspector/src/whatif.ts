@@ -34,7 +34,7 @@ export class WhatIf {
       h("button", { class: "primary" }, "Compare"),
     );
     const about = h("p", "faint", "The session is played again with its recorded replies. Nothing is changed, and no model is called.");
-    this.element = h("div", "whatif", choices, about, shadowView(reader.key, signal), this.outcome, this.prompts);
+    this.element = h("div", "whatif", choices, about, this.outcome, this.prompts, shadowView(reader.key, signal));
     signal.addEventListener("abort", () => Object.values(this.shown).map((slot) => slot.clear()));
     void get<Page<Engine>>("engines", { signal }).then(
       ({ data }) => this.offer(data.filter((engine) => engine.state === "ready")),
