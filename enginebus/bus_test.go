@@ -258,6 +258,7 @@ func TestAnEngineMayChangeAndReorderItsMessages(t *testing.T) {
 		return engine.AssembleResult{Messages: []engine.Entry{m[3], {Message: note}, m[0], m[1], m[2], m[4]}}, nil
 	}))
 	changed := tokens.Entry(engine.NewMessage(engine.RoleUser, entries[1].Text()+"!"))
+	changed.Sources = []engine.Source{{First: entries[1].ID}}
 	for range 2 { // the second call reads the cache
 		result, err := b.assemble(ctx, "c", entries)
 		require.NoError(t, err)

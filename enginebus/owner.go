@@ -16,7 +16,7 @@ import (
 func asOwner(url string) nats.Option {
 	return func(o *nats.Options) error {
 		hasCredentials := strings.Contains(url, "@") || o.User != "" || o.Token != "" || o.TokenHandler != nil
-		if hasCredentials || o.Dialer != nil || o.CustomDialer != nil { //nolint:staticcheck // only Dialer can see the address and keep the client's timeouts
+		if hasCredentials || o.Dialer != nil || o.CustomDialer != nil {
 			return nil
 		}
 		var found atomic.Pointer[owner.Token]
@@ -24,7 +24,7 @@ func asOwner(url string) nats.Option {
 			found.Store(owner.Find("", owner.Bus, address))
 			return nil
 		}
-		o.Dialer = &net.Dialer{Timeout: o.Timeout, Control: beforeDial} //nolint:staticcheck // as above
+		o.Dialer = &net.Dialer{Timeout: o.Timeout, Control: beforeDial} // only Dialer can see the address and keep the client's timeouts
 		o.TokenHandler = func() string {
 			if token := found.Load(); token != nil {
 				return token.Secret

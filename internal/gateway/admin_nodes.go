@@ -39,9 +39,9 @@ func (g *Gateway) listNodes(w http.ResponseWriter, r *http.Request) error {
 func (g *Gateway) removeNode(_ http.ResponseWriter, r *http.Request, progress archive.Progress) (any, error) {
 	switch {
 	case g.Peers.Alone():
-		return nil, &members.Refusal{Reason: "this is a single node, and no cluster that one could be removed from"}
+		return nil, &members.RefusalError{Reason: "this is a single node, and no cluster that one could be removed from"}
 	case g.Members == nil:
-		return nil, &members.Refusal{Reason: "the log is in an external NATS, whose servers are removed with its own tools. A gateway keeps no copy: to retire one, stop it"}
+		return nil, &members.RefusalError{Reason: "the log is in an external NATS, whose servers are removed with its own tools. A gateway keeps no copy: to retire one, stop it"}
 	}
 	removal := members.Removal{Name: r.PathValue("name"), AcceptLoss: r.URL.Query().Get("acceptLoss") == "true"}
 	return g.Members.Remove(r.Context(), removal, progress)

@@ -99,7 +99,7 @@ func (g *Gateway) readAll(w http.ResponseWriter, r *http.Request, from io.Reader
 		}
 		n, err := from.Read(body[len(body):cap(body)])
 		body = body[:len(body)+n]
-		if err == io.EOF { //nolint:errorlint // a wrapped one means that the body was cut short
+		if err == io.EOF { // a wrapped one means that the body was cut short
 			return body, nil
 		}
 		if err != nil {

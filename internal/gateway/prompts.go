@@ -69,11 +69,12 @@ func describePrompt(state *projections.Session, p *projections.Prompt, prices us
 		Thread: plan.Thread, Repaired: plan.Repaired, Trimmed: plan.Trimmed, ImagesDropped: plan.ImagesDropped, ResultsPruned: plan.ResultsPruned,
 		Prefix: explain.PrefixOf(state, p), ClientTokens: p.ClientTokens, Cost: costOf(p, prices),
 	}
-	if p.Replied {
+	switch {
+	case p.Replied:
 		described.Status, described.Truncated = "replied", p.Truncated
-	} else if plan.Purpose == events.PurposeHost {
+	case plan.Purpose == events.PurposeHost:
 		described.Status = "given"
-	} else if p.Failure != nil {
+	case p.Failure != nil:
 		described.Status, described.Error = "failed", p.Failure.Message
 	}
 	return described

@@ -29,28 +29,28 @@ const (
 	stallTimeout  = 2 * time.Minute
 )
 
-// Every [Refusal] matches ErrRefused, and one of a name that no node has also ErrUnknown.
+// Every [RefusalError] matches ErrRefused, and one of a name that no node has also ErrUnknown.
 var (
 	ErrRefused = errors.New("the node may not be removed")
 	ErrUnknown = errors.New("there is no such node")
 )
 
-// Refusal is why a node may not be removed.
-type Refusal struct {
+// RefusalError is why a node may not be removed.
+type RefusalError struct {
 	Reason string `json:"reason"`
 	// Unknown says that no node has that name.
 	Unknown bool `json:"unknown,omitempty"`
 }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *RefusalError) Error() string { return r.Reason }
 
 // Is implements [errors.Is].
-func (r *Refusal) Is(target error) bool {
+func (r *RefusalError) Is(target error) bool {
 	return target == ErrRefused || r.Unknown && target == ErrUnknown
 }
 
-func refusal(format string, args ...any) *Refusal {
-	return &Refusal{Reason: fmt.Sprintf(format, args...)}
+func refusal(format string, args ...any) *RefusalError {
+	return &RefusalError{Reason: fmt.Sprintf(format, args...)}
 }
 
 // Removal asks for a node to be taken out.
@@ -63,7 +63,7 @@ type Removal struct {
 // step is the leader's answer to a [Removal]: how far it has got. The removal is over when
 // it is refused, or waits for nothing.
 type step struct {
-	Refusal *Refusal `json:"refusal,omitempty"`
+	Refusal *RefusalError `json:"refusal,omitempty"`
 	// Waiting says for what, and Uncopied is a measure of that which falls.
 	Waiting  string `json:"waiting,omitempty"`
 	Uncopied uint64 `json:"uncopied,omitempty"`
@@ -160,7 +160,7 @@ func (c *Cluster) advance(ctx context.Context, removal Removal) (step, error) {
 		return next, nil
 	}
 	if next.Refusal = c.check(s, id, removal); next.Refusal != nil {
-		return next, nil
+		return next, nil //nolint:nilerr // a refusal is the step's result, and no failure to take it
 	}
 	if s.isUp(id) {
 		c.retiring = retirement{id, time.Now()}
@@ -176,11 +176,11 @@ func (c *Cluster) advance(ctx context.Context, removal Removal) (step, error) {
 }
 
 // check returns why the node may not be removed, or nil.
-func (c *Cluster) check(s *survey, id string, removal Removal) *Refusal {
+func (c *Cluster) check(s *survey, id string, removal Removal) *RefusalError {
 	name, down := removal.Name, s.names(s.down())
 	switch other := c.retiring; {
 	case !s.isMember(id):
-		return &Refusal{Unknown: true, Reason: fmt.Sprintf("the cluster has no node named %q: its nodes are %s", name, strings.Join(s.names(s.members), ", "))}
+		return &RefusalError{Unknown: true, Reason: fmt.Sprintf("the cluster has no node named %q: its nodes are %s", name, strings.Join(s.names(s.members), ", "))}
 	case other.id != id && s.isMember(other.id) && time.Since(other.asked) < stepTimeout:
 		return refusal("%s is being removed: wait for that, since nodes leave one at a time", s.roster.nameOf(other.id))
 	case len(s.members) <= leastQuorum:

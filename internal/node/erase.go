@@ -17,7 +17,7 @@ import (
 // eraseEvery gathers deletions into batches.
 const eraseEvery = 3 * time.Second
 
-// RunLog, in the data folder, has the output of a gateway that `pipeline run` has started.
+// RunLog is the file in the data folder with the output of a gateway that `pipeline run` has started.
 const RunLog = "run/gateway.log"
 
 // erase clears the data folder of deleted sessions until the node stops. Each kind of file has

@@ -211,7 +211,10 @@ func (e *embedded) awaitClients(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, conn := range e.clients {
-		for conn.IsReconnecting() && work.Sleep(ctx, tendEvery/10) == nil {
+		for range work.Every(ctx, tendEvery/10) {
+			if !conn.IsReconnecting() {
+				break
+			}
 		}
 	}
 }

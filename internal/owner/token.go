@@ -16,7 +16,7 @@ import (
 	"syscall"
 )
 
-// TokensFolder, in the data folder, has a file for each [Listener].
+// TokensFolder is in the data folder, and has a file for each [Listener].
 const TokensFolder = "tokens"
 
 // Listener names one of a gateway's listeners.

@@ -102,10 +102,12 @@ func describeEngineResults(d *events.Replied) string {
 
 func describePlan(p *events.Planned) string {
 	author := cmp.Or(string(p.Purpose), "turn") + " by " + p.Engine
-	if p.Purpose == events.PurposeSide {
+	switch p.Purpose {
+	case events.PurposeSide:
 		author = "the client's side call"
-	} else if p.Purpose == events.PurposeHost {
+	case events.PurposeHost:
 		author = "a host's assemble by " + p.Engine
+	default:
 	}
 	return phrase(
 		fmt.Sprintf("%s for %s: %d tokens%s (%s)", author, p.Model,

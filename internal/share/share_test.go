@@ -92,7 +92,7 @@ func TestAQueueServesTenantsInTurn(t *testing.T) {
 		q := NewQueue(1)
 		var order strings.Builder
 		var all sync.WaitGroup
-		for _, tenant := range strings.Split("aaaaabb", "") {
+		for tenant := range strings.SplitSeq("aaaaabb", "") {
 			all.Go(func() {
 				leave, err := q.Enter(t.Context(), tenant, 1)
 				assert.NoError(t, err)

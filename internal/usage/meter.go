@@ -16,15 +16,15 @@ type Limits struct {
 	RequestsPerMinute, TokensPerMinute, TokensPerDay int
 }
 
-// Exceeded refuses a request for a tenant's limit.
-type Exceeded struct {
+// ExceededError refuses a request for a tenant's limit.
+type ExceededError struct {
 	// Setting names the limit, and Wait is how long it will go on refusing.
 	Setting string
 	Limit   int
 	Wait    time.Duration
 }
 
-func (e *Exceeded) Error() string {
+func (e *ExceededError) Error() string {
 	return fmt.Sprintf("this tenant has reached its limit of %d %s: try again in %s", e.Limit, e.Setting, e.Wait)
 }
 
@@ -82,17 +82,17 @@ func (m *Meter) Record(tenant, model string, count Count) {
 
 // Admit counts a request that may call a model, unless it refuses it. What a request will
 // use is not known before it ends, so a limit on tokens refuses those after the one that passes it.
-func (m *Meter) Admit(tenant string) *Exceeded {
+func (m *Meter) Admit(tenant string) *ExceededError {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	limits, now := m.limitsOf(tenant), time.Now()
 	if limits == (Limits{}) {
 		return nil
 	}
-	var longest *Exceeded
+	var longest *ExceededError
 	refuse := func(setting string, limit int, wait time.Duration) {
 		if limit > 0 && wait > 0 && (longest == nil || wait > longest.Wait) {
-			longest = &Exceeded{setting, limit, (wait + time.Second - 1).Truncate(time.Second)}
+			longest = &ExceededError{setting, limit, (wait + time.Second - 1).Truncate(time.Second)}
 		}
 	}
 	used := m.paceOf(tenant, limits, now)

@@ -99,11 +99,11 @@ func TestLimitsRefuseForAsLongAsTheySay(t *testing.T) {
 		m.SetLimits(map[string]Limits{AnyTenant: {RequestsPerMinute: 2}, "minute": {TokensPerMinute: 60}, "day": {TokensPerDay: 100}, "free": {}})
 		for _, tc := range []struct {
 			tenant string
-			want   *Exceeded
+			want   *ExceededError
 		}{
-			{"any", &Exceeded{"requests-per-minute", 2, 30 * time.Second}},
-			{"minute", &Exceeded{"tokens-per-minute", 60, 41 * time.Second}},
-			{"day", &Exceeded{"tokens-per-day", 100, 24*time.Hour - 71*time.Second}},
+			{"any", &ExceededError{"requests-per-minute", 2, 30 * time.Second}},
+			{"minute", &ExceededError{"tokens-per-minute", 60, 41 * time.Second}},
+			{"day", &ExceededError{"tokens-per-day", 100, 24*time.Hour - 71*time.Second}},
 			{"free", nil},
 		} {
 			for range 2 {

@@ -171,7 +171,7 @@ func (r *rounds) Finish(reply Reply) Reply {
 	reply.Head, reply.Usage, reply.Details = r.earlier.Head, r.earlier.Usage, r.earlier.Details
 	ending := r.splicer.End(&reply)
 	if r.req.Stream {
-		reply.Held = append(events, ending...)
+		reply.Held = slices.Concat(events, ending)
 	}
 	if reply.FinishReason == "tool_calls" && !slices.ContainsFunc(reply.Message.Content, IsToolCall) {
 		reply.FinishReason, reply.NativeReason = "stop", ""

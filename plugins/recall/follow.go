@@ -150,7 +150,8 @@ func (s *session) hurry(ctx context.Context, rt engine.Runtime) (checked bool, e
 			break
 		}
 	}
-	for s.index(waiting) == nil && !s.archive.indexed() && patient() {
+	for more := true; more; {
+		more = s.index(waiting) == nil && !s.archive.indexed() && patient()
 	}
 	return true, nil
 }

@@ -108,10 +108,10 @@ func TestRelativeDatesAreRead(t *testing.T) {
 		"先週の話":                     "Mar 4 to Mar 10",
 		"the last one, on day two": "",
 	} {
-		got := ""
+		var got strings.Builder
 		for _, p := range relativePeriods(text, wednesday) {
-			got += p.(days).first.Format("Jan 2 to ") + p.(days).last.Format("Jan 2")
+			got.WriteString(p.(days).first.Format("Jan 2 to ") + p.(days).last.Format("Jan 2"))
 		}
-		assert.Equal(t, want, got, text)
+		assert.Equal(t, want, got.String(), text)
 	}
 }

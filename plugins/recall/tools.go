@@ -95,7 +95,8 @@ func (s *session) search(ctx context.Context, p engine.CallToolParams) (engine.C
 	}
 	waiting, cancel := halfOfTimeLeft(ctx)
 	defer cancel()
-	for start := time.Now(); s.turn.index() && waiting.Err() == nil && time.Since(start) < maxCatchUp/3; {
+	for start, more := time.Now(), true; more; {
+		more = s.turn.index() && waiting.Err() == nil && time.Since(start) < maxCatchUp/3
 	}
 	var parts []string
 	if !s.isComplete() {

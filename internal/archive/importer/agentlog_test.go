@@ -44,10 +44,11 @@ func TestClaudeCodesLogIsTheConversationThatItsModelSaw(t *testing.T) {
 	rest := []string{"Keep the prices.", "Merged.", "The menus are one now. < Keep the prices.", "Print it.", "Printed."}
 	assert.Equal(t, slices.Concat(opening, rest), story(f))
 	assert.Equal(t, []string{"Set aside 4 line(s) with messages that were rewound, or are a sub-agent's."}, f.Warnings)
-	var asides string
+	var all strings.Builder
 	for _, item := range f.Items {
-		asides += string(item.Aside)
+		all.WriteString(string(item.Aside))
 	}
+	asides := all.String()
 	assert.Regexp(t, "Count the dishes.*Deleted.*API Error", asides)
 	assert.NotContains(t, asides, "They differ")
 }
@@ -94,9 +95,9 @@ func TestImportingAGrowingLogGivesWhatTheWholeDoes(t *testing.T) {
 		var whole, grown projections.Session
 		_, err := merge(t, &whole, mustRead(t, sample(t, name)))
 		require.NoError(t, err)
-		written := ""
-		for line := range strings.Lines(sample(t, name)) {
-			written += line
+		text, written := sample(t, name), ""
+		for line := range strings.Lines(text) {
+			written = text[:len(written)+len(line)]
 			f, err := read(written, "")
 			if err == nil {
 				_, err = merge(t, &grown, f)

@@ -90,10 +90,10 @@ func (a *account) findCopies() {
 		if absent == nil {
 			absent = a.absentByPrint()
 		}
-		print := transcript.FingerprintOf(e.Message)
-		if alike := absent[print]; len(alike) > 0 {
+		fingerprint := transcript.FingerprintOf(e.Message)
+		if alike := absent[fingerprint]; len(alike) > 0 {
 			last := len(alike) - 1
-			a.whole[i], a.inside[alike[last]], absent[print] = alike[last], true, alike[:last]
+			a.whole[i], a.inside[alike[last]], absent[fingerprint] = alike[last], true, alike[:last]
 		}
 	}
 }
@@ -102,8 +102,8 @@ func (a *account) absentByPrint() map[transcript.Fingerprint][]*projections.Node
 	absent := map[transcript.Fingerprint][]*projections.Node{}
 	for _, n := range a.branch {
 		if !a.inside[n] {
-			print := transcript.FingerprintOf(n.Shown().Message)
-			absent[print] = append(absent[print], n)
+			fingerprint := transcript.FingerprintOf(n.Shown().Message)
+			absent[fingerprint] = append(absent[fingerprint], n)
 		}
 	}
 	return absent

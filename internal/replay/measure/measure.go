@@ -50,7 +50,7 @@ func (m *Meter) Add(step Step) {
 	known := sharedPrefix(m.history.entries, step.Everything)
 	m.score.Cost.Add(Share{Whole: price(step.Everything, known)})
 	if known < len(m.history.entries) { // the session has gone to another branch
-		known, m.history, m.users = 0, history{}, userMessages{}
+		m.history, m.users = history{}, userMessages{}
 	}
 	m.history.extend(step.Everything)
 

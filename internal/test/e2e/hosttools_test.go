@@ -40,7 +40,7 @@ func TestAHostListsAndCallsTheEnginesTools(t *testing.T) {
 		call := func(name string, arguments any) tn.Response {
 			return s.Post("/tools", tn.Object{"name": name, "arguments": arguments, "tokenBudget": 70})
 		}
-		assert.JSONEq(t, `{"data":[{"name":"echo"}]}`, string(fetch(g, s.Path("/tools")).OK().Body))
+		assert.JSONEq(t, `{"data":[{"name":"echo"}]}`, fetch(g, s.Path("/tools")).OK().Body)
 		assert.Equal(t, http.StatusNotFound, call("echo", nil).Status, "there is no session yet")
 
 		s.Say("hello").OK()
@@ -70,6 +70,6 @@ func TestAHostGetsNoToolsThatTheOperatorHasTurnedOff(t *testing.T) {
 	g := serve(t, newEchoingEngine(), "--engine-tools=never")
 	s := g.Session("a")
 	s.Say("hello").OK()
-	assert.JSONEq(t, `{"data":[]}`, string(fetch(g, s.Path("/tools")).OK().Body))
+	assert.JSONEq(t, `{"data":[]}`, fetch(g, s.Path("/tools")).OK().Body)
 	assert.Equal(t, http.StatusNotFound, s.Post("/tools", tn.Object{"name": "echo"}).Status)
 }

@@ -24,8 +24,8 @@ func TestX5_AnEngineShapesTheFinishedSteps(t *testing.T) {
 		e := shaper()
 		e.on("assemble", func(_ context.Context, call recorded, result any) error {
 			if p := call.Params.(engine.AssembleParams); p.OpenTurnMessageCount > 1 {
-				history := slices.Clip(p.Messages[:len(p.Messages)-p.OpenTurnMessageCount])
-				result.(*engine.AssembleResult).Messages = append(history, engine.Entry{Message: engine.NewMessage(engine.RoleUser, "folded")})
+				history := p.Messages[:len(p.Messages)-p.OpenTurnMessageCount]
+				result.(*engine.AssembleResult).Messages = slices.Concat(history, []engine.Entry{{Message: engine.NewMessage(engine.RoleUser, "folded")}})
 			}
 			return nil
 		})

@@ -144,11 +144,11 @@ func (s *splicer) said(name string) string {
 		return ""
 	}
 	value := gjson.Parse(s.message.fields[name].render())
-	text := value.Str
+	text := []byte(value.Str)
 	for _, part := range partsOf(value) {
-		text += part.Get("text").Str
+		text = append(text, part.Get("text").Str...)
 	}
-	return text
+	return string(text)
 }
 
 // partsOf returns those of content that is a list, and none for a string.
