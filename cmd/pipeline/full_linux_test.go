@@ -387,10 +387,15 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	healthy.Eventually("the full node's replica stops", func() bool {
 		turns++
 		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(prose(turns, 20_000)), tn.Assistant("noted")).OK()
-		return strings.Contains(victim.output.String(), "has stopped writing")
+		if !strings.Contains(victim.output.String(), "has stopped writing") {
+			return false
+		}
+		// Until it has heard that the others have the log, it spends its reserve on a new server.
+		refusal := victim.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable)
+		log := victim.output.String()
+		return strings.Contains(refusal.Body, "is full") && strings.Count(log, "has stopped writing") > strings.Count(log, "started the embedded NATS again")
 	})
 	victim.readiness().Refused(http.StatusServiceUnavailable, "is full")
-	victim.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "is full")
 	healthy.Session("s").Say("meanwhile")
 	healthy.readiness().OK()
 	healthy.reports(`(?s)\nn2 +no .*\ndisk: on n2, .*\nstorage: on n2, `)
