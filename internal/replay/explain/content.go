@@ -15,6 +15,7 @@ var notContent = []string{
 	"type", "role", "status", "phase", "format", "detail", "media_type", "mimeType", "cache_control",
 	"internal_chat_message_metadata_passthrough", // Codex's labels for a message
 	"id", "call_id", "tool_call_id", "tool_use_id", "file_id",
+	"image_url", "file_url", "file_data", // the model gets what they lead to
 	"signature", "thinkingSignature", "thought_signature", "encrypted_content", "encrypted_index", "encrypted_stdout",
 }
 
@@ -34,7 +35,7 @@ func contentOf(values ...engine.JSON) []string {
 }
 
 func (c *content) walk(j engine.JSON) {
-	if text, isText := j.Text(); isText && !isDataURL(text) {
+	if text, isText := j.Text(); isText {
 		c.prose = append(c.prose, text)
 	}
 	for element := range j.Elements() {
@@ -44,9 +45,10 @@ func (c *content) walk(j engine.JSON) {
 		return
 	}
 	for name, value := range j.Members() {
-		isEncoded := name == "data" && j.Get("type") != `"text"`
 		switch {
-		case isEncoded, slices.Contains(notContent, name):
+		case name == "format" && value.Get("type") == `"grammar"`: // of a tool that takes free text
+			c.walk(value.Get("definition"))
+		case isMedia(j, name, value), slices.Contains(notContent, name):
 		case name == "properties": // a tool's parameters
 			for parameter, schema := range value.Members() {
 				c.prose = append(c.prose, parameter)
@@ -56,6 +58,18 @@ func (c *content) walk(j engine.JSON) {
 			c.walk(value)
 		}
 	}
+}
+
+// isMedia says that a block's member holds an image's or a file's bytes, or where to fetch them.
+func isMedia(block engine.JSON, name string, value engine.JSON) bool {
+	switch kind := block.Get("type"); name {
+	case "data":
+		return kind != `"text"`
+	case "url":
+		address, _ := value.Text()
+		return kind == `"url"` || kind == `"image"` || isDataURL(address)
+	}
+	return false
 }
 
 func isDataURL(text string) bool {

@@ -39,8 +39,10 @@ func NewQuery(text string) (Query, error) {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// lower keeps each character in its place.
-func lower(text string) string { return strings.Map(unicode.ToLower, text) }
+// lower keeps each character in its place. It goes by way of the capital, which two small letters may share, as σ and ς do.
+func lower(text string) string {
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, text)
+}
 
 // find returns the first match with the words around it, on one line.
 func (q Query) find(text string) (preview string, found bool) {
