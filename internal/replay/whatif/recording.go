@@ -25,6 +25,8 @@ type Recording struct {
 	// firstLimits returns those of the first turn prompt, given what to assume.
 	firstLimits func(assumed turn.Limits) turn.Limits
 	hasPrompts  bool
+	// tools declares those that are called in turns which were committed whole.
+	tools engine.JSON
 	// summaryModel is set if summaries were not written by the turn's model.
 	summaryModel string
 	// limits holds each model's first. Format 1 gives no window.
@@ -104,7 +106,7 @@ func (x *indexer) add(m replay.Moment) error {
 			*a = answer{failure: d}
 		}
 	case *events.Committed:
-		x.Engine = cmp.Or(d.Owes, x.Engine)
+		x.Engine, x.tools = cmp.Or(d.Owes, x.Engine), declareTools(x.tools, d.Entries)
 	case *events.Rewritten:
 		x.renamed.add(d)
 	case *events.Compacted:

@@ -60,10 +60,15 @@ func (p prompt) measured() []engine.Entry {
 	return entries
 }
 
+// clientsRequest leaves out the engine's tools.
+func clientsRequest(s *projections.Session, plan *events.Planned) part {
+	return requestPart(plan.Model, plan.Tools, plan.Tokens.Tools-literal(s, plan.EngineTools).Tokens)
+}
+
 // everythingAt returns the prompt that sending the whole transcript would have been, for a session that has just planned one.
 func everythingAt(s *projections.Session, plan *events.Planned) []engine.Entry {
 	start := prompt{parts: []part{
-		requestPart(plan.Model, plan.Tools, plan.Tokens.Tools-literal(s, plan.EngineTools).Tokens),
+		clientsRequest(s, plan),
 		{engine.Entry{Message: engine.Message{Role: roleSystem}, Tokens: plan.Tokens.System}, plan.System},
 	}}
 	return slices.Concat(start.measured(), projections.Entries(s.Path), projections.Entries(s.Open.Nodes))

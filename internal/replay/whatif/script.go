@@ -44,7 +44,7 @@ func NewScript(recorded []engine.Message, oneTurn bool) (*Script, error) {
 	entries, _ = transcript.Repair(entries, tokens.Message)
 	entries = joinReplies(entries)
 
-	s := &Script{tools: declareTools(entries)}
+	s := &Script{tools: declareTools("", entries)}
 	for _, e := range entries {
 		s.messages = append(s.messages, e.Message)
 	}
@@ -108,9 +108,10 @@ func joinReplies(entries []engine.Entry) (joined []engine.Entry) {
 	return joined
 }
 
-// declareTools is needed because the host offers an engine's tools only beside a client's.
-func declareTools(entries []engine.Entry) engine.JSON {
-	var tools []engine.JSON
+// declareTools adds those that the entries call. Engines treat a client with tools as an agent, and
+// the host offers an engine's tools only beside a client's.
+func declareTools(declared engine.JSON, entries []engine.Entry) engine.JSON {
+	tools := slices.Collect(declared.Elements())
 	for _, e := range entries {
 		for _, call := range e.ToolCalls() {
 			function := engine.ObjectOf("name", engine.JSONString(call.Name), "parameters", `{"type":"object"}`)

@@ -116,6 +116,9 @@ func (f *follower) measure(step *recordedStep, reply engine.Message) {
 func (f *follower) stepThrough(ctx context.Context, c events.Committed) (rest []engine.Entry, err error) {
 	model := cmp.Or(f.model, unnamedModel)
 	chat := chat.API.Compose(model, "", 0, nil)
+	if !f.recording.hasPrompts { // otherwise these steps only lead up to the recorded prompts
+		chat.Tools = f.recording.tools
+	}
 	start := 0
 	for i, e := range c.Entries {
 		if e.Role != engine.RoleAssistant || i == start || c.Idle {
@@ -152,6 +155,9 @@ func (f *follower) redo(ctx context.Context, step *recordedStep, answered bool) 
 		return nil, err
 	}
 	plan := step.rerun
+	if step.everything == nil && plan != nil && plan.Tools != "" { // the declared tools count on both sides
+		step.prompt.parts[0] = clientsRequest(f.state, plan)
+	}
 	f.row.Step++
 	if f.turnID != f.state.Turn.ID {
 		f.row.Turn, f.row.Step, f.turnID = f.row.Turn+1, 1, f.state.Turn.ID

@@ -2,7 +2,9 @@ package whatif_test
 
 import (
 	"context"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -60,4 +62,29 @@ func TestX2_HiddenRoundsAreToldAndRerun(t *testing.T) {
 	})
 	assert.NoError(t, err)
 	assert.Equal(t, 3, strings.Count(story.String(), `hidden from the client, the engine's find gave "a needle"`))
+}
+
+// toolCounter counts the steps at which the client has a tool.
+type toolCounter struct {
+	finder
+	steps *atomic.Int32
+}
+
+func (c toolCounter) Assemble(_ context.Context, p engine.AssembleParams) (engine.AssembleResult, error) {
+	if len(p.AvailableTools) > 0 {
+		c.steps.Add(1)
+	}
+	return engine.AssembleResult{Messages: p.Messages}, nil
+}
+
+func TestAnImportedAgentIsRerunWithItsTools(t *testing.T) {
+	t.Parallel()
+	_, s := start(t, 8000, tn.Options{})
+	s.Do(http.MethodPost, s.Path("/import"), `[{"role":"user","content":"go"},
+{"role":"assistant","tool_calls":[{"id":"c","type":"function","function":{"name":"read","arguments":"{}"}}]},
+{"role":"tool","tool_call_id":"c","content":"a file"},{"role":"assistant","content":"done"}]`).OK()
+	log, counter := export(s), toolCounter{steps: new(atomic.Int32)}
+	assert.Equal(t, 2, rerun(t, log, counter, 0).Steps)
+	assert.EqualValues(t, 2, counter.steps.Load())
+	assert.Zero(t, rerun(t, log, legacy.Engine{}, 0).Different)
 }
