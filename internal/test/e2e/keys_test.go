@@ -42,7 +42,9 @@ func TestT3_ACommitIsADuplicateForEver(t *testing.T) {
 	assert.Equal(t, "committed", commit(g.Session("b"), "hi").OK().Get("status").Str, "keys are scoped to the session")
 
 	s.Do(http.MethodDelete, s.Path(""), nil).OK()
-	assert.Equal(t, "duplicate", commit(s, "hi").OK().Get("status").Str)
+	// A tombstone cannot tell the two apart, since it holds nothing of the messages. Neither is stored.
+	commit(s, "hi").Refused(http.StatusGone, "deleted")
+	commit(s, "something else").Refused(http.StatusGone, "deleted")
 	s.Do(http.MethodGet, s.Path(""), nil).Refused(http.StatusNotFound)
 }
 
