@@ -7,7 +7,8 @@ import { test } from "node:test";
 import { binary } from "../testjs/gateway.ts";
 import { apiKey, type Client } from "./clients/agent.ts";
 import { failureOf } from "./proxy.ts";
-import { assertTranscript, hashOf, readSession, repliesIn, sessionOf } from "./sessions.ts";
+import { marksOfReply } from "./script.ts";
+import { assertTranscript, hashOf, readSession, repliesIn, type Session, sessionOf } from "./sessions.ts";
 import type { Stage } from "./stage.ts";
 
 function filesIn(folder: string): string[] {
@@ -135,13 +136,17 @@ export function checkOutcome(stage: Stage<Client>): void {
   if (/^(claude-code|codex)/.test(stage.cast.name)) {
     test("the agent's own logs import as the replies that the gateway recorded", async () => {
       const logs = filesIn(stage.home.path);
+      // The gateway keeps what it had sent of a stopped reply, and an agent need not log that.
+      const steps = conversations.flatMap((conversation) => conversation.turns.flatMap((turn) => turn.steps));
+      const stopped = steps.filter((step) => step.stalls).flatMap(marksOfReply);
+      const finishedIn = (session: Session) => repliesIn(session).filter((mark) => !stopped.includes(mark));
       for (const session of ownSessions()) {
         const log = logs.find((file) => file.endsWith(`${session.key.split("/").at(-1)}.jsonl`));
         assert.ok(log, `${session.key} has no log`);
         const key = `imported/${session.key}`;
         const imported = spawnSync(binary, ["import", log, `--session=${key}`, `--server=${stage.reader.url}`], { encoding: "utf8" });
         assert.equal(imported.status, 0, imported.stderr);
-        assert.deepEqual(repliesIn(await readSession(stage.reader, { key })), repliesIn(session), log);
+        assert.deepEqual(finishedIn(await readSession(stage.reader, { key })), finishedIn(session), log);
       }
     });
   }
