@@ -1,5 +1,5 @@
 // A call's messages travel by reference, and so does most of an assemble result.
-import type { AssembleResult, Entry, Message } from "./contract.ts";
+import type { AssembleResult, Entry, Message, Source } from "./contract.ts";
 import type { Ask } from "./runtime.ts";
 
 const maxSessions = 16 << 10;
@@ -65,7 +65,7 @@ export function thaw(context: Frozen[]): Entry[] {
   return context.map(({ json, ...entry }) => ({ ...entry, message: JSON.parse(json) as Message }));
 }
 
-type Run = { from: number; count: number } | { message: Message };
+type Run = { from: number; count: number } | { message: Message; sources?: Source[] };
 
 /** Names the context's entries in a result by their places. One with no id is known by its text. */
 export function planOf(messages: AssembleResult["messages"], context: Frozen[]): Run[] {
@@ -73,7 +73,7 @@ export function planOf(messages: AssembleResult["messages"], context: Frozen[]):
   const runs: Run[] = [];
   let places: Map<string, number> | undefined; // made only for a result that skips or reorders
   let next = 0;
-  for (const { id, message } of messages) {
+  for (const { id, message, sources } of messages) {
     const json = JSON.stringify(message);
     let at: number | undefined = next;
     if (context[next]?.json !== json || (id !== undefined && context[next]?.id !== id)) {
@@ -82,7 +82,8 @@ export function planOf(messages: AssembleResult["messages"], context: Frozen[]):
     }
     const last = runs.at(-1);
     if (at === undefined || context[at]?.json !== json) {
-      runs.push({ message });
+      const from = sources ?? (at !== undefined && id !== undefined ? [{ first: id }] : undefined);
+      runs.push({ message, ...(from && { sources: from }) });
       continue;
     }
     if (last && "count" in last && at === next) last.count++;

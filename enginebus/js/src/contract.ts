@@ -107,9 +107,17 @@ export interface AssembleParams extends Call {
   prompt?: string;
 }
 
+/** The entries, from `first` to `last`, that a message of an engine's own was made from. The inspector shows it, and no model does. */
+export interface Source {
+  first: string;
+  last?: string;
+  use?: "excerpted" | "recalled" | "folded";
+  reason?: string;
+}
+
 export interface AssembleResult {
   /** Entries as given, changed copies of them, and messages of the engine's own. */
-  messages: { id?: string; message: Message }[];
+  messages: { id?: string; message: Message; sources?: Source[] }[];
   estimatedTokens: number;
   systemPromptAddition?: string;
   promptAuthority?: "assembled" | "preassembly_may_overflow";
