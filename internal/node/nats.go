@@ -93,20 +93,6 @@ func startPrivateNATS(data *folder, logger *slog.Logger) (*embedded, error) {
 	return runNATS(opts, newAccess(""), data, logger)
 }
 
-// StartBareNATS starts a server that syncs each write as a node's does, and has nothing
-// else of one. It is the benchmark's floor.
-func StartBareNATS(dir string, logger *slog.Logger) (conn *nats.Conn, stop func(), err error) {
-	opts := &server.Options{ServerName: "bare", DontListen: true, StoreDir: dir, SyncAlways: true}
-	e, err := runNATS(opts, newAccess(""), &folder{dir: dir}, logger)
-	if err != nil {
-		return nil, nil, err
-	}
-	if conn, err = e.connect(logAccount); err != nil {
-		return nil, nil, errors.Join(err, e.stop())
-	}
-	return conn, func() { conn.Close(); e.current().Shutdown() }, nil
-}
-
 // accounts must have JetStream before the server starts, or a cluster's streams would find no owner.
 const accounts = `
 accounts { ` + logAccount + ` { jetstream: enabled }, ` + busAccount + ` { jetstream: enabled }, ` + systemAccount + ` {} }

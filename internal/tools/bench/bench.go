@@ -23,6 +23,8 @@ type Config struct {
 	// Profiles, if set, is a folder that gets a CPU profile of each gateway.
 	Profiles string
 	Parts    []string
+	// Messages has the lengths of session at which turns are timed.
+	Messages []int
 	// Size multiplies every count and duration. Figures are quoted at 1.
 	Size float64
 	// Begin is called before each part.
@@ -35,15 +37,21 @@ type Report struct {
 	Cores    int     `json:"cores"`
 	Size     float64 `json:"size"`
 
-	OverheadRatio10   float64 `json:"overheadRatio10,omitzero"`
-	OverheadRatio1000 float64 `json:"overheadRatio1000,omitzero"`
-	ThroughputRatio   float64 `json:"throughputRatio,omitzero"`
+	OverheadRatio10          float64 `json:"overheadRatio10,omitzero"`
+	OverheadRatio1000        float64 `json:"overheadRatio1000,omitzero"`
+	OverheadRatioHistory1000 float64 `json:"overheadRatioHistory1000,omitzero"`
+	OverheadRatioAgent       float64 `json:"overheadRatioAgent,omitzero"`
+	OverheadRatioRecall1000  float64 `json:"overheadRatioRecall1000,omitzero"`
+	ThroughputRatio          float64 `json:"throughputRatio,omitzero"`
 
 	Latency    []Latency   `json:"latency,omitempty"`
 	Throughput *Throughput `json:"throughput,omitempty"`
 	Empty      *Start      `json:"empty,omitempty"`
 	Streams    *Streams    `json:"streams,omitempty"`
 	Storage    []Storage   `json:"storage,omitempty"`
+	Disk       []Disk      `json:"disk,omitempty"`
+	Length     []Length    `json:"length,omitempty"`
+	Rotation   *Rotation   `json:"rotation,omitempty"`
 	Scale      *Scale      `json:"scale,omitempty"`
 	Soak       []Sample    `json:"soak,omitempty"`
 }
@@ -58,11 +66,18 @@ type part struct {
 var parts = []part{
 	{"latency", false, (*run).latency},
 	{"throughput", false, (*run).throughput},
-	{"variants", false, (*run).variants},
+	{"streamed", false, (*run).streamed},
+	{"history", false, (*run).history},
+	{"agent", false, (*run).agent},
+	{"recall", false, (*run).recall},
+	{"remote", false, (*run).remote},
 	{"cluster", false, (*run).cluster},
 	{"start", false, (*run).emptyStart},
 	{"streams", false, (*run).streams},
 	{"storage", true, (*run).storage},
+	{"disk", true, (*run).disk},
+	{"length", true, (*run).length},
+	{"rotation", true, (*run).rotation},
 	{"scale", true, (*run).scale},
 	{"soak", true, (*run).soak},
 }
@@ -77,6 +92,24 @@ func Parts(slow bool) (names []string) {
 	return names
 }
 
+// groups are names for several parts.
+var groups = map[string][]string{
+	"all":      slices.Concat(Parts(false), Parts(true)),
+	"variants": {"streamed", "history", "agent", "recall", "remote"},
+}
+
+// Expand replaces the name of a group with those of its parts.
+func Expand(names []string) (expanded []string) {
+	for _, name := range names {
+		if group, ok := groups[name]; ok {
+			expanded = append(expanded, group...)
+		} else {
+			expanded = append(expanded, name)
+		}
+	}
+	return expanded
+}
+
 // run is the state of one part.
 type run struct {
 	Config
@@ -89,7 +122,7 @@ type run struct {
 
 // Run measures the parts in their own order, and leaves no process or data behind.
 func Run(ctx context.Context, cfg Config) (*Report, error) {
-	known := slices.Concat(Parts(false), Parts(true))
+	known := groups["all"]
 	for _, name := range cfg.Parts {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("there is no part %q: the parts are %s", name, strings.Join(known, ", "))
@@ -108,7 +141,24 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 			return nil, fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
+	report.nameRatios()
 	return report, nil
+}
+
+func (r *Report) nameRatios() {
+	ratio := func(name string, messages int) float64 {
+		for _, l := range r.Latency {
+			if l.Case == name && l.Messages == messages {
+				return l.Ratio
+			}
+		}
+		return 0
+	}
+	r.OverheadRatio10 = ratio(plainCase, shortSession)
+	r.OverheadRatio1000 = ratio(plainCase, longSession)
+	r.OverheadRatioHistory1000 = ratio(historyCase, longSession)
+	r.OverheadRatioAgent = ratio(agentCase, longSession)
+	r.OverheadRatioRecall1000 = ratio(recallCase, longSession)
 }
 
 func (r *run) inScratch(ctx context.Context, p part) (err error) {
@@ -122,3 +172,6 @@ func (r *run) inScratch(ctx context.Context, p part) (err error) {
 
 // sized scales a count, and never to nothing.
 func (r *run) sized(n int) int { return max(1, int(float64(n)*r.Size)) }
+
+// shrunk is sized for what defines a case, which a larger run leaves as it is.
+func (r *run) shrunk(n int) int { return min(n, r.sized(n)) }

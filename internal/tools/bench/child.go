@@ -62,6 +62,9 @@ func (r *run) launch(data string, env []string, flags ...string) (*child, error)
 	return r.start(append(env, "PIPELINE_TOKEN="+token), append(args, flags...)...)
 }
 
+// unsynced is for a gateway that only writes a log to be measured later.
+var unsynced = []string{"--sync", "periodic"}
+
 // gateway is launch, and waits until it is ready.
 func (r *run) gateway(ctx context.Context, data string, flags ...string) (*child, error) {
 	c, err := r.launch(data, nil, flags...)
@@ -77,6 +80,17 @@ func (r *run) floor(ctx context.Context) (*child, error) {
 		return nil, err
 	}
 	return c, c.ready(ctx)
+}
+
+// verb runs a command of the program to its end.
+func (r *run) verb(ctx context.Context, args ...string) (*os.ProcessState, error) {
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, r.Program, args...)
+	cmd.Env, cmd.Stderr = append(process.Environ(), "PIPELINE_TOKEN="+token), &complaint
+	if err := cmd.Run(); err != nil {
+		return nil, fmt.Errorf("pipeline %s: %w: %s", args[0], err, &complaint)
+	}
+	return cmd.ProcessState, nil
 }
 
 var (

@@ -5,21 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
 )
 
 const sessionHeader = "X-Session-Key"
-
-// token is that of the gateways which are measured, so that they admit the benchmark on any system.
-var token = rand.Text()
-
-var client = &http.Client{
-	Transport: &http.Transport{MaxIdleConnsPerHost: openStreams, DisableCompression: true},
-	Timeout:   5 * time.Minute,
-}
 
 // style is how a client talks.
 type style struct {
@@ -28,6 +19,8 @@ type style struct {
 	whole bool
 	// reshaped allows the model to be sent something other than the whole history.
 	reshaped bool
+	// prose has its messages written anew. Others come from a small stock, which compresses well.
+	prose bool
 	// engine, if set, must be the one that served the turn.
 	engine string
 }
@@ -55,7 +48,11 @@ func newConversation(s style, messages int, urls ...string) *conversation {
 
 func (c *conversation) add() {
 	role := [2]string{"user", "assistant"}[c.length%2]
-	c.history = fmt.Appendf(c.history, `{"role":"%s","content":"%s"},`, role, text(c.length))
+	content := text(c.length)
+	if c.prose {
+		content = newWriter(replies.Add(1)).prose(messageBytes)
+	}
+	c.history = fmt.Appendf(c.history, `{"role":"%s","content":"%s"},`, role, content)
 	c.length++
 }
 
@@ -74,19 +71,9 @@ func (c *conversation) turn(ctx context.Context) (time.Duration, error) {
 	req.Header = http.Header{"Content-Type": {"application/json"}, sessionHeader: {c.key}, "Idempotency-Key": {strconv.Itoa(c.length)}}
 	req.Header.Set("Authorization", "Bearer "+token)
 
-	began := time.Now()
-	resp, err := client.Do(req)
-	if err != nil {
-		return 0, err
-	}
-	defer resp.Body.Close()
-	if c.opened != nil && resp.StatusCode == http.StatusOK {
-		c.opened()
-	}
-	reply, err := io.ReadAll(resp.Body)
-	took := time.Since(began)
+	header, reply, took, err := exchange(req, c.opened)
 	if err == nil {
-		err = c.check(resp, reply)
+		err = c.check(header, reply)
 	}
 	if c.add(); !c.whole {
 		c.history = c.history[:0]
@@ -95,29 +82,15 @@ func (c *conversation) turn(ctx context.Context) (time.Duration, error) {
 }
 
 // check keeps a turn that did less than it should from being counted.
-func (c *conversation) check(resp *http.Response, reply []byte) error {
-	opening, servedBy := text(c.length)[:messageBytes/streamChunks], resp.Header.Get("X-Context-Engine")
-	switch degraded := resp.Header.Get("X-Context-Degraded"); {
-	case resp.StatusCode != http.StatusOK:
-		return fmt.Errorf("a turn gave %s: %s", resp.Status, reply)
-	case degraded != "" || c.engine != "" && servedBy != c.engine:
-		return fmt.Errorf("%s stood in for %s: %s", servedBy, c.engine, degraded)
+func (c *conversation) check(header http.Header, reply []byte) error {
+	opening, servedBy := text(c.length)[:messageBytes/streamChunks], header.Get("X-Context-Engine")
+	switch {
+	case c.engine != "" && servedBy != c.engine:
+		return fmt.Errorf("%s stood in for %s", servedBy, c.engine)
 	case c.stream && !bytes.HasSuffix(reply, []byte("data: [DONE]\n\n")):
 		return fmt.Errorf("a stream did not end: %s", reply)
 	case !c.reshaped && !bytes.Contains(reply, []byte(opening)):
 		return fmt.Errorf("the model was not sent all %d messages: %s", c.length, reply)
 	}
 	return nil
-}
-
-// turns says that many, one straight after another.
-func (c *conversation) turns(ctx context.Context, n int) (times []time.Duration, _ error) {
-	for range n {
-		took, err := c.turn(ctx)
-		if err != nil {
-			return nil, err
-		}
-		times = append(times, took)
-	}
-	return times, nil
 }

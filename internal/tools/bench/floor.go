@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -9,12 +10,15 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/internal/node"
+	"github.com/turnpipe/turnpipe/internal/work"
 )
 
 const (
@@ -27,28 +31,44 @@ const (
 // floor is a reverse proxy that makes, for each request, two calls through a memory work
 // queue and two synced appends that state the sequence they expect. It reads none of it.
 type floor struct {
-	conn  *nats.Conn
-	js    jetstream.JetStream
-	proxy *httputil.ReverseProxy
+	// conn has the queue, and js the log.
+	conn *nats.Conn
+	js   jetstream.JetStream
+	// member keeps the subjects of a cluster's floors apart, so that none need ask another where a session ends.
+	member string
+	proxy  *httputil.ReverseProxy
 	// heads has each session's last sequence, and waiting a channel for each open call.
 	heads, waiting sync.Map
 	payload        [appendBytes]byte
 }
 
-// ServeFloor runs the floor in front of a model until ctx ends. It says where on out.
-func ServeFloor(ctx context.Context, dir, model string, out io.Writer) error {
+// ServeFloor runs the floor in front of a model until ctx ends. It says where on out. In a
+// cluster its log has a replica on each member, and its queue stays in the process, as a node's does.
+func ServeFloor(ctx context.Context, dir, model string, cluster node.Cluster, out io.Writer) error {
 	upstream, err := url.Parse(model)
 	if err != nil {
 		return err
 	}
-	conn, stop, err := node.StartBareNATS(dir, slog.Default())
+	conn, stop, err := node.StartBareNATS(dir, node.Cluster{}, slog.Default())
 	if err != nil {
 		return err
 	}
 	defer stop()
-	f := &floor{conn: conn, proxy: httputil.NewSingleHostReverseProxy(upstream)}
+	log, replicas := conn, 1
+	if cluster.Listen != "" {
+		var leave func()
+		if log, leave, err = node.StartBareNATS(filepath.Join(dir, "member"), cluster, slog.Default()); err != nil {
+			return err
+		}
+		defer leave()
+		replicas = clusterNodes
+	}
+	f := &floor{conn: conn, member: cluster.Name, proxy: httputil.NewSingleHostReverseProxy(upstream)}
 	f.proxy.Transport, f.proxy.BufferPool = client.Transport, &copyBuffers{}
-	if err := f.openStreams(ctx); err != nil {
+	if err := f.openLog(ctx, log, replicas); err != nil {
+		return err
+	}
+	if err := f.openQueue(ctx); err != nil {
 		return err
 	}
 	server := httptest.NewServer(f)
@@ -58,14 +78,27 @@ func ServeFloor(ctx context.Context, dir, model string, out io.Writer) error {
 	return nil
 }
 
-func (f *floor) openStreams(ctx context.Context) (err error) {
-	if f.js, err = jetstream.New(f.conn); err != nil {
+// openLog waits for a cluster to elect its leaders.
+func (f *floor) openLog(ctx context.Context, conn *nats.Conn, replicas int) (err error) {
+	if f.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Second)); err != nil {
 		return err
 	}
-	if _, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "log", Subjects: []string{"log.*"}}); err != nil {
+	for deadline := time.Now().Add(startTimeout); ; {
+		if _, err = f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "log", Subjects: []string{"log.*"}, Replicas: replicas}); err == nil {
+			_, err = f.js.Publish(ctx, "log.first", nil)
+		}
+		if err == nil || time.Now().After(deadline) || work.Sleep(ctx, 100*time.Millisecond) != nil {
+			return err
+		}
+	}
+}
+
+func (f *floor) openQueue(ctx context.Context) error {
+	js, err := jetstream.New(f.conn)
+	if err != nil {
 		return err
 	}
-	queue, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "call", Storage: jetstream.MemoryStorage, Retention: jetstream.WorkQueuePolicy})
+	queue, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "call", Storage: jetstream.MemoryStorage, Retention: jetstream.WorkQueuePolicy})
 	if err != nil {
 		return err
 	}
@@ -92,7 +125,7 @@ func (f *floor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		return
 	}
-	ctx, session := r.Context(), r.Header.Get(sessionHeader)
+	ctx, session := r.Context(), f.member+cmp.Or(r.Header.Get(sessionHeader), r.Header.Get(agentHeader))
 	f.must(http.NewResponseController(w).EnableFullDuplex()) // or an early first chunk closes the request under the proxy
 	f.must(f.call(ctx, session))
 	f.must(f.append(ctx, session))

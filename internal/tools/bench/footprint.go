@@ -52,7 +52,7 @@ func (r *run) storage(ctx context.Context) error {
 	}
 	talk := newConversation(style{reshaped: true}, 0, g.url)
 	sizeAt := func(turn int) (uint64, error) {
-		if _, err := talk.turns(ctx, turn-talk.length/2); err != nil {
+		if _, err := takeTurns(ctx, talk, turn-talk.length/2); err != nil {
 			return 0, err
 		}
 		return g.logBytes(ctx)
@@ -116,24 +116,24 @@ func (r *run) scale(ctx context.Context) (err error) {
 // fill writes the log turn by turn, unsynced to save time, and returns its long sessions.
 func (r *run) fill(ctx context.Context, s *Scale) (long []*conversation, _ error) {
 	const shortTurns = 2
-	g, err := r.gateway(ctx, "legacy", "--sync", "periodic")
+	g, err := r.gateway(ctx, "legacy", unsynced...)
 	if err != nil {
 		return nil, err
 	}
 	defer g.stop()
 	for range r.sized(10) {
 		talk := newConversation(style{}, 0, g.url)
-		if _, err := talk.turns(ctx, longSession/2); err != nil {
+		if _, err := takeTurns(ctx, talk, longSession/2); err != nil {
 			return nil, err
 		}
 		long = append(long, talk)
 	}
 	counted := newConversation(style{}, 0, g.url)
-	if _, err := counted.turns(ctx, shortTurns); err != nil {
+	if _, err := takeTurns(ctx, counted, shortTurns); err != nil {
 		return nil, err
 	}
 	err = together(ctx, s.Sessions-1, busySessions, func(ctx context.Context) error {
-		_, err := newConversation(style{}, 0, g.url).turns(ctx, shortTurns)
+		_, err := takeTurns(ctx, newConversation(style{}, 0, g.url), shortTurns)
 		return err
 	})
 	if err != nil {

@@ -37,7 +37,7 @@ type Throughput struct {
 
 func (r *run) throughput(ctx context.Context) error {
 	const turns = 20
-	g, floor, err := r.pair(ctx)
+	g, floor, err := r.pair(ctx, "legacy")
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (r *run) throughput(ctx context.Context) error {
 		for side, server := range []*child{g, floor} {
 			began := time.Now()
 			err := together(ctx, busySessions, busySessions, func(ctx context.Context) error {
-				_, err := newConversation(style{whole: server == floor}, 0, server.url).turns(ctx, r.sized(turns))
+				_, err := takeTurns(ctx, newConversation(style{whole: server == floor}, 0, server.url), r.sized(turns))
 				return err
 			})
 			if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -14,7 +15,7 @@ const (
 	maxBodyBytes = 32 << 20
 )
 
-// Model is an OpenAI-compatible server that answers at once. It does not even parse a
+// Model is a server of chat and Messages that answers at once. It does not even parse a
 // request, since its own time would flatter every ratio. Its reply is the text that
 // follows as many messages as it was sent, so a client can tell that none was left out.
 type Model struct {
@@ -22,6 +23,8 @@ type Model struct {
 	*httptest.Server
 	// gate, if set, holds each stream after its first chunk, until it is closed.
 	gate atomic.Pointer[chan struct{}]
+	// prose has each reply to a chat written anew.
+	prose atomic.Bool
 }
 
 // StartModel listens on a free port of loopback.
@@ -45,8 +48,15 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	if strings.HasSuffix(r.URL.Path, "/messages") {
+		streamMessages(w, body.Bytes())
+		return
+	}
 	const head = `{"id":"c","created":1,"model":"instant",`
 	reply, tokens := text(bytes.Count(body.Bytes(), []byte(`{"role":`))), body.Len()/4
+	if m.prose.Load() {
+		reply = newWriter(replies.Add(1)).prose(messageBytes)
+	}
 	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":50,"total_tokens":%d}}`, tokens, tokens+50)
 	if !bytes.Contains(body.Bytes(), []byte(`:true`)) || !bytes.Contains(body.Bytes(), []byte(`"stream":true`)) { // the first is the quicker to miss
 		w.Header().Set("Content-Type", "application/json")

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/procfs"
 
@@ -71,6 +72,14 @@ func (c *child) peakBytes() float64 {
 		}
 	}
 	return 0
+}
+
+// used is the processor time of those processes so far.
+func used(processes ...*child) (total time.Duration) {
+	for _, c := range processes {
+		total += processorTime(c.cmd.Process.Pid)
+	}
+	return total
 }
 
 // logBytes is the size of all its streams, with JetStream's own framing.
