@@ -82,10 +82,10 @@ func (r *run) onDisk(ctx context.Context, c diskCase) (Disk, error) {
 	return d, err
 }
 
-// folderBytes counts as du does.
+// folderBytes counts as du does, but for the reserve against a full disk. That holds nothing, and stops growing at 16 MiB.
 func folderBytes(folder string) (total int64, _ error) {
 	err := filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
+		if err != nil || entry.Name() == "reserve" {
 			return err
 		}
 		info, err := entry.Info()
