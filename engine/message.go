@@ -128,7 +128,7 @@ func (m Message) ToolCalls() []Block {
 func (m Message) Equal(o Message) bool {
 	return m.Role == o.Role && m.Name == o.Name && m.ToolCallID == o.ToolCallID && m.ToolName == o.ToolName &&
 		m.IsError == o.IsError && m.Summary == o.Summary && m.Timestamp == o.Timestamp && m.Extra == o.Extra &&
-		slices.Equal(m.Content, o.Content)
+		(len(m.Content) == len(o.Content) && len(m.Content) > 0 && &m.Content[0] == &o.Content[0] || slices.Equal(m.Content, o.Content))
 }
 
 // Size is about how many bytes the message takes as JSON.

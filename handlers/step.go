@@ -113,6 +113,7 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		e.Behind = r.claimFirst || !r.engine.stateless() && r.behind(state, *r.engine)
 		r.req.WasUnsendable = r.p.unsendable.Contains
 		r.step = turn.NewStep(r.p.Env, r.req, limits, e)
+		r.step.Memo = &r.Memo.Prompt
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
 		r.SetRunning(r.step.Report.StepID)
 		return out.Events, nil

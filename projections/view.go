@@ -65,6 +65,14 @@ func IdentityOf(m engine.Message) Identity {
 	return id
 }
 
+// FingerprintOf returns that of all of the message that id identifies.
+func (id Identity) FingerprintOf(m *engine.Message) transcript.Fingerprint {
+	if m.Role == engine.RoleAssistant && len(m.Content) > 1 && slices.ContainsFunc(m.Content, isOpaque) {
+		return transcript.FingerprintOf(*m)
+	}
+	return id.Print
+}
+
 func isOpaque(b engine.Block) bool {
 	return b.Type != engine.BlockText && b.Type != engine.BlockThinking && b.Type != engine.BlockToolCall
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/internal/resent"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
@@ -38,19 +39,33 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, erro
 	if err != nil {
 		return body, err
 	}
-	var s scale
+	return body, g.holdParsing(r, body, resent.Weight{})
+}
+
+// holdParsing makes room for a body, of which a part with that weight has been left out.
+func (g *Gateway) holdParsing(r *http.Request, body []byte, leftOut resent.Weight) error {
+	s := scale{weight: leftOut.Memory, objects: leftOut.Objects}
 	s.add(body)
-	return body, g.holdWeight(r, &s, g.limits.Load().RequestBytes, "max-request-bytes")
+	return g.holdWeight(r, &s, g.limits.Load().RequestBytes, "max-request-bytes")
 }
 
 // readJSON is [Gateway.readBytes] for a body of JSON.
 func (g *Gateway) readJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := g.readBytes(w, r)
-	if limit := g.limits.Load().JSONDepth; err == nil && wire.Depth(body) > limit {
-		return nil, invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", limit)
+	if err == nil {
+		err = g.checkDepth(body)
 	}
-	return bytes.TrimPrefix(body, []byte("\uFEFF")), err
+	return withoutBOM(body), err
 }
+
+func (g *Gateway) checkDepth(body []byte) error {
+	if limit := g.limits.Load().JSONDepth; wire.Depth(body) > limit {
+		return invalid("body", "the body's JSON nests deeper than the limit of %d levels (max-json-depth)", limit)
+	}
+	return nil
+}
+
+func withoutBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\uFEFF")) }
 
 // readBytes returns the request's body, within the limits. Of one that is too large it returns what it has read.
 func (g *Gateway) readBytes(w http.ResponseWriter, r *http.Request) ([]byte, error) {

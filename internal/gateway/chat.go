@@ -19,42 +19,80 @@ func (g *Gateway) chat(api wire.API) handler {
 		if err != nil {
 			return err
 		}
-		body, err := g.readBody(w, r)
-		if inSession {
-			err = g.asOverflow(w, r, body, err)
-		}
-		if err != nil {
-			return err
-		}
-		parsed, err := parseObject(body)
-		if err != nil {
-			return err
-		}
 		if !inSession {
-			req.Name.Tenant = callerOf(r).tenant
-			if inSession, err = g.continuesSession(r, api, parsed); err != nil {
-				return err
-			}
+			return g.chatWithoutKey(w, r, api)
 		}
-		if !inSession {
-			return g.chatOnce(w, r, api, body, parsed)
-		}
-		if req, err = g.chatRequest(r, api, req, parsed); err != nil {
+		if req, err = g.readHistory(w, r, api, req); err != nil {
 			return err
 		}
-		// The session that it names comes first, so that a refusal is not sent inside a stream.
-		leave, err := g.holdSession(r, req.Name.Subject())
-		if err != nil {
-			return err
-		}
-		defer leave()
-		return g.answer(w, r, req.Chat, func(client handlers.Client) (*handlers.Answer, error) {
-			client.Hold = func(subject string) (func(), error) { return g.holdSession(r, subject) }
-			answer, err := g.Pipeline.Chat(r.Context(), req, client)
-			g.metrics.countStep(answer, err)
-			return answer, err
-		})
+		return g.chatInSession(w, r, req)
 	}
+}
+
+// chatWithoutKey passes a request through, unless it goes on from a session's reply.
+func (g *Gateway) chatWithoutKey(w http.ResponseWriter, r *http.Request, api wire.API) error {
+	body, err := g.readBody(w, r)
+	if err != nil {
+		return err
+	}
+	parsed, err := parseObject(body)
+	if err != nil {
+		return err
+	}
+	inSession, err := g.continuesSession(r, api, parsed)
+	if err != nil {
+		return err
+	}
+	if !inSession {
+		return g.chatOnce(w, r, api, body, parsed)
+	}
+	req, err := g.chatRequest(r, api, turn.Request{Name: turn.Name{Tenant: callerOf(r).tenant}}, parsed)
+	if err != nil {
+		return err
+	}
+	return g.chatInSession(w, r, req)
+}
+
+func (g *Gateway) chatInSession(w http.ResponseWriter, r *http.Request, req turn.Request) error {
+	// The session that it names comes first, so that a refusal is not sent inside a stream.
+	leave, err := g.holdSession(r, req.Name.Subject())
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return g.answer(w, r, req.Chat, func(client handlers.Client) (*handlers.Answer, error) {
+		client.Hold = func(subject string) (func(), error) { return g.holdSession(r, subject) }
+		answer, err := g.Pipeline.Chat(r.Context(), req, client)
+		g.metrics.countStep(answer, err)
+		return answer, err
+	})
+}
+
+// readHistory fills in a request that has its addressee. It parses only what the conversation's last request did not have.
+func (g *Gateway) readHistory(w http.ResponseWriter, r *http.Request, api wire.API, req turn.Request) (turn.Request, error) {
+	text, err := g.readBytes(w, r)
+	if err != nil {
+		return req, g.asOverflow(w, r, text, err)
+	}
+	body := g.resent.Compare(req.Name, api, withoutBOM(text))
+	if err := g.checkDepth(body.Fresh); err != nil {
+		return req, err
+	}
+	if err := g.holdParsing(r, body.Fresh, body.Known); err != nil {
+		return req, g.asOverflow(w, r, text, err)
+	}
+	parse := func(j engine.JSON) (turn.Request, error) { return g.chatRequest(r, api, req, j) }
+	if resumed, could := body.Resume(parse, g.limits.Load().Messages); could {
+		return resumed, nil
+	}
+	whole, err := parseObject(withoutBOM(text))
+	if err != nil {
+		return req, err
+	}
+	if req, err = parse(whole); err == nil {
+		body.Remember(&req, whole)
+	}
+	return req, err
 }
 
 // continuesSession reports whether a request that names no session goes on from a session's reply.

@@ -21,6 +21,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/backend"
 	"github.com/turnpipe/turnpipe/internal/members"
 	"github.com/turnpipe/turnpipe/internal/registry"
+	"github.com/turnpipe/turnpipe/internal/resent"
 	"github.com/turnpipe/turnpipe/internal/sessions/peers"
 	"github.com/turnpipe/turnpipe/internal/shadow"
 	"github.com/turnpipe/turnpipe/internal/share"
@@ -56,6 +57,8 @@ type Config struct {
 	Disk archive.Disk
 	// MachineMemory is how many bytes the process can have.
 	MachineMemory int
+	// HistoryBytes bounds the memory of the requests that are kept, so that only what is new in the next is parsed.
+	HistoryBytes int
 	// NodeChecks and DeploymentChecks add to the gateway's own checks of its health.
 	NodeChecks       []NodeCheck
 	DeploymentChecks []DeploymentCheck
@@ -93,6 +96,7 @@ type Gateway struct {
 	grants atomic.Pointer[[]grant]
 	held   heldSessions
 	pools  pools
+	resent *resent.Cache
 	// draining ends the live tails.
 	draining context.Context
 	drain    context.CancelFunc
@@ -106,7 +110,7 @@ type methods map[string]handler
 
 // New returns a gateway.
 func New(cfg Config) *Gateway {
-	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics)}
+	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics), resent: resent.NewCache(cfg.HistoryBytes, weighPiece)}
 	g.checks, g.searches = make(chan struct{}, maxChecks), share.NewQueue(maxSearches)
 	g.reruns = share.NewQueue(maxReruns)
 	g.SetLimits(cfg.Limits)

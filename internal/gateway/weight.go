@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/turnpipe/turnpipe/internal/resent"
 	"github.com/turnpipe/turnpipe/internal/turn"
 )
 
@@ -61,6 +62,13 @@ func (s *scale) add(text []byte) {
 		}
 		text = text[1:]
 	}
+}
+
+// weighPiece is for [resent.NewCache].
+func weighPiece(piece []byte, depth int) resent.Weight {
+	s := scale{depth: depth}
+	s.add(piece)
+	return resent.Weight{Memory: s.weight, Objects: s.objects}
 }
 
 // skipString returns what follows the next quote, which may be an escaped one.

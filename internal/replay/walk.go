@@ -43,7 +43,7 @@ type Moment struct {
 // the first damage or error, and after the event with the id until, if that is set.
 // A changed frame shows only at the next one, so its moments may have been visited.
 func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.Session, error) {
-	return walker{until: until, visit: visit, reproduces: true}.walk(file)
+	return walker{until: until, visit: visit, memo: &turn.Memo{}}.walk(file)
 }
 
 var errDone = errors.New("done")
@@ -97,17 +97,18 @@ func (w walker) walk(file io.Reader) (*projections.Session, error) {
 }
 
 type walker struct {
-	s          *projections.Session
-	until      string
-	visit      func(Moment) error
-	reproduces bool
+	s     *projections.Session
+	until string
+	visit func(Moment) error
+	// memo is nil if prompts are not to be reproduced.
+	memo *turn.Memo
 }
 
 func (w walker) apply(record events.Record, line int) (stopped bool, err error) {
 	damage := w.s.ApplyWhile(record, func(e events.Event) bool {
 		m := Moment{Event: e, Line: line, Session: w.s}
-		if plan, ok := e.Data.(*events.Planned); ok && w.reproduces {
-			if m.Body, err = turn.Reproduce(w.s, plan); err != nil {
+		if plan, ok := e.Data.(*events.Planned); ok && w.memo != nil {
+			if m.Body, err = w.memo.Reproduce(w.s, plan); err != nil {
 				err = fmt.Errorf("line %d: prompt %s: %w", line, e.ID, err)
 			}
 		}

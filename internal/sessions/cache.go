@@ -51,7 +51,7 @@ func (c *cache) put(s *Session) {
 	delete(c.inUse, s.Subject)
 	// With no users left, nobody else can be reading the state.
 	if s.state.Exists() {
-		s.idleBytes = s.state.Bytes
+		s.idleBytes = s.state.Bytes + s.Memo.Prompt.Bytes()
 		c.idle.Add(s.Subject, s)
 		c.bytes += s.idleBytes
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -86,6 +87,8 @@ type Memo struct {
 	LikelyBytes int
 	// Compacting is set while a step compacts.
 	Compacting bool
+	// Prompt is the work on the latest turn's prompt.
+	Prompt turn.Memo
 }
 
 // Open returns the subject's session, which the caller must close.

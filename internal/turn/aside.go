@@ -56,7 +56,7 @@ func (a *Aside) Plan(s *projections.Session) (body []byte, batch []events.Event,
 	a.sentTokens = ScaleOf(s, a.req.Model).ForOtherText().ToModel(plan.Tokens.Total())
 	a.limits.capOutput(&prompt, a.req, a.sentTokens)
 	body = a.limits.render(prompt, plan)
-	w.plan(plan, prompt, body, measure(s, a.req), a.given)
+	w.plan(plan, prompt, events.Hash(body), measure(s, a.req), a.given)
 	a.prompt, a.plan = w.events[len(w.events)-1].ID, plan
 	a.Report.SessionID, a.Report.Losses = s.ID, LossesOf(plan)
 	return body, w.events, nil

@@ -79,21 +79,21 @@ func (c *Command) Answer(s *projections.Session, env Env, outcome, owes string) 
 // dropCommands drops the answered commands that a client sends back with its
 // history, since the transcript never held them, and all that a reset put away.
 func (h *history) dropCommands() {
-	all, indexes := h.messages, h.indexes
+	all, indexes, ids := h.messages, h.indexes, h.ids
 	if len(all) == 0 || !slices.ContainsFunc(all[:len(all)-1], isAnswer) {
 		return
 	}
-	h.messages, h.indexes = nil, nil
+	h.messages, h.indexes, h.ids = nil, nil, nil
 	for i := 0; i < len(all); i++ {
 		switch command := parseCommand(all[i]); {
 		case i == 0 && isAnswer(all[0]): // a tail that starts between a command and its answer
 		case command != nil && i+2 < len(all) && isAnswer(all[i+1]):
 			i++
 			if command.Reset {
-				h.messages, h.indexes = nil, nil
+				h.messages, h.indexes, h.ids = nil, nil, nil
 			}
 		default:
-			h.messages, h.indexes = append(h.messages, all[i]), append(h.indexes, indexes[i])
+			h.messages, h.indexes, h.ids = append(h.messages, all[i]), append(h.indexes, indexes[i]), append(h.ids, ids[i])
 		}
 	}
 }

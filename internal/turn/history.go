@@ -1,8 +1,6 @@
 package turn
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -28,6 +26,8 @@ const (
 type Request struct {
 	Name Name
 	Chat *wire.Request
+	// Identities, if set, are those of Chat's messages.
+	Identities []projections.Identity
 	// Key is the client's idempotency key, if it gave one.
 	Key     string
 	History HistoryMode
@@ -78,18 +78,21 @@ func (r Request) Read() Request {
 	if r.history != nil {
 		return r
 	}
-	h := &history{api: r.Chat.API, messages: r.Chat.Messages, indexes: r.Chat.Indexes, instructions: r.Chat.Instructions}
+	h := &history{api: r.Chat.API, messages: r.Chat.Messages, indexes: r.Chat.Indexes, ids: r.Identities, instructions: r.Chat.Instructions}
+	if h.ids == nil {
+		h.ids = make([]projections.Identity, len(h.messages))
+		for i, m := range h.messages {
+			h.ids[i] = projections.IdentityOf(m)
+		}
+	}
 	if r.Key != "" {
-		h.digest = Digest(h.messages)
+		h.digest = digestOf(h.messages, func(i int) transcript.Fingerprint { return h.ids[i].FingerprintOf(&h.messages[i]) })
 	}
 	h.takePrefill()
 	h.dropCommands()
-	h.ids = make([]projections.Identity, len(h.messages))
-	for i, m := range h.messages {
-		h.ids[i] = projections.IdentityOf(m)
-		if m.Role == engine.RoleAssistant {
-			h.past = i + 1
-		}
+	h.past = len(h.messages)
+	for h.past > 0 && !isReply(h.messages[h.past-1]) {
+		h.past--
 	}
 	h.sent = h.identify(r.Chat, h.prefill)
 	if h.prefill != nil {
@@ -102,7 +105,7 @@ func (r Request) Read() Request {
 func (h *history) takePrefill() {
 	if last := len(h.messages) - 1; last >= 0 && isReply(h.messages[last]) && len(h.messages[last].ToolCalls()) == 0 {
 		h.prefill = &h.messages[last]
-		h.messages = h.messages[:last]
+		h.messages, h.ids = h.messages[:last], h.ids[:last]
 	}
 }
 
@@ -139,11 +142,11 @@ func (h *history) passesFirstTurn() bool {
 
 // chain identifies the first n messages.
 func (h *history) chain(n int) string {
-	hash := sha256.New()
+	prints := make([]byte, 0, n*len(transcript.Fingerprint{}))
 	for i := range h.ids[:n] {
-		hash.Write(h.ids[i].Print[:])
+		prints = append(prints, h.ids[i].Print[:]...)
 	}
-	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:16])
+	return events.Hash(prints)
 }
 
 // identify passes over the order of the fields, which a client that encodes a retry anew may not keep.

@@ -40,6 +40,6 @@ func RecordGiven(s *projections.Session, env Env, g Given, l Limits) []events.Ev
 	}
 	w := newWriter(env, s)
 	plan.Parts = w.parts(prompt.Messages, s.HostPrompt, forms{}, nil)
-	w.plan(plan, prompt, body, requestSize{}, l)
+	w.plan(plan, prompt, events.Hash(body), requestSize{}, l)
 	return w.events
 }

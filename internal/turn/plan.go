@@ -48,9 +48,9 @@ func (w *writer) store(literal *events.Literal) string {
 	return literal.Hash
 }
 
-// plan adds the plan of a prompt, with the literals for all but its messages.
-func (w *writer) plan(plan *events.Planned, prompt wire.Prompt, body []byte, size requestSize, limits Limits) {
-	plan.Hash, plan.MaxOutput, plan.Prefill = events.Hash(body), prompt.MaxOutput, prompt.Prefill
+// plan adds the plan of a prompt whose body has that hash, with the literals for all but its messages.
+func (w *writer) plan(plan *events.Planned, prompt wire.Prompt, hash string, size requestSize, limits Limits) {
+	plan.Hash, plan.MaxOutput, plan.Prefill = hash, prompt.MaxOutput, prompt.Prefill
 	plan.API, plan.EditedFrom = wire.LoggedName(prompt.API), prompt.EditedFrom
 	plan.Fields = w.value(prompt.Fields, size.fields)
 	plan.System = w.value(prompt.System, size.system)

@@ -109,7 +109,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	chat, messages := st.req.Chat, pointers(d.history, d.turn...)
 	prompt := wire.Prompt{
 		API: chat.API, Fields: chat.Fields, System: chat.System, Tools: chat.Tools, Addition: d.addition.Text(), Messages: st.extras.weave(messages),
-		Thread: threadOf(d.plan), Prefill: st.extras.prefill != nil,
+		Thread: threadOf(d.plan), Prefill: st.extras.prefill != nil, Memo: &st.Memo.rendered,
 	}
 	if len(st.tools.offered) > 0 {
 		prompt.Tools = chat.API.WithTools(chat.Tools, st.tools.offered)
@@ -145,7 +145,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	plan.Trimmed += st.extras.omitted
 	plan.Excerpted += st.turn.cuts() + st.turn.lentLosses(messages)
 	plan.EngineTools, prompt.Tools = w.value(st.tools.literal, st.size.engineTools), chat.Tools
-	w.plan(plan, prompt, body, st.size, st.given)
+	w.plan(plan, prompt, st.Memo.hasher.Hash(body), st.size, st.given)
 	st.Report.Losses = LossesOf(plan)
 	return Output{Events: w.events, Next: CallModel{Body: body, Rounds: st.tools.rounds}}
 }

@@ -13,6 +13,18 @@ import (
 // Reproduce returns the request body that a plan stands for, checked against its
 // hash. The session must be as it was right after the plan's frame.
 func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
+	return reproduce(s, plan, nil, events.Hash)
+}
+
+// Reproduce is like the function, for a session's plans in order.
+func (m *Memo) Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
+	if plan.Purpose != "" { // the next turn's prompt goes on from the last turn's
+		return Reproduce(s, plan)
+	}
+	return reproduce(s, plan, &m.rendered, m.hasher.Hash)
+}
+
+func reproduce(s *projections.Session, plan *events.Planned, memo *wire.Memo, hash func([]byte) string) ([]byte, error) {
 	renderer, err := wire.RendererNamed(plan.Renderer)
 	if err != nil {
 		return nil, err
@@ -21,9 +33,10 @@ func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	prompt.Memo = memo
 	body, _ := renderer.Render(prompt)
 	body, _ = wire.Refusals(plan.Adapted).Adapt(body)
-	if events.Hash(body) != plan.Hash {
+	if hash(body) != plan.Hash {
 		return nil, errors.New("the prompt that the log describes does not have the hash that was recorded")
 	}
 	return body, nil

@@ -17,6 +17,7 @@ type Copy struct {
 	Source projections.Session
 
 	inheritance events.Inheritance
+	memo        Memo
 	events      []events.Event
 }
 
@@ -35,7 +36,7 @@ func (c *Copy) Add(r events.Record) (err error) {
 			return true
 		}
 		if plan, ok := e.Data.(*events.Planned); ok {
-			_, err = Reproduce(&c.Source, plan)
+			_, err = c.memo.Reproduce(&c.Source, plan)
 		}
 		c.events = append(c.events, e)
 		return err == nil

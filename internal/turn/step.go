@@ -81,6 +81,8 @@ func (Finish) isAction()    {}
 type Step struct {
 	// Report is what the step has done so far.
 	Report Report
+	// Memo is for the host to replace by the session's.
+	Memo *Memo
 
 	env Env
 	req Request
@@ -139,7 +141,8 @@ func LossesOf(plan *events.Planned) Losses {
 
 // NewStep returns a step that has yet to [Step.Start].
 func NewStep(env Env, req Request, limits Limits, e Engine) *Step {
-	return &Step{env: env, req: req.Read(), limits: limits, given: limits, engine: e, forms: forms{asSent: limits.Target.renderer().IsTransparent(req.Chat.API)}}
+	asSent := limits.Target.renderer().IsTransparent(req.Chat.API)
+	return &Step{Memo: &Memo{}, env: env, req: req.Read(), limits: limits, given: limits, engine: e, forms: forms{asSent: asSent}}
 }
 
 // Use changes the engine, for when it has failed. The action that it failed in can

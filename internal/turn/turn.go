@@ -96,13 +96,17 @@ func Refuse(code Code, param, format string, args ...any) error {
 // fingerprints it notices a change of white space or speaker. It is kept in
 // logs, so it must never change.
 func Digest(messages []engine.Message) string {
-	var all []byte
-	for _, m := range messages {
-		fingerprint := transcript.FingerprintOf(m)
-		text := m.Text()
+	return digestOf(messages, func(i int) transcript.Fingerprint { return transcript.FingerprintOf(messages[i]) })
+}
+
+func digestOf(messages []engine.Message, fingerprintOf func(int) transcript.Fingerprint) string {
+	const usualBytes = len(transcript.Fingerprint{}) + len(`0 ""`)
+	all := make([]byte, 0, len(messages)*usualBytes)
+	for i := range messages {
+		fingerprint, text := fingerprintOf(i), messages[i].Text()
 		margins := len(text) - len(strings.TrimSpace(text))
 		all = strconv.AppendInt(append(all, fingerprint[:]...), int64(margins), 10)
-		all = strconv.AppendQuote(append(all, ' '), m.Name)
+		all = strconv.AppendQuote(append(all, ' '), messages[i].Name)
 	}
 	return events.Hash(all)
 }

@@ -26,6 +26,8 @@ type API interface {
 // JSON, and are translated only for a backend that speaks another.
 type Requests interface {
 	Parse(body engine.JSON, maxMessages int) (*Request, *FieldError)
+	// HistoryName is that of the member whose elements [Request.Indexes] count.
+	HistoryName() string
 	// ParseFields reads the Fields of a request alone.
 	ParseFields(fields engine.JSON) (*Request, *FieldError)
 	// WithOutputCap returns fields that have a cap on the reply, for a renderer to replace.

@@ -3,6 +3,7 @@ package wire
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ type CallIDs struct {
 
 // NewCallIDs is for one prompt, to an API that takes ids of up to maxLength bytes.
 func NewCallIDs(maxLength int) *CallIDs {
-	return &CallIDs{maxLength: maxLength, used: map[string]int{}}
+	return &CallIDs{maxLength: maxLength, used: map[string]int{}, round: map[string][]string{}}
 }
 
 // Rename returns the prompt's next message, with the ids that it is to be sent with.
@@ -33,15 +34,28 @@ func (c *CallIDs) Rename(m engine.Message) engine.Message {
 	if m.Role != engine.RoleAssistant || !slices.ContainsFunc(m.Content, IsToolCall) {
 		return m
 	}
-	c.round = map[string][]string{}
-	m.Content = slices.Clone(m.Content)
-	for i, b := range m.Content {
-		if IsToolCall(b) {
-			m.Content[i].ID = c.unique(b.ID)
-			c.round[b.ID] = append(c.round[b.ID], m.Content[i].ID)
+	clear(c.round)
+	given := m.Content
+	for i := range given {
+		if given[i].Type != engine.BlockToolCall {
+			continue
 		}
+		id := c.unique(given[i].ID)
+		c.round[given[i].ID] = append(c.round[given[i].ID], id)
+		if id == given[i].ID {
+			continue
+		}
+		if &m.Content[0] == &given[0] {
+			m.Content = slices.Clone(given)
+		}
+		m.Content[i].ID = id
 	}
 	return m
+}
+
+// Clone returns a copy that goes on apart from c.
+func (c *CallIDs) Clone() *CallIDs {
+	return &CallIDs{maxLength: c.maxLength, used: maps.Clone(c.used), round: maps.Clone(c.round)}
 }
 
 func (c *CallIDs) unique(original string) string {

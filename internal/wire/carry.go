@@ -108,7 +108,7 @@ func (c *Carrier) isForeign(e *engine.Entry) bool {
 			return true
 		}
 	}
-	if e.Extra == "" || e.Role != engine.RoleAssistant {
+	if e.Role != engine.RoleAssistant || !strings.Contains(string(e.Extra), keepKey) && !strings.Contains(string(e.Extra), wordsKey) {
 		return false
 	}
 	if HasWords(e.Message) {

@@ -22,14 +22,21 @@ func NumberIfKnown(n *int) engine.JSON {
 
 // Array returns the JSON array of elements.
 func Array[JSON ~string](elements []JSON) JSON {
-	list := []byte{'['}
+	size := len("[]")
+	for _, element := range elements {
+		size += len(element) + len(",")
+	}
+	var list strings.Builder
+	list.Grow(size)
+	list.WriteByte('[')
 	for i, element := range elements {
 		if i > 0 {
-			list = append(list, ',')
+			list.WriteByte(',')
 		}
-		list = append(list, element...)
+		list.WriteString(string(element))
 	}
-	return JSON(append(list, ']'))
+	list.WriteByte(']')
+	return JSON(list.String())
 }
 
 // ArrayOrAbsent is [Array] for a member that is left out when it has no elements.
@@ -46,7 +53,7 @@ func Depth(text []byte) int {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			i = closingQuote(text, i)
+			i = ClosingQuote(text, i)
 		case '{', '[':
 			depth++
 			deepest = max(deepest, depth)
@@ -57,15 +64,19 @@ func Depth(text []byte) int {
 	return deepest
 }
 
-// closingQuote returns where the string that opens at i closes, or the text's length.
-func closingQuote(text []byte, i int) int {
+// ClosingQuote returns where the string that opens at i closes, or the text's length.
+func ClosingQuote(text []byte, i int) int {
 	for {
 		n := bytes.IndexByte(text[i+1:], '"')
 		if n < 0 {
 			return len(text)
 		}
 		i += 1 + n
-		if backslashes := i - len(bytes.TrimRight(text[:i], `\`)); backslashes%2 == 0 {
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
 			return i
 		}
 	}

@@ -27,6 +27,8 @@ type Prompt struct {
 	EditedFrom int
 	// Thread is for a backend that keeps threads. Others are never given one.
 	Thread Thread
+	// Memo, if set, is the session's.
+	Memo *Memo
 }
 
 // Thread is a prompt's place in a conversation that its backend keeps.

@@ -36,6 +36,8 @@ type Request struct {
 	Indexes []int
 	// Instructions holds the system and developer messages that come later.
 	Instructions []Instruction
+	// Interwoven says that what some reply and the elements after it mean may depend on the rest of the request.
+	Interwoven bool
 
 	// Referrer is set if the request names earlier replies that it does not hold.
 	Referrer Referrer

@@ -28,6 +28,10 @@ func normalMarker(marker engine.JSON) engine.JSON {
 	return shortMarker
 }
 
+func hasMarker(blocks []block) bool {
+	return slices.ContainsFunc(blocks, func(b block) bool { return b.marker.IsObject() || hasMarker(b.content) })
+}
+
 // markLast puts a marker on the last block that can carry one.
 func markLast(blocks []block, marker engine.JSON) {
 	if marker == "" {

@@ -22,33 +22,43 @@ type nativePrompt struct {
 	waiting *message
 	// paired is from [pairedServerTools].
 	paired map[engine.JSON]bool
-	// unhashed holds what has been added since the prefix was last needed. Most prompts never need it.
+	// unhashed holds what has been added since the prefix was last needed. Only an edited prompt needs it.
 	unhashed []message
+	// editedFrom is as in [wire.Prompt]. Added counts the messages so far, and before is the role of the last.
+	editedFrom, added int
+	before            engine.Role
+}
+
+// nativeSetup is all but its messages that those of an edited prompt depend on. Those of any other depend on nothing.
+type nativeSetup struct {
+	tools, system engine.JSON
+	editedFrom    int
+	hasAddition   bool
+	paired        string
 }
 
 func renderNative(p wire.Prompt) []byte {
-	a := nativePrompt{prompt: prompt{
-		tools: contentBlocks(p.Tools), system: contentBlocks(p.System), prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNativeLength),
-	}}
+	tools, system := contentBlocks(p.Tools), contentBlocks(p.System)
 	// The client cannot declare tools for calls that it has never seen.
-	if len(a.tools) == 0 && slices.ContainsFunc(p.Messages, func(e *engine.Entry) bool { return e.IsHidden() }) {
-		a.tools, p.Fields = bareTools(p), p.Fields.With("tool_choice", `{"type":"none"}`)
+	if len(tools) == 0 && slices.ContainsFunc(p.Messages, func(e *engine.Entry) bool { return e.IsHidden() }) {
+		tools, p.Fields = bareTools(p), p.Fields.With("tool_choice", `{"type":"none"}`)
 	}
 	// An addition comes last, so the client's system prompt is still read from the cache when it changes.
-	a.system, a.edited = append(a.system, textBlocks(p.Addition)...), p.Addition != ""
-	a.unhashed = []message{{role: "tools", blocks: a.tools}, {role: "system", blocks: a.system}}
-	a.paired = pairedServerTools(p)
-	var before engine.Role
-	for i, e := range p.Messages {
-		a.edited = a.edited || i+1 == p.EditedFrom
-		a.addNative(e.Message, before)
-		before = e.Role
+	system = append(system, textBlocks(p.Addition)...)
+	a := &nativePrompt{prompt: prompt{ids: wire.NewCallIDs(maxNativeLength), edited: p.Addition != ""}, editedFrom: p.EditedFrom}
+	var setup nativeSetup
+	if a.mayBeEdited() {
+		a.prefix, a.paired = newPrefixHash(), pairedServerTools(p)
+		a.unhashed = []message{{role: "tools", blocks: tools}, {role: "system", blocks: system}}
+		setup = nativeSetup{blockArray(tools), blockArray(system), p.EditedFrom, a.edited, string(wire.Array(slices.Sorted(maps.Keys(a.paired))))}
 	}
+	a, settled := wire.ListMessages(p, setup, a)
+	a.tools, a.system = tools, system
 	a.placeWaiting()
 	fields := a.nativeFields(p)
 	a.keepMarkers(fields.Get("cache_control").IsObject())
 
-	var body engine.Object
+	body := make(engine.Object, 0, len(fields)+len(p.Tools)+len(p.System)+len(p.Addition)+len(`,"tools":,"system":,"messages":[`))
 	body.AddAll(fields)
 	body.Add("tools", cmp.Or(blockArray(a.tools), p.Tools))
 	if p.Addition == "" && !p.System.IsArray() {
@@ -56,15 +66,75 @@ func renderNative(p wire.Prompt) []byte {
 	} else {
 		body.Add("system", cmp.Or(blockArray(a.system), p.System))
 	}
-	messages := make([]engine.JSON, len(a.messages))
-	for i, m := range a.messages {
-		written := engine.Object(`{"role":` + engine.JSONString(string(m.role)))
+	return wire.EndWithArray(body, "messages", settled, appendMessages(nil, a.messages))
+}
+
+// appendMessages writes each with a comma after it.
+func appendMessages(dst []byte, messages []message) []byte {
+	for _, m := range messages {
+		written := engine.Object(append(dst, '{'))
+		written.AddText("role", string(m.role))
 		written.Add("content", contentAs(m.blocks, m.asString))
 		written.AddAll(m.rest)
-		messages[i] = written.JSON()
+		dst = append(written.Close(), ',')
 	}
-	body.Add("messages", wire.Array(messages))
-	return body.Close()
+	return dst
+}
+
+func (a *nativePrompt) mayBeEdited() bool { return a.edited || a.editedFrom > 0 }
+
+// Add implements [wire.List].
+func (a *nativePrompt) Add(e *engine.Entry) {
+	a.added++
+	a.edited = a.edited || a.added == a.editedFrom
+	a.addNative(e.Message, a.before)
+	a.before = e.Role
+}
+
+// Settle implements [wire.List]. It keeps the last message that has blocks, which the next may join and the
+// end's cache marker may go to, and all from the first marker, which later ones can crowd out.
+func (a *nativePrompt) Settle(dst []byte) []byte {
+	if a.mayBeEdited() {
+		a.hash()
+	}
+	end := 0
+	for i, m := range a.messages {
+		if len(m.blocks) > 0 {
+			end = i
+		}
+		if hasMarker(m.blocks) {
+			break
+		}
+	}
+	dst = appendMessages(dst, a.messages[:end])
+	a.messages = cloneMessages(a.messages[end:])
+	return dst
+}
+
+// Clone implements [wire.List], for a prompt that has just been settled.
+func (a *nativePrompt) Clone() *nativePrompt {
+	clone := *a
+	clone.messages, clone.ids, clone.prefix = cloneMessages(a.messages), a.ids.Clone(), a.prefix.clone()
+	if a.waiting != nil {
+		clone.waiting = &cloneMessages([]message{*a.waiting})[0]
+	}
+	return &clone
+}
+
+func cloneMessages(messages []message) []message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		messages[i].blocks = cloneBlocks(messages[i].blocks)
+	}
+	return messages
+}
+
+func cloneBlocks(blocks []block) []block {
+	blocks = slices.Clone(blocks)
+	for i := range blocks {
+		blocks[i].content = cloneBlocks(blocks[i].content)
+	}
+	return blocks
 }
 
 func (a *nativePrompt) addNative(m engine.Message, before engine.Role) {
@@ -96,7 +166,9 @@ func (a *nativePrompt) addNative(m engine.Message, before engine.Role) {
 
 // append also joins the neighbours of one role that an edit has made, which some servers refuse.
 func (a *nativePrompt) append(next message, joins bool) {
-	a.unhashed = append(a.unhashed, next)
+	if a.mayBeEdited() {
+		a.unhashed = append(a.unhashed, next)
+	}
 	if last := len(a.messages) - 1; joins || a.edited && last >= 0 && a.messages[last].role == next.role {
 		a.messages[last].blocks = append(a.messages[last].blocks, next.blocks...)
 	} else {
@@ -157,9 +229,6 @@ func isForeign(notes engine.JSON) bool { return notes == "" || notes.Get(foreign
 // pairedServerTools returns the ids of the calls to Anthropic's own tools that a prompt has whole. A result can
 // come a reply after its call, so a call in the last reply needs none.
 func pairedServerTools(p wire.Prompt) map[engine.JSON]bool {
-	if p.EditedFrom == 0 && p.Addition == "" {
-		return nil
-	}
 	paired, called := map[engine.JSON]bool{}, map[engine.JSON]bool{}
 	var latest []engine.JSON
 	for _, e := range p.Messages {
@@ -167,10 +236,13 @@ func pairedServerTools(p wire.Prompt) map[engine.JSON]bool {
 			continue
 		}
 		latest = nil
-		for _, b := range e.Content {
-			if native := b.Extra.Get(extraKey); strings.HasSuffix(string(b.Type), "_tool_use") {
-				called[native.Get("id")], latest = true, append(latest, native.Get("id"))
-			} else if id := native.Get("tool_use_id"); called[id] {
+		for i := range e.Content {
+			if b := &e.Content[i]; strings.HasSuffix(string(b.Type), "_tool_use") {
+				id := b.Extra.Get(extraKey).Get("id")
+				called[id], latest = true, append(latest, id)
+			} else if len(called) == 0 {
+				continue
+			} else if id := b.Extra.Get(extraKey).Get("tool_use_id"); called[id] {
 				paired[id] = true
 			}
 		}
@@ -238,7 +310,10 @@ func contentBlocks(content engine.JSON) (blocks []block) {
 		return []block{{json: engine.ObjectOf("type", `"text"`, "text", content)}}
 	}
 	for element := range content.Elements() {
-		b := block{json: element, marker: element.Get("cache_control")}
+		b := block{json: element}
+		if strings.Contains(string(element), `"cache_control":`) {
+			b.marker = element.Get("cache_control")
+		}
 		if b.marker != "" {
 			b.json = element.Without("cache_control")
 		}
@@ -278,7 +353,10 @@ func nativeResult(m engine.Message, notes engine.JSON) block {
 
 // nativeBlocks undoes [parseContent]. Notes is absent for a message that this API did not bring.
 func nativeBlocks(m engine.Message, notes engine.JSON) (blocks []block) {
-	markers := maps.Collect(notes.Get(markersKey).Members())
+	var markers map[string]engine.JSON
+	if noted := notes.Get(markersKey); noted != "" {
+		markers = maps.Collect(noted.Members())
+	}
 	for i, b := range m.Content {
 		if b.Type == engine.BlockText && (b.Text == "" || isForeign(notes) && strings.TrimSpace(b.Text) == "") {
 			continue
@@ -292,7 +370,7 @@ func nativeBlocks(m engine.Message, notes engine.JSON) (blocks []block) {
 
 // nativeBlock undoes [parseBlock]. It is absent for another model's reasoning.
 func nativeBlock(b engine.Block) engine.JSON {
-	var written engine.Object
+	written := make(engine.Object, 0, engine.Message{Content: []engine.Block{b}}.Size())
 	rest := b.Extra.Get(extraKey)
 	switch {
 	case b.Type == engine.BlockText:

@@ -16,9 +16,16 @@ import (
 // prefixHash is a running hash of a prompt, without its cache markers. Newer models
 // refuse thinking once anything before it has changed, so it is stored with the hash of
 // its prompt and sent only after the same prompt.
-type prefixHash struct{ hash hash.Hash }
+type prefixHash struct{ hash hash.Cloner }
 
-func newPrefixHash() prefixHash { return prefixHash{sha256.New()} }
+func newPrefixHash() prefixHash { return prefixHash{sha256.New().(hash.Cloner)} }
+
+func (p prefixHash) clone() prefixHash {
+	if p.hash != nil {
+		p.hash, _ = p.hash.Clone() // SHA-256 always can be
+	}
+	return p
+}
 
 func (p prefixHash) add(place string, blocks ...block) {
 	for _, b := range blocks {

@@ -41,31 +41,32 @@ func render(p wire.Prompt) []byte {
 		head.Add(name, value)
 	}
 	head.Add("tools", p.Tools)
-	head.Add("messages", "[")
-
-	size := len(head) + len(p.System) + len(p.Addition)
-	for _, e := range p.Messages {
-		size += e.Size()
-	}
-	body := append(make([]byte, 0, size), head...)
-	separated := func() []byte {
-		if body[len(body)-1] == '[' {
-			return body
-		}
-		return append(body, ',')
-	}
+	var system []byte
 	for _, message := range systemMessages(p) {
-		body = append(separated(), message...)
+		system = append(append(system, message...), ',')
 	}
-	ids := wire.NewCallIDs(maxCallIDLength)
-	for _, e := range p.Messages {
-		m := &e.Message
-		if m.Role == engine.RoleToolResult || len(m.Content) != 1 || m.Content[0].Type == engine.BlockToolCall {
-			m = new(ids.Rename(*m))
-		}
-		body = appendMessage(separated(), m, true)
-	}
-	return append(body, "]}"...)
+	list, settled := wire.ListMessages(p, struct{}{}, &messageList{ids: wire.NewCallIDs(maxCallIDLength)})
+	return wire.EndWithArray(head, "messages", system, settled, list.text)
+}
+
+// messageList implements [wire.List].
+type messageList struct {
+	ids  *wire.CallIDs
+	text []byte
+}
+
+func (l *messageList) Add(e *engine.Entry) {
+	m := l.ids.Rename(e.Message)
+	l.text = append(appendMessage(slices.Grow(l.text, m.Size()), &m, true), ',')
+}
+
+func (l *messageList) Settle(dst []byte) []byte {
+	dst, l.text = append(dst, l.text...), nil
+	return dst
+}
+
+func (l *messageList) Clone() *messageList {
+	return &messageList{ids: l.ids.Clone(), text: slices.Clone(l.text)}
 }
 
 // systemMessages folds the addition into the first system message, since some

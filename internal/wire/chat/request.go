@@ -29,6 +29,8 @@ func (a api) Parse(body engine.JSON, maxMessages int) (*wire.Request, *wire.Fiel
 	return r, nil
 }
 
+func (api) HistoryName() string { return "messages" }
+
 func (a api) ParseFields(fields engine.JSON) (*wire.Request, *wire.FieldError) {
 	r, err := wire.NewRequest(a, fields, outputCapFields...)
 	if err != nil {

@@ -2,6 +2,7 @@ package responses
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,22 +29,20 @@ func renderNative(p wire.Prompt) []byte {
 	if p.Addition != "" {
 		w.addMessage(engine.NewMessage(wire.RoleSystem, p.Addition))
 	}
-	ids := wire.NewCallIDs(maxCallIDLength)
-	for i, e := range p.Messages {
-		w.edited = w.edited || i+1 == p.EditedFrom
-		w.addMessage(ids.Rename(e.Message))
+	type setup struct {
+		tools      engine.JSON
+		editedFrom int
 	}
-	input := wire.ArrayOrAbsent(w.items)
-	if only := p.Messages; len(w.items) == 1 && len(only) == 1 && len(only[0].Content) == 1 && only[0].Content[0].Extra.Get(extraKey).Get(bareKey) != "" {
-		input = engine.JSONString(only[0].Text())
-	}
+	list := &itemList{itemWriter: itemWriter{tools: w.tools}, calls: wire.NewCallIDs(maxCallIDLength), editedFrom: p.EditedFrom}
+	list, settled := wire.ListMessages(p, setup{p.Tools, p.EditedFrom}, list)
+	hasInput := len(w.items)+len(settled)+len(list.items) > 0
 
 	fields := p.Fields
 	if p.MaxOutput > 0 {
 		fields = fields.With("max_output_tokens", outputCap(p))
 	}
 	var body engine.Object
-	if input != "" {
+	if hasInput {
 		fields = fields.Without("input")
 	}
 	if len(declared) > 0 { // the client's empty list is among the fields, and these are an engine's
@@ -52,8 +51,37 @@ func renderNative(p wire.Prompt) []byte {
 	body.AddAll(fields)
 	body.Add("tools", wire.ArrayOrAbsent(declared))
 	body.Add("instructions", p.System.Get("instructions"))
-	body.Add("input", input)
+	if len(w.items)+len(list.items) == 1 && isBareText(p.Messages) {
+		body.AddText("input", p.Messages[0].Text())
+	} else if hasInput {
+		return wire.EndWithArray(body, "input", w.Settle(nil), settled, list.Settle(nil))
+	}
 	return body.Close()
+}
+
+// isBareText reports whether messages are an input that came as a string.
+func isBareText(messages []*engine.Entry) bool {
+	return len(messages) == 1 && len(messages[0].Content) == 1 && messages[0].Content[0].Extra.Get(extraKey).Get(bareKey) != ""
+}
+
+// itemList implements [wire.List].
+type itemList struct {
+	itemWriter
+	calls *wire.CallIDs
+	// added counts the messages so far, and editedFrom is as in [wire.Prompt].
+	added, editedFrom int
+}
+
+func (l *itemList) Add(e *engine.Entry) {
+	l.added++
+	l.edited = l.edited || l.added == l.editedFrom
+	l.addMessage(l.calls.Rename(e.Message))
+}
+
+func (l *itemList) Clone() *itemList {
+	clone := *l
+	clone.calls, clone.items, clone.custom = l.calls.Clone(), slices.Clone(l.items), maps.Clone(l.custom)
+	return &clone
 }
 
 // outputOf returns a reply's items for its client. Unique is for those of another API's model.
@@ -85,6 +113,15 @@ type itemWriter struct {
 	asString bool
 	// whole says that the message has all that its provider gave, so its items may have their ids.
 	whole bool
+}
+
+// Settle is as in [wire.List].
+func (w *itemWriter) Settle(dst []byte) []byte {
+	for _, item := range w.items {
+		dst = append(append(dst, item...), ',')
+	}
+	w.items = nil
+	return dst
 }
 
 func (w *itemWriter) add(item engine.JSON) {

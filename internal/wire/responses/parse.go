@@ -22,6 +22,8 @@ func (a api) Parse(body engine.JSON, maxMessages int) (*wire.Request, *wire.Fiel
 	return (&parser{body: body, maxMessages: maxMessages}).parse()
 }
 
+func (api) HistoryName() string { return "input" }
+
 func (a api) ParseFields(fields engine.JSON) (*wire.Request, *wire.FieldError) {
 	r, err := wire.NewRequest(a, fields, "max_output_tokens")
 	switch {
@@ -53,6 +55,8 @@ type parser struct {
 	// tools and system hold the items that come first, and reply those of the latest reply.
 	tools, system, reply []engine.JSON
 	replyIndex           int
+	// replied says that there has been a reply.
+	replied bool
 }
 
 func (p *parser) IDs() []string { return p.named }
@@ -146,11 +150,14 @@ func gatherOutputs(r *wire.Request) {
 		}
 		if caller, called := callers[m.ToolCallID]; called {
 			places[i], moved = caller, moved || places[i-1] != caller
+		} else if m.ToolCallID != "" {
+			r.Interwoven = true
 		}
 	}
 	if !moved {
 		return
 	}
+	r.Interwoven = true
 	order := make([]int, len(places))
 	for i := range order {
 		order[i] = i
@@ -173,12 +180,15 @@ func (p *parser) readItem(item engine.JSON, index int, last bool) *wire.FieldErr
 	if h.kind == compaction && wire.IsBlank(r.Fields.Get("context_management")) {
 		role = engine.RoleUser
 	}
+	if h.kind == compaction && (role == engine.RoleAssistant || p.replied) {
+		r.Interwoven = true
+	}
 	r.Compacts = last && h.kind == compactionTrigger
 	if role == engine.RoleAssistant {
 		if len(p.reply) == 0 {
 			p.replyIndex = index
 		}
-		p.reply = append(p.reply, p.expand(item, h)...)
+		p.reply, p.replied = append(p.reply, p.expand(item, h)...), true
 		return nil
 	}
 	if err := p.endReply(); err != nil {

@@ -1,0 +1,99 @@
+package wire
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/turnpipe/turnpipe/engine"
+)
+
+// unsettledReplies is how many of a prompt's last replies are rendered again in the next, with all
+// after them. That is where clients move their cache markers.
+const unsettledReplies = 2
+
+// Memo holds what a renderer has made of the start of a session's previous prompt, so that it
+// renders only the rest of the next. It changes no body. Its zero value is ready, for one prompt at a time.
+type Memo struct {
+	// list is the renderer's, after messages. Text is what it has settled of them.
+	setup, list any
+	messages    []engine.Message
+	text        []byte
+}
+
+// Bytes is about how much memory the memo takes beside its messages' text, which the session has too.
+func (m *Memo) Bytes() int {
+	const messageBytes = 256 // with the id of a call
+	return cap(m.text) + len(m.messages)*messageBytes
+}
+
+// List is a renderer's state as it goes through a prompt's messages.
+type List[L any] interface {
+	Add(*engine.Entry)
+	// Settle moves to dst the JSON of the elements that no later message can change, each with a comma after it.
+	Settle(dst []byte) []byte
+	// Clone returns a copy that shares nothing which either will change.
+	Clone() L
+}
+
+// ListMessages adds a prompt's messages to an empty list, or only the new ones to the list that its memo has.
+// Setup is all else of the prompt that the elements depend on. It returns the list, and what it has settled.
+func ListMessages[L List[L], S comparable](p Prompt, setup S, list L) (_ L, settled []byte) {
+	end := 0
+	if p.Memo != nil {
+		memo := *p.Memo
+		*p.Memo = Memo{} // it is not valid again until its list is
+		if earlier, same := memo.list.(L); same && memo.setup == any(setup) && goesOnFrom(p.Messages, memo.messages) {
+			list = earlier
+		} else {
+			memo = Memo{setup: setup}
+		}
+		end = max(len(memo.messages), settledLength(p.Messages))
+		memo.messages = slices.Grow(memo.messages, end-len(memo.messages))
+		for _, e := range p.Messages[len(memo.messages):end] {
+			list.Add(e)
+			memo.messages = append(memo.messages, e.Message)
+		}
+		memo.text = list.Settle(memo.text)
+		memo.list = list.Clone()
+		*p.Memo, settled = memo, memo.text
+	}
+	for _, e := range p.Messages[end:] {
+		list.Add(e)
+	}
+	return list, settled
+}
+
+func goesOnFrom(messages []*engine.Entry, start []engine.Message) bool {
+	if len(messages) <= len(start) {
+		return false
+	}
+	for i := range start {
+		if !messages[i].Equal(start[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func settledLength(messages []*engine.Entry) int {
+	replies := 0
+	for i, e := range slices.Backward(messages) {
+		if e.Role == engine.RoleAssistant {
+			replies++
+		}
+		if replies == unsettledReplies {
+			return i
+		}
+	}
+	return 0
+}
+
+// EndWithArray returns a body whose last member is an array. Each element in runs has a comma after it.
+func EndWithArray(body engine.Object, name string, runs ...[]byte) []byte {
+	body.Add(name, "[")
+	whole := bytes.Join(slices.Concat([][]byte{body}, runs, [][]byte{[]byte("]}")}), nil)
+	if comma := len(whole) - len(",]}"); whole[comma] == ',' {
+		whole = append(whole[:comma], "]}"...)
+	}
+	return whole
+}
