@@ -4,7 +4,7 @@ info:
   version: "1"
   summary: Durable chat sessions for any OpenAI-compatible client.
   description: |
-    The shapes of the gateway's requests and replies. `http-api.md` says what they mean.
+    The gateway's routes, with their requests and replies. `reference/http-api.md` is the overview.
 
     - Later releases may add members, routes and event types, so ignore those that you do not know.
     - Under `text/event-stream` a schema describes the data of each event, and under a JSON lines type each line.
@@ -35,7 +35,10 @@ paths:
       operationId: chat
       tags: [chat]
       summary: Chat, in the session that a header names
-      description: With no session key, the request goes to its model's backend and nothing is stored.
+      description: >-
+        With no session key, the request goes to its model's backend and nothing is stored. The `user` field never names a session, and
+        two different keys in one request are refused. A first request that fails at the model leaves an empty session. Tool results that
+        arrive after their turn was accepted as abandoned start a new turn.
       requestBody: {$ref: "#/components/requestBodies/Chat"}
       responses:
         "200": {$ref: "#/components/responses/Chat"}
@@ -85,6 +88,10 @@ paths:
       operationId: listModels
       tags: [chat]
       summary: List the models
+      description: >-
+        It has the models that the config file lists by name. It adds those that the upstream, the default backend and the backends of
+        patterns report, if a request for them would be routed there. A named backend that does not answer within five seconds is left
+        out.
       responses:
         "200": {$ref: "#/components/responses/Models"}
         default: {$ref: "#/components/responses/Error"}
@@ -111,6 +118,9 @@ paths:
       operationId: getModel
       tags: [chat]
       summary: Describe a model
+      description: >-
+        It gives what the backend says of the model, under the client's name for it. If the backend lacks this route, or the name is not
+        safe in a path, the answer comes from the list of models.
       responses:
         "200": {$ref: "#/components/responses/Model"}
         default: {$ref: "#/components/responses/Error"}
@@ -222,6 +232,8 @@ paths:
       operationId: deleteSession
       tags: [sessions]
       summary: Delete a session and its log
+      description: >-
+        Only hashes of its keys stay, so that a late retry gets 410 and revives nothing.
       responses:
         "200":
           description: It is deleted.
@@ -329,6 +341,10 @@ paths:
       operationId: compactSession
       tags: [sessions]
       summary: Summarise the older messages, or record a summary that the host wrote
+      description: >-
+        On `legacy`, turns go on meanwhile. The summary covers a fixed range, and is dropped if the session has left that range. With
+        `background`, the session's events give the outcome. If the gateway dies first, the lease is released as `expired`, and the
+        compaction is not started again. A `written` summary changes nothing if the summary in force covers as much.
       requestBody:
         content:
           application/json:
@@ -384,6 +400,9 @@ paths:
       operationId: forkSession
       tags: [sessions]
       summary: Start a new session from a point in this one's past
+      description: >-
+        It gets its own copy of the transcript and summary as they were right after that event, and the session's own engine of that time.
+        An open turn is left out.
       requestBody:
         content:
           application/json:
@@ -458,6 +477,8 @@ paths:
       operationId: listEvents
       tags: [history]
       summary: List or follow a session's log
+      description: >-
+        A gateway keeps at most 256 event streams open. A damaged session's events can be listed up to the damage.
       parameters:
         - $ref: "#/components/parameters/Cursor"
         - $ref: "#/components/parameters/Limit"
@@ -483,6 +504,8 @@ paths:
       operationId: listTimeline
       tags: [history]
       summary: List the events without their bulk
+      description: >-
+        Literals and bookkeeping are left out. In `entries`, `asked` and `said` are the first words of the question and the reply.
       parameters: [{$ref: "#/components/parameters/Cursor"}, {$ref: "#/components/parameters/Limit"}]
       responses:
         "200":
@@ -591,7 +614,7 @@ paths:
                   omitted: {type: array, items: {$ref: "#/components/schemas/Stretch"}}
                   summary: {type: string, description: The id of the summary that was in force.}
                   covers: {type: object, description: "How many entries each summary stood for, by its id.", additionalProperties: {type: integer}}
-                  matches: {type: array, maxItems: 50, items: {$ref: "#/components/schemas/Stretch"}}
+                  matches: {type: array, maxItems: 50, description: The first of the `matched` entries that had the text by then., items: {$ref: "#/components/schemas/Stretch"}}
                   matched: {type: integer}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/sessions/{key}/what-if:
@@ -600,6 +623,8 @@ paths:
       operationId: whatIf
       tags: [history]
       summary: Rerun the session through another engine or size, and change nothing
+      description: >-
+        An engine that cannot take calls gets 409 `engine_unavailable`.
       requestBody:
         content:
           application/json:
@@ -654,7 +679,10 @@ paths:
       operationId: mirrorEntries
       tags: [hosts]
       summary: Copy a host's transcript under the host's own ids
-      description: An entry whose id the session has is skipped. A parent or a leaf that it lacks gets 409 `unknown_entry`.
+      description: >-
+        An entry whose id the session has is skipped. A parent or a leaf that it lacks gets 409 `unknown_entry`. Nothing is added then. A
+        request is one write, and creates the session if necessary. The engine gets a `commitTurn` for each stretch that begins with a
+        user's message, and then `afterTurn` and `maintain` once. The answer does not wait for those, but the next `assemble` does.
       requestBody:
         required: true
         content:
@@ -669,9 +697,9 @@ paths:
                     required: [id, message]
                     properties:
                       id: {type: string, minLength: 1, maxLength: 128}
-                      parentId: {type: string, description: The entry before it. The empty id is the start.}
+                      parentId: {type: string, description: "The entry before it. The empty id is the start, so it makes a reset."}
                       message: {$ref: "#/components/schemas/EitherMessage"}
-                leafId: {type: string, description: Where the transcript ends now.}
+                leafId: {type: string, description: "Where the transcript ends now, for a branch or a reset that nothing follows yet."}
       responses:
         "200":
           description: How many entries were new.
@@ -721,7 +749,8 @@ paths:
       operationId: listTools
       tags: [hosts]
       summary: List the tools of the session's engine
-      description: The session need not exist yet.
+      description: >-
+        The session need not exist yet. The list is empty under `engine-tools: never`.
       responses:
         "200":
           description: The tools to offer the model.
@@ -748,7 +777,9 @@ paths:
       operationId: callTool
       tags: [hosts]
       summary: Call one of the engine's tools
-      description: A name that the engine lacks gets 404.
+      description: >-
+        A name that the engine lacks gets 404. While `legacy` stands in for the engine, the result is an error for the model. The call
+        changes no transcript, and does not see the host's current turn.
       requestBody:
         required: true
         content:
@@ -782,7 +813,9 @@ paths:
       operationId: commitTurn
       tags: [hosts]
       summary: Store a finished turn, once
-      description: Other messages under a key that was used get 409.
+      description: >-
+        Other messages under a key that was used get 409. Once the session is deleted, any use of the key gets 410. Messages may be in
+        either shape, with an optional `name` and a `timestamp` in milliseconds. System messages are skipped.
       requestBody:
         required: true
         content:
@@ -825,6 +858,10 @@ paths:
       operationId: prepareSubagent
       tags: [subagents]
       summary: Prepare a child
+      description: >-
+        A child is a session of its own, which its parent tracks. A `fork` begins with the parent's transcript at this moment, without the
+        open turn. It shares those entries, and gets its own copy when the parent is deleted. A session has at most 256 children that have
+        not ended, nested at most 16 deep.
       requestBody:
         required: true
         content:
@@ -863,6 +900,8 @@ paths:
       operationId: rollBackSubagent
       tags: [subagents]
       summary: Undo a preparation
+      description: >-
+        A child that is not started within an hour is rolled back by the gateway.
       responses:
         "200": {$ref: "#/components/responses/Subagent"}
         default: {$ref: "#/components/responses/Error"}
@@ -875,6 +914,8 @@ paths:
       operationId: endSubagent
       tags: [subagents]
       summary: End a child, whose session stays
+      description: >-
+        A child also ends as `swept` at its time to live, as `deleted` when its session is deleted, and as `released` when its parent is.
       requestBody:
         content:
           application/json:
@@ -910,6 +951,8 @@ paths:
       tags: [plugins]
       security: [{token: [admin]}, {}]
       summary: Run the conformance checks, for up to about three minutes
+      description: >-
+        At most 8 run at once.
       responses:
         "200":
           description: The report, whether or not the engine passed.
@@ -1153,7 +1196,7 @@ paths:
       summary: Save every tenant's sessions, and the plugins and slots
       responses:
         "200":
-          description: The file. If it fails midway, the cause is in the trailer `Pipeline-Error`.
+          description: The file. If it fails midway, it has no `T` item, and the cause is in the trailer `Pipeline-Error`.
           content: {application/octet-stream: {}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/restore:
@@ -1282,7 +1325,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: A gateway that has tokens needs one, with the `admin` scope where an operation says so. On one without, everyone is an admin.
+      description: A gateway that has tokens needs one, with the `admin` scope where an operation says so. One without admits only the user who runs it, as an admin.
 
   pathItems:
     Messages:
@@ -1345,6 +1388,13 @@ components:
       post:
         tags: [inference]
         summary: Pass a request to the same route of its model's backend
+        description: >-
+          The body is JSON or a multipart form, of up to `max-request-bytes`, and only its `model` is changed. A request without one is
+          routed as an unlisted model. The reply is relayed as it arrives, at any size. A model on an `anthropic` or `command` backend, or
+          the offline model, gets 422 `unsupported_backend`, except for `messages/count_tokens`. As in chat, a request can refer to a file
+          in the provider's account if the client knows its id. Routes that are not listed here, such as `files`, `batches`, `fine_tuning`,
+          `vector_stores` and `organization`, get 404 and never reach the provider. `DELETE models/{id}` and listing stored chat completions
+          get 405.
         requestBody: {$ref: "#/components/requestBodies/Inference"}
         responses:
           "200": {$ref: "#/components/responses/Inference"}
@@ -1439,7 +1489,7 @@ components:
 
   responses:
     Error:
-      description: A refusal or a failure. `http-api.md` lists the statuses and codes. An upstream's error keeps its own.
+      description: A refusal or a failure. `reference/http-api.md` lists the statuses and codes. An upstream's error keeps its own.
       headers:
         Retry-After: {description: "When to try again, on 503, on `session_busy`, and if the upstream said.", schema: {type: string}}
         X-Should-Retry: {description: "`false` where a retry would only fail again.", schema: {type: boolean}}
@@ -1545,7 +1595,7 @@ components:
         application/json:
           schema: {type: object, required: [contextEngine, memory], properties: {contextEngine: {type: string}, memory: {type: string}}}
     Job:
-      description: Lines of progress, and then one with `result` or `error`. The job stops if its client goes away.
+      description: Lines of progress, and then one with `result` or `error`. The job stops if its client goes away. One that fails before its first line gets an ordinary error status.
       content:
         application/x-ndjson:
           schema:
@@ -1672,8 +1722,8 @@ components:
         createdAt: {$ref: "#/components/schemas/Time"}
         updatedAt: {$ref: "#/components/schemas/Time"}
         activeAt: {$ref: "#/components/schemas/Time", description: "When the conversation last moved. Heartbeats, compactions and side calls do not count."}
-        title: {type: string, description: "The one that the client had a model write, or else the user's first words."}
-        client: {type: string, description: The program that sent the latest turn.}
+        title: {type: string, description: "The one that the client had a model write, or else the user's first sentence, without wrappers such as `<system-reminder>`."}
+        client: {type: string, description: "The program that sent the latest turn: its name in the table of clients' ids, or else the first word of its `User-Agent`."}
         sideCalls: {type: integer}
         state: {type: string, enum: [idle, running, waiting, damaged, needsUpgrade], description: "`waiting` is for tool results."}
         damage: {type: string}
@@ -1776,7 +1826,7 @@ components:
         id: {type: string}
         time: {$ref: "#/components/schemas/Time"}
         turnId: {type: string}
-        purpose: {type: string, enum: [turn, side, summary, engine, host]}
+        purpose: {type: string, enum: [turn, side, summary, engine, host], description: "`host` is for what the route `assemble` gave."}
         turn: {type: integer, description: The number of the turn that it is for.}
         engine: {type: string}
         model: {type: string}
@@ -1787,7 +1837,7 @@ components:
         degraded: {type: string}
         contextProjection: {$ref: "#/components/schemas/Projection"}
         thread:
-          description: Set if the backend was asked to keep the prompt.
+          description: Set if the backend was asked to keep the prompt. The prompt's tokens then cover the whole thread.
           type: object
           properties:
             backend: {type: string}
@@ -1873,6 +1923,20 @@ components:
       properties:
         fate:
           type: string
+          description: |
+            - `history`, `turn`, `pinned`, `summary`: sent as that.
+            - `made`: sent, and written or shortened by the engine or the gateway.
+            - `added`: sent, but not in the transcript, as with a client's summary, a system message or a prefill.
+            - `excerpted`, `recalled`, `folded`: not sent whole, but the source of a message that was.
+            - `dropped`: no longer in the history that the client sends.
+            - `summarised`: replaced by the summary.
+            - `excluded`: an idle heartbeat, empty, or of a role that no model takes.
+            - `pruned`: cut or left out because its turn outgrew its room.
+            - `trimmed`: missing from a prompt that the gateway had to cut.
+            - `engine`: left out or changed by the engine.
+            - `branch`, `rewritten`: on a branch that the session had left, or replaced by an engine's rewrite.
+            - `failed`: part of a request that failed.
+            - `uncarried`: sent without the part that has the text, such as reasoning that the backend does not take.
           enum: [history, turn, pinned, summary, made, added, excerpted, recalled, folded, summarised, excluded, pruned, trimmed, engine, branch, rewritten, dropped, failed, uncarried]
         why: {type: string, description: The fate in words.}
         from: {type: array, description: What a made message came from., items: {$ref: "#/components/schemas/Stretch"}}

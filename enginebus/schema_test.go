@@ -309,7 +309,7 @@ func TestTheSchemaHasEveryFieldOfTheEnvelopes(t *testing.T) {
 func TestTheDocumentsExamplesMatchTheSchema(t *testing.T) {
 	t.Parallel()
 	s := loadSchema(t)
-	document, err := os.ReadFile("../docs/protocol.md")
+	document, err := os.ReadFile("../docs/reference/protocol.md")
 	require.NoError(t, err)
 	for _, block := range strings.Split(string(document), "```json ")[1:] {
 		block, _, _ = strings.Cut(block, "```")

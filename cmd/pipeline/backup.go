@@ -16,6 +16,11 @@ import (
 
 func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "backup FILE", Short: "Save every session and the plugins' state to a file", Args: takes(1)}
+	cmd.Long = `Save every session and the plugins' state to a file, which only its owner can read.
+
+The file has all that was acknowledged before the backup began, and all that a fork in it needs.
+A session that is deleted meanwhile may leave text in the file, but is never restored.
+If the backup fails, FILE is untouched.`
 	cmd.RunE = newClient(cmd).backup
 	return cmd
 }

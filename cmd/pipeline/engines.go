@@ -24,10 +24,24 @@ func enginesCommand() *cobra.Command {
 		c.selectCommand(),
 		c.shadowCommand(),
 		c.changePlugin("release ID", "End an engine's quarantines, or with --tenant those of one tenant", http.MethodPost, "/api/v1/engines/%s/release"),
-		&cobra.Command{Use: "check ID", Short: "Check a running engine against the contract", Args: takes(1), RunE: c.check},
+		&cobra.Command{Use: "check ID", Short: "Check a running engine against the contract", Long: checkHelp, Args: takes(1), RunE: c.check},
 	)
 	return cmd
 }
+
+const checkHelp = `Check a running engine against the contract, on made-up sessions and with no model.
+A call gets 20 seconds, and the whole run 3 minutes.
+
+Every engine is checked for its registration, commits, repeated calls, budgets, tool pairs,
+compaction and optional hooks. The latest question and answer must be in the next prompt, and
+no text may leak from another session or an abandoned branch.
+
+Each tool needs a description, and a schema that providers take. It must answer a repeated call
+and bad arguments, and show nothing from another session or from before /new. Its arguments are
+made from the schema, with its examples if it has any.
+
+An engine that shapes the open turn gets a turn of 20 steps. It must show the newest step that it
+is given, keep tool pairs together, show nothing twice, and keep nothing of a turn that failed.`
 
 func (c *client) listCommand(short, path string) *cobra.Command {
 	return &cobra.Command{Use: "list", Short: short, Args: takes(0), RunE: func(cmd *cobra.Command, _ []string) error {

@@ -55,7 +55,42 @@ That is what is in the prompt, and not whether the task succeeds.
 A file of conversations with questions and evidence, such as LoCoMo's, scores one engine's retrieval
 instead. With --server that is the engine selected there, in sessions that are deleted afterwards.
 
-The command after -- starts the last engine, if that is not built in.`,
+The command after -- starts the last engine, if that is not built in.
+
+How a log is scored:
+  Each recorded reply is a step. Tools and whole messages that repeat the start of the previous
+  prompt cost 0.1 a token, other input 1.25, and a summary's output 5. Sending everything has the
+  same cache and no window. The recorded replies' own output is in neither price.
+
+  Names and lines come from the strings in a tool call's arguments, and only steps that used one
+  count. An identifier has four or more characters, with an underscore, an inner capital, or a
+  digit after a letter. A path has a slash, or ends like a file's name. Either must be in the
+  prompt as whole words. A line has 20 or more characters, without the space around it. User
+  messages are all that the agent sent in that role, of up to 2,000 characters. With several
+  logs, the total adds up the counts, so a long session weighs more. --json gives the counts.
+
+How a log is played:
+  Budgets, repairs and compaction are as in a gateway, and background work ends before the next
+  step. The client keeps its whole history, without the log's own compactions, system prompt or
+  reasoning. Its tools are declared by name alone. An engine's tools count as cost, and are never
+  called. A summary is a placeholder of up to a quarter of its input and 2,000 tokens.
+
+  A step that is refused as too large costs nothing and holds nothing, with a warning. A log with
+  no step is skipped, unless all are. An engine's failure stops the run. --one-turn drops the
+  user's messages after the first reply, and joins the replies that then meet.
+
+How questions are scored:
+  Each line has "messages" and "questions". A message is in OpenAI's shape or the engine's, and
+  may have an id, a name, and a timestamp in milliseconds or ISO 8601. A question has "question",
+  "evidence" and perhaps "category". Evidence names messages by id, or by index if they have none.
+  It counts if its whole text, with any tool call's arguments, is in the context. Evidence with
+  neither, and LoCoMo's unanswerable questions, are skipped.
+
+  RECALL       that share of a question's evidence, averaged over the questions
+  POOLED       that share of all the evidence
+  MEAN TOKENS  the size of the context, with all framing
+  CACHEABLE    over each conversation's last 20 turns, the tokens that repeat the previous prefix
+  ASSEMBLE     the median time of the whole HTTP request`,
 		Example: "  pipeline eval ~/.claude/projects/*/*.jsonl\n  pipeline eval session.jsonl --engine recall,mine -- ./my-engine\n" +
 			"  pipeline eval locomo10.json --engine recall --budget 2000,4000",
 	}

@@ -28,7 +28,7 @@ var examplesDir string
 // tutorialFiles returns the code blocks of the tutorial that begin with a file's name, with the
 // one change that it asks its reader to make.
 func tutorialFiles() (map[string]string, error) {
-	page, err := os.ReadFile("../../docs/writing-an-engine.md")
+	page, err := os.ReadFile("../../docs/guides/engine-go.md")
 	files := map[string]string{}
 	for _, block := range regexp.MustCompile("(?s)```go\n// (\\w+\\.go)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		files["clip/"+block[1]] = strings.Replace(block[2], "&window{}", "&clip{}", 1)

@@ -14,7 +14,7 @@ import (
 
 // codeIn returns the lines of a page's code blocks in that language.
 func codeIn(t *testing.T, page, language string) (code string) {
-	text, err := os.ReadFile(filepath.Join("../../docs", page))
+	text, err := os.ReadFile(filepath.Join("../../docs/guides", page))
 	require.NoError(t, err)
 	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
 		code += block[1]
@@ -25,7 +25,7 @@ func codeIn(t *testing.T, page, language string) (code string) {
 
 // guideShell makes the word pipeline run this program, against the test's gateway.
 const guideShell = `pipeline() {
-  if [ "$1" = replay ]; then "$PROGRAM" "$@"; else "$PROGRAM" "$@" --server "$SERVER"; fi
+  if [ "$1" = replay ] || [ "$1" = eval ]; then "$PROGRAM" "$@"; else "$PROGRAM" "$@" --server "$SERVER"; fi
 }
 `
 
@@ -61,7 +61,7 @@ func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "transcript.jsonl"), transcript, 0o600))
 
-	assert.Contains(t, p.followGuide(t, "writing-an-engine.md", dir, strings.NewReplacer("check pywindow", "list")), `you last said "Hello"`)
+	assert.Contains(t, p.followGuide(t, "engine-go.md", dir, strings.NewReplacer("check pywindow", "list")), `you last said "Hello"`)
 	p.followGuide(t, "plugins.md", dir, strings.NewReplacer())
 	logs, err := filepath.Abs("../../internal/archive/importer/testdata")
 	require.NoError(t, err)
@@ -71,9 +71,14 @@ func TestTheCommandsOfTheGuidesRun(t *testing.T) {
 	assertServedBy(t, "window", reply)
 
 	placeholders := strings.NewReplacer("leave db-3 alone", "Again", "demo 12", "demo 2",
-		" ID", " "+reply.Header.Get("X-Turn-Id"), "go run ./plugins/window", example(t, "window"))
-	assert.Contains(t, p.followGuide(t, "replay.md", dir, placeholders), `"content":"Again"`)
-	assert.Regexp(t, `(?s)legacy.*0 of 2 steps differ.*window.*0 of 2 steps differ.*recall \(shadow\)`, p.followGuide(t, "what-if.md", dir, placeholders))
+		" ID", " "+reply.Header.Get("X-Turn-Id"), "go run ./plugins/window", example(t, "window"),
+		"~/.claude/projects/*/*", logs+"/claude-code")
+	assert.Contains(t, p.followGuide(t, "inspect.md", dir, placeholders), `"content":"Again"`)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "questions.jsonl"), []byte(codeIn(t, "compare.md", "json")), 0o600))
+	assert.Regexp(t, `(?s)SUMMARY CALLS.*legacy.*0 of 2 steps differ.*window.*0 of 2 steps differ.*recall \(shadow\).*POOLED.*100`,
+		p.followGuide(t, "compare.md", dir, placeholders))
+	p.followGuide(t, "recall.md", dir, strings.NewReplacer("pipeline run", ": pipeline run"))
+	p.followGuide(t, "tenants.md", dir, strings.NewReplacer())
 }
 
 func TestTheConfigOfThePluginsGuideRunsItsCommand(t *testing.T) {

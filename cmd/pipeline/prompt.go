@@ -27,7 +27,22 @@ func promptCommand() *cobra.Command {
 
 The request body goes to standard output, byte for byte, and its tokens by part to
 standard error. ID names a prompt, or is a turn's id or number, for its last prompt.
-Without it, the session's latest turn is meant.`,
+Without it, the session's latest turn is meant.
+
+--find searches the decoded request: its messages, reasoning, tool calls, tools and system prompt,
+with all that a provider's thread held. Settings, ids, and attachments' bytes and URLs do not count.
+Case, white space and an ellipsis at either end are ignored. For a client that calls its model
+itself, it searches what assemble gave and that turn. For an imported turn, it searches the
+context after that turn.
+
+In --list, TOTAL and CLIENT are both the gateway's counts. CLIENT includes history that the client
+did not resend, and is 0 for a summary, an engine's call or a further round of an engine's tools.
+The part "tools" also counts the request's other fields. A log of format 1 has only TOTAL and PREFIX.
+
+PREFIX compares a turn's prompt with the last one that did not fail: the model, the tools, the
+engine's addition, the system prompt, and then each message. It ignores cache markers, settings
+such as tool_choice, and fields that only one API has. So if a kept prefix was not read from the
+cache, it had expired, was too short or unmarked, or differed in one of those.`,
 		Args: takesBetween(1, 2),
 	}
 	c := newClient(cmd)

@@ -10,6 +10,11 @@ import (
 
 func rebuildCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rebuild", Short: "Make a gateway's projections again from the log, while it serves", Args: takes(0)}
+	cmd.Long = `Make a gateway's projections again from the log, while it serves from the old ones.
+
+It needs room for a second copy, and the old one stays if it fails. It concerns only the gateway
+that is asked. A gateway also rebuilds by itself if a checksum of its projections fails, at its
+start or later. The request that meets the damage gets 503.`
 	c := newClient(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		rebuilt, err := runJob[gateway.Rebuilt](cmd, c, "rebuilding", "rebuild")

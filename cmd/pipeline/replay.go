@@ -37,7 +37,31 @@ At the first damage it says where that is, and exits with 1. FILE can be -.
 
 With --engine, --context-window or another limit, it reruns the turns instead, and shows
 how each prompt would differ. An engine that is not built in runs on a scratch bus, as
-the command after --, or as a worker that you start with the URL that is printed.`,
+the command after --, or as a worker that you start with the URL that is printed.
+
+You have two minutes to start that worker. It sees a new session id and the recorded key.
+With --until, that event's own frame and the rest of the file are not checked.
+
+In a rerun:
+  - Figures are "recorded -> rerun". Cacheable is the share of a prompt that repeats the start of
+    the previous one, in whole messages. Limits default to each prompt's recorded ones. A log of
+    format 1 has none, so repeat those that its gateway had.
+  - Requests, replies, branches, resets, pins, changes of view, and clients' and imported
+    compactions stay as recorded. Side calls are left out.
+  - Automatic compactions, rewrites and the engine's additions are decided again. A user's
+    compaction, or its undoing, is asked for again at the default budget.
+  - A summary or an engine's call gets the recorded answer to the same request, or a recorded
+    summary of the same entries. Failing both, it gets --upstream or a labelled placeholder.
+    --upstream is an OpenAI-compatible API, and no variable or file sets it.
+  - A provider's rate limits and refusals are repeated, with no wait. A refusal of a prompt's size
+    is repeated for a prompt that is no smaller, unless you give another window.
+  - A provider's threads continue by the same rules, and are lost where the log's were.
+  - Imported turns, and those of a client's own loop, have a step for each reply. If the log has a
+    recorded prompt, they are trimmed and never compacted. If not, they declare the tools they call.
+
+The same engine and limits give the same prompts, byte for byte, unless the engine depends on time
+or chance. Three things can still differ: background work ends before the next turn, memory
+searches find nothing, and the engine serves the turns in which legacy stood in.`,
 	}
 	var f replayFlags
 	cmd.Flags().StringVar(&f.until, "until", "", "stop after the `event` with this id")

@@ -16,6 +16,14 @@ import (
 
 func restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore FILE", Short: "Load a backup into a deployment that has no sessions", Args: takes(1)}
+	cmd.Long = `Load a backup into a deployment that has no sessions.
+
+The gateway first checks the whole file, and keeps a copy in its data folder meanwhile. Plugins and
+slots are replaced by the backup's. Nothing is served until all is there, so keep clients away.
+If it is interrupted, run it again with the same file, through any node.
+
+A session whose key the deployment has used, even for one since deleted, is left out and listed,
+and the exit status is then 1.`
 	cmd.RunE = newClient(cmd).restore
 	return cmd
 }

@@ -41,13 +41,7 @@ func runCommand() *cobra.Command {
 	var options runOptions
 	cmd := &cobra.Command{
 		Use: "run [flags] -- COMMAND [ARG...]", Short: "Run an agent through a gateway", Args: takesBetween(1, 1<<30), DisableFlagsInUseLine: true,
-		Long: `Run an agent, or any program that calls a model, through a gateway, and exit as it does.
-
-Its requests go on to the provider that it would have used, with its own credentials,
-or else to --upstream. None of its settings are changed. The gateway is the one that has
-the data folder. If there is none, one is started, and stops after its last run.
-
-Every flag of serve works here. Those about models apply to this run alone.`,
+		Long:    runHelp,
 		Example: "  pipeline run -- claude\n  pipeline run --upstream http://127.0.0.1:11434/v1 --model qwen3:8b -- codex",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ended, err := runThroughGateway(cmd, options, args)

@@ -11,6 +11,12 @@ import (
 
 func salvageCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "salvage FOLDER", Short: "Give up what is unreadable in a stopped node's data folder, so that it starts", Args: takes(1)}
+	cmd.Long = `Give up what is unreadable in a stopped node's data folder, so that it starts.
+
+It cuts out the unreadable bytes, and keeps the records after them. A session that lost a frame
+in its middle is refused from then on. One that lost its last frames is refused only if the
+projections remember them, and is otherwise served shorter, so do not delete the projections.
+pipeline rebuild keeps what they know of lost frames, and so does a backup made after it.`
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		places, err := node.Salvage(args[0], slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 		if err != nil {

@@ -14,6 +14,16 @@ import (
 func (c *client) shadowCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "shadow", Short: "Compare the shadow engine with the serving one, on live traffic", Args: takes(0),
+		Long: `Compare the shadow engine with the serving one, on live traffic.
+
+The columns are those of pipeline eval, over the steps for which the gateway made a prompt.
+A reload can change shadow-engine. The shadow reruns each session from its start, one session
+at a time, and rests for as long as it works, so the report says how many sessions wait.
+
+Its summaries and model calls are placeholders, and its rewrites change only its own copy. If it
+fails, or misses a deadline of a minute, that session's rerun stops and the report says why.
+The session is tried again at a turn ten minutes later, and after a restart at its next turn.
+The engine gets onSessionDeleted when a rerun ends or its session is deleted, but not after a crash.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := askForAllTenants[shadow.Report](cmd, c, "shadow")
 			if err != nil {

@@ -29,6 +29,10 @@ const (
 func tailCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "tail [KEY]", Short: "Follow a session's events as they happen, or those of every session",
+		Long: `Follow a session's events as they happen, until it is deleted, or those of every session.
+
+If the gateway goes away, this waits up to 30 seconds for it. Only the tail of one session
+then catches up on what it missed.`,
 		Args: takesBetween(0, 1),
 	}
 	c := newClient(cmd)

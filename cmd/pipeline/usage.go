@@ -15,6 +15,24 @@ import (
 
 func usageCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "usage", Short: "Show the calls, tokens and cost of each tenant and model", Args: takes(0)}
+	cmd.Long = `Show the calls, tokens and cost of each tenant and model.
+
+An admin sees every tenant, or one with --tenant, and a client sees its own. Days are in UTC,
+and both ends are included. The report adds up the gateways that answer, and names them.
+
+Every model call counts, under the name that was asked for: replies, rounds of an engine's tools,
+summaries, engines' calls, side calls and requests with no session. Refused calls, stored replies
+and token counts do not. Cached input counts as input, and also under CACHE READ or WRITTEN. If a
+provider reports no usage, the call is estimated at four bytes a token, and priced too. A tenant's
+models after its first 64 of a day are listed as (other). ? is a figure that is unknown.
+
+SENT against FROM CLIENTS is what the engine saved. Read it in a tenant's row (all), since
+summaries may go to another model. That row has a cost only if all its models have a price.
+A request with no session counts the same on both sides. If a provider reports nothing of its
+cache, all its input has the price "input".
+
+Reads, imports and the turns of a client's own loop are never refused for a tenant's limit,
+but the model calls that an engine makes for them count.`
 	c := newClient(cmd)
 	since := cmd.Flags().String("since", "", "first `day` to count, in UTC, such as 2026-01-01")
 	until := cmd.Flags().String("until", "", "last `day` to count")

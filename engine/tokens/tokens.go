@@ -1,8 +1,3 @@
-// Package tokens counts tokens the way the host does, so that an engine's
-// estimates and its budget are in one unit.
-//
-// The unit is OpenAI's o200k encoding. Models with another tokenizer differ by
-// a factor, which the host learns from the usage they report.
 package tokens
 
 import (

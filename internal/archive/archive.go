@@ -1,5 +1,3 @@
-// Package archive works on a deployment's log as a whole, while it serves: it backs the
-// log up, restores it, verifies it, and rebuilds the projections from it.
 package archive
 
 import (

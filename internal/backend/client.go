@@ -1,8 +1,3 @@
-// Package backend takes a rendered prompt to its model: over HTTP, or to a program.
-//
-// The packages under internal/wire read each API's replies. This one routes, carries the bytes,
-// and turns every error into a [*wire.Failure] classified by meaning. It never retries; that
-// policy belongs to the caller.
 package backend
 
 import (

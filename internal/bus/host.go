@@ -1,5 +1,3 @@
-// Package bus is the calling end of the engine bus: a gateway's queues, its roster of
-// workers, and the clients through which it calls engines.
 package bus
 
 import (

@@ -1,5 +1,3 @@
-// Package gateway is the HTTP surface: the models' APIs with sessions behind them,
-// and the routes that read and manage those sessions.
 package gateway
 
 import (

@@ -1,8 +1,3 @@
-// Package inspector is the web page that shows what each model call held, and why.
-//
-// The page is static, and reads the HTTP API like any client. Its source is the TypeScript
-// in src, which "npm run build" compiles into assets. The result is committed, so that
-// building the program needs only Go.
 package inspector
 
 import (

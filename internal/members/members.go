@@ -1,9 +1,3 @@
-// Package members looks after the membership of an embedded cluster: who is in it, where
-// the copies are, and how a node is taken out.
-//
-// JetStream adds any server that connects, removes one when asked, and moves the copies.
-// This package decides when a removal is safe, and keeps out a node that has been removed
-// or whose name is taken.
 package members
 
 import (

@@ -96,7 +96,7 @@ func TestABadFileIsRefusedWithItsLineAndCause(t *testing.T) {
 }
 
 func TestTheManualListsEverySetting(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
+	manual, err := os.ReadFile("../../docs/reference/configuration.md")
 	require.NoError(t, err)
 	new(Config).settings().VisitAll(func(f *pflag.Flag) {
 		assert.True(t, strings.Contains(string(manual), "| `"+f.Name+"` |"), f.Name)

@@ -189,7 +189,7 @@ func applySetting(settings *pflag.FlagSet, key, value *yaml.Node) error {
 	setting := findSetting(settings, key.Value)
 	switch {
 	case setting == nil:
-		return fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists the keys)", key.Line, key.Value)
+		return fmt.Errorf("line %d: unknown key %q (docs/reference/configuration.md lists the keys)", key.Line, key.Value)
 	case (setting.Name == "peers" || setting.Name == "summary-fallbacks") && value.Kind == yaml.SequenceNode:
 		var items []string
 		if err := value.Decode(&items); err != nil || setting.Changed {

@@ -95,7 +95,7 @@ func (e *backendEntry) read(name string, members *yaml.Node) error {
 		case foldKey(key.Value) == "headers":
 			e.headerLines, err = readHeaders(value)
 		case findSetting(settings, key.Value) == nil:
-			err = fmt.Errorf("line %d: unknown key %q (docs/configuration.md lists a backend's keys)", key.Line, firstWord.FindString(key.Value))
+			err = fmt.Errorf("line %d: unknown key %q (docs/reference/configuration.md lists a backend's keys)", key.Line, firstWord.FindString(key.Value))
 		default:
 			err = applySetting(settings, key, value)
 		}

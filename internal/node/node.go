@@ -1,5 +1,3 @@
-// Package node is one running gateway: its configuration, its embedded NATS, and
-// the wiring of all the other packages.
 package node
 
 import (

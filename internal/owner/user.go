@@ -1,7 +1,3 @@
-// Package owner keeps a gateway that has no token configured to the user who runs it.
-//
-// Where the system says whose a connection is, that user needs nothing. Elsewhere the proof is
-// a token in the data folder, which only that user can read.
 package owner
 
 import (

@@ -1,8 +1,3 @@
-// Package registry knows the plugins: which exist, which fills each slot, and which
-// are quarantined. It holds the one rule that picks the engine for an operation.
-//
-// Installations and slots are shared, in the control log. A quarantine belongs to
-// this process, and to one tenant unless the plugin can serve none.
 package registry
 
 import (

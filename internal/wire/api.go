@@ -1,8 +1,3 @@
-// Package wire holds the neutral forms of a request, a prompt, a reply and a failure. Each API
-// has a package below it, which translates both ways. The rest of the gateway knows only these.
-//
-// A message is neutral, and what only its API can say rides in its Extra under that API's name.
-// So it goes back to that API whole, and to any other as far as it can.
 package wire
 
 import (

@@ -1,7 +1,3 @@
-// Package notes is a memory plugin that searches a folder of Markdown files.
-//
-// The default tenant's notes are the folder's own. Another tenant's are under
-// tenants/<name>, where the default tenant does not look.
 package notes
 
 import (

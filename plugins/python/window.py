@@ -1,6 +1,6 @@
 """An example engine: it shows the latest entries that fit, and leaves compaction to the host.
 
-It follows docs/protocol.md, and needs only Python 3.11. It exits when it loses the bus.
+It follows docs/reference/protocol.md, and needs only Python 3.11. It exits when it loses the bus.
 """
 
 import asyncio

@@ -1,12 +1,3 @@
-// Package recall is a context engine for agents, and for sessions that must still find what was
-// said a thousand turns ago.
-//
-// Tool-heavy history is folded, with no model: the user's words stay, and the older steps become a
-// record with handles, by which the engine's tools read any of them whole. Prose gets layered summaries.
-// Either way, earlier passages that bear on the user's message come back word for word.
-//
-// The engine stores nothing. Its summaries are in the host's log, and its index is in
-// memory, where any process can build it again through the transcript's cursor.
 package recall
 
 import (

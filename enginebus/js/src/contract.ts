@@ -1,4 +1,4 @@
-// The engine contract. Its names are those on the wire, which docs/protocol.md describes.
+// The engine contract. Its names are those on the wire, which docs/reference/protocol.md describes.
 
 /** A piece of a message. Unknown types and members survive unchanged. */
 export interface Block {

@@ -1,6 +1,6 @@
 // Package measure says what a session's prompts cost, and whether each held what its reply went on
 // to use. It needs no model and knows no tool: it is given each prompt, the prompt that sending
-// everything would have been, and the reply that really came. docs/eval.md has the method.
+// everything would have been, and the reply that really came. "pipeline eval --help" has the method.
 package measure
 
 import "github.com/turnpipe/turnpipe/engine"

@@ -1,4 +1,4 @@
-// Package bareengine is an engine for tests, written from docs/protocol.md alone.
+// Package bareengine is an engine for tests, written from docs/reference/protocol.md alone.
 // It imports nothing of Turnpipe's and uses only core NATS, so it shows that the
 // document is enough, and it can be broken on purpose.
 package bareengine

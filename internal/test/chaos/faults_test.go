@@ -109,7 +109,7 @@ func (n *node) restart() {
 	n.awaitReady()
 }
 
-// upgrade follows "Stopping" in docs/deployment.md: one node at a time, with all traffic on the
+// upgrade follows "Restart or upgrade" in docs/deployment.md: one node at a time, with all traffic on the
 // upgraded nodes from when the first is ready.
 func (r *run) upgrade() {
 	for _, n := range r.nodes {

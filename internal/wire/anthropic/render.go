@@ -1,4 +1,3 @@
-// Package anthropic translates between Anthropic's Messages API and the neutral forms.
 package anthropic
 
 import (

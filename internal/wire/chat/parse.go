@@ -1,7 +1,3 @@
-// Package chat translates between OpenAI's chat format and the engine's.
-//
-// A message survives the round trip. What the engine's form has no place for is
-// kept in the "openai" member of a message's or a block's Extra.
 package chat
 
 import (

@@ -1,4 +1,3 @@
-// Package responses translates between OpenAI's Responses API and the neutral forms.
 package responses
 
 import (
