@@ -61,7 +61,10 @@ In a rerun:
 
 The same engine and limits give the same prompts, byte for byte, unless the engine depends on time
 or chance. Three things can still differ: background work ends before the next turn, memory
-searches find nothing, and the engine serves the turns in which legacy stood in.`,
+searches find nothing, and the engine serves the turns in which legacy stood in.
+
+--json gives ok, error, counts and timeline, or for a rerun ok, error, engine, steps, totals and
+any contextWindow that was given.`,
 	}
 	var f replayFlags
 	cmd.Flags().StringVar(&f.until, "until", "", "stop after the `event` with this id")

@@ -33,7 +33,10 @@ func serveCommand() *cobra.Command {
 Each flag but --demo and --cpu-profile is also a variable (--context-window is
 PIPELINE_CONTEXT_WINDOW) and a key of the config file. Secrets have no flag: set
 PIPELINE_UPSTREAM_KEY for the upstream, and PIPELINE_TOKEN for the token that clients
-must send. SIGHUP reloads the file.`,
+must send. SIGHUP reloads the file.
+
+--demo is for a single node. It plays two conversations with a scripted model, never
+your upstream, and a second run on the same folder adds nothing.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if withDemo && !cmd.Flags().Changed("data") {
 				scratch, err := os.MkdirTemp("", "turnpipe-demo-")

@@ -69,6 +69,8 @@
 //   - A rate limit, an overload or a full cache reaches the client with Retry-After. A spent quota or a
 //     request's ceiling reaches it with X-Should-Retry: false. A wait that would pass max-retry-wait is
 //     not begun, and one ends if the client leaves.
+//   - A full cache is llama.cpp's 500 "Context size has been exceeded." After an invalid signature, signed
+//     thinking, encrypted reasoning, reasoning_details and thought signatures are all left out.
 //   - A window too small to summarise in is trimmed to. A refused output cap is added if the request
 //     had none. max_tokens and max_completion_tokens stand in for each other.
 //   - Summaries and engines' calls wait in the same way, and take a cap that an error names. A summary

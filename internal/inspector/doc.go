@@ -25,6 +25,8 @@
 // host committed without assemble, the chart estimates the context after it. Where bars would not fit,
 // one shows the largest of several. On a row with no prompt of its own, such as a compaction, a search
 // is of the next turn's first call.
+// A search names its call in the address, so a link stays the same when the session moves on. The list
+// keeps its order while it is scrolled or under the pointer.
 //
 // The log does not time a compaction as a whole, only its model calls. The calls after a turn appear
 // with the session's next write, or after idle-flush. With an external NATS nothing records a gateway

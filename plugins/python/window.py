@@ -1,6 +1,8 @@
 """An example engine: it shows the latest entries that fit, and leaves compaction to the host.
 
-It follows docs/reference/protocol.md, and needs only Python 3.11. It exits when it loses the bus.
+It follows docs/reference/protocol.md, and needs only Python 3.11. To stay short it has no TLS,
+fetches the whole context for each prompt, stops a cancelled call only at its deadline, and exits when
+it loses the bus. As a command in the config file, it is then started again.
 """
 
 import asyncio

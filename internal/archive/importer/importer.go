@@ -2,7 +2,9 @@
 // Claude Code and Codex, and lists of OpenAI's or Anthropic's messages.
 //
 // It knows formats, and nothing of sessions. A file becomes a [turn.Transcript], whose
-// ids are the same each time that it is read.
+// ids are the same each time that it is read. JSONL is parsed as it arrives, and other
+// forms once they are whole. Assistant messages in a row become one reply if the results
+// after the last also answer an earlier one.
 package importer
 
 import (
