@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Turnpipe
   version: "1"
-  summary: Durable chat sessions for any OpenAI-compatible client.
+  summary: A gateway between agents and their models, which records every prompt.
   description: |
     The gateway's routes, with their requests and replies. `reference/http-api.md` is the overview.
 

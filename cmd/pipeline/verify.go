@@ -45,7 +45,7 @@ What can go unnoticed:
 		if err != nil {
 			return err
 		}
-		rows := [][]any{{fmt.Sprintf("Checked %d records of %d sessions.", report.Records, report.Sessions)}}
+		rows := [][]any{{fmt.Sprintf("Checked %d record(s) of %d session(s).", report.Records, report.Sessions)}}
 		if report.Accepted > 0 {
 			rows = append(rows, []any{fmt.Sprintf("Accepted the loss of %d record(s).", report.Accepted)})
 		}
