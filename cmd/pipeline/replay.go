@@ -49,7 +49,8 @@ In a rerun:
   - Requests, replies, branches, resets, pins, changes of view, and clients' and imported
     compactions stay as recorded. Side calls are left out.
   - Automatic compactions, rewrites and the engine's additions are decided again. A user's
-    compaction, or its undoing, is asked for again, at the default budget and without its focus.
+    compaction, or its undoing, is asked for again at the default budget. Its focus is known only
+    if it came as /compact.
   - A summary or an engine's call gets the recorded answer to the same request, or a recorded
     summary of the same entries. Failing both, it gets --upstream or a labelled placeholder.
     --upstream is an OpenAI-compatible API, and no variable or file sets it.
