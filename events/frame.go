@@ -162,8 +162,23 @@ const AllSubjects = "pipeline.log.*.*"
 // sixteen buckets let a log be split over streams.
 func Subject(tenant, key string) string {
 	sum := sha256.Sum256(join(tenant, key))
-	name := hex.EncodeToString(sum[:16])
+	return SubjectID(sum[:]).Subject()
+}
+
+// SubjectID is the hash that a subject ends with.
+type SubjectID [16]byte
+
+// Subject is the reverse of [ParseSubject].
+func (id SubjectID) Subject() string {
+	name := hex.EncodeToString(id[:])
 	return "pipeline.log." + name[:1] + "." + name
+}
+
+// ParseSubject is false for a subject that no session can have.
+func ParseSubject(subject string) (id SubjectID, ok bool) {
+	name := subject[max(0, len(subject)-2*len(id)):]
+	_, err := hex.Decode(id[:], []byte(name))
+	return id, err == nil && id.Subject() == subject
 }
 
 // decoding accepts all that encoding/json does, which wrote the log. That package's way

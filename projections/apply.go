@@ -52,17 +52,6 @@ type change struct {
 	trail    []string
 }
 
-// Receipt is what became of a client's key.
-type Receipt struct {
-	Turn string `json:"turn,omitempty"`
-	// Request is the digest of the chat request that used the key, and Reply the
-	// version of the frame that holds its answer.
-	Request string `json:"request,omitempty"`
-	Reply   uint64 `json:"reply,omitempty"`
-	// Commit is the digest of the turn that was committed under the key.
-	Commit string `json:"commit,omitempty"`
-}
-
 // Expect takes a decoded record that this process is about to write. If the log then
 // gives the same bytes, [DB.Apply] need not decode them again.
 func (db *DB) Expect(r events.Record) {
@@ -131,25 +120,6 @@ func (db *DB) Apply(r events.Record) error {
 	return damage
 }
 
-// receiptUpdate returns the key that e concerns, if any, and what e adds to its receipt.
-func receiptUpdate(before *Head, frame events.Frame, e events.Event) (string, Receipt) {
-	turn := cmp.Or(before.Turn.ID, e.ID)
-	switch d := e.Data.(type) {
-	case *events.Admitted:
-		return d.Key, Receipt{Turn: turn, Request: d.Digest}
-	case *events.Replied:
-		if d.Prompt == "" && !d.Hidden {
-			return before.Step.Key, Receipt{Reply: frame.Version}
-		}
-		return d.Key, Receipt{Request: d.Digest, Reply: frame.Version}
-	case *events.Committed:
-		return d.Key, Receipt{Turn: turn, Commit: d.Digest}
-	case *events.CommandAnswered:
-		return d.Key, Receipt{Request: d.Digest, Reply: frame.Version}
-	}
-	return "", Receipt{}
-}
-
 // add counts a record as applied, with the change that it makes, if any.
 func (db *DB) add(r events.Record, next *change) {
 	db.mu.Lock()
@@ -216,7 +186,7 @@ func (db *DB) writeFlushing() error {
 }
 
 func (b *batch) write(tx *bolt.Tx) error {
-	tx.Bucket(recordsBucket).FillPercent = 1 // a session's frames are only ever added at its end
+	tx.Bucket(runsBucket).FillPercent = 1 // a session's frames are only ever added at its end
 	// bbolt splits a page only at the commit, so keys in any other order move many others.
 	for _, subject := range slices.Sorted(maps.Keys(b.sessions)) {
 		if err := b.sessions[subject].write(tx, []byte(subject)); err != nil {
@@ -228,26 +198,12 @@ func (b *batch) write(tx *bolt.Tx) error {
 
 func (c *change) write(tx *bolt.Tx, subject []byte) error {
 	var errs []error
-	putJSON := func(bucket, key []byte, value any) {
-		text, err := json.Marshal(value)
-		errs = append(errs, err, put(tx, bucket, key, text))
-	}
 	if c.wiped {
 		errs = append(errs, wipe(tx, subject), noteDeletion(tx, subject, c.wipedAt))
 	}
-	errs = append(errs, c.writeMarks(tx, subject))
-	putJSON(headsBucket, subject, c.head)
-	receipts := make(map[string]Receipt, len(c.receipts))
-	for key, receipt := range c.receipts {
-		receipts[string(receiptKey(string(subject), key))] = receipt
-	}
-	for _, key := range slices.Sorted(maps.Keys(receipts)) {
-		putJSON(receiptsBucket, []byte(key), receipts[key])
-	}
-	first := c.head.Version - uint64(len(c.records)) + 1
-	for i, r := range c.records {
-		errs = append(errs, put(tx, recordsBucket, recordKey(r.Subject, first+uint64(i)), encodeRecord(r)))
-	}
+	head, err := json.Marshal(c.head)
+	errs = append(errs, err, c.writeMarks(tx, subject), put(tx, headsBucket, subject, head),
+		writeReceipts(tx, string(subject), c.receipts), writeRecords(tx, string(subject), c.records, c.head.Version))
 	if c.head.Exists() && c.created {
 		errs = append(errs, put(tx, orderBucket, []byte(c.head.ID), subject),
 			put(tx, tenantsBucket, []byte(tenantPrefix(c.head.Tenant)+c.head.ID), subject))
@@ -265,10 +221,11 @@ func wipe(tx *bolt.Tx, subject []byte) error {
 	if err == nil && old.Exists() {
 		err = errors.Join(remove(tx, orderBucket, []byte(old.ID)), remove(tx, tenantsBucket, []byte(tenantPrefix(old.Tenant)+old.ID)))
 	}
-	err = errors.Join(err, wipeTrail(tx, subject))
-	for _, name := range [][]byte{recordsBucket, receiptsBucket, trailsBucket} {
+	session := sessionKey(string(subject))
+	err = errors.Join(err, wipeTrail(tx, session))
+	for _, name := range [][]byte{runsBucket, openRunsBucket, receiptsBucket, trailsBucket} {
 		cursor := tx.Bucket(name).Cursor()
-		for key, _ := cursor.Seek(subject); err == nil && bytes.HasPrefix(key, subject); key, _ = cursor.Seek(key) {
+		for key, _ := cursor.Seek(session); err == nil && bytes.HasPrefix(key, session); key, _ = cursor.Seek(key) {
 			key = bytes.Clone(key)
 			err = remove(tx, name, key)
 		}

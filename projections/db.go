@@ -18,21 +18,22 @@ import (
 // schema changes whenever the buckets' contents do, or what can be read from the log. A
 // file with another schema is rebuilt. So it needs no migration, and a session that was too
 // new for the release before is served after the upgrade.
-var schema = "7 " + events.Dialect()
+var schema = "8 " + events.Dialect()
 
 var (
 	metaBucket      = []byte("meta")      // the keys below
 	headsBucket     = []byte("heads")     // subject: Head
-	recordsBucket   = []byte("records")   // subject, version: the record
-	receiptsBucket  = []byte("receipts")  // subject, hash of the key: Receipt
+	runsBucket      = []byte("runs")      // session key, last version: run
+	openRunsBucket  = []byte("open runs") // session key: the run after those
+	receiptsBucket  = []byte("receipts")  // session key, hash of the key: Receipt
 	orderBucket     = []byte("order")     // session id: subject
 	tenantsBucket   = []byte("tenants")   // hash of the tenant, session id: subject
 	unsettledBucket = []byte("unsettled") // subject: nothing
-	marksBucket     = []byte("marks")     // mark, subject: nothing
-	trailsBucket    = []byte("trails")    // subject, mark of its trail: nothing
+	marksBucket     = []byte("marks")     // mark, session key: nothing
+	trailsBucket    = []byte("trails")    // session key, stretch of versions: the marks of its trail
 	deletionsBucket = []byte("deletions") // sequence of a tombstone after finishedKey's: subject
 
-	buckets = [][]byte{metaBucket, headsBucket, recordsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket, marksBucket, trailsBucket, deletionsBucket}
+	buckets = [][]byte{metaBucket, headsBucket, runsBucket, openRunsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket, marksBucket, trailsBucket, deletionsBucket}
 
 	sourceKey     = []byte("source")
 	checkpointKey = []byte("checkpoint")
@@ -111,7 +112,8 @@ func InMemory() *DB {
 func openFile(path, source string, end uint64) (*DB, error) {
 	db := &DB{path: path, source: source, flushing: newBatch(), open: newBatch(), advanced: make(chan struct{})}
 	err := db.guard(func() (err error) {
-		db.file, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+		// Without NoGrowSync, bbolt doubles the file ahead of its use, with a further sync.
+		db.file, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType, NoGrowSync: true})
 		return err
 	})
 	if err != nil {

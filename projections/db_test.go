@@ -3,8 +3,10 @@ package projections_test
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,6 +84,40 @@ func TestTailAndFileAgree(t *testing.T) {
 		}
 		require.Zero(t, must(db.Receipt(events.Subject("", "other"), "chat")))
 	})
+}
+
+// noise compresses only to about three quarters.
+func noise(size int) string {
+	random := make([]byte, size*3/4)
+	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(random) // it never fails
+	return base64.StdEncoding.EncodeToString(random)
+}
+
+func TestAnyRangeOfRecordsIsReadHoweverItWasFlushed(t *testing.T) {
+	t.Parallel()
+	db, random, seq := open(t, t.TempDir()), rand.New(rand.NewPCG(1, 2)), new(uint64)
+	var writers []*writer
+	for _, key := range []string{"a", "b", "c"} {
+		writers = append(writers, create(t, seq, key))
+		apply(t, db, writers[len(writers)-1].records...)
+	}
+	for range 600 {
+		w := writers[random.IntN(len(writers))]
+		apply(t, db, w.write(&events.CommandAnswered{Answer: noise(int(math.Pow(random.Float64(), 12) * 50_000))}))
+		if random.IntN(4) == 0 {
+			require.NoError(t, db.Flush())
+		}
+		after, maxBytes := random.IntN(len(w.records)), random.IntN(3)*random.IntN(60_000)
+		end, size := after, 0
+		for ; end < len(w.records) && (end == after || size < maxBytes); end++ {
+			size += len(w.records[end].Data)
+		}
+		require.True(t, assert.ObjectsAreEqual(w.records[after:end], must(db.Records(w.subject, uint64(after), maxBytes))), "%d bytes after %d", maxBytes, after)
+		foretold := must(db.RecordBytes(w.subject, uint64(after), maxBytes))
+		require.GreaterOrEqual(t, foretold, size)
+		require.Less(t, foretold, size+200_000)
+	}
+	require.NoError(t, db.Check())
 }
 
 func TestATombstoneLeavesNothingOfItsSession(t *testing.T) {
@@ -207,8 +243,9 @@ func TestAnUnusableFileIsReplaced(t *testing.T) {
 // The records of a large file are not read when it is opened.
 func TestAMissingRecordIsNoticedWhenItIsRead(t *testing.T) {
 	w := create(t, new(uint64), "key")
-	w.write(&events.Claimed{Holder: "a"})
-	w.write(&events.Claimed{Holder: "b"})
+	for _, size := range []int{20_000, 20_000, 40_000, 100} { // three closed runs and an open one
+		w.write(&events.CommandAnswered{Answer: noise(size)})
+	}
 	for version := range uint64(len(w.records)) {
 		db, subject := open(t, t.TempDir()), w.records[0].Subject
 		apply(t, db, w.records...)

@@ -1,20 +1,19 @@
 package projections_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/compress"
 	"github.com/turnpipe/turnpipe/internal/work"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -39,7 +38,7 @@ func TestErasingBesideWritesAndReadsTakesOnlyDeletedSessions(t *testing.T) {
 		return err
 	})
 	say := func(w *writer, word string) {
-		apply(t, db, w.write(&events.CommandAnswered{Answer: strings.Repeat(word, 1+random.IntN(3000))}))
+		apply(t, db, w.write(&events.CommandAnswered{Answer: word + noise(random.IntN(18_000)) + word}))
 		require.NoError(t, db.Flush())
 	}
 	for i := range 30 {
@@ -53,7 +52,7 @@ func TestErasingBesideWritesAndReadsTakesOnlyDeletedSessions(t *testing.T) {
 	stopErasing()
 	require.NoError(t, db.Flush())
 	holdsSecret := func() bool {
-		return bytes.Contains(must(os.ReadFile(filepath.Join(dir, "sessions.db"))), []byte("secret"))
+		return compress.Holds(must(os.ReadFile(filepath.Join(dir, "sessions.db"))), "secret")
 	}
 	require.True(t, holdsSecret())
 
@@ -93,7 +92,7 @@ func TestAFileIsShrunkAgainAfterDeletionsThatCameWhileItWasCopied(t *testing.T) 
 	db := open(t, t.TempDir())
 	var seq uint64
 	w := create(t, &seq, "large")
-	w.write(&events.CommandAnswered{Answer: strings.Repeat("word", 120_000)})
+	w.write(&events.CommandAnswered{Answer: noise(480_000)})
 	apply(t, db, w.records...)
 	require.NoError(t, db.Flush())
 	tombstone := w.write(&events.Deleted{})

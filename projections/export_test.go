@@ -1,10 +1,19 @@
 package projections
 
-import bolt "go.etcd.io/bbolt"
+import (
+	"bytes"
 
-// LoseRecord takes a frame out of the file, as damage to a page could.
+	bolt "go.etcd.io/bbolt"
+)
+
+// LoseRecord takes the run that has a frame out of the file, as damage to a page could.
 func (db *DB) LoseRecord(subject string, version uint64) error {
-	return db.update(func(tx *bolt.Tx) error { return tx.Bucket(recordsBucket).Delete(recordKey(subject, version)) })
+	return db.update(func(tx *bolt.Tx) error {
+		if key, _ := tx.Bucket(runsBucket).Cursor().Seek(runKey(subject, version)); bytes.HasPrefix(key, sessionKey(subject)) {
+			return tx.Bucket(runsBucket).Delete(key)
+		}
+		return tx.Bucket(openRunsBucket).Delete(sessionKey(subject))
+	})
 }
 
 // AsAnotherRelease runs use with the schema of a release that reads other events.

@@ -26,7 +26,7 @@ func checksum(key, value []byte) uint32 {
 }
 
 // unseal returns a stored value without its checksum. It panics if that is wrong, as
-// bbolt does on other damage, and [guard] makes an error of both.
+// bbolt does on other damage, and [DB.catchDamage] makes an error of both.
 func unseal(key, stored []byte) (value []byte, sum uint32) {
 	if stored == nil {
 		return nil, 0
@@ -68,7 +68,7 @@ func checkAtOpen(tx *bolt.Tx) error {
 	if tx.Size() <= largeFileBytes {
 		return checkBuckets(tx, buckets)
 	}
-	return checkBuckets(tx, slices.DeleteFunc(slices.Clone(buckets), func(name []byte) bool { return bytes.Equal(name, recordsBucket) }))
+	return checkBuckets(tx, slices.DeleteFunc(slices.Clone(buckets), func(name []byte) bool { return bytes.Equal(name, runsBucket) }))
 }
 
 // checkBuckets reads everything in them, both in order and by its key.
@@ -91,10 +91,15 @@ func checkBuckets(tx *bolt.Tx, names [][]byte) error {
 	return nil
 }
 
-// guard turns the panics and faults that a damaged file causes into an error.
-func (db *DB) guard(use func() error) (err error) {
+// guard is [DB.catchDamage] while the file cannot be replaced.
+func (db *DB) guard(use func() error) error {
 	db.fileMu.RLock()
 	defer db.fileMu.RUnlock()
+	return db.catchDamage(use)
+}
+
+// catchDamage turns the panics and faults that a damaged file causes into an error.
+func (db *DB) catchDamage(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {

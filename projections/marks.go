@@ -2,6 +2,7 @@ package projections
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -35,7 +36,9 @@ func (db *DB) markedSubjects(mark string) (subjects []string, err error) {
 		cursor, prefix := tx.Bucket(marksBucket).Cursor(), []byte(mark)
 		key, _ := cursor.Seek(prefix)
 		for found := 0; bytes.HasPrefix(key, prefix) && found < maxMarked; found++ {
-			subjects = append(subjects, string(key[len(prefix):]))
+			if session := key[len(prefix):]; len(session) == sessionKeyBytes {
+				subjects = append(subjects, events.SubjectID(session).Subject())
+			}
 			key, _ = cursor.Next()
 		}
 		return nil
@@ -51,28 +54,40 @@ func trailOf(e events.Event) []string {
 	return nil
 }
 
+// trailFrames is how many frames share a value of the trails' bucket, which has them only for [wipeTrail].
+const trailFrames = 64
+
 // writeMarks comes before the head is replaced, which has the tips that are in the file.
 func (c *change) writeMarks(tx *bolt.Tx, subject []byte) error {
 	old, err := storedHead(tx, subject)
-	errs := []error{err}
+	errs, session := []error{err}, sessionKey(string(subject))
 	for _, tip := range old.Tips {
-		errs = append(errs, remove(tx, marksBucket, append([]byte(tip), subject...)))
+		errs = append(errs, remove(tx, marksBucket, markKey(tip, session)))
 	}
-	trail := slices.Sorted(slices.Values(c.trail))
-	for _, mark := range slices.Concat(c.head.Tips, trail) {
-		errs = append(errs, put(tx, marksBucket, append([]byte(mark), subject...), nil))
+	for _, mark := range slices.Concat(c.head.Tips, slices.Sorted(slices.Values(c.trail))) {
+		errs = append(errs, put(tx, marksBucket, markKey(mark, session), nil))
 	}
-	for _, mark := range trail {
-		errs = append(errs, put(tx, trailsBucket, []byte(string(subject)+mark), nil))
+	if len(c.trail) == 0 {
+		return errors.Join(errs...)
 	}
-	return errors.Join(errs...)
+	key := binary.BigEndian.AppendUint64(session, c.head.Version/trailFrames)
+	trail := bytes.Clone(get(tx, trailsBucket, key))
+	for _, mark := range c.trail {
+		trail = appendBytes(trail, mark)
+	}
+	return errors.Join(append(errs, put(tx, trailsBucket, key, trail))...)
 }
 
+func markKey(mark string, session []byte) []byte { return append([]byte(mark), session...) }
+
 // wipeTrail takes a deleted session out of the index.
-func wipeTrail(tx *bolt.Tx, subject []byte) (err error) {
+func wipeTrail(tx *bolt.Tx, session []byte) (err error) {
 	cursor := tx.Bucket(trailsBucket).Cursor()
-	for key, _ := cursor.Seek(subject); err == nil && bytes.HasPrefix(key, subject); key, _ = cursor.Next() {
-		err = remove(tx, marksBucket, slices.Concat(key[len(subject):], subject))
+	for key, value := cursor.Seek(session); err == nil && bytes.HasPrefix(key, session); key, value = cursor.Next() {
+		value, _ = unseal(key, value)
+		for trail := fields(value); err == nil && len(trail) > 0; {
+			err = remove(tx, marksBucket, markKey(trail.text(), session))
+		}
 	}
 	return err
 }

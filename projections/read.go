@@ -2,8 +2,6 @@ package projections
 
 import (
 	"bytes"
-	"encoding/binary"
-	"errors"
 	"slices"
 	"strings"
 
@@ -25,85 +23,6 @@ func (db *DB) Head(subject string) (head Head, err error) {
 		return err
 	})
 	return head, err
-}
-
-// Receipt returns what became of a client's key, which is zero for a new key.
-func (db *DB) Receipt(subject, key string) (receipt Receipt, err error) {
-	db.mu.RLock()
-	defer db.mu.RUnlock()
-	for _, c := range db.tail(subject) {
-		if receipt, found := c.receipts[key]; found || c.wiped {
-			return receipt, nil
-		}
-	}
-	err = db.view(func(tx *bolt.Tx) error {
-		if text := get(tx, receiptsBucket, receiptKey(subject, key)); text != nil {
-			return jsonv1.Unmarshal(text, &receipt)
-		}
-		return nil
-	})
-	return receipt, err
-}
-
-// Records returns the subject's next records after the frame with version after:
-// at least one if there are any, and no more once they pass maxBytes.
-func (db *DB) Records(subject string, after uint64, maxBytes int) (records []events.Record, err error) {
-	err = db.eachRecord(subject, after, maxBytes, func(r events.Record, isMapped bool) {
-		if isMapped {
-			r.Data, r.Body = bytes.Clone(r.Data), bytes.Clone(r.Body)
-		}
-		records = append(records, r)
-	})
-	return records, err
-}
-
-// RecordBytes returns the size of what [DB.Records] would, and copies none of it.
-func (db *DB) RecordBytes(subject string, after uint64, maxBytes int) (size int, err error) {
-	err = db.eachRecord(subject, after, maxBytes, func(r events.Record, _ bool) { size += len(r.Data) + len(r.Body) })
-	return size, err
-}
-
-// eachRecord tells visit if a record's bytes are the file's, which are valid only during that call.
-func (db *DB) eachRecord(subject string, after uint64, maxBytes int, visit func(r events.Record, isMapped bool)) (err error) {
-	db.mu.RLock()
-	defer db.mu.RUnlock()
-	wantsMore := true
-	take := func(version uint64, r events.Record, isMapped bool) {
-		if version > after && wantsMore {
-			visit(r, isMapped)
-			after, maxBytes = version, maxBytes-len(r.Data)-len(r.Body)
-			wantsMore = maxBytes > 0
-		}
-	}
-	tail := db.tail(subject)
-	if wiped := slices.IndexFunc(tail, func(c *change) bool { return c.wiped }); wiped >= 0 {
-		tail = tail[:wiped+1]
-	} else {
-		err = db.view(func(tx *bolt.Tx) error {
-			head, err := storedHead(tx, []byte(subject))
-			first := max(after+1, head.Base)
-			cursor := tx.Bucket(recordsBucket).Cursor()
-			key, value := cursor.Seek(recordKey(subject, first))
-			for version := first; err == nil && version <= head.Version && wantsMore; version++ {
-				if !bytes.Equal(key, recordKey(subject, version)) {
-					panic("a record is missing")
-				}
-				value, _ = unseal(key, value)
-				var r events.Record
-				if r, err = decodeRecord(subject, value); err == nil {
-					take(version, r, true)
-				}
-				key, value = cursor.Next()
-			}
-			return err
-		})
-	}
-	for _, c := range slices.Backward(tail) {
-		for i, r := range c.records {
-			take(c.head.Version-uint64(len(c.records)-1-i), r, false)
-		}
-	}
-	return err
 }
 
 // index orders some of the sessions. Key returns a session's key in its bucket, or "" if that lacks it.
@@ -209,31 +128,4 @@ func storedHead(tx *bolt.Tx, subject []byte) (head Head, err error) {
 		err = jsonv1.Unmarshal(text, &head)
 	}
 	return head, err
-}
-
-// Subjects all have one length, so none is a prefix of another.
-func recordKey(subject string, version uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte(subject), version)
-}
-
-func receiptKey(subject, key string) []byte { return []byte(subject + events.HashStrings(key)) }
-
-// A stored record is its sequence, the length of its data, its data and its body.
-const recordHeaderBytes = 8 + 4
-
-func encodeRecord(r events.Record) []byte {
-	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, r.Seq), uint32(len(r.Data)))
-	return slices.Concat(header, r.Data, r.Body)
-}
-
-func decodeRecord(subject string, value []byte) (events.Record, error) {
-	if len(value) < recordHeaderBytes || len(value)-recordHeaderBytes < int(binary.BigEndian.Uint32(value[8:])) {
-		return events.Record{}, errors.New("a record in the projections is cut short")
-	}
-	content, split := value[recordHeaderBytes:], binary.BigEndian.Uint32(value[8:])
-	r := events.Record{Subject: subject, Seq: binary.BigEndian.Uint64(value), Data: content[:split:split]}
-	if int(split) < len(content) {
-		r.Body = content[split:]
-	}
-	return r, nil
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/compress"
 )
 
 const (
@@ -23,6 +25,9 @@ const (
 	objectPrefix = "$O." + bodyBucket + ".M."
 
 	abandonedPrefix = "abandoned/"
+
+	// unpackedSize is in the metadata of a body, except in format 1, so that a reader can make room for it first.
+	unpackedSize = "bytes"
 
 	// A reading of a body is begun again if it is slower than this many bytes a second.
 	slowestRead = 1 << 20
@@ -62,7 +67,8 @@ func (l *Log) putBody(ctx context.Context, r events.Record) error {
 	if !errors.Is(err, jetstream.ErrObjectNotFound) {
 		return err
 	}
-	object, err := l.bodies.PutBytes(ctx, bodyName(r), r.Body)
+	meta := jetstream.ObjectMeta{Name: bodyName(r), Metadata: map[string]string{unpackedSize: strconv.Itoa(compress.Size(r.Body))}}
+	object, err := l.bodies.Put(ctx, meta, bytes.NewReader(r.Body))
 	if err != nil {
 		return err
 	}
@@ -98,6 +104,9 @@ func (b storedBody) Size(ctx context.Context) (int64, error) {
 	case err != nil:
 		return 0, fmt.Errorf("read a large body: %w", err)
 	}
+	if size, err := strconv.ParseInt(info.Metadata[unpackedSize], 10, 64); err == nil {
+		return size, nil
+	}
 	return int64(info.Size), nil
 }
 
@@ -123,7 +132,7 @@ func (l *Log) body(ctx context.Context, name string) ([]byte, error) {
 	case err != nil:
 		return nil, fmt.Errorf("read a large body: %w", err)
 	}
-	return body, nil
+	return unpack(body), nil
 }
 
 // deleteBodies also removes the pieces that a deletion which was cut short has left.

@@ -10,6 +10,8 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
+var tombstoneMark = []byte(`"type":"session.deleted"`)
+
 // Effect is what a stored message means for others of its stream.
 type Effect struct {
 	// Replaces says that all earlier messages of its subject are void.
@@ -30,7 +32,7 @@ func EffectOf(subject string, header, data []byte) Effect {
 		effect.IsPiece = true
 	case strings.HasPrefix(subject, objectPrefix) && json.Unmarshal(data, &object) == nil:
 		effect.Pieces, effect.DeletesPieces = piecePrefix+object.NUID, object.Deleted
-	case !effect.Replaces && bytes.Contains(data, []byte(`"type":"session.deleted"`)): // one that was restored, or written twice
+	case !effect.Replaces && bytes.Contains(data, tombstoneMark): // one that was restored, or written twice
 		effect.Replaces = isTombstone(events.Record{Data: data})
 	}
 	return effect

@@ -37,7 +37,7 @@ func TestALargeBodyIsStoredAndReadThroughAnElection(t *testing.T) {
 	log.bodies = &electingBodies{ObjectStore: log.bodies}
 	record := add(t, log, large("a", "text"), 0)
 
-	stored := storedBody{log, bodyName(record)}
+	stored := storedBody{log, bodyName(pack(record))}
 	size, err := stored.Size(ctx)
 	require.NoError(t, err)
 	assert.EqualValues(t, len(record.Body), size)

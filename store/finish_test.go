@@ -54,19 +54,19 @@ func TestADeletionListsOnlyItsOwnLargeBodies(t *testing.T) {
 func TestADeletionThatStoppedAtItsTombstoneIsFinished(t *testing.T) {
 	ctx, log := open(t)
 	old := add(t, log, large("a", "old"), 0)
-	require.NoError(t, log.putBody(ctx, large("a", "its frame was never stored")))
+	require.NoError(t, log.putBody(ctx, pack(large("a", "its frame was never stored"))))
 	other := add(t, log, large("b", "other"), 0)
 	tombstone := add(t, log, tombstoneOf(t, "a"), old.Seq) // with no rollup
 	next := add(t, log, large("a", "new"), tombstone.Seq)
 	coming := large("a", "its frame is on the way")
-	require.NoError(t, log.putBody(ctx, coming))
+	require.NoError(t, log.putBody(ctx, pack(coming)))
 
 	require.NoError(t, log.FinishReplace(ctx, next.Subject, next.Seq))
 	require.Len(t, readAll(ctx, t, log), 4, "only a tombstone replaces anything")
 	for range 2 {
 		require.NoError(t, log.FinishReplace(ctx, tombstone.Subject, tombstone.Seq))
 		assert.Equal(t, []events.Record{other, tombstone, next}, readAll(ctx, t, log))
-		assert.ElementsMatch(t, []string{bodyName(other), bodyName(next), bodyName(coming)}, bodyNames(ctx, log))
+		assert.ElementsMatch(t, []string{bodyName(pack(other)), bodyName(pack(next)), bodyName(pack(coming))}, bodyNames(ctx, log))
 	}
 }
 
@@ -83,7 +83,7 @@ func TestAWriterThatLosesToATombstoneLeavesNoBody(t *testing.T) {
 func TestOnlyPiecesThatNoBodyClaimsAreAbandoned(t *testing.T) {
 	ctx, log := open(t)
 	whole := add(t, log, large("a", "whole"), 0)
-	object, err := log.bodies.GetInfo(ctx, bodyName(whole))
+	object, err := log.bodies.GetInfo(ctx, bodyName(pack(whole)))
 	require.NoError(t, err)
 	stray := piecePrefix + "aaaaaaaaaaaaaaaaaaaaaa"
 	_, err = log.js.PublishMsg(ctx, &nats.Msg{Subject: stray, Data: []byte("half")})

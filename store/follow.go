@@ -138,7 +138,7 @@ func relay(ctx context.Context, messages jetstream.MessagesContext, feed chan<- 
 			return
 		}
 		select {
-		case feed <- stored{events.Record{Subject: msg.Subject(), Seq: meta.Sequence.Stream, Data: msg.Data()}, msg.Headers()}:
+		case feed <- stored{events.Record{Subject: msg.Subject(), Seq: meta.Sequence.Stream, Data: unpack(msg.Data())}, msg.Headers()}:
 		case <-ctx.Done():
 			return
 		}
@@ -153,7 +153,7 @@ func (l *Log) poll(ctx context.Context, after uint64) stored {
 	if err != nil {
 		return stored{}
 	}
-	return stored{events.Record{Subject: msg.Subject, Seq: msg.Sequence, Data: msg.Data}, msg.Header}
+	return stored{events.Record{Subject: msg.Subject, Seq: msg.Sequence, Data: unpack(msg.Data)}, msg.Header}
 }
 
 func (l *Log) bodyOf(s stored) Body {

@@ -48,7 +48,7 @@ func TestReplacingACorruptSubjectLeavesItsTombstone(t *testing.T) {
 		path := filepath.Join(dir, "jetstream/$G/streams/PIPELINE_LOG/msgs/1.blk")
 		block, err := os.ReadFile(path)
 		require.NoError(t, err)
-		block[bytes.Index(block, []byte("\n"+corrupt))+1] ^= 1
+		block[bytes.Index(block, []byte(corrupt))] ^= 1
 		require.NoError(t, os.WriteFile(path, block, 0o600))
 
 		log, _ = openIn(t, dir)

@@ -63,6 +63,7 @@ func (l *Log) SetNote(ctx context.Context, note Note) (Note, error) {
 // Restore appends the record that has that place in a backup, unless it is there
 // already. It returns [ErrConflict] if the subject ends with a record from elsewhere.
 func (l *Log) Restore(ctx context.Context, r events.Record, place uint64) error {
+	r = pack(r)
 	for {
 		last, err := lastOf(ctx, l.cfg, l.stream, r.Subject)
 		if err != nil {

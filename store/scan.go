@@ -37,7 +37,7 @@ func (l *Log) Scan(ctx context.Context, after, through uint64, visit func(events
 		if err != nil {
 			return fmt.Errorf("read the log: %w", err)
 		}
-		r, err := l.withBody(ctx, stored{events.Record{Subject: msg.Subject, Seq: msg.Sequence, Data: msg.Data}, msg.Header})
+		r, err := l.withBody(ctx, stored{events.Record{Subject: msg.Subject, Seq: msg.Sequence, Data: unpack(msg.Data)}, msg.Header})
 		if err == nil {
 			err = visit(r)
 		}

@@ -105,6 +105,7 @@ func (l *Log) ID() string { return l.id }
 // new subject, and returns r's sequence once it is durable. After an error, r may or
 // may not be stored. That holds even for [ErrConflict], which can come from a deposed leader.
 func (l *Log) Append(ctx context.Context, r events.Record, after uint64) (uint64, error) {
+	r = pack(r)
 	if err := l.cfg.room(ctx, len(r.Data)+len(r.Body)); err != nil {
 		return 0, err
 	}

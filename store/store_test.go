@@ -1,10 +1,11 @@
 package store
 
 import (
-	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -34,10 +35,11 @@ func record(key, data string) events.Record {
 	return events.Record{Subject: events.Subject("", key), Data: []byte(data)}
 }
 
-// large has a body that no NATS message could hold.
+// large has a body that no NATS message could hold, even packed.
 func large(key, data string) events.Record {
 	r := record(key, data)
-	r.Body = bytes.Repeat([]byte(data), 2<<20/len(data))
+	r.Body = make([]byte, 2<<20)
+	_, _ = rand.NewChaCha8(sha256.Sum256([]byte(data))).Read(r.Body) // it never fails
 	return r
 }
 
@@ -107,10 +109,10 @@ func TestALostAcknowledgementIsToldFromALostRace(t *testing.T) {
 	ctx, log := open(t)
 	add(t, log, record("other", "mine"), 0)
 	mine := add(t, log, record("a", "mine"), 0)
-	seq, err := log.find(ctx, mine, 0)
+	seq, err := log.find(ctx, pack(mine), 0)
 	require.NoError(t, err)
 	assert.Equal(t, mine.Seq, seq)
-	_, err = log.find(ctx, record("a", "theirs"), 0)
+	_, err = log.find(ctx, pack(record("a", "theirs")), 0)
 	assert.ErrorIs(t, err, ErrConflict)
 }
 
@@ -118,15 +120,15 @@ func TestLargeBodies(t *testing.T) {
 	ctx, log := open(t)
 	kept, lost := add(t, log, large("a", "kept"), 0), add(t, log, large("b", "lost"), 0)
 
-	before, err := log.bodies.GetInfo(ctx, bodyName(kept))
+	before, err := log.bodies.GetInfo(ctx, bodyName(pack(kept)))
 	require.NoError(t, err)
 	_, err = log.Append(ctx, kept, 0)
 	require.ErrorIs(t, err, ErrConflict)
-	after, err := log.bodies.GetInfo(ctx, bodyName(kept))
+	after, err := log.bodies.GetInfo(ctx, bodyName(pack(kept)))
 	require.NoError(t, err)
 	assert.Equal(t, before.NUID, after.NUID, "a retry must not replace a body that others may be reading")
 
-	require.NoError(t, log.bodies.Delete(ctx, bodyName(lost)))
+	require.NoError(t, log.bodies.Delete(ctx, bodyName(pack(lost))))
 	lost.Body = nil
 	assert.True(t, assert.ObjectsAreEqual([]events.Record{kept, lost}, readAll(ctx, t, log)), "a lost body must not stop the reader")
 }
@@ -144,7 +146,7 @@ func TestNoStreamAllowsDirectGets(t *testing.T) {
 func TestReplaceBlocksStaleWritersAndRemovesBodies(t *testing.T) {
 	ctx, log := open(t)
 	first, other := add(t, log, large("a", "first"), 0), add(t, log, large("b", "other"), 0)
-	require.NoError(t, log.putBody(ctx, large("a", "orphan")))
+	require.NoError(t, log.putBody(ctx, pack(large("a", "orphan"))))
 
 	tombstone := large("a", "tombstone")
 	_, err := log.Replace(ctx, tombstone, 0)
@@ -158,7 +160,7 @@ func TestReplaceBlocksStaleWritersAndRemovesBodies(t *testing.T) {
 		assert.ErrorIs(t, err, ErrConflict)
 	}
 	assert.True(t, assert.ObjectsAreEqual([]events.Record{other, tombstone}, readAll(ctx, t, log)))
-	assert.ElementsMatch(t, []string{bodyName(other), bodyName(tombstone)}, bodyNames(ctx, log))
+	assert.ElementsMatch(t, []string{bodyName(pack(other)), bodyName(tombstone)}, bodyNames(ctx, log))
 }
 
 func TestFollowResumesAndTailsUntilCancelled(t *testing.T) {

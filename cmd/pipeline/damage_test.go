@@ -15,7 +15,8 @@ import (
 )
 
 // crashAndDamage returns the data folder of a gateway that was killed, with its log
-// changed and without its projections. The sessions "a" and "b" had two turns each.
+// changed and without its projections. The sessions "a" and "b" had two turns each, and
+// needle is within the second of "a".
 func crashAndDamage(t *testing.T, change func(block []byte, needle int) []byte) (data string) {
 	data = t.TempDir()
 	p := startServe(t, "--data", data)
@@ -26,7 +27,7 @@ func crashAndDamage(t *testing.T, change func(block []byte, needle int) []byte) 
 	path := filepath.Join(data, "jetstream/LOG/streams/PIPELINE_LOG/msgs/1.blk")
 	block, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(path, change(block, bytes.Index(block, []byte("needle?"))), 0o600))
+	require.NoError(t, os.WriteFile(path, change(block, tn.PackWith(block, "needle?")), 0o600))
 	require.NoError(t, os.RemoveAll(filepath.Join(data, "projections")))
 	return data
 }

@@ -1,29 +1,47 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/internal/archive"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
-func folderHolds(dir, text string) (holds bool) {
-	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-		content, _ := os.ReadFile(path) // files come and go
-		holds = holds || bytes.Contains(content, []byte(text))
-		return nil
+func folderHolds(t *testing.T, dir, text string) bool {
+	files, err := archive.Search(dir, text)
+	require.NoError(t, err)
+	return len(files) > 0
+}
+
+func TestGrepFindsCompressedTextUntilItsSessionIsErased(t *testing.T) {
+	t.Parallel()
+	const phrase = `she said "a <b> c" twice`
+	data := t.TempDir()
+	p := startServe(t, "--data", data)
+	p.Session("s").Commit("k", tn.User(tn.Noise(1, 5000)+phrase), tn.Assistant("ok")).OK()
+	p.List("/api/v1/sessions") // the projections are saved
+	stdout, stderr, code := run(t, "", "grep", phrase, data)
+	require.Zero(t, code, stderr)
+	assert.Regexp(t, `^\S+1\.blk\n\S+sessions\.db\n$`, stdout)
+
+	p.Do(http.MethodDelete, p.Session("s").Path(""), nil).OK()
+	p.Eventually("grep finds nothing", func() bool {
+		time.Sleep(time.Second)
+		stdout, stderr, code = run(t, "", "grep", phrase, data)
+		return code != 0
 	})
-	return holds
+	assert.Empty(t, stdout+stderr)
+	_, stderr, _ = run(t, "", "grep", phrase, filepath.Join(data, "missing"))
+	assert.Contains(t, stderr, "missing")
 }
 
 func TestASessionIsErasedAfterASIGKILLThatFollowsItsDeletion(t *testing.T) {
@@ -36,14 +54,14 @@ func TestASessionIsErasedAfterASIGKILLThatFollowsItsDeletion(t *testing.T) {
 		}
 	}
 	kept := p.Session("neighbouring").Texts()
-	p.Eventually("the projections have the session", func() bool { return folderHolds(filepath.Join(data, "projections"), "doomed") })
+	p.Eventually("the projections have the session", func() bool { return folderHolds(t, filepath.Join(data, "projections"), "doomed doomed") })
 	p.Do(http.MethodDelete, p.Session("doomed").Path(""), nil).OK()
 	p.stop(syscall.SIGKILL)
 
 	p = startServe(t, "--data", data)
 	p.Eventually("no file holds the session", func() bool {
 		time.Sleep(200 * time.Millisecond)
-		return !folderHolds(data, "doomed")
+		return !folderHolds(t, data, "doomed")
 	})
 	p.stop(syscall.SIGKILL) // JetStream then checks the records that were overwritten
 

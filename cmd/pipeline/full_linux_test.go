@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -71,14 +70,7 @@ func (d smallDisk) fill() {
 func (d smallDisk) free() { require.NoError(d.t, os.Remove(filepath.Join(d.dir, "filler"))) }
 
 // holds reports whether any file of the data folder has the text.
-func (d smallDisk) holds(text string) (found bool) {
-	_ = filepath.WalkDir(d.data, func(path string, _ fs.DirEntry, _ error) error {
-		content, _ := os.ReadFile(path) // files come and go
-		found = found || bytes.Contains(content, []byte(text))
-		return nil
-	})
-	return found
-}
+func (d smallDisk) holds(text string) bool { return folderHolds(d.t, d.data, text) }
 
 func (p *process) readiness() tn.Response { return p.Do(http.MethodGet, "/readyz", nil) }
 
@@ -106,15 +98,12 @@ func (p *process) deletes(key string) {
 	p.Do(http.MethodGet, path, nil).Refused(http.StatusNotFound)
 }
 
-// prose returns about that many bytes, which differ with the seed.
-func prose(seed, size int) string { return strings.Repeat(fmt.Sprintf("word %04d ", seed), size/10) }
-
 // fillWithSessions returns the keys of those that it has written before one was refused.
 func (p *process) fillWithSessions() (keys []string) {
 	for i := 0; ; i++ {
 		require.Less(p.T, i, 1000, "the disk does not fill")
 		key := fmt.Sprint(i)
-		reply := p.Session(key).Commit("turn", tn.User(prose(i, 200_000)), tn.Assistant("noted"))
+		reply := p.Session(key).Commit("turn", tn.User(tn.Noise(i, 200_000)), tn.Assistant("noted"))
 		if reply.Status != http.StatusOK {
 			reply.Refused(http.StatusServiceUnavailable, "is full")
 			return keys
@@ -136,7 +125,7 @@ func TestADiskThatAnotherProgramFillsCanBeReadFreedAndStartedOn(t *testing.T) {
 	disk.free()
 	p := startServe(t, "--data", disk.data)
 	for i := range 8 {
-		p.Session(fmt.Sprint(i)).Say(prose(i, 5000))
+		p.Session(fmt.Sprint(i)).Say(tn.Noise(i, 5000))
 	}
 	p.Session("0").Post("/fork", tn.Object{"sessionKey": "fork"}).OK()
 	disk.fill()
@@ -179,11 +168,11 @@ func TestAFullDiskHasRoomToCompactABlock(t *testing.T) {
 	if !inMountNamespace(t) {
 		return
 	}
-	const sessions = 44 // more than a block
+	const sessions = 58 // more than a block
 	disk := mountDisk(t, "256m")
 	p := startServe(t, "--data", disk.data)
 	for i := range sessions {
-		p.Session(fmt.Sprint(i)).Commit("turn", tn.User(prose(i, 200_000)), tn.Assistant("noted")).OK()
+		p.Session(fmt.Sprint(i)).Commit("turn", tn.User(tn.Noise(i, 200_000)), tn.Assistant("noted")).OK()
 	}
 	disk.fill()
 	for i := 1; i < sessions; i++ {
@@ -191,7 +180,7 @@ func TestAFullDiskHasRoomToCompactABlock(t *testing.T) {
 	}
 	p.Eventually("it is ready", func() bool { return p.readiness().Status == http.StatusOK })
 	assert.NotContains(t, p.output.String(), "has stopped writing")
-	assert.Equal(t, prose(0, 200_000), p.Session("0").Texts()[0])
+	assert.Equal(t, tn.Noise(0, 200_000), p.Session("0").Texts()[0])
 }
 
 // The other program takes each loan that is not used at once.
@@ -202,20 +191,20 @@ func TestADeletedSessionIsErasedFromADiskThatStaysFull(t *testing.T) {
 	}
 	disk := mountDisk(t, "64m")
 	p := startServe(t, "--data", disk.data)
-	p.Session("doomed-key").Say(prose(1, 5000))
-	p.Session("kept").Say(prose(2, 50_000))
+	p.Session("doomed-key").Say(tn.Noise(1, 5000))
+	p.Session("kept").Say(tn.Noise(2, 50_000))
 	p.stop(syscall.SIGTERM) // so that the projections' file has them
 	p = startServe(t, "--data", disk.data)
-	require.True(t, disk.holds("doomed-key") && disk.holds(prose(1, 20)))
+	require.True(t, disk.holds("doomed-key") && disk.holds(tn.Noise(1, 20)))
 
 	disk.fill()
 	p.deletes("doomed-key")
 	p.Eventually("no file holds the session", func() bool {
 		disk.fill()
 		time.Sleep(100 * time.Millisecond)
-		return !disk.holds("doomed-key") && !disk.holds(prose(1, 20))
+		return !disk.holds("doomed-key") && !disk.holds(tn.Noise(1, 20))
 	})
-	assert.Equal(t, prose(2, 50_000), p.Session("kept").Texts()[0])
+	assert.Equal(t, tn.Noise(2, 50_000), p.Session("kept").Texts()[0])
 	disk.free()
 	p.ok("verify")
 }
@@ -229,7 +218,7 @@ func TestAFullDiskCanBeUpgradedOnAndFreed(t *testing.T) {
 	disk := mountDisk(t, "32m")
 	p := startServe(t, "--data", disk.data)
 	for i := range 4 {
-		p.Session(fmt.Sprint(i)).Say(prose(i, 50_000))
+		p.Session(fmt.Sprint(i)).Say(tn.Noise(i, 50_000))
 	}
 	p.stop(syscall.SIGTERM)
 	require.NoError(t, os.Remove(filepath.Join(disk.data, "reserve")))
@@ -264,7 +253,7 @@ func TestADiskThatTheLogFillsIsFreedByDeletions(t *testing.T) {
 	p.stop(syscall.SIGKILL)
 	p = startServe(t, "--data", disk.data)
 	for i, key := range keys {
-		assert.Equal(t, prose(i, 200_000), p.Session(key).Texts()[0])
+		assert.Equal(t, tn.Noise(i, 200_000), p.Session(key).Texts()[0])
 		p.deletes(key)
 	}
 	p.awaitHealth()
@@ -289,7 +278,7 @@ func TestADiskThatFillsUnderAWriteLosesNothingAndServesAgain(t *testing.T) {
 		for w := range 16 {
 			writers.Go(func() {
 				s := p.Session(fmt.Sprint(round, "-", w))
-				for turn := 1; s.Commit(fmt.Sprint(turn), tn.User(prose(turn, 8000)), tn.Assistant("noted")).Status == http.StatusOK; turn++ {
+				for turn := 1; s.Commit(fmt.Sprint(turn), tn.User(tn.Noise(turn, 8000)), tn.Assistant("noted")).Status == http.StatusOK; turn++ {
 					acknowledged.Store(s.Key, turn)
 					select {
 					case first <- struct{}{}:
@@ -357,7 +346,7 @@ func TestAClusterThatItsLogFillsIsStartedAndFreed(t *testing.T) {
 	c.start(0, 1, 2)
 	for i, key := range keys {
 		p := c.nodes[i%len(c.nodes)]
-		assert.Equal(t, prose(i, 200_000), p.Session(key).Texts()[0])
+		assert.Equal(t, tn.Noise(i, 200_000), p.Session(key).Texts()[0])
 		p.deletes(key)
 	}
 	for _, p := range c.nodes {
@@ -386,7 +375,7 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	turns := 0
 	healthy.Eventually("the full node's replica stops", func() bool {
 		turns++
-		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(prose(turns, 20_000)), tn.Assistant("noted")).OK()
+		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(tn.Noise(turns, 20_000)), tn.Assistant("noted")).OK()
 		if !strings.Contains(victim.output.String(), "has stopped writing") {
 			return false
 		}

@@ -28,7 +28,7 @@ func newRoot() *cobra.Command {
 		runCommand(), serveCommand(), serveRunsCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
 		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), benchCommand(),
 		statusCommand(), usageCommand(), doctorCommand(), nodesCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
-		salvageCommand(), workerCommand(), versionCommand())
+		salvageCommand(), grepCommand(), workerCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	addCompletions(root)
 	return root

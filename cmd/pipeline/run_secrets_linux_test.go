@@ -1,7 +1,6 @@
 package main
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,9 +39,5 @@ func TestAKilledRunLeavesNoneOfClaudeCodesSettings(t *testing.T) {
 	p.await(`"apiKeyHelper":"echo planted-helper","env":\{"ANTHROPIC_BASE_URL":"[^"]+/auto"\}\} planted-token 32000000\n`, 1)
 	p.stop(syscall.SIGKILL)
 	all.awaitNoGateway()
-	require.NoError(t, filepath.WalkDir(all.data, func(path string, _ fs.DirEntry, err error) error {
-		content, _ := os.ReadFile(path)
-		assert.NotContains(t, string(content), "planted", path)
-		return err
-	}))
+	assert.False(t, folderHolds(t, all.data, "planted"))
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -121,11 +120,7 @@ func TestARunReachesItsProvidersWithItsOwnKeysAndStoresNone(t *testing.T) {
 	_, taken, err := node.Locate(all.data)
 	require.NoError(t, err)
 	assert.False(t, taken, "the folder is free once the last run has returned")
-	require.NoError(t, filepath.WalkDir(all.data, func(path string, _ fs.DirEntry, err error) error {
-		content, _ := os.ReadFile(path)
-		assert.NotContains(t, string(content), key, path)
-		return err
-	}))
+	assert.False(t, folderHolds(t, all.data, key))
 }
 
 func TestRunsShareAGatewayAndOutliveEachOther(t *testing.T) {

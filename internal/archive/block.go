@@ -78,7 +78,7 @@ func (r raw) message() (header, data []byte) {
 
 // torn reports whether a stream's last bytes look like a write that never finished, and
 // so was never acknowledged. A killed process leaves it short. A power cut can also leave
-// zeros where it did not reach the disk, and what is stored is text.
+// zeros where it did not reach the disk, and what is stored is text or compressed.
 func (r raw) torn() bool {
 	var zeros [sectorBytes]byte
 	return len(r) < prefixBytes || r.size() > len(r) ||

@@ -125,7 +125,9 @@ func (s *survey) diagnose(c checker, rest raw, block string, open bool) (f fault
 	return fault{Cure: voided, Size: len(r), Subject: string(r.subject()), Seq: r.seq(), Lost: before[:len(r)]}, false
 }
 
-var firstFrame = regexp.MustCompile(`\{"v":\d+,"n":1,`)
+// firstFrame knows a session's first by its number. A damaged pack does not show that, but its header
+// says that the subject was empty.
+var firstFrame = regexp.MustCompile(`\{"v":\d+,"n":1,|Last-Subject-Sequence: 0\r\n(.+\r\n)*\r\n[^{]`)
 
 // identifies reports whether damaged bytes are one record whose sequence and subject can
 // be believed, because other records bear them out.

@@ -58,7 +58,7 @@ func TestAnExternalNATSThatTheLogFillsStillTakesDeletions(t *testing.T) {
 			g := tn.StartAlone(t, tn.Options{Flags: []string{"--nats-url", url}})
 			for turn, s := 0, g.Session("large"); ; turn++ {
 				require.Less(t, turn, 100, "it does not fill")
-				if reply := s.Commit(fmt.Sprint(turn), tn.User(strings.Repeat("word ", 20_000)), tn.Assistant("noted")); reply.Status != http.StatusOK {
+				if reply := s.Commit(fmt.Sprint(turn), tn.User(tn.Noise(turn, 100_000)), tn.Assistant("noted")); reply.Status != http.StatusOK {
 					reply.Refused(http.StatusServiceUnavailable, c.cause)
 					break
 				}
@@ -111,7 +111,7 @@ func TestAGatewayWhoseAppendsFailIsNotReadyUntilTheyWouldWork(t *testing.T) {
 		require.NoError(t, err)
 	}
 	limit(int64(stream.CachedInfo().State.Bytes) + 4096)
-	g.Session("a").Chat(tn.User(strings.Repeat("word ", 2000))).Refused(http.StatusServiceUnavailable, "maximum bytes")
+	g.Session("a").Chat(tn.User(tn.Noise(0, 14_000))).Refused(http.StatusServiceUnavailable, "maximum bytes")
 	awaitFinding(g, "append", "has reached its max_bytes")
 	g.Do(http.MethodGet, "/readyz", nil).Refused(http.StatusServiceUnavailable, "takes no writes")
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/internal/compress"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
@@ -38,10 +39,24 @@ func newMeter(t *testing.T, g *tn.Gateway) *meter {
 	return m
 }
 
+// stored counts the frames' bytes unpacked, since how well an id compresses is chance.
 func (m *meter) stored() (writes, bytes int) {
 	streams := m.js.ListStreams(m.t.Context())
 	for info := range streams.Info() {
-		writes, bytes = writes+int(info.State.LastSeq), bytes+int(info.State.Bytes)
+		writes += int(info.State.LastSeq)
+		if !strings.HasPrefix(info.Config.Name, "PIPELINE_LOG") {
+			bytes += int(info.State.Bytes)
+			continue
+		}
+		stream, err := m.js.Stream(m.t.Context(), info.Config.Name)
+		require.NoError(m.t, err)
+		for seq := range info.State.LastSeq {
+			msg, err := stream.GetMsg(m.t.Context(), seq+1)
+			require.NoError(m.t, err)
+			frame, err := compress.Unpack(nil, msg.Data)
+			require.NoError(m.t, err)
+			bytes += len(frame)
+		}
 	}
 	require.NoError(m.t, streams.Err())
 	return writes, bytes

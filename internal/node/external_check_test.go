@@ -127,7 +127,7 @@ func TestAnAccountWithTheLeastThatIsAskedForServesEverything(t *testing.T) {
 	url := limitedNATS(t, account("{max_mem: 256MB, max_file: 16MB, max_streams: 4, max_consumers: 16, max_ack_pending: 100}",
 		`permissions: {publish: ["pipeline.>", "$O.PIPELINE_BODIES.>", "$JS.>", "_INBOX.>"], subscribe: ["pipeline.>", "_INBOX.>"]}`))
 	g := tn.StartAlone(t, tn.Options{Flags: []string{"--nats-url", url}})
-	large := strings.Repeat("large ", 200<<10)
+	large := tn.Noise(0, 1200<<10)
 	g.Session("large").Commit("k", tn.User(large), tn.Assistant("ok")).OK()
 	g.Session("small").Say("hello")
 

@@ -24,7 +24,7 @@ const (
 	// Other stands for the names that there was no room for.
 	Other = "(other)"
 	// The file is rewritten as sums once it has grown by its own size and minGrowthBytes.
-	minGrowthBytes = 4 << 20
+	minGrowthBytes = 256 << 10
 	// mendEvery is how often a file that could not be written is tried again.
 	mendEvery = 10 * time.Second
 )

@@ -92,6 +92,7 @@ func (l *lane) run() {
 		state, _ := first.send(get(sessionPath(s.key, "")))
 		l.compactions.Add(state.Get("compactions").Int())
 		if s.fate == doomed {
+			l.seeBeforeDeletion(s)
 			first.delete(s.key)
 		} else {
 			l.ledger.keep(s.key, told)

@@ -3,19 +3,17 @@
 package chaos
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/turnpipe/turnpipe/internal/archive"
 )
 
 // erasureLimit is how soon a deleted session must be in no file of a cluster.
@@ -96,6 +94,7 @@ func (r *run) checkLedger() {
 
 // awaitErasure returns how long it took until no file had a deleted session's key or text.
 func (r *run) awaitErasure() time.Duration {
+	require.True(r.t, r.seenOnDisk.Load(), "the search found no session before its deletion")
 	began := time.Now()
 	for _, n := range r.nodes {
 		require.NotEmpty(r.t, n.filesWith(kept), "the search finds no text at all at %s", n.name)
@@ -107,20 +106,22 @@ func (r *run) awaitErasure() time.Duration {
 	return time.Since(began).Round(time.Second)
 }
 
-func (n *node) filesWith(text string) (found []string) {
-	err := filepath.WalkDir(n.data, func(path string, entry fs.DirEntry, err error) error {
-		var content []byte
-		if err == nil && entry.Type().IsRegular() {
-			content, err = os.ReadFile(path)
-		}
-		if bytes.Contains(content, []byte(text)) {
-			found = append(found, path)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil // files come and go
-		}
-		return err
-	})
+func (n *node) filesWith(text string) []string {
+	found, err := archive.Search(n.data, text)
 	require.NoError(n.T, err)
 	return found
+}
+
+// seeBeforeDeletion shows, once in a run, that the search finds what this build has written of a session.
+func (l *load) seeBeforeDeletion(s *session) {
+	if l.seenOnDisk.Load() || !l.upgraded.Load() {
+		return
+	}
+	for _, n := range l.nodes {
+		// A fault may have taken the node's disk, and then a later session is seen.
+		if found, _ := archive.Search(filepath.Join(n.data, "jetstream"), s.key); len(found) > 0 {
+			l.seenOnDisk.Store(true)
+			return
+		}
+	}
 }

@@ -64,6 +64,8 @@ type load struct {
 	// upgraded says that requests go to the nodes of this build, and restarting that those are
 	// in a rolling restart.
 	upgraded, restarting atomic.Bool
+	// seenOnDisk is set by [load.seeBeforeDeletion].
+	seenOnDisk atomic.Bool
 
 	turns, streams, toolLoops, commits, races, reads, replays, requests atomic.Int64
 	resent, edits, largeBodies, operations, compactions                 atomic.Int64

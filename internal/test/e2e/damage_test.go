@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"log/slog"
 	"net/http"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/internal/compress"
 	"github.com/turnpipe/turnpipe/internal/node"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
@@ -33,14 +33,14 @@ func firstBlock(t *testing.T, data, stream string) string {
 	return blocks[0]
 }
 
-// flip changes bits at the last place where the file holds text.
+// flip changes bits in the file's last pack that holds the text.
 func flip(t *testing.T, path, text string, bits byte) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	require.NoError(t, err)
 	defer file.Close()
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
-	at := bytes.LastIndex(content, []byte(text))
+	at := tn.PackWith(content, text)
 	require.NotEqual(t, -1, at)
 	_, err = file.WriteAt([]byte{content[at] ^ bits}, int64(at))
 	require.NoError(t, err)
@@ -152,9 +152,9 @@ func TestDamageToALargeBodyStopsItsSession(t *testing.T) {
 	needsOwnDeployment(t)
 	g := sharded(t, 1)
 	g.Session("s").Commit("1", tn.User("first"), tn.Assistant("ok")).OK()
-	g.Session("s").Commit("2", tn.User(strings.Repeat("large ", 50<<10)+"needle"+strings.Repeat(" large", 50<<10)), tn.Assistant("ok")).OK()
+	g.Session("s").Commit("2", tn.User("needle "+tn.Noise(0, 600<<10)), tn.Assistant("ok")).OK()
 	g.Stop()
-	flip(t, firstBlock(t, g.Data, "OBJ_PIPELINE_BODIES"), "needle", oneBit)
+	flip(t, firstBlock(t, g.Data, "OBJ_PIPELINE_BODIES"), "needle", twoBits)
 	require.NoError(t, os.RemoveAll(filepath.Join(g.Data, "projections")))
 	g.Restart()
 	assert.Equal(t, []string{"session_damaged s"}, findings(g))
@@ -209,7 +209,7 @@ func TestDamageThatLeavesNoTraceIsShownByTheMark(t *testing.T) {
 		block := firstBlock(t, g.Data, "PIPELINE_LOG")
 		content, err := os.ReadFile(block)
 		require.NoError(t, err)
-		require.NoError(t, os.Truncate(block, int64(bytes.Index(content, []byte(middleFrame)))))
+		require.NoError(t, os.Truncate(block, int64(tn.PackWith(content, middleFrame))))
 		require.NoError(t, os.Remove(filepath.Join(filepath.Dir(block), "index.db")))
 		if discard := slog.New(slog.DiscardHandler); forget {
 			require.NoError(t, os.RemoveAll(filepath.Join(g.Data, "projections")))
@@ -297,7 +297,7 @@ func TestDamageOnAFollowerIsFoundByItsVerify(t *testing.T) {
 	block := firstBlock(t, follower.Data, "PIPELINE_LOG")
 	follower.Eventually("its copy has the frame", func() bool {
 		content, _ := os.ReadFile(block)
-		return bytes.Contains(content, []byte(middleFrame))
+		return compress.Holds(content, middleFrame)
 	})
 	follower.List("/api/v1/sessions") // its projections catch up, and so can name the session
 	flip(t, block, middleFrame, twoBits)
@@ -314,7 +314,7 @@ func TestDamageOnAFollowerIsFoundByItsVerify(t *testing.T) {
 	follower.Restart()
 	follower.Eventually("it has copied the frame", func() bool {
 		content, _ := os.ReadFile(block)
-		return bytes.Contains(content, []byte(middleFrame))
+		return compress.Holds(content, middleFrame)
 	})
 	assert.Equal(t, []string{"second", "ok"}, follower.Session("s").Texts())
 	assert.Empty(t, findings(follower))

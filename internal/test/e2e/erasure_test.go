@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -16,23 +15,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/turnpipe/turnpipe/events"
+	"github.com/turnpipe/turnpipe/internal/archive"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
 // filesWith lists the files of the nodes' data folders that hold any of the texts.
-func filesWith(nodes []*tn.Gateway, texts ...string) (found []string) {
+func filesWith(t *testing.T, nodes []*tn.Gateway, texts ...string) (found []string) {
 	for _, g := range nodes {
-		_ = filepath.WalkDir(g.Data, func(path string, _ fs.DirEntry, _ error) error {
-			content, _ := os.ReadFile(path) // files come and go
-			for _, text := range texts {
-				if bytes.Contains(content, []byte(text)) {
-					found = append(found, path+": "+text)
-				}
-			}
-			return nil
-		})
+		files, err := archive.Search(g.Data, texts...)
+		require.NoError(t, err)
+		found = append(found, files...)
 	}
 	return found
+}
+
+func requireOnDisk(t *testing.T, g *tn.Gateway, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		require.NotEmpty(t, filesWith(t, []*tn.Gateway{g}, text), text)
+	}
 }
 
 func awaitErasure(t *testing.T, nodes []*tn.Gateway, texts ...string) {
@@ -41,7 +42,7 @@ func awaitErasure(t *testing.T, nodes []*tn.Gateway, texts ...string) {
 	defer func() { assert.Empty(t, found) }()
 	nodes[0].Eventually("no file holds the session", func() bool {
 		time.Sleep(200 * time.Millisecond)
-		found = filesWith(nodes, texts...)
+		found = filesWith(t, nodes, texts...)
 		return len(found) == 0
 	})
 }
@@ -74,7 +75,7 @@ func fillDoomed(g *tn.Gateway) (doomedSession tn.Session, others map[string][]st
 		neighbour.Say(fmt.Sprint("kept words ", i))
 		s.Keyed(fmt.Sprint("k", i)).Say(fmt.Sprint("doomed words ", i))
 	}
-	neighbour.Commit("large", tn.User(strings.Repeat("kept bulk ", 100_000)), tn.Assistant("ok")).OK()
+	neighbour.Commit("large", tn.User(tn.Noise(0, 600_000)), tn.Assistant("ok")).OK()
 	s.Commit("large", tn.User(strings.Repeat("doomed bulk ", 50_000)), tn.Assistant("ok")).OK()
 	others = map[string][]string{}
 	for _, key := range []string{"copy", "fork", "neighbour"} {
@@ -108,9 +109,7 @@ func TestADeletedSessionIsInNoFile(t *testing.T) {
 	g := tn.StartAlone(t, tn.Options{})
 	nodes := []*tn.Gateway{g}
 	s, others := fillDoomed(g)
-	for _, text := range doomed {
-		require.NotEmpty(t, filesWith(nodes, text))
-	}
+	requireOnDisk(t, g, doomed...)
 	assert.Equal(t, s.Key, g.Session("fork").State().Get("parentKey").Str)
 	require.NoError(t, os.MkdirAll(filepath.Join(g.Data, "run"), 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(g.Data, "run/gateway.log"), []byte("the model refused: doomed words"), 0o600))
@@ -131,6 +130,7 @@ func TestAnExpiredSessionIsErasedAfterAStopThatCameFirst(t *testing.T) {
 	t.Parallel()
 	g := tn.StartAlone(t, tn.Options{})
 	s, _ := fillDoomed(g)
+	requireOnDisk(t, g, doomed...)
 	g.Restart("--retention=1s")
 	g.Eventually("the session has expired", func() bool { return g.Do(http.MethodGet, s.Path(""), nil).Status == http.StatusNotFound })
 	g.Restart()
@@ -146,7 +146,7 @@ func TestADeletedSessionIsInNoFileOfACluster(t *testing.T) {
 	nodes := tn.StartCluster(t, tn.Options{})
 	s, others := fillDoomed(nodes[0])
 	for i := range nodes {
-		nodes[0].Eventually("each node has the session", func() bool { return len(filesWith(nodes[i:i+1], "doomed bulk")) > 1 })
+		nodes[0].Eventually("each node has the session", func() bool { return len(filesWith(t, nodes[i:i+1], "doomed bulk")) > 1 })
 	}
 	nodes[2].Stop()
 	nodes[0].Eventually("the session is deleted", func() bool {
@@ -172,11 +172,11 @@ func TestSpaceComesBackWhenNearlyEverythingIsDeleted(t *testing.T) {
 	g := tn.StartAlone(t, tn.Options{})
 	const sessions = 100
 	for i := range sessions {
-		g.Session(fmt.Sprint("s", i)).Commit("k", tn.User(strings.Repeat("filler ", 57_000)), tn.Assistant("ok")).OK()
+		g.Session(fmt.Sprint("s", i)).Commit("k", tn.User(tn.Noise(i, 500_000)), tn.Assistant("ok")).OK()
 	}
 	kept := map[string][]string{"s50": g.Session("s50").Texts()}
 	views := filepath.Join(g.Data, "projections")
-	g.Eventually("the projections are written", func() bool { return folderBytes(views) > 38e6 })
+	g.Eventually("the projections are written", func() bool { return folderBytes(views) > 36e6 })
 	for i := range sessions {
 		if i != 50 {
 			g.Do(http.MethodDelete, g.Session(fmt.Sprint("s", i)).Path(""), nil).OK()
@@ -219,7 +219,7 @@ func TestWhatFormat1LeftOfADeletedSessionIsErased(t *testing.T) {
 	require.NoError(t, err)
 	hashOfMessage := string(regexp.MustCompile(`"retired":\["([\w-]+)"`).FindSubmatch(block)[1])
 	for _, text := range remains {
-		require.NotEmpty(t, filesWith(nodes, text))
+		require.NotEmpty(t, filesWith(t, nodes, text))
 	}
 
 	g := tn.StartAlone(t, tn.Options{Flags: []string{"--data", dir}})
@@ -248,6 +248,7 @@ func TestTheSubagentsThatAClientSentOnItsKeyAreDeletedWithTheSession(t *testing.
 	s.Post("/subagents", tn.Object{"childSessionKey": "running", "start": true}).OK()
 	require.Len(t, delegate(g, s, "a", "doomed words of a sub-agent").Texts(), 2)
 	g.Do(http.MethodDelete, delegate(g, s, "b", "doomed words, deleted first").Path(""), nil).OK()
+	requireOnDisk(t, g, "doomed-key", "doomed words of a sub-agent")
 	g.Do(http.MethodDelete, s.Path(""), nil).OK()
 	awaitErasure(t, []*tn.Gateway{g}, doomed...)
 	requireVerified(&g.Client)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/internal/compress"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
@@ -76,6 +77,9 @@ func allFiles(t *testing.T, folder string) string {
 		}
 		data, err := os.ReadFile(path)
 		all.Write(data)
+		for _, content := range compress.Scavenge(data) {
+			all.Write(content)
+		}
 		return err
 	}))
 	return all.String()
