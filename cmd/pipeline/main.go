@@ -24,7 +24,7 @@ func main() {
 }
 
 func newRoot() *cobra.Command {
-	root := group("pipeline", "Durable chat sessions for any OpenAI-compatible client",
+	root := group("pipeline", "A gateway between agents and their models, which records every prompt",
 		runCommand(), serveCommand(), serveRunsCommand(), chatCommand(), sessionsCommand(), enginesCommand(), pluginsCommand(),
 		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), benchCommand(),
 		statusCommand(), usageCommand(), doctorCommand(), nodesCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
