@@ -10,7 +10,7 @@ const (
 	Fork ContextMode = "fork"
 )
 
-// Subagent names a child session and its parent.
+// Subagent names a child session and its parent. A key is empty once its session has been erased.
 type Subagent struct {
 	ParentSessionKey string `json:"parentSessionKey,omitempty"`
 	ChildSessionKey  string `json:"childSessionKey"`

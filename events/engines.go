@@ -99,6 +99,8 @@ type Notice struct {
 	Engine string      `json:"engine"`
 	Method string      `json:"method"`
 	Params engine.JSON `json:"params"`
+	// Child is the subject of the sub-agent that it is about, if any. Params lack what that log holds.
+	Child string `json:"child,omitempty"`
 	// Failures counts the attempts that have failed.
 	Failures int `json:"failures,omitempty"`
 	// Tenant is set once the session is deleted, when nothing else says whose it was.

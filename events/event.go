@@ -60,6 +60,7 @@ var types = map[string]Data{
 	"transcript.rewritten": &Rewritten{},
 	"notice.owed":          &NoticeOwed{},
 	"notice.settled":       &NoticeSettled{},
+	"key.held":             &KeyHeld{},
 	"subagent.prepared":    &SubagentPrepared{},
 	"subagent.started":     &SubagentStarted{},
 	"subagent.ended":       &SubagentEnded{},

@@ -113,6 +113,7 @@ func TestFormat1IsRead(t *testing.T) {
 func addedInFormat2() Frame {
 	entry := engine.Entry{ID: "e1", Message: engine.NewMessage(engine.RoleUser, "hello"), Tokens: 6}
 	own := OwnEngine{ID: "e", Grant: "grant"}
+	held := HeldKey{ChildID: "c", Parent: "subject", Key: "child", Rollback: "token", Since: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Deleted: true}
 	marks, runs := Marks{Tips: []string{"tip"}, Trail: []string{"trail"}, Names: []string{"name"}}, []Part{{Last: "e1", Count: 2}}
 	return frameOf(
 		&Admitted{Holder: "node", Entries: []engine.Entry{entry}, Arrival: ArrivedWhole, Sent: "sent", Marks: marks},
@@ -131,11 +132,12 @@ func addedInFormat2() Frame {
 		&ModelFailed{RequestID: "req_2", PromptAtLeast: true, Field: "seed\n", Allowed: 1, Requested: 2},
 		&StepFailed{Reason: "why", Partial: &entry.Message},
 		&Committed{Length: 1, Reason: CommitAborted, Owes: "e"},
-		&SubagentPrepared{ChildID: "c", Opening: "opening", Derived: true},
+		&KeyHeld{HeldKey: held},
+		&SubagentPrepared{ChildID: "c", Subject: "subject", HasToken: true, Derived: true},
 		&EngineChosen{Engine: own},
 		&EngineRevoked{Engine: own},
-		&Created{Key: "child", Origin: &Origin{SessionID: "s", Depth: 1, Engine: own}},
-		&Deleted{Notices: []Notice{{ID: "n", Engine: "e", Method: "onSessionDeleted", Params: "{}", Tenant: "tenant"}}},
+		&Created{Key: "child", Origin: &Origin{SessionID: "s", Depth: 1, Engine: own}, Marks: []string{"mark"}},
+		&Deleted{Notices: []Notice{{ID: "n", Engine: "e", Method: "onSessionDeleted", Params: "{}", Child: "subject", Tenant: "tenant"}}, Held: []HeldKey{held}},
 	)
 }
 

@@ -24,11 +24,20 @@ type Origin struct {
 }
 
 // Parent returns the subject of the session that a tenant's session was started from.
-func (o Origin) Parent(tenant string) string {
-	if sessionSubject.MatchString(o.Subject) { // an imported file may have anything there
-		return o.Subject
+func (o Origin) Parent(tenant string) string { return subjectOr(o.Subject, tenant, o.Key) }
+
+// Keyless returns the origin as format 2 has it.
+func (o Origin) Keyless(tenant string) Origin {
+	o.Subject, o.Key = o.Parent(tenant), ""
+	return o
+}
+
+// subjectOr is for an event that names a session by its subject, or in format 1 by its key.
+func subjectOr(subject, tenant, key string) string {
+	if sessionSubject.MatchString(subject) { // an imported file may have anything there
+		return subject
 	}
-	return Subject(tenant, o.Key)
+	return Subject(tenant, key)
 }
 
 var sessionSubject = regexp.MustCompile(`^pipeline\.log\.[0-9a-f]\.[0-9a-f]{32}$`)
@@ -52,25 +61,52 @@ type Detached struct {
 	Inheritance
 }
 
+// HeldKey keeps a child's key in the child's own log while no session has it there: before the
+// start, and after a deletion for as long as an engine has yet to be told. Its parent's log
+// cannot, since the key would then outlast the child.
+type HeldKey struct {
+	ChildID string `json:"childId"`
+	// Parent is a subject.
+	Parent string `json:"parent"`
+	Key    string `json:"key,omitempty"`
+	// Rollback is the engine's token, which may have the key in it.
+	Rollback string `json:"rollback,omitempty"`
+	// Since is when the child was prepared, or if Deleted is set, when a session with the key was deleted.
+	Since   time.Time `json:"since"`
+	Deleted bool      `json:"deleted,omitempty"`
+}
+
+// KeyHeld comes before the parent's [SubagentPrepared]. It creates no session, and keeps none from being created.
+type KeyHeld struct {
+	data
+	HeldKey
+}
+
 // SubagentPrepared reserves a child session. It is in the parent's log, as are the
 // two events after it.
 type SubagentPrepared struct {
 	data
-	ChildID  string             `json:"childId"`
-	ChildKey string             `json:"childKey"`
+	ChildID string `json:"childId"`
+	// Subject names the child, as in [Origin]. Only format 1 stores ChildKey and Rollback here: see [HeldKey].
+	Subject  string             `json:"subject,omitempty"`
+	ChildKey string             `json:"childKey,omitempty"`
 	Mode     engine.ContextMode `json:"mode"`
 	// Origin is for the child's [Created].
 	Origin Origin `json:"origin"`
-	// Engine is owed word of the child's end, and Rollback is its token.
+	// Engine is owed word of the child's end. HasToken says that it has given one for a rollback.
 	Engine   string `json:"engine"`
 	Rollback string `json:"rollback,omitempty"`
+	HasToken bool   `json:"hasToken,omitempty"`
 	// Expires is when the child's time to live runs out, if it has one.
 	Expires time.Time `json:"expires,omitzero"`
-	// Opening identifies the first messages of a child that shares its parent's key with no id of its own.
-	Opening string `json:"opening,omitempty"`
 	// Derived says that the child's requests named its parent's session, and that the gateway made
 	// its key from the parent's. To the client the two are one session, so they are deleted together.
 	Derived bool `json:"derived,omitempty"`
+}
+
+// ChildSubject returns where the log of a tenant's child is.
+func (p SubagentPrepared) ChildSubject(tenant string) string {
+	return subjectOr(p.Subject, tenant, p.ChildKey)
 }
 
 // SubagentStarted says that the child session exists.

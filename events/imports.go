@@ -16,8 +16,8 @@ type SetAside struct {
 // which no engine has met, so it owes no call and has no lease or child.
 type Restored struct {
 	data
-	// Key and SessionID name the session that was exported, and Hash is that of its last frame.
-	Key       string `json:"key"`
+	// SessionID names the session that was exported, and Hash is that of its last frame. Only format 1 has its Key.
+	Key       string `json:"key,omitempty"`
 	SessionID string `json:"sessionId"`
 	Hash      string `json:"hash"`
 }

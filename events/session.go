@@ -9,6 +9,8 @@ type Created struct {
 	Tenant string `json:"tenant,omitempty"`
 	// Origin is set for a session that was started from another.
 	Origin *Origin `json:"origin,omitempty"`
+	// Marks stand for the request that began it, as in [Marks], and last as long as the session.
+	Marks []string `json:"marks,omitempty"`
 }
 
 // Claimed takes the session, under a new epoch, to make the calls it owes.
@@ -51,6 +53,8 @@ type Deleted struct {
 	Retired []string `json:"retired,omitempty"`
 	// Notices are all that engines are still owed.
 	Notices []Notice `json:"notices,omitempty"`
+	// Held lasts until the tombstone is replaced by one without it.
+	Held []HeldKey `json:"held,omitempty"`
 }
 
 // Retirement is all that a tombstone keeps of a keyed request. Anything that could tell a retry

@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,17 +25,25 @@ func (p *Pipeline) adopt(ctx context.Context, req turn.Request) error {
 	}
 	parent, spawn := turn.Name{Tenant: req.Name.Tenant, Key: req.Parent}, Spawn{ChildKey: req.Name.Key, Mode: engine.Isolated, TTL: clientChildTTL}
 	spawn.Derived = strings.HasPrefix(spawn.ChildKey, parent.Key+"/")
-	if req.Found != nil {
-		spawn.Opening = req.Opening()
-	}
 	child, err := p.PrepareSubagent(ctx, parent, spawn)
 	if err == nil {
-		_, err = p.StartSubagent(ctx, parent, child.ChildID)
+		_, err = p.startSubagent(ctx, parent, child.ChildID, req.FirstMarks())
 	}
 	if refusal, refused := errors.AsType[*turn.Refusal](err); refused && refusal.Code != turn.CodeUnsupported || projections.IsStopped(err) {
 		return nil
 	}
 	return err
+}
+
+// hasChild is for [turn.Request.HasChild]. If it cannot tell, the request goes on to a search among
+// the children, which can report that, and which leaves the parent as it is.
+func (p *Pipeline) hasChild(ctx context.Context, sessionID, mark string) (has bool) {
+	err := p.Seek(ctx, func() (bool, error) {
+		heads, err := p.Marked(mark)
+		has = slices.ContainsFunc(heads, func(h projections.Head) bool { return h.Origin != nil && h.Origin.SessionID == sessionID })
+		return has, err
+	})
+	return has || err != nil
 }
 
 func (p *Pipeline) exists(ctx context.Context, name turn.Name) (bool, error) {

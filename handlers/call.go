@@ -75,7 +75,7 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 		return context.Cause(ctx)
 	}
 	if q := rt.p.cfg.Engines.Quarantined(rt.engine.ID(), rt.tenant); q != nil {
-		return &engineFailure{reason: q.Reason()}
+		return &engineFailure{reason: q.ReasonFor(rt.source())}
 	}
 	if rt.p.cfg.Engines.Disabled(rt.engine.ID()) {
 		return &engineFailure{reason: "the engine " + rt.engine.ID() + " is disabled", sound: true}
@@ -120,16 +120,17 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 func (rt *runtime) blame(ctx context.Context, method protocol.Method, cause error) error {
 	fenced := method == protocol.Assemble && errors.Is(cause, engine.ErrFence)
 	excused := rt.busy.Load() > 0 || rt.troubled.Load() || fenced
+	cause = rt.withoutChildKey(cause)
 	failed := &events.EngineFailed{
-		Engine: rt.engine.ID(), Operation: string(method), Cause: registry.Brief(cause), Notice: rt.notice,
+		Engine: rt.engine.ID(), Operation: string(method), Cause: rt.loggable(cause), Notice: rt.notice.ID,
 		Quarantined: !excused || errors.Is(cause, bus.ErrMissing),
 		Owed:        slices.Contains(owedMethods, method) && !errors.Is(cause, bus.ErrMissing),
 	}
 	failure := &engineFailure{fmt.Sprintf("the engine %s could not serve %s: %s", failed.Engine, method, failed.Cause), fenced}
 	if failed.Quarantined {
-		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, rt.tenant, string(method), cause).Reason()
+		failure.reason = rt.p.cfg.Engines.Quarantine(rt.engine.Client, rt.tenant, string(method), cause, rt.quoted()).ReasonFor(rt.source())
 	} else {
-		rt.p.cfg.Logger.Warn("an engine's call failed through no fault of its own", "engine", failed.Engine, "operation", method, "cause", failed.Cause)
+		rt.p.cfg.Logger.Warn("an engine's call failed through no fault of its own", "engine", failed.Engine, "operation", method, "cause", registry.Brief(cause))
 	}
 	rt.report("record an engine's failure", rt.Record(ctx, sessions.Guard{SessionID: rt.guard.SessionID}, failed))
 	return failure

@@ -80,6 +80,7 @@ func (p *Pipeline) Chat(ctx context.Context, req turn.Request, client Client) (*
 		}
 	}
 	client.Models.Discover(ctx, req.Chat.Model)
+	req.HasChild = func(sessionID, mark string) bool { return p.hasChild(ctx, sessionID, mark) }
 	unnamed := req.Name.Key == ""
 	for range maxDetours {
 		var err error

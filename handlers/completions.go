@@ -21,6 +21,8 @@ type FailedCompletions struct {
 	// Cause and At are the latest one's.
 	Cause string
 	At    time.Time
+
+	source registry.Source
 }
 
 type completionStreaks struct {
@@ -28,7 +30,7 @@ type completionStreaks struct {
 	byEngine map[string]FailedCompletions
 }
 
-func (c *completionStreaks) note(engineID string, err error, now time.Time) {
+func (c *completionStreaks) note(engineID string, err error, now time.Time, source registry.Source) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
@@ -38,7 +40,17 @@ func (c *completionStreaks) note(engineID string, err error, now time.Time) {
 	if c.byEngine == nil {
 		c.byEngine = map[string]FailedCompletions{}
 	}
-	c.byEngine[engineID] = FailedCompletions{c.byEngine[engineID].Count + 1, registry.Brief(err), now}
+	c.byEngine[engineID] = FailedCompletions{c.byEngine[engineID].Count + 1, registry.Brief(err), now, source}
+}
+
+func (c *completionStreaks) eraseCauses(isDeleted func(registry.Source) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, streak := range c.byEngine {
+		if streak.source != (registry.Source{}) && isDeleted(streak.source) {
+			c.byEngine[id] = FailedCompletions{Count: streak.Count, Cause: registry.ErasedCause, At: streak.At}
+		}
+	}
 }
 
 // FailingCompletions returns, by their ids, the engines whose calls to a model keep failing on this gateway.

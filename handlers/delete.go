@@ -64,8 +64,15 @@ func (v *visit) deleteDerived(ctx context.Context, shouldGo func(*projections.He
 		if !child.Derived {
 			continue
 		}
+		key, err := v.p.childKey(ctx, v.name.Tenant, child.SubagentPrepared)
+		if err != nil {
+			return err
+		}
+		if key == "" {
+			continue
+		}
 		keyIsReused := false
-		err := v.p.deleteIf(ctx, turn.Name{Tenant: v.name.Tenant, Key: child.ChildKey}, func(head *projections.Head) bool {
+		err = v.p.deleteIf(ctx, turn.Name{Tenant: v.name.Tenant, Key: key}, func(head *projections.Head) bool {
 			keyIsReused = head.ID != child.ChildID
 			return !keyIsReused && shouldGo(head)
 		})
@@ -86,19 +93,33 @@ func (p *Pipeline) RenewOldTombstone(ctx context.Context, subject string) error 
 		return err
 	}
 	defer s.UnlockTurn()
+	return s.renewTombstone(ctx, func(state *projections.Session) []events.Event {
+		if !state.OldTombstone {
+			return nil
+		}
+		return turn.Delete(state, p.Env)
+	})
+}
+
+// renewTombstone replaces a log that has no session with the tombstone that renewed returns, if any.
+// The caller holds the turn lock.
+func (s *session) renewTombstone(ctx context.Context, renewed func(*projections.Session) []events.Event) error {
 	err := s.Refresh(ctx) // which keeps a damaged session from the write, since that would delete it
 	if err == nil {
 		err = s.Write(ctx, sessions.Erasing, func(state *projections.Session) ([]events.Event, error) {
-			if state.Exists() || !state.OldTombstone {
-				return nil, errNoOldTombstone
+			if state.Exists() {
+				return nil, errNothingToRenew
 			}
-			return turn.Delete(state, p.Env), nil
+			if tombstone := renewed(state); tombstone != nil {
+				return tombstone, nil
+			}
+			return nil, errNothingToRenew
 		})
 	}
-	if errors.Is(err, errNoOldTombstone) || projections.IsStopped(err) {
+	if errors.Is(err, errNothingToRenew) || projections.IsStopped(err) {
 		return nil
 	}
 	return err
 }
 
-var errNoOldTombstone = errors.New("the log does not end in a tombstone of format 1")
+var errNothingToRenew = errors.New("the log needs no new tombstone")

@@ -13,12 +13,15 @@ import (
 
 // createChild writes a child's first frame, unless it has one. Its event has the id
 // that the engine was told.
-func (v *visit) createChild(ctx context.Context, child projections.Child) error {
+func (v *visit) createChild(ctx context.Context, child projections.Child, marks []string) error {
+	if child.ChildKey == "" {
+		return turn.Refuse(turn.CodeConflict, "childSessionKey", "another session took the sub-agent's key, which was erased with it")
+	}
 	inheritance, err := v.p.Inheritance(ctx, v.name.Tenant, child.Origin)
 	if err != nil {
 		return err
 	}
-	s := v.p.open(events.Subject(v.name.Tenant, child.ChildKey))
+	s := v.p.open(child.ChildSubject(v.name.Tenant))
 	defer s.Close()
 	if err := s.Refresh(ctx); err != nil {
 		return err
@@ -31,7 +34,8 @@ func (v *visit) createChild(ctx context.Context, child projections.Child) error 
 			return nil, turn.ChildKeyTaken(child.ChildKey)
 		}
 		state.Inherit(inheritance)
-		return []events.Event{{ID: child.ChildID, Data: &events.Created{Key: child.ChildKey, Tenant: v.name.Tenant, Origin: &child.Origin}}}, nil
+		created := &events.Created{Key: child.ChildKey, Tenant: v.name.Tenant, Origin: new(child.Origin.Keyless(v.name.Tenant)), Marks: marks}
+		return []events.Event{{ID: child.ChildID, Data: created}}, nil
 	})
 }
 
@@ -83,7 +87,7 @@ func (v *visit) leaveFamily(ctx context.Context) error {
 }
 
 func (v *visit) detach(ctx context.Context, child projections.Child) error {
-	s := v.p.open(events.Subject(v.name.Tenant, child.ChildKey))
+	s := v.p.open(child.ChildSubject(v.name.Tenant))
 	defer s.Close()
 	shares := false
 	err := s.View(ctx, func(state *projections.Session) error {

@@ -3,8 +3,11 @@ package handlers
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"sort"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -37,12 +40,51 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request, client Client) (t
 		return req, err
 	}
 	req.Found = &turn.Found{Scope: scope}
-	if head == nil {
-		req.Name.Key = req.NewKey(cmp.Or(scope, autoPrefix), p.NewID())
-	} else {
+	switch {
+	case head != nil:
 		req.Name.Key, req.Found.Tips = head.Key, head.Tips
+	case req.Key == "":
+		req.Name.Key = turn.NewKey(cmp.Or(scope, autoPrefix), p.NewID())
+	default:
+		req.Found.Began = clues.Began
+		req.Name.Key, err = p.keyOfFirstRequest(req)
 	}
-	return req, nil
+	return req, err
+}
+
+// keyOfFirstRequest returns the key of the session that a keyed request has begun, or is to begin.
+//
+// The conversations that use one idempotency key take a row of session keys in turn. So a request
+// and its retry meet in one log even if they run at once, and no key is made from a message.
+func (p *Pipeline) keyOfFirstRequest(req turn.Request) (_ string, err error) {
+	key := func(place int) string {
+		return turn.NewKey(cmp.Or(req.Found.Scope, autoPrefix), fmt.Sprint(place, " ", req.Key))
+	}
+	headAt := func(place int) projections.Head {
+		head, readErr := p.Head(events.Subject(req.Name.Tenant, key(place)))
+		err = cmp.Or(err, readErr)
+		return head
+	}
+	isFree := func(place int) bool {
+		head := headAt(place)
+		return !head.Exists() && head.Base == 0 && head.Damage == ""
+	}
+	end := 1
+	for !isFree(end - 1) {
+		end *= 2
+	}
+	free := sort.Search(end-1, isFree)
+	// This comes second, so that it sees whatever has taken the places before the free one.
+	begun, markErr := p.Marked(req.Found.Began)
+	if len(begun) > 0 {
+		return begun[0].Key, nil
+	}
+	// Nothing tells a deleted conversation's retry from a new conversation. While it may be a retry,
+	// and no two have used the idempotency key, the tombstone gets to refuse it.
+	if first := headAt(0); free == 1 && !first.Exists() && first.Damage == "" && p.MayBeRetried(first.Updated) {
+		free = 0
+	}
+	return key(free), cmp.Or(err, markErr)
 }
 
 // marked returns the sessions that have had a mark, or only those that have it as a tip now.

@@ -48,7 +48,7 @@ func (rt *runtime) SearchMemory(ctx context.Context, q engine.MemoryQuery) (resu
 	case ctx.Err() != nil || errors.Is(err, bus.ErrBus):
 		return nothing, sessions.Unavailable(err)
 	default:
-		rt.p.cfg.Engines.Quarantine(plugin, rt.tenant, string(protocol.Search), err)
+		rt.p.cfg.Engines.Quarantine(plugin, rt.tenant, string(protocol.Search), err, rt.source())
 		return nothing, nil
 	}
 	result.Hits = append(nothing.Hits, result.Hits[:min(len(result.Hits), q.Limit)]...)

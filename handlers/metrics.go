@@ -57,6 +57,7 @@ func (c *chores) See(shard int, heads []projections.Head, endsRound bool) {
 			}
 		}
 	}
+	c.p.eraseCauses()
 	if endsRound {
 		c.p.metrics.backlogAge.WithLabelValues(strconv.Itoa(shard)).Set(b.oldest.Seconds())
 		*b = backlog{last: b.this}

@@ -157,7 +157,7 @@ func (rt *runtime) Complete(ctx context.Context, req engine.CompleteRequest) (_ 
 	defer rt.serving(&err)()
 	defer func() {
 		if ctx.Err() == nil {
-			rt.p.completions.note(rt.engine.ID(), err, rt.p.Now())
+			rt.p.completions.note(rt.engine.ID(), err, rt.p.Now(), rt.source())
 		}
 	}()
 	if req.Model, err = rt.completionModel(req.Model); err != nil {

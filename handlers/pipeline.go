@@ -43,7 +43,8 @@ type Engines interface {
 	Resolve(ctx context.Context, tenant string, own events.OwnEngine, began string) (registry.Choice, error)
 	Ready(id, tenant string) (registry.Choice, bool)
 	StandIn(failed registry.Choice, reason string, broken bool) (registry.Choice, error)
-	Quarantine(c *bus.Client, tenant, operation string, cause error) *registry.Quarantine
+	Quarantine(c *bus.Client, tenant, operation string, cause error, source registry.Source) *registry.Quarantine
+	EraseCauses(isDeleted func(registry.Source) bool)
 	Quarantined(id, tenant string) *registry.Quarantine
 	Disabled(id string) bool
 	Memory(ctx context.Context, tenant string) *bus.Client

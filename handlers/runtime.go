@@ -30,10 +30,12 @@ type runtime struct {
 	tenant, key string
 	// model is the model that the session is talking to, if that is known.
 	model string
-	// background marks maintenance that no reply waits for, and notice is the id of
-	// the notice being delivered.
+	// background marks maintenance that no reply waits for, and notice is the
+	// one being delivered.
 	background bool
-	notice     string
+	notice     events.Notice
+	// childKey is that of the sub-agent being prepared.
+	childKey string
 
 	// fence is how many of the transcript's entries can be read, and base is the
 	// default base of a rewrite. The session's state lock guards both.

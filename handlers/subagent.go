@@ -21,8 +21,7 @@ type Spawn struct {
 	TTL time.Duration
 	// Light spares an isolated child the engine's preparation.
 	Light bool
-	// Opening and Derived are as in [events.SubagentPrepared].
-	Opening string
+	// Derived is as in [events.SubagentPrepared].
 	Derived bool
 }
 
@@ -39,6 +38,7 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 		return projections.Child{}, err
 	}
 	reading := sessions.Guard{SessionID: prepared.Origin.SessionID}
+	held := events.HeldKey{ChildID: prepared.ChildID, Parent: v.Subject, Key: spawn.ChildKey}
 	err = p.withFallback(&e, func() error {
 		if !e.Has(protocol.PrepareSubagentSpawn) || spawn.Light && spawn.Mode == engine.Isolated {
 			return nil
@@ -49,21 +49,27 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 		rt := v.lend(e, reading)
 		params := engine.SubagentSpawnParams{Call: rt.about(protocol.PrepareSubagentSpawn), ContextMode: spawn.Mode, TTLMillis: spawn.TTL.Milliseconds()}
 		v.Read(func(state *projections.Session) { params.Subagent = turn.DescribeChild(state, *prepared) })
+		params.ChildSessionKey, rt.childKey = spawn.ChildKey, spawn.ChildKey
 		var result engine.SubagentPreparation
 		err := rt.call(ctx, protocol.PrepareSubagentSpawn, params, nil, &result)
 		if err == nil {
-			prepared.Rollback = result.Rollback
+			held.Rollback, prepared.HasToken = result.Rollback, result.Rollback != ""
 		}
 		return err
 	})
+	ctx = context.WithoutCancel(ctx) // once the engine has prepared, its token has to be kept for a rollback
 	if err == nil {
-		// Once the engine has prepared, its token has to be kept for a rollback.
-		err = v.Record(context.WithoutCancel(ctx), reading, prepared)
+		err = p.holdKey(ctx, prepared.Subject, held)
+	}
+	if err == nil {
+		err = v.Record(ctx, reading, prepared)
 	}
 	if err != nil {
 		return projections.Child{}, err
 	}
-	return v.child(prepared.ChildID)
+	child, err := v.child(prepared.ChildID)
+	child.ChildKey = spawn.ChildKey
+	return child, err
 }
 
 func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.SubagentPrepared, e serving, err error) {
@@ -77,7 +83,7 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 		return nil, e, turn.ChildKeyTaken(head.Key)
 	}
 	prepared = &events.SubagentPrepared{
-		ChildID: v.p.NewID(), ChildKey: spawn.ChildKey, Mode: spawn.Mode, Engine: e.Owed, Opening: spawn.Opening, Derived: spawn.Derived,
+		ChildID: v.p.NewID(), Subject: events.Subject(v.name.Tenant, spawn.ChildKey), Mode: spawn.Mode, Engine: e.Owed, Derived: spawn.Derived,
 	}
 	if spawn.TTL > 0 {
 		prepared.Expires = v.p.Expiry(spawn.TTL)
@@ -91,6 +97,10 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 // StartSubagent creates a prepared child's session. If its key has been taken
 // meanwhile, the preparation is rolled back. Starting again changes nothing.
 func (p *Pipeline) StartSubagent(ctx context.Context, parent turn.Name, id string) (projections.Child, error) {
+	return p.startSubagent(ctx, parent, id, nil)
+}
+
+func (p *Pipeline) startSubagent(ctx context.Context, parent turn.Name, id string, marks []string) (projections.Child, error) {
 	return p.changeChild(ctx, parent, id, func(v *visit, child projections.Child) error {
 		if child.Ended {
 			return turn.Refuse(turn.CodeConflict, "id", "the sub-agent has ended, or was rolled back")
@@ -99,7 +109,7 @@ func (p *Pipeline) StartSubagent(ctx context.Context, parent turn.Name, id strin
 			return nil
 		}
 		ctx := context.WithoutCancel(ctx)
-		err := v.createChild(ctx, child)
+		err := v.createChild(ctx, child, marks)
 		if isRefusal(err) {
 			return errors.Join(err, v.end(ctx, id, ""))
 		}
@@ -134,12 +144,17 @@ func (p *Pipeline) changeChild(ctx context.Context, parent turn.Name, id string,
 		child, err = v.child(id)
 	}
 	if err == nil {
+		child.ChildKey, err = p.childKey(ctx, parent.Tenant, child.SubagentPrepared)
+	}
+	if err == nil {
 		err = change(v, child)
 	}
 	if err != nil {
 		return child, err
 	}
-	return v.child(id)
+	changed, err := v.child(id)
+	changed.ChildKey = child.ChildKey
+	return changed, err
 }
 
 func (s *session) child(id string) (child projections.Child, err error) {
@@ -163,6 +178,6 @@ func (s *session) end(ctx context.Context, id string, reason engine.EndReason) e
 }
 
 func (p *Pipeline) childExists(tenant string, child projections.Child) bool {
-	head, _ := p.Head(events.Subject(tenant, child.ChildKey))
+	head, _ := p.Head(child.ChildSubject(tenant))
 	return head.ID == child.ChildID
 }

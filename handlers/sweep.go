@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/sessions"
@@ -12,13 +13,14 @@ import (
 
 // Sweep starts to finish the work that no request will, an earlier process's too.
 func (p *Pipeline) Sweep(ctx context.Context) error {
-	return p.Store.Sweep(ctx, &chores{p, make([]backlog, len(p.Journal))})
+	return p.Store.Sweep(ctx, &chores{p, make([]backlog, len(p.Journal)), p.Now()})
 }
 
 // chores implements [sessions.Chores].
 type chores struct {
 	p        *Pipeline
 	backlogs []backlog
+	began    time.Time
 }
 
 func (p *Pipeline) overdue(head *projections.Head) turn.Overdue {
@@ -33,13 +35,16 @@ func (p *Pipeline) overdue(head *projections.Head) turn.Overdue {
 	}
 }
 
-func (c *chores) Due(head *projections.Head) bool { return c.p.overdue(head).Due(head) }
+func (c *chores) Due(head *projections.Head) bool {
+	_, hasSpentKey := c.p.stillHeld(head, c.began)
+	return hasSpentKey || c.p.overdue(head).Due(head)
+}
 
 func (c *chores) Finish(open *sessions.Session) (backOff bool) {
 	s, ctx := &session{Session: open, p: c.p}, c.p.Context()
 	err := s.endOverdue(ctx)
 	if err == nil {
-		err = errors.Join(s.deliverPending(ctx), s.SaveNotes(ctx))
+		err = errors.Join(s.deliverPending(ctx), s.SaveNotes(ctx), s.releaseKeys(ctx, c.began))
 	}
 	s.report("finish a session's work", err)
 	// A quarantine is a wait of its own, and its end should not be followed by another.

@@ -71,8 +71,9 @@ type Head struct {
 
 	Listing Listing `json:"listing,omitzero"`
 
-	// Tips is as in [events.Marks].
-	Tips []string `json:"tips,omitempty"`
+	// Tips is as in [events.Marks], and Marks as in [events.Created].
+	Tips  []string `json:"tips,omitempty"`
+	Marks []string `json:"marks,omitempty"`
 
 	// Holder is the process that made the latest claim.
 	Holder string   `json:"holder,omitempty"`
@@ -85,6 +86,8 @@ type Head struct {
 	Notices []events.Notice `json:"notices,omitempty"`
 	// Children holds the sub-agents that have not ended.
 	Children []Child `json:"children,omitempty"`
+	// Held needs no session.
+	Held []events.HeldKey `json:"held,omitempty"`
 }
 
 // TurnHead describes the open turn. Its ID is empty if there is none.
@@ -191,7 +194,7 @@ func (h *Head) check(frame events.Frame, e events.Event) error {
 			return errors.New("it is not alone in its frame")
 		}
 		return nil
-	case *events.NoticeSettled, *events.EngineFailed:
+	case *events.NoticeSettled, *events.EngineFailed, *events.KeyHeld:
 		return nil
 	case *events.Created:
 		if h.Exists() {
@@ -228,6 +231,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 	switch d := e.Data.(type) {
 	case *events.Created:
 		h.ID, h.Key, h.Tenant, h.Created = e.ID, d.Key, d.Tenant, e.Time()
+		h.Marks, h.Held = d.Marks, without(h.Held, heldFor, e.ID)
 		if h.Origin = d.Origin; d.Origin != nil {
 			h.Length, h.Engine = d.Origin.Length, d.Origin.Engine
 		}
@@ -240,7 +244,7 @@ func (h *Head) apply(frame events.Frame, e events.Event) {
 	case *events.Detached:
 		h.Detached = frame.Version
 	case *events.Deleted:
-		*h = Head{Subject: h.Subject, Seq: h.Seq, Base: frame.Version, Notices: d.Notices}
+		*h = Head{Subject: h.Subject, Seq: h.Seq, Base: frame.Version, Notices: d.Notices, Held: d.Held}
 		h.OldTombstone = frame.Prev != "" // later ones name no frame before them
 	case *events.Branched:
 		h.Length = d.Length

@@ -48,8 +48,11 @@ func (db *DB) markedSubjects(mark string) (subjects []string, err error) {
 }
 
 func trailOf(e events.Event) []string {
-	if replied, is := e.Data.(*events.Replied); is {
-		return slices.Concat(replied.Marks.Trail, replied.Marks.Names)
+	switch d := e.Data.(type) {
+	case *events.Created:
+		return d.Marks
+	case *events.Replied:
+		return slices.Concat(d.Marks.Trail, d.Marks.Names)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ type Lease struct {
 	events.LeaseAccepted
 }
 
-// Child is a sub-agent, as its parent knows it.
+// Child is a sub-agent, as its parent knows it. Its key is in its own log: see [Head.AsChild].
 type Child struct {
 	events.SubagentPrepared
 	Prepared time.Time `json:"prepared"`
@@ -28,7 +28,21 @@ type Child struct {
 // Unsettled reports whether the session has work that someone has to finish.
 func (h *Head) Unsettled() bool {
 	timed := slices.ContainsFunc(h.Children, func(c Child) bool { return !c.Started || !c.Expires.IsZero() })
-	return h.Damage == "" && (h.Turn.ID != "" || len(h.Leases) > 0 || len(h.Owed) > 0 || len(h.Notices) > 0 || timed)
+	holdsKey := !h.Exists() && len(h.Held) > 0
+	return h.Damage == "" && (h.Turn.ID != "" || len(h.Leases) > 0 || len(h.Owed) > 0 || len(h.Notices) > 0 || timed || holdsKey)
+}
+
+// AsChild returns what the log has of a tenant's child with that id, which is nothing once that has been erased.
+func (h *Head) AsChild(tenant, id string) events.HeldKey {
+	if h.ID == id && h.Tenant == tenant {
+		return events.HeldKey{Key: h.Key}
+	}
+	for _, held := range h.Held {
+		if held.ChildID == id && (held.Key == "" || events.Subject(tenant, held.Key) == h.Subject) {
+			return held
+		}
+	}
+	return events.HeldKey{}
 }
 
 // Holds reports whether the lease with that id is still held at that time.
@@ -61,6 +75,8 @@ func (h *Head) applyWork(e events.Event) bool {
 		h.Notices = changed(h.Notices, noticeKey, d.Notice, func(n *events.Notice) { n.Failures++ })
 	case *events.NoticeSettled:
 		h.Notices = without(h.Notices, noticeKey, d.Notice)
+	case *events.KeyHeld:
+		h.Held = append(slices.Clip(h.Held), d.HeldKey)
 	case *events.SubagentPrepared:
 		h.Children = append(slices.Clip(h.Children), Child{SubagentPrepared: *d, Prepared: e.Time()})
 	case *events.SubagentStarted:
@@ -75,6 +91,7 @@ func (h *Head) applyWork(e events.Event) bool {
 
 func (l Lease) key() string            { return l.ID }
 func (c Child) key() string            { return c.ChildID }
+func heldFor(k events.HeldKey) string  { return k.ChildID }
 func noticeKey(n events.Notice) string { return n.ID }
 
 // changed and without leave list as it is, since copies of the head share it.

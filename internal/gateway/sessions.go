@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"time"
 
@@ -64,7 +65,7 @@ func (g *Gateway) describeSession(h *projections.Head) Session {
 		Key: h.Key, SessionID: h.ID, CreatedAt: h.Created, UpdatedAt: h.Updated, State: "idle", Damage: h.Damage,
 		Title: h.Listing.Title(), Client: h.Listing.Client, ActiveAt: h.Listing.Active, SideCalls: h.Listing.SideCalls,
 		Messages: h.Length, Turns: h.Turns - h.Listing.Mistaken, Compactions: h.Compactions, Billed: h.Billed, Frames: h.Version,
-		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...), Subagents: describeChildren(h.Children...),
+		OpenTurnID: h.Turn.ID, Leases: append([]projections.Lease{}, h.Leases...),
 	}
 	s.Engine, s.OwnEngine = g.Engines.EngineOf(h.Engine)
 	switch {
@@ -78,6 +79,17 @@ func (g *Gateway) describeSession(h *projections.Head) Session {
 		s.State = "waiting"
 	}
 	return s
+}
+
+// addFamily looks up the keys that are in other sessions' logs.
+func (g *Gateway) addFamily(ctx context.Context, s *Session, h *projections.Head) error {
+	children, err := g.Pipeline.WithKeys(ctx, h.Tenant, h.Children)
+	if err != nil {
+		return err
+	}
+	s.Subagents = describeChildren(children...)
+	s.ParentKey, err = g.Pipeline.ParentKey(ctx, h)
+	return err
 }
 
 func describeContext(state *projections.Session) *Context {
@@ -116,7 +128,7 @@ func (g *Gateway) listSessions(w http.ResponseWriter, r *http.Request) error {
 	}
 	for i := range heads {
 		s := g.describeSession(&heads[i])
-		if s.ParentKey, err = g.Pipeline.ParentKey(r.Context(), &heads[i]); err != nil {
+		if err := g.addFamily(r.Context(), &s, &heads[i]); err != nil {
 			return err
 		}
 		page.Data = append(page.Data, s)
@@ -133,7 +145,7 @@ func (g *Gateway) showSession(w http.ResponseWriter, r *http.Request, name turn.
 		return nil
 	})
 	if err == nil {
-		s.ParentKey, err = g.Pipeline.ParentKey(r.Context(), &head)
+		err = g.addFamily(r.Context(), &s, &head)
 	}
 	if err != nil {
 		return err

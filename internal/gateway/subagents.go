@@ -17,7 +17,8 @@ const maxTTL = 366 * 24 * time.Hour
 // Subagent describes a child session.
 type Subagent struct {
 	// ID is the child's session id.
-	ID              string             `json:"id"`
+	ID string `json:"id"`
+	// ChildSessionKey is empty once the child has been deleted, or rolled back.
 	ChildSessionKey string             `json:"childSessionKey"`
 	ContextMode     engine.ContextMode `json:"contextMode"`
 	// State is prepared, running, ended or rolledBack.
@@ -55,16 +56,20 @@ func (g *Gateway) listSubagents(w http.ResponseWriter, r *http.Request, name tur
 	if err != nil {
 		return err
 	}
-	var page Page[Subagent]
-	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
-		children, next, err := pageOf(state.Subagents, func(c projections.Child) string { return c.ChildID }, cursor, limit)
-		page = Page[Subagent]{describeChildren(children...), next}
+	var children []projections.Child
+	var next string
+	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) (err error) {
+		children, next, err = pageOf(state.Subagents, func(c projections.Child) string { return c.ChildID }, cursor, limit)
+		children = slices.Clone(children)
 		return err
 	})
+	if err == nil {
+		children, err = g.Pipeline.WithKeys(r.Context(), name.Tenant, children)
+	}
 	if err != nil {
 		return err
 	}
-	return sendJSON(w, page)
+	return sendJSON(w, Page[Subagent]{describeChildren(children...), next})
 }
 
 func (g *Gateway) prepareSubagent(w http.ResponseWriter, r *http.Request, name turn.Name) error {

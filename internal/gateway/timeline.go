@@ -70,8 +70,10 @@ func (g *Gateway) listTimeline(w http.ResponseWriter, r *http.Request, name turn
 func lighten(e event) (m mark, shown bool) {
 	m.event = e
 	switch d := e.Data.(type) {
-	case *events.Literal, *events.SetAside, *events.Detached, *events.Claimed, *events.LeaseRenewed, *events.NoticeOwed, *events.NoticeSettled:
+	case *events.Literal, *events.SetAside, *events.Detached, *events.Claimed, *events.LeaseRenewed, *events.NoticeOwed, *events.NoticeSettled, *events.KeyHeld:
 		return m, false
+	case *events.Created:
+		d.Marks = nil
 	case *events.Admitted:
 		m.Entries, d.Entries, d.Digest = glimpseOf(d.Entries...), nil, ""
 		d.Sent, d.Marks = "", events.Marks{}

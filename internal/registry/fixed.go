@@ -51,7 +51,7 @@ func (f *Fixed) StandIn(failed Choice, reason string, _ bool) (Choice, error) {
 }
 
 // Quarantine lasts for ever, and holds for every tenant.
-func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Quarantine {
+func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error, _ Source) *Quarantine {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.quarantine == nil {
@@ -59,6 +59,9 @@ func (f *Fixed) Quarantine(c *bus.Client, _, operation string, cause error) *Qua
 	}
 	return f.quarantine
 }
+
+// EraseCauses does nothing, since its host does not outlast a rerun or a test.
+func (f *Fixed) EraseCauses(func(Source) bool) {}
 
 // Quarantined returns the engine's quarantine, or nil.
 func (f *Fixed) Quarantined(id, _ string) *Quarantine {

@@ -29,7 +29,20 @@ type Quarantine struct {
 
 	// registration is the plugin's when it failed. A later one ends the quarantine.
 	registration int
+	source       Source
 }
+
+// Source is the session that an error may quote. The zero value is none.
+type Source struct {
+	Subject string
+	// Base is as in the session's head, where a deletion raises it.
+	Base uint64
+	// Notice is when the call failed, if it was a notice. Its session may have been deleted before.
+	Notice time.Time
+}
+
+// ErasedCause takes the place of an error whose session has been deleted.
+const ErasedCause = "the error has been erased, with the session that it was about"
 
 // scope is whom a plugin is quarantined for: all tenants, or one.
 type scope struct {
@@ -48,9 +61,31 @@ func (q *Quarantine) scope() scope {
 
 func (s scope) covers(tenant string) bool { return s.all || s.tenant == tenant }
 
-// Reason describes the quarantine to a tenant that it holds for.
-func (q *Quarantine) Reason() string {
-	return fmt.Sprintf("the engine %s is quarantined: it failed in %s: %s", q.Engine, q.Operation, q.Cause)
+// Reason describes the quarantine to a tenant that it holds for. Sessions log it, so it has no error that may quote one.
+func (q *Quarantine) Reason() string { return q.ReasonFor(Source{}) }
+
+// ReasonFor is [Quarantine.Reason] for a session, which gets the error if it is its own.
+func (q *Quarantine) ReasonFor(session Source) string {
+	reason := fmt.Sprintf("the engine %s is quarantined: it failed in %s", q.Engine, q.Operation)
+	if q.source != (Source{}) && q.source != session {
+		return reason + ": the error is another session's, and `pipeline engines list` has it"
+	}
+	return reason + ": " + q.Cause
+}
+
+// EraseCauses drops the errors of the quarantines whose sessions have been deleted.
+func (r *Registry) EraseCauses(isDeleted func(Source) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, byScope := range r.quarantines {
+		for whom, q := range byScope {
+			if q.source != (Source{}) && isDeleted(q.source) {
+				erased := *q // others read q without the lock
+				erased.Cause, erased.source = ErasedCause, Source{}
+				byScope[whom] = &erased
+			}
+		}
+	}
 }
 
 // ForWhom names the quarantine's tenant, to follow a word. It is empty for all, and for the default one.
@@ -63,19 +98,21 @@ func (q *Quarantine) ForWhom() string {
 
 // Quarantine stops the calls to a plugin that has failed a tenant's call. The tenant's own input
 // may be the cause, so the others' calls go on, unless the plugin has no worker left.
-func (r *Registry) Quarantine(c *bus.Client, tenant, operation string, cause error) *Quarantine {
+func (r *Registry) Quarantine(c *bus.Client, tenant, operation string, cause error, source Source) *Quarantine {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id, whom := c.Info().ID, scope{tenant: tenant}
 	if errors.Is(cause, bus.ErrMissing) {
-		whom = everyone
+		whom, source = everyone, Source{}
 	}
 	for _, held := range []scope{everyone, whom} {
 		if q := r.quarantines[id][held]; q != nil && q.registration >= c.Registration() {
 			return q // other sessions' calls have failed with it
 		}
 	}
-	return r.quarantine(id, whom, c.Registration(), operation, cause)
+	q := r.quarantine(id, whom, c.Registration(), operation, cause)
+	q.source = source
+	return q
 }
 
 func (r *Registry) quarantine(id string, whom scope, registration int, operation string, cause error) *Quarantine {
@@ -87,7 +124,7 @@ func (r *Registry) quarantine(id string, whom scope, registration int, operation
 		r.quarantines[id] = map[scope]*Quarantine{}
 	}
 	r.quarantines[id][whom] = q
-	r.quarantinesTotal.WithLabelValues(id, operation, kindOf(cause)).Inc()
+	r.quarantinesTotal.WithLabelValues(id, operation, KindOf(cause)).Inc()
 	r.loggerFor(whom).Error("a plugin is quarantined", "engine", id, "operation", operation, "cause", q.Cause)
 	return q
 }
@@ -110,8 +147,8 @@ func (r *Registry) Quarantined(id, tenant string) *Quarantine {
 // Brief returns an engine's error at a length that is fit to pass on.
 func Brief(cause error) string { return transcript.Clip(cause.Error(), maxCauseBytes) }
 
-// kindOf sorts causes into a few kinds, for a metric's label.
-func kindOf(cause error) string {
+// KindOf sorts causes into a few kinds, for a metric's label or in place of the engine's words.
+func KindOf(cause error) string {
 	if errors.Is(cause, bus.ErrMissing) {
 		return "missing"
 	}

@@ -23,7 +23,7 @@ func Describe(e events.Event) string {
 	case *events.Deleted:
 		return "an earlier session under this key"
 	case *events.Restored:
-		return fmt.Sprintf("all above is from an export of %q", d.Key)
+		return "all above is from an export of session " + d.SessionID
 	case *events.Branched:
 		return fmt.Sprintf("%s: the transcript now has %s%s", d.Reason, count(d.Length, "message"), when(d.SideCall != "", ", without a turn that was a side call"))
 	case *events.CommandAnswered:
@@ -31,7 +31,9 @@ func Describe(e events.Event) string {
 	case *events.SetAside:
 		return excerpt(string(d.Entry))
 	case *events.SubagentPrepared:
-		return fmt.Sprintf("%s, %s, as %q", d.ChildID, d.Mode, d.ChildKey)
+		return fmt.Sprintf("%s, %s", d.ChildID, d.Mode) + when(d.ChildKey != "", ", as %q", d.ChildKey)
+	case *events.KeyHeld:
+		return "for the sub-agent " + d.ChildID
 	case *events.SubagentStarted:
 		return d.ChildID
 	case *events.SubagentEnded:

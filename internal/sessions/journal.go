@@ -43,6 +43,14 @@ func (j Journal) Head(subject string) (projections.Head, error) {
 	return head, Unavailable(err)
 }
 
+// LatestHead returns it as of every acknowledged write.
+func (j Journal) LatestHead(ctx context.Context, subject string) (projections.Head, error) {
+	if err := j.shard(subject).catchUp(ctx, subject); err != nil {
+		return projections.Head{}, err
+	}
+	return j.Head(subject)
+}
+
 // CatchUp returns once the projections have every acknowledged write.
 func (j Journal) CatchUp(ctx context.Context) error {
 	return j.Seek(ctx, func() (bool, error) { return false, nil })

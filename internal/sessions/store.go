@@ -5,6 +5,7 @@ package sessions
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -49,10 +50,16 @@ type World struct {
 // RealWorld takes the name of this process in claims and leases, which is never reused.
 func RealWorld(holder string) World {
 	return World{
-		Env:  turn.Env{Holder: holder, Now: time.Now, NewID: func() string { return ulid.Make().String() }},
+		Env:  turn.Env{Holder: holder, Now: time.Now, NewID: newID},
 		Pick: rand.IntN, Sleep: work.Sleep, Go: spawn, Later: spawn,
 	}
 }
+
+// entropy cannot be worked out from the ids that it has given. So a frame's hash, which a large
+// body's name keeps after a deletion, confirms no guess at the frame.
+var entropy = &ulid.LockedMonotonicReader{MonotonicReader: ulid.Monotonic(cryptorand.Reader, 0)}
+
+func newID() string { return ulid.MustNew(ulid.Now(), entropy).String() }
 
 func spawn(do func()) {
 	go func() {

@@ -24,8 +24,9 @@ func OriginOf(s *projections.Session, childKey string, mode engine.ContextMode) 
 	if mode == engine.Fork {
 		origin.Frame, origin.Length = s.Version, len(s.Path)
 	}
+	subject := events.Subject(s.Tenant, childKey)
 	switch {
-	case slices.ContainsFunc(s.Children, func(c projections.Child) bool { return c.ChildKey == childKey }):
+	case slices.ContainsFunc(s.Children, func(c projections.Child) bool { return c.ChildSubject(s.Tenant) == subject }):
 		return origin, ChildKeyTaken(childKey)
 	case len(s.Children) >= maxChildren:
 		return origin, Refuse(CodeConflict, "", "the session already has the limit of %d sub-agents that have not ended", maxChildren)

@@ -76,7 +76,7 @@ func Delete(s *projections.Session, env Env) []events.Event {
 		retired = slices.AppendSeq(retired, maps.Keys(s.Retired))
 	}
 	slices.Sort(retired)
-	return []events.Event{env.Event(&events.Deleted{Retired: slices.Compact(retired), Notices: env.lastNotices(s)})}
+	return []events.Event{env.Event(&events.Deleted{Retired: slices.Compact(retired), Notices: env.lastNotices(s), Held: env.lastHeld(s)})}
 }
 
 // HostTurn is a finished turn from a host that calls the model itself.

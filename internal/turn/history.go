@@ -46,6 +46,9 @@ type Request struct {
 	Found *Found
 	// WasUnsendable, if set, recalls what [Step.Unsendable] has returned for earlier requests.
 	WasUnsendable func(Question) bool
+	// HasChild, if set, reports whether a child of the session with that id has the mark. A parent's
+	// own log cannot say, since a mark there would confirm a guess at a deleted child's task.
+	HasChild func(sessionID, mark string) bool
 
 	history *history
 }

@@ -1,10 +1,11 @@
 package turn
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
+	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/events"
@@ -13,12 +14,11 @@ import (
 
 // These bound the look-ups for one request.
 const (
-	maxUnanswered    = 8
-	maxTrailReplies  = 64
-	maxSummaryLines  = 2048
-	maxLabelBytes    = 40
-	markBytes        = 16
-	keySuffixLetters = 8
+	maxUnanswered   = 8
+	maxTrailReplies = 64
+	maxSummaryLines = 2048
+	markBytes       = 16
+	keyBytes        = 8
 )
 
 // Found says how a request that names no session came to one.
@@ -27,6 +27,8 @@ type Found struct {
 	Scope string
 	// Tips were the session's at the time. They are nil for a new session.
 	Tips []string
+	// Began is set for a keyed request that is to begin a session. One without that mark is another's.
+	Began string
 }
 
 // marker makes the marks of one tenant and scope. No other has the same, so no search crosses them.
@@ -46,6 +48,31 @@ func (m marker) asked(n int) string { return m.mark("asked", m.chain(n)) }
 
 // retried stands for the request itself, for when it is sent again.
 func (m marker) retried(r Request) string { return m.mark("retried", m.sent, r.Key) }
+
+// began stands for a keyed request that has begun a session.
+func (m marker) began(r Request) string { return m.mark("began", r.Key, m.digest) }
+
+// opened stands for the first messages of a child that shares its parent's key with no id of its own.
+func (m marker) opened() string { return m.mark("opened", m.chain(m.opening())) }
+
+// FirstMarks returns those of the session that the request creates.
+func (r Request) FirstMarks() (marks []string) {
+	if r.Found == nil {
+		return nil
+	}
+	if r.Found.Began != "" {
+		marks = append(marks, r.Found.Began)
+	}
+	if r.Found.Scope != "" {
+		marks = append(marks, r.Read().marker(r.Found.Scope).opened())
+	}
+	return marks
+}
+
+// isOvertaken reports whether another conversation has taken the key that the request was to begin a session under.
+func (r Request) isOvertaken(s *projections.Session) bool {
+	return r.Found != nil && r.Found.Began != "" && s.Exists() && !slices.Contains(s.Marks, r.Found.Began)
+}
 
 // reached stands for the first n messages with the reply after them.
 func (m marker) reached(n int, reply projections.Identity) string {
@@ -110,6 +137,8 @@ type Clues struct {
 	// Unanswered proves a session whose latest step failed. While that step runs, the
 	// request is another conversation that opens alike.
 	Unanswered string
+	// Began proves the session that a keyed request has begun. It is empty for any other.
+	Began string
 	// Trail and Summary give sessions for [Request.Likeness] to judge. Those of Summary are tips.
 	Trail, Summary func() []string
 }
@@ -119,6 +148,9 @@ func (r Request) Clues(scope string) Clues {
 	r = r.Read()
 	m, h, n := r.marker(scope), r.history, len(r.history.messages)
 	c := Clues{Unanswered: m.asked(n), Trail: m.trails, Summary: func() []string { return m.summaryClues(r) }}
+	if r.Key != "" {
+		c.Began = m.began(r)
+	}
 	if r.Retry || r.Key != "" && h.past > 0 {
 		c.Tips = append(c.Tips, m.retried(r))
 	}
@@ -196,39 +228,12 @@ func (r Request) Likeness(s *projections.Session) Likeness {
 	return Likeness{}
 }
 
-// NewKey returns a key for the session that a request begins: its first words, and a suffix.
-// A retry under an idempotency key gets the same one.
-func (r Request) NewKey(prefix, unique string) string {
-	r = r.Read()
-	h := r.history
-	if r.Key != "" {
-		unique = r.Key + h.digest
-	}
-	suffix := strings.ToLower(strings.NewReplacer("-", "", "_", "").Replace(events.HashStrings(unique)))[:keySuffixLetters]
-	// Clients put what they add, such as reminders, before the user's own words.
-	words := ""
-	for _, m := range h.messages[:h.opening()] {
-		for _, b := range m.Content {
-			if strings.TrimSpace(b.Text) != "" {
-				words = b.Text
-			}
-		}
-	}
-	return prefix + "/" + strings.TrimPrefix(label(words)+"-"+suffix, "-")
+// NewKey returns a key for a session that no client has named. Its tombstone can confirm
+// a guess at the key, so unique must not be made from a message.
+func NewKey(prefix, unique string) string {
+	sum := sha256.Sum256([]byte(unique))
+	return fmt.Sprintf("%s/%x", prefix, sum[:keyBytes])
 }
 
-// label keeps the first letters and digits of a text, with hyphens between its words.
-func label(text string) string {
-	var runes []rune
-	for _, r := range text {
-		switch {
-		case len(string(runes))+utf8.RuneLen(r) > maxLabelBytes:
-			return strings.TrimSuffix(string(runes), "-")
-		case unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) && len(runes) > 0:
-			runes = append(runes, unicode.ToLower(r))
-		case len(runes) > 0 && runes[len(runes)-1] != '-':
-			runes = append(runes, '-')
-		}
-	}
-	return strings.TrimSuffix(string(runes), "-")
-}
+// MayBeRetried reports whether a request that is on its way may be older than a deletion at that time.
+func (env Env) MayBeRetried(deleted time.Time) bool { return env.since(deleted) < retryWindow }

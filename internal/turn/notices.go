@@ -32,7 +32,7 @@ func (env Env) lastNotices(s *projections.Session) []events.Notice {
 		notices = append(notices, env.childNotices(s, child, engine.EndReleased)...)
 	}
 	for i := range notices { // an engine may be away for weeks, and the session's key cannot stay so long
-		notices[i].Params = notices[i].Params.With("sessionKey", "").With("parentSessionKey", "")
+		notices[i].Params = withoutOwnKey(notices[i].Params)
 	}
 	for _, engineID := range slices.Sorted(maps.Keys(s.Engines)) {
 		for _, id := range append([]string{s.ID}, s.Engines[engineID].Successors...) {
@@ -47,20 +47,35 @@ func (env Env) lastNotices(s *projections.Session) []events.Notice {
 	return notices
 }
 
+func withoutOwnKey(params engine.JSON) engine.JSON {
+	return params.With("sessionKey", "").With("parentSessionKey", "")
+}
+
+// WithChild completes the parameters of a notice from its child's log. A key that has been erased
+// stays empty. It is false of a rollback whose token has gone, since its child did start.
+func WithChild(n events.Notice, child events.HeldKey) (_ engine.JSON, due bool) {
+	params := n.Params.With("childSessionKey", engine.JSONString(child.Key))
+	if n.Method != methodRollback {
+		return params, true
+	}
+	return params.With("rollback", engine.JSONString(child.Rollback)), child.Rollback != ""
+}
+
 // RenewTombstone returns a new tombstone in the place of a batch that settles a deleted session's
-// notice about a child, so that the child's key goes with it. For any other batch it returns nil.
+// notice with a child's key from format 1, so that the key goes with it. For any other batch it returns nil.
 func RenewTombstone(s *projections.Session, env Env, batch []events.Event) []events.Event {
 	if s.Exists() {
 		return nil
 	}
 	rest, namesChild := &projections.Session{Retired: s.Retired}, false
+	rest.Held = s.Held
 	for _, notice := range s.Notices {
 		settles := func(e events.Event) bool {
 			settled, is := e.Data.(*events.NoticeSettled)
 			return is && settled.Notice == notice.ID
 		}
 		if slices.ContainsFunc(batch, settles) {
-			namesChild = namesChild || notice.Method != methodSessionDeleted
+			namesChild = namesChild || notice.Method != methodSessionDeleted && notice.Child == ""
 		} else {
 			rest.Notices = append(rest.Notices, notice)
 		}
@@ -71,7 +86,7 @@ func RenewTombstone(s *projections.Session, env Env, batch []events.Event) []eve
 	return Delete(rest, env)
 }
 
-// DescribeChild names a child for an engine.
+// DescribeChild names a child for an engine, with its key if the event has that.
 func DescribeChild(s *projections.Session, child events.SubagentPrepared) engine.Subagent {
 	return engine.Subagent{
 		ParentSessionKey: s.Key, ParentSessionID: SessionIDFor(s, child.Engine),
@@ -82,11 +97,18 @@ func DescribeChild(s *projections.Session, child events.SubagentPrepared) engine
 func (env Env) childNotices(s *projections.Session, child projections.Child, reason engine.EndReason) []events.Notice {
 	about := DescribeChild(s, child.SubagentPrepared)
 	call := engine.Call{SessionID: about.ParentSessionID, SessionKey: s.Key}
+	var notice events.Notice
 	switch {
-	case child.Engine == engine.LegacyID, !child.Started && child.Rollback == "":
+	case child.Engine == engine.LegacyID, !child.Started && !child.HasToken && child.Rollback == "":
 		return nil
 	case child.Started:
-		return []events.Notice{env.notice(child.Engine, methodSubagentEnded, engine.SubagentEndedParams{Call: call, Subagent: about, Reason: reason})}
+		about.ChildSessionKey = ""
+		notice = env.notice(child.Engine, methodSubagentEnded, engine.SubagentEndedParams{Call: call, Subagent: about, Reason: reason})
+	default:
+		notice = env.notice(child.Engine, methodRollback, engine.SubagentRollbackParams{Call: call, Subagent: about, Rollback: child.Rollback})
 	}
-	return []events.Notice{env.notice(child.Engine, methodRollback, engine.SubagentRollbackParams{Call: call, Subagent: about, Rollback: child.Rollback})}
+	if about.ChildSessionKey == "" { // or else it was prepared in format 1, and has no log
+		notice.Child = child.ChildSubject(s.Tenant)
+	}
+	return []events.Notice{notice}
 }

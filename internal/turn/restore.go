@@ -35,8 +35,11 @@ func (c *Copy) Add(r events.Record) (err error) {
 			c.events = nil
 			return true
 		}
-		if plan, ok := e.Data.(*events.Planned); ok {
-			_, err = c.memo.Reproduce(&c.Source, plan)
+		switch d := e.Data.(type) {
+		case *events.Planned:
+			_, err = c.memo.Reproduce(&c.Source, d)
+		case *events.KeyHeld: // another session's child wanted the key
+			return true
 		}
 		c.events = append(c.events, e)
 		return err == nil
@@ -61,13 +64,13 @@ func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Eve
 	if err := id.SetTime(ulid.Timestamp(from.Created)); err != nil {
 		return nil, err
 	}
-	origin := from.Origin
-	if origin != nil && origin.Key != "" {
-		origin = new(*origin)
-		origin.Subject, origin.Key = origin.Parent(name.Tenant), ""
+	created := &events.Created{Key: name.Key, Tenant: name.Tenant, Marks: from.Marks}
+	if from.Origin != nil {
+		created.Origin = new(from.Origin.Keyless(name.Tenant))
 	}
-	created := events.Event{ID: id.String(), Data: &events.Created{Key: name.Key, Tenant: name.Tenant, Origin: origin}}
-	batch := slices.Concat([]events.Event{created}, c.events[1:], FailStep(from, env, "the session was exported while the step ran"))
+	first := events.Event{ID: id.String(), Data: created}
+	batch := slices.Concat([]events.Event{first}, c.events[1:], FailStep(from, env, "the session was exported while the step ran"))
+	dropKeys(batch, name.Tenant)
 	if name.Key != from.Key {
 		unmark(batch)
 	}
@@ -78,13 +81,31 @@ func (c *Copy) Restore(s *projections.Session, env Env, name Name) ([]events.Eve
 		batch = append(batch, env.Event(&events.Detached{Inheritance: c.inheritance}))
 	}
 	s.Inherit(c.inheritance)
-	return append(batch, env.Event(&events.Restored{Key: from.Key, SessionID: from.ID, Hash: from.Hash})), nil
+	return append(batch, env.Event(&events.Restored{SessionID: from.ID, Hash: from.Hash})), nil
+}
+
+// dropKeys leaves a copy with no key of the original or of its family, so that each can be erased.
+// Nothing needs them, since a copy has no children and owes no calls.
+func dropKeys(batch []events.Event, tenant string) {
+	for _, e := range batch {
+		switch d := e.Data.(type) {
+		case *events.SubagentPrepared:
+			d.Subject, d.Origin = d.ChildSubject(tenant), d.Origin.Keyless(tenant)
+			d.ChildKey, d.Rollback = "", ""
+		case *events.NoticeOwed:
+			d.Params = withoutOwnKey(d.Params).With("childSessionKey", "").With("rollback", "")
+		case *events.Restored:
+			d.Key = ""
+		}
+	}
 }
 
 // unmark keeps a conversation's client from finding a copy in the place of its session.
 func unmark(batch []events.Event) {
 	for _, e := range batch {
 		switch d := e.Data.(type) {
+		case *events.Created:
+			d.Marks = nil
 		case *events.Admitted:
 			d.Marks = events.Marks{}
 		case *events.Replied:

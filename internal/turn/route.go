@@ -64,24 +64,15 @@ func (r Request) repeatsLatest(s *projections.Session, now time.Time) bool {
 		now.Sub(latest.Answered) < retryWindow && latest.Sent == r.history.sent
 }
 
-// Opening is for [events.SubagentPrepared].
-func (r Request) Opening() string {
-	h := r.Read().history
-	return h.chain(h.opening())
-}
-
 func (r Request) opensChild(s *projections.Session, last *projections.Node) bool {
-	if len(s.Subagents) == 0 {
-		return false
-	}
-	opening, seen := r.Opening(), seenBranch(s)
-	if !slices.ContainsFunc(s.Subagents, func(c projections.Child) bool { return c.Opening == opening }) {
+	if r.HasChild == nil || !slices.ContainsFunc(s.Subagents, func(c projections.Child) bool { return c.Derived }) {
 		return false
 	}
 	// A task may be the conversation's own first message, handed on.
 	h := r.history
-	common := h.commonStart(seen, len(h.messages))
-	return common == 0 || common <= h.opening() && r.hasOtherRole(s, last.Plan)
+	common := h.commonStart(seenBranch(s), len(h.messages))
+	isApart := common == 0 || common <= h.opening() && r.hasOtherRole(s, last.Plan)
+	return isApart && r.HasChild(s.ID, r.marker(s.Key).opened())
 }
 
 func (r Request) routeLone(s *projections.Session, last *projections.Node) Route {

@@ -157,6 +157,9 @@ func (st *Step) Use(e Engine) {
 
 // Start takes the receipt of the request's key. No other step may be running.
 func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Output {
+	if st.req.isOvertaken(s) {
+		return Output{Next: Reroute{RouteLost}}
+	}
 	version, err := checkKey(s, st.req.Key, st.req.history.digest, receipt)
 	if err != nil {
 		return refuse(err)
@@ -183,7 +186,8 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	}
 
 	admitted := st.env.Event(a.admitted)
-	st.claim = slices.Concat(st.env.create(s, st.req.Name), a.changes, []events.Event{admitted}, a.view.events(s, st.env, st.req.history))
+	created := st.env.create(s, st.req.Name, st.req.FirstMarks()...)
+	st.claim = slices.Concat(created, a.changes, []events.Event{admitted}, a.view.events(s, st.env, st.req.history))
 	st.Report = Report{SessionID: cmp.Or(s.ID, st.claim[0].ID), TurnID: admitted.ID, StepID: admitted.ID, Branch: a.branch}
 	if a.earlier != nil {
 		st.Report.TurnID = s.Turn.ID

@@ -50,11 +50,11 @@ type Name struct{ Tenant, Key string }
 func (n Name) Subject() string { return events.Subject(n.Tenant, n.Key) }
 
 // create returns the event that creates the session, if it needs one.
-func (env Env) create(s *projections.Session, name Name) []events.Event {
+func (env Env) create(s *projections.Session, name Name, marks ...string) []events.Event {
 	if s.Exists() {
 		return nil
 	}
-	return []events.Event{env.Event(&events.Created{Key: name.Key, Tenant: name.Tenant})}
+	return []events.Event{env.Event(&events.Created{Key: name.Key, Tenant: name.Tenant, Marks: marks})}
 }
 
 // Code says why a request was refused. It is the "code" of the API's error.

@@ -113,7 +113,7 @@ export class Story {
             this.note(mark, "Went back to the slot's engine", `${mark.data.engine.id} was uninstalled, or chosen in another deployment`);
         }
         else if (mark.type === "session.restored") {
-            this.note(mark, "Restored from an export", `of ${mark.data.key}`);
+            this.note(mark, "Restored from an export", `of session ${mark.data.sessionId}`);
         }
         else if (mark.type === "command.answered") {
             this.note(mark, mark.data.command, mark.data.answer);
@@ -126,8 +126,9 @@ export class Story {
         }
         else if (mark.type === "subagent.prepared") {
             const { mode, childKey } = mark.data;
-            const row = newRow(mark, mode === "fork" ? "Forked" : "Started a sub-agent", childKey.replace(/.*\/.*\//, "…/"));
-            this.rows.push({ ...row, child: childKey });
+            const name = childKey?.replace(/.*\/.*\//, "…/") ?? "deleted or rolled back since";
+            const row = newRow(mark, mode === "fork" ? "Forked" : "Started a sub-agent", name);
+            this.rows.push(childKey === undefined ? row : { ...row, child: childKey });
         }
         else if (mark.type === "view.changed") {
             this.notice(mark, mark.data.dropped || mark.data.restored ? "view changed" : "", "", describeView(mark));

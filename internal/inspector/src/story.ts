@@ -121,7 +121,7 @@ export class Story {
     } else if (mark.type === "engine.revoked") {
       this.note(mark, "Went back to the slot's engine", `${mark.data.engine.id} was uninstalled, or chosen in another deployment`);
     } else if (mark.type === "session.restored") {
-      this.note(mark, "Restored from an export", `of ${mark.data.key}`);
+      this.note(mark, "Restored from an export", `of session ${mark.data.sessionId}`);
     } else if (mark.type === "command.answered") {
       this.note(mark, mark.data.command, mark.data.answer);
     } else if (mark.type === "entry.pinned") {
@@ -130,8 +130,9 @@ export class Story {
       this.note(mark, `Rewrote ${count(Object.keys(mark.data.entries).length, "message")}`, `by ${mark.data.engine}`);
     } else if (mark.type === "subagent.prepared") {
       const { mode, childKey } = mark.data;
-      const row = newRow(mark, mode === "fork" ? "Forked" : "Started a sub-agent", childKey.replace(/.*\/.*\//, "…/"));
-      this.rows.push({ ...row, child: childKey });
+      const name = childKey?.replace(/.*\/.*\//, "…/") ?? "deleted or rolled back since";
+      const row = newRow(mark, mode === "fork" ? "Forked" : "Started a sub-agent", name);
+      this.rows.push(childKey === undefined ? row : { ...row, child: childKey });
     } else if (mark.type === "view.changed") {
       // Agents respell something in nearly every request, if only by moving a cache marker.
       this.notice(mark, mark.data.dropped || mark.data.restored ? "view changed" : "", "", describeView(mark));

@@ -65,7 +65,7 @@ interface Run {
 
 interface Events {
   "session.created": { origin?: { length?: number; engine?: { id: string } } };
-  "session.restored": { key: string };
+  "session.restored": { sessionId: string };
   "session.branched": { length: number; reason: string; sideCall?: string };
   "step.admitted": { replaces?: number; heartbeat?: boolean };
   "step.failed": { reason: string };
@@ -87,7 +87,7 @@ interface Events {
   "engine.failed": { engine: string; operation: string; cause: string; quarantined?: boolean };
   "lease.accepted": { engine: string; purpose: string; holder: string };
   "lease.released": { lease: string; expired?: boolean };
-  "subagent.prepared": { childKey: string; mode: string };
+  "subagent.prepared": { childKey?: string; mode: string };
 }
 
 export interface Glimpse {

@@ -41,7 +41,7 @@ func TestAutoFindsAConversationByItsHistoryWithTwoWritesATurn(t *testing.T) {
 	g := startEchoing(t, "--idle-flush=1h")
 	c := onAuto(g)
 	c.send(tn.Object{"role": "user", "content": []tn.Object{{"type": "text", "text": "<reminder/>"}, {"type": "text", "text": "Fix the 登录 bug, please!"}}})
-	assert.Regexp(t, `^auto/fix-the-登录-bug-please-[a-z0-9]{8}$`, c.Key)
+	assert.Regexp(t, `^auto/[0-9a-f]{16}$`, c.Key)
 	c.say("u2", "u3")
 	assert.EqualValues(t, 6, c.State().Get("frames").Int())
 

@@ -35,8 +35,9 @@ func TestQ1_AFailedCallQuarantinesOnlyForItsTenant(t *testing.T) {
 		return c.Do(http.MethodGet, "/api/v1/engines", nil).OK().Get(`data.#(id=="rec")`).Raw
 	}
 	before := listed(b)
-	const standIn = "legacy the engine rec is quarantined: it failed in assemble: boom"
-	assert.Equal(t, standIn, servedBy(a.Session("poison").Say("hi")))
+	const quarantined = "legacy the engine rec is quarantined: it failed in assemble: "
+	const standIn = quarantined + "the error is another session's, and `pipeline engines list` has it"
+	assert.Equal(t, quarantined+"boom", servedBy(a.Session("poison").Say("hi")))
 	assert.Equal(t, standIn, servedBy(a.Session("s").Say("missed")))
 	assert.Equal(t, "rec", servedBy(b.Session("s").Say("hi")))
 	assert.Equal(t, "rec", servedBy(admin.Session("s").Say("hi")))

@@ -52,6 +52,8 @@ export function adapt({ id, engine: plugin, tools, sessionEndHooks, surroundings
   /** For each session, the last entry that it had when the plugin was bootstrapped. */
   const bootstrapped = new Map<string, string | undefined>();
   const rollbacks = new Map<string, Rollback>();
+  /** The keys of the children that have not ended. The gateway has none for one that was erased while this engine took no calls. */
+  const childKeys = new Map<string, string>();
 
   const invoke = async <R>(method: Method<R>, call: Call, params: object, memory?: string): Promise<R> =>
     current.run({ call, memory }, () => method.call(plugin, { ...hostFields(call, plugin.info, surroundings), ...params }));
@@ -112,6 +114,7 @@ export function adapt({ id, engine: plugin, tools, sessionEndHooks, surroundings
       prepareSubagentSpawn &&
       (async (p) => {
         const { parentSessionId, childSessionId, contextMode, ttlMs } = p;
+        remember(childKeys, childSessionId, p.childSessionKey);
         const handle = await invoke(prepareSubagentSpawn, p, {
           parentSessionId,
           parentSessionKey: uniqueKey(p.parentSessionKey, p.firstSessionId),
@@ -127,12 +130,15 @@ export function adapt({ id, engine: plugin, tools, sessionEndHooks, surroundings
     async rollbackSubagentSpawn({ childSessionId }) {
       await rollbacks.get(childSessionId)?.();
       rollbacks.delete(childSessionId);
+      childKeys.delete(childSessionId);
     },
     async onSubagentEnded(p) {
       rollbacks.delete(p.childSessionId);
+      const key = p.childSessionKey || (childKeys.get(p.childSessionId) ?? "");
       // As in OpenClaw, this names only the child.
-      const ended = { childSessionKey: uniqueKey(p.childSessionKey, p.childSessionId), reason: p.reason };
+      const ended = { childSessionKey: uniqueKey(key, p.childSessionId), reason: p.reason };
       await current.run({ call: p }, () => onSubagentEnded?.call(plugin, ended));
+      childKeys.delete(p.childSessionId);
     },
     async onSessionDeleted({ sessionId }) {
       bootstrapped.delete(sessionId);
