@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -68,6 +66,9 @@ func (l *Log) putBody(ctx context.Context, r events.Record) error {
 		return err
 	}
 	meta := jetstream.ObjectMeta{Name: bodyName(r), Metadata: map[string]string{unpackedSize: strconv.Itoa(compress.Size(r.Body))}}
+	if l.cfg.Erase {
+		return l.putErasably(ctx, r.Subject, meta, r.Body)
+	}
 	object, err := l.bodies.Put(ctx, meta, bytes.NewReader(r.Body))
 	if err != nil {
 		return err
@@ -141,16 +142,23 @@ func (l *Log) deleteBodies(ctx context.Context, bodies []listedBody, except stri
 		var err error
 		switch {
 		case body.name == except:
-		case body.deleted:
+		case body.deleted && !l.cfg.Erase:
 			err = l.purgePieces(ctx, body.pieces)
 		default:
-			err = l.bodies.Delete(ctx, body.name)
+			err = l.deleteBody(ctx, body.name)
 		}
 		if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
 			return fmt.Errorf("delete a large body: %w", err)
 		}
 	}
 	return nil
+}
+
+func (l *Log) deleteBody(ctx context.Context, name string) error {
+	if l.cfg.Erase {
+		return l.eraseBody(ctx, name)
+	}
+	return l.bodies.Delete(ctx, name)
 }
 
 func (l *Log) purgePieces(ctx context.Context, pieces string) error {
@@ -165,7 +173,7 @@ func (l *Log) purgePieces(ctx context.Context, pieces string) error {
 // can be seen, the refusal may have been a deposed leader's, and the record may yet be stored.
 func (l *Log) dropUnusedBody(ctx context.Context, r events.Record, after uint64) {
 	if winner, err := l.next(ctx, r.Subject, after); err == nil && !bytes.Equal(winner.Data, r.Data) {
-		_ = l.bodies.Delete(ctx, bodyName(r)) // or else the session's next deletion takes it
+		_ = l.deleteBody(ctx, bodyName(r)) // or else the session's next deletion takes it
 	}
 }
 
@@ -177,8 +185,7 @@ func (l *Log) AbandonPieces(ctx context.Context, pieces string) error {
 	}
 	object := jetstream.ObjectInfo{Bucket: bodyBucket, NUID: strings.TrimPrefix(pieces, piecePrefix), Deleted: true}
 	object.Name = abandonedPrefix + object.NUID
-	text, _ := json.Marshal(object) // it holds nothing that can fail
-	if _, err := l.js.Publish(ctx, objectPrefix+base64.URLEncoding.EncodeToString([]byte(object.Name)), text); err != nil {
+	if err := l.describe(ctx, object); err != nil {
 		return fmt.Errorf("abandon a large body: %w", err)
 	}
 	return l.purgePieces(ctx, pieces)

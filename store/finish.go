@@ -34,11 +34,19 @@ func (l *Log) FinishReplace(ctx context.Context, subject string, seq uint64) err
 		if err := l.removable(); err != nil {
 			return err
 		}
+		if l.cfg.Erase {
+			if err := l.eraseWhile(ctx, l.stream, subject, before(seq)); err != nil {
+				return err
+			}
+		}
 		if err := l.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq)); err != nil {
 			return fmt.Errorf("remove a deleted session's records: %w", err)
 		}
 	}
-	return l.deleteBodiesBefore(ctx, tombstone)
+	if err := l.deleteBodiesBefore(ctx, tombstone); err != nil || !l.cfg.Erase {
+		return err
+	}
+	return l.eraseStrayPieces(ctx, tombstone)
 }
 
 // deleteBodiesBefore spares any that a record names, since two streams' clocks may differ.

@@ -20,6 +20,9 @@ func (l *Log) Replace(ctx context.Context, r events.Record, after uint64) (uint6
 	if err := l.cfg.room(ctx, 0); err != nil {
 		return 0, err
 	}
+	if l.cfg.Erase {
+		return l.publishOver(ctx, r, after, nats.Header{})
+	}
 	if err := l.removable(); err != nil {
 		return 0, err
 	}

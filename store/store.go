@@ -52,6 +52,9 @@ type Config struct {
 	Available func() error
 	// Removable, if set, is asked before records are removed from the named stream.
 	Removable func(stream string) error
+	// Erase has JetStream overwrite what a deletion removes, for a server whose files are out of
+	// reach. [Log.Replace] then removes nothing, and leaves that to [Log.FinishReplace].
+	Erase bool
 	// The log is split over Shards streams, if that is above 1, and Shard is this one's index.
 	Shard, Shards int
 	// Logger, if set, takes the place of the default one.

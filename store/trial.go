@@ -18,6 +18,9 @@ const (
 // ErrDiscards means that someone has given a stream a limit which it keeps by dropping records.
 var ErrDiscards = errors.New("it has a limit by which it drops old records")
 
+// ErrNoErase means that someone has forbidden a stream to erase messages.
+var ErrNoErase = errors.New("it has deny_delete set, so no deleted session could be erased from it")
+
 // Streams names all the streams of a log with this many shards.
 func Streams(shards int) []string {
 	names := []string{controlStream, "OBJ_" + bodyBucket}
@@ -40,6 +43,9 @@ func (l *Log) Try(ctx context.Context) error {
 		hasSizeLimit := cfg.MaxBytes > 0 || cfg.MaxMsgs > 0
 		if cfg.MaxAge > 0 || cfg.MaxMsgsPerSubject > 0 || hasSizeLimit && cfg.Discard == jetstream.DiscardOld {
 			return fmt.Errorf("the stream %s: %w", cfg.Name, ErrDiscards)
+		}
+		if cfg.DenyDelete {
+			return fmt.Errorf("the stream %s: %w", cfg.Name, ErrNoErase)
 		}
 	}
 	// A server may judge a write by what it held before, so it takes a second to show that the first had room.

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"io"
+	"math"
 
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
@@ -12,9 +13,13 @@ import (
 // Backup writes all that was acknowledged before the call, and whatever that depends on.
 // A session that is deleted meanwhile may leave frames in it, before its tombstone.
 func (d Deployment) Backup(ctx context.Context, out io.Writer) error {
+	deletedAt, err := d.unfinishedDeletions(ctx)
+	if err != nil {
+		return err
+	}
 	w := newWriter(out)
 	ends, err := d.read(ctx, func(_, _ uint64) {}, func(_ int, r events.Record) error {
-		if store.IsNote(r) {
+		if store.IsNote(r) || r.Seq < deletedAt[r.Subject] {
 			return nil
 		}
 		return w.item(kindRecord, []byte(r.Subject), r.Data, r.Body)
@@ -33,6 +38,26 @@ func (d Deployment) Backup(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	return w.finish()
+}
+
+// unfinishedDeletions returns the tombstones whose sessions' records the log may still have.
+func (d Deployment) unfinishedDeletions(ctx context.Context) (deletions, error) {
+	found := deletions{}
+	if _, _, err := d.ends(ctx); err != nil { // the projections wait for a restore
+		return nil, err
+	}
+	for _, sh := range d.Shards {
+		if err := sh.catchUp(ctx); err != nil {
+			return nil, err
+		}
+		// A full disk or a damaged file must not prevent a backup, and a restore passes over those records too.
+		_ = sh.Views.FlushDeletions()
+		tombstones, _ := sh.Views.Unfinished(math.MaxInt)
+		for _, t := range tombstones {
+			found.add(t.Subject, t.Seq)
+		}
+	}
+	return found, nil
 }
 
 // markDamaged ends each session that is known to be damaged with a record that is no

@@ -103,6 +103,8 @@ func (c *Cluster) externalRefusal(err error, waited time.Duration) error {
 		return err
 	case errors.Is(err, store.ErrDiscards):
 		return unfit("%w: take that limit off", err)
+	case errors.Is(err, store.ErrNoErase):
+		return unfit("%w: move the log to new streams, with backup and restore", err)
 	case !answered || !c.external():
 		return nil
 	case refusal.ErrorCode == noPeers && waited < refusalWait && !strings.Contains(refusal.Description, "insufficient storage"):

@@ -81,6 +81,7 @@ func TestAnExternalNATSThatCannotServeStopsTheStartWithItsCause(t *testing.T) {
 		"no replies":                {denying("subscribe", "_INBOX.>"), `Subscription to "_INBOX.`},
 		"no turns":                  {denying("publish", "pipeline.log.>"), `Publish to "pipeline.log.`},
 		"no large bodies":           {denying("publish", "$O.>"), `Publish to "$O.`},
+		"no erasure":                {denying("publish", "$JS.API.STREAM.MSG.DELETE.*"), `Publish to "$JS.API.STREAM.MSG.DELETE.`},
 		"no deletions":              {denying("publish", "$JS.API.STREAM.PURGE.*"), `Publish to "$JS.API.STREAM.PURGE.`},
 		"no calls":                  {denying("publish", "pipeline.call.>"), `Publish to "pipeline.call.`},
 		"no results":                {denying("subscribe", "pipeline.host.>"), `Subscription to "pipeline.host.`},

@@ -35,7 +35,7 @@ func neededSubjects(account string, shards int) subjects {
 		api(stream, "STREAM.INFO.%s", "STREAM.CREATE.%s", "STREAM.MSG.GET.%s")
 	}
 	for _, stream := range streams[1:] { // the control log is only read by its last record
-		api(stream, "STREAM.PURGE.%s", "CONSUMER.CREATE.%s.trial", "CONSUMER.DELETE.%s.trial", "CONSUMER.MSG.NEXT.%s.trial")
+		api(stream, "STREAM.PURGE.%s", "STREAM.MSG.DELETE.%s", "CONSUMER.CREATE.%s.trial", "CONSUMER.DELETE.%s.trial", "CONSUMER.MSG.NEXT.%s.trial")
 	}
 	s.publish = append(s.publish, "pipeline.log.0.trial", "pipeline.control", "$O.PIPELINE_BODIES.C.trial", "$O.PIPELINE_BODIES.M.trial",
 		"$JS.FC.OBJ_PIPELINE_BODIES.trial.trial", "pipeline.peers.beat", "pipeline.peers.ack.trial.0", "pipeline.peers.ask.trial.trial")

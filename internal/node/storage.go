@@ -86,7 +86,7 @@ func (n *Node) openStorage(ctx context.Context, conn *nats.Conn) error {
 		cfg.Removable = diskOf(n.cfg.Data).Removable
 	} else {
 		n.measureAccount(ctx, js, cfg.Replicas)
-		cfg.Reserve = store.NewReserve(js, n.account.reserveBytes())
+		cfg.Reserve, cfg.Erase = store.NewReserve(js, n.account.reserveBytes()), true
 	}
 	err = n.persist(ctx, func(ctx context.Context) (err error) {
 		n.control, err = store.OpenControl(ctx, js, cfg)

@@ -89,3 +89,6 @@ func start(t testing.TB, options *server.Options) *server.Server {
 	require.True(t, srv.ReadyForConnections(30*time.Second), "the NATS server did not start")
 	return srv
 }
+
+// Folder is where the server keeps its streams.
+func (s *Server) Folder() string { return s.running.StoreDir() }
