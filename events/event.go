@@ -1,8 +1,3 @@
-// Package events defines the facts that a session's log holds, the frames that
-// carry them, and the subjects they are stored under.
-//
-// The JSON form of everything here is the log format. It may gain fields and
-// event types; what it has written must decode for good.
 package events
 
 import (

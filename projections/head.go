@@ -1,9 +1,3 @@
-// Package projections folds a session's events into views: a small [Head] for
-// every session, the whole [Session] for those in use, and a bbolt [DB] that
-// indexes the log.
-//
-// Everything here can be rebuilt from the log. The folds read no clock and do no
-// I/O, so the live path, recovery and replay all get the same state.
 package projections
 
 import (

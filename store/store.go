@@ -1,8 +1,3 @@
-// Package store keeps the sessions' logs in JetStream.
-//
-// Each session is one literal subject of one stream, and every append states the
-// sequence it expects that subject to end at. That check is the only lock that
-// writers need: of two that race, one wins and the other gets [ErrConflict].
 package store
 
 import (

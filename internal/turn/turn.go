@@ -1,9 +1,3 @@
-// Package turn is the turn logic, as a pure state machine.
-//
-// It reads a session's state and an input, and returns events to write and the
-// next thing to do. It does no I/O and has no clock or randomness of its own, so
-// the live path, recovery and replay can share it, and a test can drive it from
-// a text file.
 package turn
 
 import (
