@@ -27,14 +27,14 @@ const (
 	dictionaryID = 1
 )
 
-var s2Dictionary = s2.MakeDict([]byte(dictionary), nil)
+var s2Dictionary = s2.MakeDict(dictionaryBytes, nil)
 
 // A coder serves one call at a time. They are pooled so that no turn waits for one that has a large body.
 var (
 	encoders = sync.Pool{New: func() any {
 		encoder, _ := zstd.NewWriter(nil, // the options are valid
 			zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(windowBytes),
-			zstd.WithEncoderDictRaw(dictionaryID, []byte(dictionary)),
+			zstd.WithEncoderDictRaw(dictionaryID, dictionaryBytes),
 			zstd.WithAllLitEntropyCompression(true), // for base64, which has no repeats
 			zstd.WithEncoderCRC(false),              // whatever holds a pack has its own checksum
 		)
@@ -42,7 +42,7 @@ var (
 	}}
 	decoders = sync.Pool{New: func() any {
 		decoder, _ := zstd.NewReader(nil, // the options are valid
-			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxZstdBytes), zstd.WithDecoderDictRaw(dictionaryID, []byte(dictionary)),
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxZstdBytes), zstd.WithDecoderDictRaw(dictionaryID, dictionaryBytes),
 		)
 		return decoder
 	}}
@@ -51,7 +51,7 @@ var (
 // Pack appends one pack of content to dst.
 func Pack(dst, content []byte) []byte {
 	if len(content) <= maxS2Bytes {
-		return appendPack(dst, kindS2, s2Dictionary.Encode(nil, content))
+		return appendPack(dst, kindS2, appendS2(make([]byte, 0, len(content)/2), content))
 	}
 	encoder := encoders.Get().(*zstd.Encoder)
 	defer encoders.Put(encoder)

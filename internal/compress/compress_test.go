@@ -44,6 +44,21 @@ func TestARowOfPacksUnpacksToItsContents(t *testing.T) {
 	assert.True(t, bytes.Equal(all, unpacked))
 }
 
+func TestAnyMixOfPhrasesRepeatsAndNoiseUnpacks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 5000 {
+		var content []byte
+		for size := random.IntN(maxS2Bytes + 100); len(content) < size; {
+			source := [][]byte{dictionaryBytes, content, prose(random.IntN(9)), fmt.Append(nil, random.Uint64())}[random.IntN(4)]
+			part := source[random.IntN(len(source)+1):]
+			content = append(content, part[:min(len(part), random.IntN(1<<random.IntN(10)))]...)
+		}
+		unpacked, err := Unpack(nil, Pack(nil, content))
+		require.NoError(t, err)
+		require.Equal(t, string(content), string(unpacked))
+	}
+}
+
 func TestAPackThatIsCutShortIsAnError(t *testing.T) {
 	for _, size := range []int{1000, maxS2Bytes + 1} {
 		pack := Pack(nil, prose(size))
