@@ -40,7 +40,7 @@ func (s *session) startMaintenance(ctx context.Context, e serving, lent *session
 	}
 	l := lent
 	if lent == nil {
-		if l, err = s.Lease(ctx, e.ID(), purposeMaintain, s.p.settings().LeaseTerm); err != nil {
+		if l, err = s.BriefLease(ctx, e.ID(), purposeMaintain, s.p.settings().LeaseTerm); err != nil {
 			s.EndPass(e.ID(), false)
 			close(run.Done)
 			return nil, err

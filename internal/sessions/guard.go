@@ -40,13 +40,13 @@ func Claim(sessionID string, epoch uint64) Guard {
 // ReadOnly is true of a guard that is neither a claim nor a lease.
 func (g Guard) ReadOnly() bool { return !g.Claimed && g.Lease == nil }
 
-// Holds reports whether the right has lasted.
+// Holds reports whether the right has lasted. It is for a look or a decision.
 func (g Guard) Holds(state *projections.Session, now time.Time) bool {
 	switch {
 	case g.SessionID != "" && state.ID != g.SessionID:
 		return false
 	case g.Lease != nil:
-		return state.Holds(g.Lease.ID, now)
+		return g.Lease.holds(state, now)
 	}
 	return !g.Claimed || state.Epoch == g.epoch
 }

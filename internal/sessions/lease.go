@@ -2,6 +2,7 @@ package sessions
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/projections"
 )
+
+// briefTime is how long a lease may last without being in the log.
+const briefTime = 10 * time.Millisecond
 
 // Lease lends a session to work that runs beside its turns. It is renewed until it
 // is released, so it expires only if this process stops or stalls.
@@ -22,7 +26,7 @@ type Lease struct {
 	session           *Session
 	sessionID, engine string
 	cancel            context.CancelCauseFunc
-	// released is closed once the lease's end is in the log.
+	// released is closed once the lease's end is in the log, or its beginning no longer needs to be.
 	released chan struct{}
 }
 
@@ -31,6 +35,21 @@ func (l *Lease) Guard() Guard { return Guard{SessionID: l.sessionID, Lease: l} }
 
 // Lease accepts a lease, which the caller must release. Its context has ctx's values.
 func (s *Session) Lease(ctx context.Context, engineID, purpose string, term time.Duration) (*Lease, error) {
+	return s.lease(ctx, engineID, purpose, term, false)
+}
+
+// BriefLease is [Session.Lease] for work that follows a turn, and is usually over in less time
+// than a write takes. Its acceptance is a note at first, and if that is still unwritten when the
+// work ends, so is its release.
+//
+// That is safe while this host is the session's holder and owes the engine calls: another then
+// asks for a hand-over before it starts any work, and the note is written before the answer.
+// Anything that is written under the lease has the note before it in its frame.
+func (s *Session) BriefLease(ctx context.Context, engineID, purpose string, term time.Duration) (*Lease, error) {
+	return s.lease(ctx, engineID, purpose, term, true)
+}
+
+func (s *Session) lease(ctx context.Context, engineID, purpose string, term time.Duration, brief bool) (*Lease, error) {
 	st, l := s.store, &Lease{engine: engineID, released: make(chan struct{})}
 	err := s.Write(ctx, Guard{}, func(state *projections.Session) ([]events.Event, error) {
 		if !state.Exists() {
@@ -38,6 +57,10 @@ func (s *Session) Lease(ctx context.Context, engineID, purpose string, term time
 		}
 		accepted := st.Event(&events.LeaseAccepted{Engine: engineID, Purpose: purpose, Holder: st.Holder, Expires: st.Expiry(term)})
 		l.ID, l.sessionID = accepted.ID, state.ID
+		if _, owed := state.Owed[engineID]; brief && owed && state.Holder == st.Holder {
+			s.Notes = append(s.Notes, accepted)
+			return nil, nil
+		}
 		return []events.Event{accepted}, nil
 	})
 	if err != nil {
@@ -46,32 +69,79 @@ func (s *Session) Lease(ctx context.Context, engineID, purpose string, term time
 	l.session = st.Open(s.Subject)
 	l.Context, l.cancel = context.WithCancelCause(trace.ContextWithSpan(st.ctx, trace.SpanFromContext(ctx)))
 	st.leases.held.Store(l, true)
-	st.background.Go(func() { l.renew(term) })
+	st.background.Go(func() { l.keep(term) })
 	return l, nil
 }
 
-// renew ends the lease's work if it cannot go on.
-func (l *Lease) renew(term time.Duration) {
+// keep brings the lease into the log if it lasts, and renews it. It ends the lease's work if it cannot.
+func (l *Lease) keep(term time.Duration) {
+	s, outlasted := l.session, time.After(briefTime)
 	for ticks := time.Tick(term / 3); l.Context.Err() == nil; {
+		var err error
 		select {
+		case <-outlasted:
+			err = s.saveNotedLeases(l.Context)
 		case <-ticks:
-			if l.session.Record(l.Context, l.Guard(), &events.LeaseRenewed{Lease: l.ID, Expires: l.session.store.Expiry(term)}) != nil {
-				l.cancel(engine.ErrLeaseEnded)
-			}
+			err = s.Record(l.Context, l.Guard(), &events.LeaseRenewed{Lease: l.ID, Expires: s.store.Expiry(term)})
 		case <-l.Context.Done():
 		}
+		if err != nil {
+			l.cancel(engine.ErrLeaseEnded)
+		}
 	}
+}
+
+// notedLeases returns those that the notes accept and do not release. The caller holds the state lock.
+func (s *Session) notedLeases() (open []projections.Lease) {
+	for _, note := range s.Notes {
+		switch d := note.Data.(type) {
+		case *events.LeaseAccepted:
+			open = append(open, projections.Lease{ID: note.ID, LeaseAccepted: *d})
+		case *events.LeaseReleased:
+			open = slices.DeleteFunc(open, func(l projections.Lease) bool { return l.ID == d.Lease })
+		}
+	}
+	return open
+}
+
+func (s *Session) saveNotedLeases(ctx context.Context) error {
+	noted := false
+	s.Read(func(*projections.Session) { noted = len(s.notedLeases()) > 0 })
+	if !noted {
+		return nil
+	}
+	return s.SaveNotes(ctx)
+}
+
+// among finds the lease in a list.
+func (l *Lease) among(leases []projections.Lease) (_ projections.Lease, found bool) {
+	for _, held := range leases {
+		if held.ID == l.ID {
+			return held, true
+		}
+	}
+	return projections.Lease{}, false
+}
+
+// holds is for a look or a decision.
+func (l *Lease) holds(state *projections.Session, now time.Time) bool {
+	noted, isNoted := l.among(l.session.notedLeases())
+	return isNoted && now.Before(noted.Expires) || state.Holds(l.ID, now)
 }
 
 // Release ends the lease. If its write fails, the lease expires instead.
 func (l *Lease) Release() {
 	s, st := l.session, l.session.store
 	l.cancel(engine.ErrLeaseEnded)
+	release := func(held projections.Lease) events.Event {
+		return st.Event(&events.LeaseReleased{Lease: l.ID, Expired: st.Now().After(held.Expires)})
+	}
 	s.Report("release a lease", s.Write(context.WithoutCancel(l.Context), Guard{}, func(state *projections.Session) ([]events.Event, error) {
-		for _, held := range state.Leases {
-			if held.ID == l.ID {
-				return []events.Event{st.Event(&events.LeaseReleased{Lease: l.ID, Expired: st.Now().After(held.Expires)})}, nil
-			}
+		if held, isWritten := l.among(state.Leases); isWritten {
+			return []events.Event{release(held)}, nil
+		}
+		if held, isNoted := l.among(s.notedLeases()); isNoted {
+			s.Notes = append(s.Notes, release(held))
 		}
 		return nil, nil
 	}))

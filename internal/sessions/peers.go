@@ -105,9 +105,13 @@ func (s *Session) handOver() (h handover) {
 			return h
 		}
 	}
+	// Work that is still running needs its lease in the log, and cannot leave that to the asker.
+	s.Report("write a lease", s.saveNotedLeases(s.store.ctx))
 	s.Read(func(*projections.Session) {
-		h = handover{Done: true, Notes: s.Notes}
-		s.Notes = nil
+		if len(s.notedLeases()) == 0 {
+			h = handover{Done: true, Notes: s.Notes}
+			s.Notes = nil
+		}
 	})
 	return h
 }
