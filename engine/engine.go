@@ -75,3 +75,11 @@ type Forgetter interface {
 type Disposer interface {
 	Dispose(context.Context) error
 }
+
+// Borrower is an engine that changes no entry and no slice that it is given, by a call or by
+// its runtime. So it is lent the host's own, or its worker's, in place of a copy for each call.
+// An engine that embeds a Borrower is one too.
+type Borrower interface {
+	// Borrows is only a mark, and is never called.
+	Borrows()
+}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel/trace"
 
@@ -111,18 +111,11 @@ func (h *Host) makeRoom(msg *protocol.Call) (done func()) {
 
 // deliver queues a call and waits for its answer.
 func (c *Client) deliver(ctx context.Context, msg *protocol.Call, pending *pendingCall) ([]byte, error) {
-	text, err := json.Marshal(msg)
+	text, err := jsonv1.Marshal(msg)
 	if err != nil {
 		return nil, err
 	}
-	// A queue that is electing a leader must not use up the whole deadline.
-	const publishTimeout = 2 * time.Second
-	publishing, cancel := context.WithTimeout(ctx, publishTimeout)
-	defer cancel()
-	if c.host.cfg.Replicas <= 1 {
-		publishing = ctx
-	}
-	ack, err := c.host.js.PublishMsg(publishing, &nats.Msg{Subject: protocol.CallSubject(c.queue, protocol.Methods[msg.Method].Point), Header: protocol.TraceHeader(ctx), Data: text})
+	seq, err := c.enqueue(ctx, pending, &nats.Msg{Subject: protocol.CallSubject(c.queue, protocol.Methods[msg.Method].Point), Header: protocol.TraceHeader(ctx), Data: text})
 	if err != nil {
 		c.withdraw(msg.ID, 0) // a worker can have the call before its acknowledgement is here
 		if errors.Is(ctx.Err(), context.Canceled) {
@@ -151,8 +144,29 @@ func (c *Client) deliver(ctx context.Context, msg *protocol.Call, pending *pendi
 	case <-c.host.open.Done():
 		return nil, fmt.Errorf("%w: the host is closed", ErrBus)
 	}
-	c.withdraw(msg.ID, ack.Sequence)
+	c.withdraw(msg.ID, seq)
 	return nil, err
+}
+
+// enqueue returns the call's place in the queue, or 0 if it has not learned that. A borrower's call
+// goes without a receipt at first, since the host sees it arrive. Nor need it be taken off the queue:
+// once it has ended it has nothing to borrow.
+func (c *Client) enqueue(ctx context.Context, pending *pendingCall, msg *nats.Msg) (seq uint64, _ error) {
+	if c.borrows && c.host.conn.PublishMsg(msg) == nil && pending.awaitTaken(ctx) {
+		return 0, nil
+	}
+	if c.host.cfg.Replicas > 1 {
+		// A queue that is electing a leader must not use up the whole deadline.
+		const publishTimeout = 2 * time.Second
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, publishTimeout)
+		defer cancel()
+	}
+	ack, err := c.host.js.PublishMsg(ctx, msg)
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
 }
 
 // withdraw cancels a call, and takes it off the queue so that no later worker runs

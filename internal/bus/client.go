@@ -3,11 +3,12 @@ package bus
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/bus/protocol"
@@ -31,6 +32,8 @@ type Client struct {
 	queue  string
 	remote *remote
 	direct protocol.Plugin
+	// borrows is true of an [engine.Borrower] in the host's process.
+	borrows bool
 
 	registration int
 	problem      error
@@ -118,15 +121,18 @@ func (c *Client) Call(ctx context.Context, req Request, result any) error {
 	if !c.Has(req.Method) { // no worker would take the call
 		return fmt.Errorf("the engine has no method %q", req.Method)
 	}
-	params, err := json.Marshal(req.Params)
-	if err != nil {
-		return err
+	var params []byte
+	if !c.borrows {
+		var err error
+		if params, err = jsonv1.Marshal(req.Params); err != nil {
+			return err
+		}
 	}
 	accept := func(text []byte) error { return decodeResult(req.Method, text, result) }
 	if c.host == nil {
 		return c.callDirectly(ctx, req, params, accept)
 	}
-	err = c.attempt(ctx, req, params, accept)
+	err := c.attempt(ctx, req, params, accept)
 	if errors.Is(err, errWorkerLost) {
 		err = c.attempt(ctx, req, params, accept)
 	}

@@ -168,7 +168,7 @@ func (h *Host) Run(ctx context.Context, e engine.Engine) (*Client, error) {
 	return h.run(ctx, pluginOf(e))
 }
 
-// pluginOf lends legacy the host's contexts uncopied, since it is known not to change them.
+// pluginOf treats legacy as an [engine.Borrower]. It lacks the mark, which any engine that embeds it would inherit.
 func pluginOf(e engine.Engine) protocol.Plugin {
 	_, readsOnly := e.(legacy.Engine)
 	return protocol.EnginePlugin(e, readsOnly)
@@ -186,7 +186,7 @@ func (h *Host) run(ctx context.Context, p protocol.Plugin) (*Client, error) {
 	queue := p.Info.ID + "@" + h.cfg.Name
 	w, err := protocol.NewWorker(h.conn, queue, p, h.cfg.Logger)
 	if err == nil {
-		w.Borrow = h.contextOf
+		w.Borrow = h.lend
 		h.mu.Lock()
 		h.local = append(h.local, localPlugin{p, w})
 		h.mu.Unlock()
@@ -198,7 +198,7 @@ func (h *Host) run(ctx context.Context, p protocol.Plugin) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBus, err)
 	}
-	return &Client{declared: p.Declaration, host: h, queue: queue}, nil
+	return &Client{declared: p.Declaration, host: h, queue: queue, borrows: p.Borrows}, nil
 }
 
 // openQueue gives each lifecycle point its consumer.

@@ -1,12 +1,15 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -29,6 +32,9 @@ type pendingCall struct {
 	// ctx bounds the work done for the engine, and end ends it.
 	ctx context.Context
 	end func()
+
+	// taken says that a worker in this process has had the call from the queue.
+	taken atomic.Bool
 
 	outcome  chan outcome
 	inFlight chan struct{}
@@ -62,20 +68,55 @@ func (h *Host) track(ctx context.Context, queue, subject string, req Request, pa
 	return p
 }
 
-// contextOf returns the entries of a call that has not ended.
-func (h *Host) contextOf(c *protocol.Call) ([]engine.Entry, error) {
+// lend serves the workers in this process. It returns nil for a call that has ended.
+func (h *Host) lend(c *protocol.Call) *protocol.Loan {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if p := h.calls[c.Host]; p != nil && p.req.Context != nil {
-		return p.req.Context.Entries, nil
+	p := h.calls[c.Host]
+	h.mu.Unlock()
+	if p == nil {
+		return nil
 	}
-	return nil, engine.ErrLeaseEnded
+	p.taken.Store(true)
+	loan := &protocol.Loan{}
+	if p.req.Context != nil {
+		loan.Context = p.req.Context.Entries
+	}
+	if p.params == nil { // they were not encoded, since the engine borrows them
+		loan.Params, loan.Runtime, loan.Serving, loan.Answer = p.req.Params, p.req.Runtime, p.ctx, p.answer
+	}
+	return loan
+}
+
+// awaitTaken is false if a call seems to have been lost on its way. It is woken by the outcome, which it
+// leaves in place, since that usually follows at once.
+func (p *pendingCall) awaitTaken(ctx context.Context) bool {
+	const patience = 250 * time.Millisecond
+	select {
+	case o := <-p.outcome:
+		p.finish(o)
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	return p.taken.Swap(false)
+}
+
+// answer takes a result that has not crossed the bus, within the limits of one that has.
+func (p *pendingCall) answer(text []byte) {
+	_, _, err := (&protocol.Joiner{Limit: p.host.cfg.MaxResultBytes}).Add(&nats.Msg{Data: text})
+	p.finish(outcome{text, protocol.Invalid(cmp.Or(err, checkDepth(text)))})
+}
+
+func checkDepth(text []byte) error {
+	if wire.Depth(text) > maxDepth {
+		return fmt.Errorf("the message nests deeper than %d levels", maxDepth)
+	}
+	return nil
 }
 
 func (p *pendingCall) receive(op string, msg *nats.Msg) {
 	text, complete, err := p.parts.Add(msg)
-	if complete && wire.Depth(text) > maxDepth {
-		err = fmt.Errorf("the message nests deeper than %d levels", maxDepth)
+	if complete {
+		err = checkDepth(text)
 	}
 	switch {
 	case err != nil:
@@ -136,17 +177,10 @@ func (p *pendingCall) serve(op string, request []byte) (any, error) {
 
 func serveWith[Q, R any](ctx context.Context, text []byte, serve func(context.Context, Q) (R, error)) (any, error) {
 	var request Q
-	if ctx.Err() != nil {
-		return nil, engine.ErrLeaseEnded
-	}
-	if err := json.Unmarshal(text, &request); err != nil {
+	if err := jsonv1.Unmarshal(text, &request); err != nil {
 		return nil, fmt.Errorf("invalid request: %w", err)
 	}
-	result, err := serve(ctx, request)
-	if err != nil && ctx.Err() != nil {
-		err = engine.ErrLeaseEnded
-	}
-	return result, err
+	return protocol.Serve(ctx, serve, request)
 }
 
 func (p *pendingCall) contextPage(_ context.Context, request protocol.ContextRequest) (protocol.ContextPage, error) {

@@ -62,19 +62,18 @@ func (m *meter) stored() (writes, bytes int) {
 	return writes, bytes
 }
 
-// busBytes adds up the calls, results and runtime traffic until the turn's last
-// call is answered. JetStream's own pulls and acknowledgements come by the clock.
+// busBytes adds up what is on the bus until the turn's last call is delivered. JetStream's own pulls and
+// acknowledgements come by the clock.
 func (m *meter) busBytes() (bytes int) {
-	for last := false; ; {
+	for {
 		msg, err := m.all.NextMsgWithContext(m.t.Context())
 		require.NoError(m.t, err)
 		if !strings.HasPrefix(msg.Subject, "$") {
 			bytes += len(msg.Data)
 		}
-		if last && strings.HasSuffix(msg.Subject, ".result") {
+		if isDelivery := strings.HasPrefix(msg.Reply, "$JS.ACK."); isDelivery && strings.HasSuffix(msg.Subject, ".after-turn") {
 			return bytes
 		}
-		last = last || strings.HasSuffix(msg.Subject, ".after-turn")
 	}
 }
 

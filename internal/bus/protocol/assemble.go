@@ -26,20 +26,10 @@ func compress(result engine.AssembleResult, context []engine.Entry) Assembled {
 		return Assembled{AssembleResult: result, Messages: []Run{{Count: n}}}
 	}
 	runs := []Run{}
-	var indexes map[string]int // made only for a result that skips or reorders
-	next := 0
+	finder, next := entryFinder{context: context}, 0
 	for i := range result.Messages {
 		e := &result.Messages[i]
-		at, found := next, next < len(context) && context[next].ID == e.ID
-		if !found && e.ID != "" {
-			if indexes == nil {
-				indexes = make(map[string]int, len(context))
-				for j := range context {
-					indexes[context[j].ID] = j
-				}
-			}
-			at, found = indexes[e.ID]
-		}
+		at, found := finder.find(e.ID, next)
 		switch last := len(runs) - 1; {
 		case found && len(e.Sources) == 0 && !e.Equal(context[at].Message):
 			runs = append(runs, Run{Message: &e.Message, Sources: e.SourcesForExcerpt()})
@@ -55,4 +45,32 @@ func compress(result engine.AssembleResult, context []engine.Entry) Assembled {
 		}
 	}
 	return Assembled{AssembleResult: result, Messages: runs}
+}
+
+// entryFinder looks ahead for an entry, since most results keep the context's order. From the
+// first entry that is not ahead, it keeps an index.
+type entryFinder struct {
+	context []engine.Entry
+	indexes map[string]int
+}
+
+func (f *entryFinder) find(id string, from int) (at int, found bool) {
+	switch {
+	case from < len(f.context) && f.context[from].ID == id:
+		return from, true
+	case id == "":
+		return 0, false
+	case f.indexes == nil:
+		for i := from; i < len(f.context); i++ {
+			if f.context[i].ID == id {
+				return i, true
+			}
+		}
+		f.indexes = make(map[string]int, len(f.context))
+		for i := range f.context {
+			f.indexes[f.context[i].ID] = i
+		}
+	}
+	at, found = f.indexes[id]
+	return at, found
 }

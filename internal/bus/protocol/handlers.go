@@ -19,14 +19,15 @@ type handler func(context.Context, input) (any, error)
 
 // input is a call with all its parts fetched.
 type input struct {
-	params  json.RawMessage
+	// params is a json.RawMessage, or what the host has lent.
+	params  any
 	callID  string
 	runtime engine.Runtime
-	// context belongs to the cache or the host, and must not reach the engine uncopied.
+	// context belongs to the cache or the host, and reaches only an [engine.Borrower] uncopied.
 	context []engine.Entry
 }
 
-func (in input) call() engine.Call { return engine.Call{CallID: in.callID, Runtime: in.runtime} }
+func (in input) bind(c *engine.Call) { c.CallID, c.Runtime = in.callID, in.runtime }
 
 // safely turns a panic into an error.
 func (h handler) safely(ctx context.Context, in input, logger *slog.Logger) (result any, err error) {
@@ -41,75 +42,59 @@ func (h handler) safely(ctx context.Context, in input, logger *slog.Logger) (res
 
 func methodsOf(handlers map[Method]handler) []Method { return slices.Sorted(maps.Keys(handlers)) }
 
-// handlersOf finds the methods that e implements.
-func handlersOf(e engine.Engine, readsOnly bool) map[Method]handler {
+// handlersOf finds the methods that e implements. It gets a copy of each context, unless it borrows them.
+func handlersOf(e engine.Engine, borrows bool) map[Method]handler {
 	lend := deepCopy
-	if readsOnly {
+	if borrows {
 		lend = slices.Clip
 	}
 	handlers := map[Method]handler{
-		Ingest: func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.Ingest, engine.IngestParams{Call: in.call()})
-		},
-		Compact: func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.Compact, engine.CompactParams{Call: in.call()})
-		},
+		Ingest:  handle(e.Ingest, func(p *engine.IngestParams, in input) { in.bind(&p.Call) }),
+		Compact: handle(e.Compact, func(p *engine.CompactParams, in input) { in.bind(&p.Call) }),
 		Assemble: func(ctx context.Context, in input) (any, error) {
-			result, err := invoke(ctx, in, e.Assemble, engine.AssembleParams{Call: in.call(), Messages: lend(in.context)})
+			p, err := paramsOf[engine.AssembleParams](in)
+			if err != nil {
+				return nil, err
+			}
+			in.bind(&p.Call)
+			p.Messages = lend(in.context)
+			result, err := e.Assemble(ctx, p)
 			return compress(result, in.context), err
 		},
 	}
 	if e, ok := e.(engine.Bootstrapper); ok {
-		handlers[Bootstrap] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.Bootstrap, engine.BootstrapParams{Call: in.call()})
-		}
+		handlers[Bootstrap] = handle(e.Bootstrap, func(p *engine.BootstrapParams, in input) { in.bind(&p.Call) })
 	}
 	if e, ok := e.(engine.BatchIngester); ok {
-		handlers[IngestBatch] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.IngestBatch, engine.IngestBatchParams{Call: in.call()})
-		}
+		handlers[IngestBatch] = handle(e.IngestBatch, func(p *engine.IngestBatchParams, in input) { in.bind(&p.Call) })
 	}
 	if e, ok := e.(engine.TurnCommitter); ok {
-		handlers[CommitTurn] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.CommitTurn, engine.CommitTurnParams{Call: in.call()})
-		}
+		handlers[CommitTurn] = handle(e.CommitTurn, func(p *engine.CommitTurnParams, in input) { in.bind(&p.Call) })
 	}
 	if e, ok := e.(engine.AfterTurner); ok {
-		handlers[AfterTurn] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.AfterTurn, engine.AfterTurnParams{Call: in.call(), Messages: lend(in.context)})
-		}
+		handlers[AfterTurn] = handle(e.AfterTurn, func(p *engine.AfterTurnParams, in input) {
+			in.bind(&p.Call)
+			p.Messages = lend(in.context)
+		})
 	}
 	if e, ok := e.(engine.Maintainer); ok {
-		handlers[Maintain] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.Maintain, engine.MaintainParams{Call: in.call()})
-		}
+		handlers[Maintain] = handle(e.Maintain, func(p *engine.MaintainParams, in input) { in.bind(&p.Call) })
 	}
 	if e, ok := e.(engine.SubagentPreparer); ok {
-		handlers[PrepareSubagentSpawn] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, e.PrepareSubagentSpawn, engine.SubagentSpawnParams{Call: in.call()})
-		}
-		handlers[RollbackSubagentSpawn] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, withEmptyResult(e.RollbackSubagentSpawn), engine.SubagentRollbackParams{Call: in.call()})
-		}
+		handlers[PrepareSubagentSpawn] = handle(e.PrepareSubagentSpawn, func(p *engine.SubagentSpawnParams, in input) { in.bind(&p.Call) })
+		handlers[RollbackSubagentSpawn] = handle(withEmptyResult(e.RollbackSubagentSpawn), func(p *engine.SubagentRollbackParams, in input) { in.bind(&p.Call) })
 	}
 	if e, ok := e.(engine.SubagentWatcher); ok {
-		handlers[OnSubagentEnded] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, withEmptyResult(e.OnSubagentEnded), engine.SubagentEndedParams{Call: in.call()})
-		}
+		handlers[OnSubagentEnded] = handle(withEmptyResult(e.OnSubagentEnded), func(p *engine.SubagentEndedParams, in input) { in.bind(&p.Call) })
 	}
 	if e, ok := e.(engine.ToolCaller); ok {
-		handlers[CallTool] = func(ctx context.Context, in input) (any, error) {
-			result, err := invoke(ctx, in, e.CallTool, engine.CallToolParams{Call: in.call(), Messages: lend(in.context)})
-			if result.Content == nil {
-				result.Content = []engine.Block{}
-			}
-			return result, err
-		}
+		handlers[CallTool] = handle(withContent(e), func(p *engine.CallToolParams, in input) {
+			in.bind(&p.Call)
+			p.Messages = lend(in.context)
+		})
 	}
 	if e, ok := e.(engine.Forgetter); ok {
-		handlers[OnSessionDeleted] = func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, withEmptyResult(e.OnSessionDeleted), engine.SessionDeletedParams{Call: in.call()})
-		}
+		handlers[OnSessionDeleted] = handle(withEmptyResult(e.OnSessionDeleted), func(p *engine.SessionDeletedParams, in input) { in.bind(&p.Call) })
 	}
 	return handlers
 }
@@ -118,12 +103,44 @@ func withEmptyResult[P any](method func(context.Context, P) error) func(context.
 	return func(ctx context.Context, params P) (struct{}, error) { return struct{}{}, method(ctx, params) }
 }
 
-// invoke fills in the fields of params that travel as JSON, and calls method.
-func invoke[P, R any](ctx context.Context, in input, method func(context.Context, P) (R, error), params P) (result R, err error) {
-	if err := jsonv1.Unmarshal(in.params, &params); err != nil {
-		return result, fmt.Errorf("unreadable parameters: %w", err)
+// withContent gives a tool's empty result the member that the protocol requires.
+func withContent(e engine.ToolCaller) func(context.Context, engine.CallToolParams) (engine.CallToolResult, error) {
+	return func(ctx context.Context, p engine.CallToolParams) (engine.CallToolResult, error) {
+		result, err := e.CallTool(ctx, p)
+		if result.Content == nil {
+			result.Content = []engine.Block{}
+		}
+		return result, err
 	}
-	return method(ctx, params)
+}
+
+// handle makes the handler of a method. Complete fills in the parameters that do not travel as JSON.
+func handle[P, R any](method func(context.Context, P) (R, error), complete func(*P, input)) handler {
+	return func(ctx context.Context, in input) (any, error) {
+		params, err := paramsOf[P](in)
+		if err != nil {
+			return nil, err
+		}
+		complete(&params, in)
+		return method(ctx, params)
+	}
+}
+
+func paramsOf[P any](in input) (params P, err error) {
+	if lent, is := in.params.(P); is {
+		return lent, nil
+	}
+	text, isText := in.params.(json.RawMessage)
+	if !isText { // a notice is lent as the log has it
+		text, err = jsonv1.Marshal(in.params)
+	}
+	if err == nil {
+		err = jsonv1.Unmarshal(text, &params)
+	}
+	if err != nil {
+		return params, fmt.Errorf("unreadable parameters: %w", err)
+	}
+	return params, nil
 }
 
 // deepCopy makes two allocations however many entries there are. All else that

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"time"
@@ -12,32 +13,42 @@ import (
 // Plugin is an engine or a memory plugin, ready to be served.
 type Plugin struct {
 	Declaration
+	// Borrows is true of an [engine.Borrower].
+	Borrows  bool
 	handlers map[Method]handler
 	// disposer is nil if there is nothing to close.
 	disposer engine.Disposer
 }
 
-// EnginePlugin gives e a copy of each context, unless it is known to only read them.
+// EnginePlugin treats e as an [engine.Borrower] if it is one, or if it is known to only read.
 func EnginePlugin(e engine.Engine, readsOnly bool) Plugin {
-	return newPlugin(engine.SlotContextEngine, e.Info(), e, handlersOf(e, readsOnly))
+	_, marked := e.(engine.Borrower)
+	borrows := marked || readsOnly
+	p := newPlugin(engine.SlotContextEngine, e.Info(), e, handlersOf(e, borrows))
+	p.Borrows = borrows
+	return p
 }
 
 // MemoryPlugin is [EnginePlugin] for a memory plugin.
 func MemoryPlugin(m engine.Memory) Plugin {
 	return newPlugin(engine.SlotMemory, m.Info(), m, map[Method]handler{
 		Search: func(ctx context.Context, in input) (any, error) {
-			return invoke(ctx, in, m.Search, engine.MemoryQuery{})
+			q, err := paramsOf[engine.MemoryQuery](in)
+			if err != nil {
+				return nil, err
+			}
+			return m.Search(ctx, q)
 		},
 	})
 }
 
 func newPlugin(slot engine.Slot, info engine.Info, value any, handlers map[Method]handler) Plugin {
 	disposer, _ := value.(engine.Disposer)
-	return Plugin{Declaration{Slot: slot, Info: info, Methods: methodsOf(handlers)}, handlers, disposer}
+	return Plugin{Declaration: Declaration{Slot: slot, Info: info, Methods: methodsOf(handlers)}, handlers: handlers, disposer: disposer}
 }
 
 // Answer runs a method with no bus between, and encodes the outcome as a worker does.
-func (p Plugin) Answer(ctx context.Context, m Method, call engine.Call, params []byte, entries []engine.Entry) []byte {
+func (p Plugin) Answer(ctx context.Context, m Method, call engine.Call, params json.RawMessage, entries []engine.Entry) []byte {
 	in := input{callID: call.CallID, runtime: call.Runtime, params: params, context: entries}
 	return EncodeAnswer(p.handlers[m].safely(ctx, in, slog.Default()))
 }

@@ -2,18 +2,16 @@ package protocol
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 
-	"github.com/nats-io/nats.go"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
 
 // remoteRuntime is a call's runtime, as a worker sees it.
 type remoteRuntime struct {
-	conn *nats.Conn
-	host string
+	requests *requester
+	host     string
 }
 
 func (r remoteRuntime) ReadTranscript(ctx context.Context, req engine.ReadRequest) (engine.Page, error) {
@@ -45,37 +43,16 @@ func (r remoteRuntime) Later(ctx context.Context) (engine.Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return remoteRuntime{conn: r.conn, host: later.Host}, nil
+	return remoteRuntime{requests: r.requests, host: later.Host}, nil
 }
 
-// request is a NATS request in which either direction may have several parts.
 func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (result R, err error) {
-	text, err := json.Marshal(body)
-	if err != nil {
-		return result, err
+	text, err := jsonv1.Marshal(body)
+	if err == nil {
+		text, err = r.requests.ask(ctx, r.host+"."+op, text)
 	}
-	inbox, err := r.conn.SubscribeSync(r.conn.NewInbox())
-	if err != nil {
-		return result, err
+	if err == nil {
+		err = DecodeAnswer(text, &result)
 	}
-	defer func() { _ = inbox.Unsubscribe() }()
-	if err := errors.Join(inbox.SetPendingLimits(-1, maxMessageBytes), Send(r.conn, r.host+"."+op, inbox.Subject, text)); err != nil {
-		return result, err
-	}
-	for parts := (Joiner{Limit: maxMessageBytes}); ; {
-		msg, err := inbox.NextMsgWithContext(ctx)
-		if errors.Is(err, nats.ErrNoResponders) {
-			err = engine.ErrLeaseEnded // its host is gone
-		}
-		if err != nil {
-			return result, err
-		}
-		text, complete, err := parts.Add(msg)
-		if complete {
-			err = DecodeAnswer(text, &result)
-		}
-		if complete || err != nil {
-			return result, err
-		}
-	}
+	return result, err
 }

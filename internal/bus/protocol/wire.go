@@ -119,7 +119,7 @@ func (e *WireError) Unwrap() error { return namedErrors[e.Code] }
 func EncodeAnswer(result any, err error) []byte {
 	var text []byte
 	if err == nil {
-		text, err = json.Marshal(result)
+		text, err = jsonv1.Marshal(result)
 	}
 	if err == nil {
 		return slices.Concat([]byte(`{"result":`), text, []byte("}"))

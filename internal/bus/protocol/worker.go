@@ -15,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/work"
 )
 
@@ -39,9 +38,10 @@ type Worker struct {
 	handlers map[Method]handler
 	logger   *slog.Logger
 	contexts *contextCache
-	// Borrow is set for a worker in the host's own process, which reads a call's
-	// context in place and so needs no cache.
-	Borrow func(*Call) ([]engine.Entry, error)
+	requests *requester
+	// Borrow is set for a worker in the host's own process, which so needs no cache.
+	// It gives nil for a call that has ended.
+	Borrow func(*Call) *Loan
 
 	// pulls belongs to the one goroutine that starts and stops the worker.
 	pulls   []jetstream.ConsumeContext
@@ -69,6 +69,9 @@ func NewWorker(conn *nats.Conn, queue string, p Plugin, logger *slog.Logger) (w 
 	w = &Worker{conn: conn, Queue: queue, handlers: p.handlers, logger: logger, contexts: newContextCache(), running: map[string]*runningCall{}}
 	w.cancelled, _ = simplelru.NewLRU[string, struct{}](maxEarlyCancels, nil) // fails only on a size below 1
 	w.ctx, w.abort = context.WithCancel(context.Background())
+	if w.requests, err = newRequester(conn); err != nil {
+		return nil, err
+	}
 	w.cancels, err = conn.Subscribe(CancelSubject(queue), w.cancel)
 	return w, err
 }
@@ -157,13 +160,21 @@ func (w *Worker) take(msg jetstream.Msg) {
 		_ = msg.Term()
 		return
 	}
+	loan := &Loan{}
+	if w.Borrow != nil {
+		loan = w.Borrow(&c)
+	}
+	if loan == nil {
+		_ = msg.Ack()
+		return
+	}
 	ctx, done := w.begin(&c)
 	defer done()
 	var result any
 	err := ctx.Err()
 	if err == nil {
 		stopReporting := reportProgress(ctx, msg)
-		result, err = w.run(withTrace(ctx, msg.Headers()), &c)
+		result, err = w.run(withTrace(ctx, msg.Headers()), &c, loan)
 		stopReporting()
 	}
 	switch {
@@ -173,6 +184,8 @@ func (w *Worker) take(msg jetstream.Msg) {
 	case err != nil && ctx.Err() != nil:
 		// The host knows why the call ended. An error from here could overtake its
 		// own deadline, and a timeout would look like the engine's failure.
+	case loan.Answer != nil:
+		loan.Answer(EncodeAnswer(result, err))
 	default:
 		if err := Send(w.conn, c.Host+"."+OpResult, "", EncodeAnswer(result, err)); err != nil {
 			w.logger.Warn("could not send a result", "method", c.Method, "error", err)
@@ -182,34 +195,36 @@ func (w *Worker) take(msg jetstream.Msg) {
 	_ = msg.Ack() // if it is lost the call comes again, which engines must allow for
 }
 
-func (w *Worker) run(ctx context.Context, c *Call) (result any, err error) {
-	handle := w.handlers[c.Method]
+func (w *Worker) run(ctx context.Context, c *Call, loan *Loan) (result any, err error) {
+	method := w.handlers[c.Method]
 	switch {
 	case c.Version != ProtocolVersion:
 		return nil, fmt.Errorf("the call has protocol version %d, and this worker speaks %d", c.Version, ProtocolVersion)
-	case handle == nil:
+	case method == nil:
 		return nil, fmt.Errorf("the engine has no method %q", c.Method)
 	}
-	host := remoteRuntime{conn: w.conn, host: c.Host}
-	in := input{callID: c.ID, runtime: host, params: c.Params}
-	if in.params == nil {
+	host := remoteRuntime{requests: w.requests, host: c.Host}
+	in := input{callID: c.ID, runtime: host, params: loan.Params, context: loan.Context}
+	if loan.Runtime != nil {
+		in.runtime = lentRuntime{host, loan}
+	}
+	switch {
+	case c.Params != nil:
+		in.params = c.Params
+	case in.params == nil:
 		if in.params, err = request[json.RawMessage](ctx, host, OpParams, struct{}{}); err != nil {
 			return nil, fmt.Errorf("fetch the call's parameters: %w", err)
 		}
 	}
-	switch {
-	case c.Context != nil && w.Borrow != nil:
-		in.context, err = w.Borrow(c)
-	case c.Context != nil:
-		in.context, err = w.contexts.resolve(ctx, host, c.SessionID, c.Context)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("fetch the call's context: %w", err)
+	if c.Context != nil && w.Borrow == nil {
+		if in.context, err = w.contexts.resolve(ctx, host, c.SessionID, c.Context); err != nil {
+			return nil, fmt.Errorf("fetch the call's context: %w", err)
+		}
 	}
 	if c.Method == OnSessionDeleted {
 		w.contexts.take(c.SessionID, "")
 	}
-	return handle.safely(ctx, in, w.logger)
+	return method.safely(ctx, in, w.logger)
 }
 
 // begin returns the call's context, which all its deliveries share.
