@@ -122,7 +122,12 @@ func (a *assembly) folds() bool {
 }
 
 func isToolWork(m *engine.Message) bool {
-	return m.Role == engine.RoleToolResult || slices.ContainsFunc(m.Content, isCall)
+	for i := range m.Content {
+		if m.Content[i].Type == engine.BlockToolCall {
+			return true
+		}
+	}
+	return m.Role == engine.RoleToolResult
 }
 
 // folded returns the history with its older part folded, and what is recalled beside that.
@@ -143,7 +148,11 @@ func (a *assembly) folded(ctx context.Context) (messages, recalled []engine.Entr
 	most := a.params.TokenBudget - room
 	for budget := most - engine.TotalTokens(summary); ; {
 		f.fold = f.current(share, budget)
-		messages, _ = transcript.Repair(slices.Concat(summary, a.digestOf(f).messages(a.entries), a.entries[f.cut:]), tokens.Message)
+		messages = a.all
+		if digest := a.digestOf(f); f.cut > 0 || len(a.summary) > 0 {
+			messages = slices.Concat(summary, digest.messages(a.entries), a.entries[f.cut:])
+		}
+		messages, _ = transcript.Repair(messages, tokens.Message)
 		if engine.TotalTokens(messages) <= most || budget <= 0 {
 			break
 		}
@@ -209,6 +218,9 @@ func (a *assembly) windowed(ctx context.Context) (messages, recalled []engine.En
 	if len(turn) > 0 && turn[0].Role == engine.RoleToolResult {
 		w = slices.Concat(h.openRound(w))
 	}
+	if len(turn) == 0 {
+		return w, recalled
+	}
 	return slices.Concat(w, turn), recalled
 }
 
@@ -219,10 +231,13 @@ func (a *assembly) place(messages, recalled []engine.Entry) []engine.Entry {
 		before, round := a.openRound(messages)
 		return slices.Concat(before, recalled, round)
 	}
+	if len(recalled) == 0 {
+		return messages
+	}
 	at := len(messages)
 	if a.open < len(a.entries) {
 		first := slices.IndexFunc(messages, func(e engine.Entry) bool { return e.ID == a.entries[a.open].ID })
 		at = lastRound(messages[:first+1])
 	}
-	return slices.Insert(messages, at, recalled...)
+	return slices.Concat(messages[:at], recalled, messages[at:])
 }

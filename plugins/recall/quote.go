@@ -28,7 +28,7 @@ type selection struct {
 	// order lists them as they were taken, best first.
 	order []int
 	taken map[int]bool
-	shown map[int]bool
+	shown placeSet
 	days  map[int32]bool
 	room  int
 	// withHandles is for a model that can read a message by its handle.
@@ -54,7 +54,7 @@ func (a *archive) matching(query string, budget int) *selection {
 
 // choose takes the passages, of the entries before end, that are most worth their
 // room. Shown holds the positions of entries that the prompt has anyway.
-func (a *archive) choose(q question, end, budget int, shown map[int]bool, withHandles bool) *selection {
+func (a *archive) choose(q question, end, budget int, shown placeSet, withHandles bool) *selection {
 	s := a.newSelection(budget, withHandles)
 	s.shown = shown
 	r := a.rank(q, end, 1+max(0, budget)/8)
@@ -104,7 +104,7 @@ func (s *selection) take(i int) {
 	if s.withHandles {
 		cost += handleTokens
 	}
-	if cost > s.room || s.taken[i] || s.shown[int(p.entry)] {
+	if cost > s.room || s.taken[i] || s.shown.has(int(p.entry)) {
 		return
 	}
 	if !s.days[dayOf(p.minute)] && p.minute != 0 {

@@ -41,6 +41,9 @@ func (r *recall) Info() engine.Info {
 	}
 }
 
+// Borrows implements [engine.Borrower].
+func (*recall) Borrows() {}
+
 // Entries reach the index through the cursor alone, which also tells of branches and
 // rewrites. So the calls that bring them have nothing to store.
 

@@ -121,8 +121,15 @@ func (c *talk) step(t testing.TB, e engine.Engine, working, budget int) []engine
 func (c *talk) assemble(t testing.TB, e engine.Engine, p engine.AssembleParams) []engine.Entry {
 	t.Helper()
 	p.Call, p.Messages, p.OpenTurnMessageCount = engine.Call{SessionID: c.id, Runtime: c}, c.context(), c.inTurn
+	before := slices.Clone(p.Messages)
+	for i := range before {
+		before[i].Content = slices.Clone(before[i].Content)
+	}
 	result, err := e.Assemble(t.Context(), p)
 	require.NoError(t, err)
+	require.True(t, slices.EqualFunc(before, p.Messages, func(a, b engine.Entry) bool {
+		return a.ID == b.ID && a.Tokens == b.Tokens && a.Equal(b.Message)
+	}), "it changed the context that it borrowed")
 	require.NoError(t, transcript.Validate(result.Messages))
 	size := 0
 	for _, m := range result.Messages {

@@ -52,33 +52,26 @@ func framing(notes string) int {
 // lack. If it is sparing, there are passages only for a prompt that clearly is about those.
 func (a *assembly) recollect(notes string, shown []engine.Entry, room int, sparing bool) []engine.Entry {
 	archive := &a.archive
-	there, searched := map[int]bool{}, len(archive.entries)
-	for i := range shown {
-		if at, indexed := archive.places[shown[i].ID]; indexed {
-			there[at] = true
-		}
-	}
-	for searched > 0 && (there[searched-1] || archive.entries[searched-1].text == "") {
+	there, searched := archive.placesOf(shown), len(archive.entries)
+	for searched > 0 && (there.has(searched-1) || archive.entries[searched-1].text == "") {
 		searched--
 	}
-	c, from := &a.recalled, recalledFrom{room, searched, len(there), a.isComplete(), sparing}
+	c, from := &a.recalled, recalledFrom{room, searched, there.count, a.isComplete(), sparing}
 	if c.from == from && from.complete {
 		return c.messages
 	}
 	if !from.complete {
 		notes = strings.TrimSpace(notes + "\n\n" + a.incompleteNotice())
 	}
-	prompt := a.prompt
-	if h := a.beforeTurn(); len(h.entries) > 0 && isSlight(prompt) && !sparing {
-		prompt += "\n" + search.Shorten(h.entries[h.latest].Text())
-	}
 	var passages string
 	var sources []engine.Source
 	size := 0
-	if q := archive.read(prompt, a.asked); !sparing || archive.isAboutOthers(q, there) {
-		chosen := archive.choose(q, searched, room-framing(notes), there, a.hasTools)
-		passages, size = chosen.quote(room - framing(notes))
-		sources = chosen.sources(q)
+	if searched > 0 { // or else the model is shown all there is
+		if q := archive.read(a.query(sparing), a.asked); !sparing || archive.isAboutOthers(q, there) {
+			chosen := archive.choose(q, searched, room-framing(notes), there, a.hasTools)
+			passages, size = chosen.quote(room - framing(notes))
+			sources = chosen.sources(q)
+		}
 	}
 	c.from, c.messages, c.hasPassages = from, nil, passages != ""
 	if text := strings.TrimSpace(notes + "\n\n" + passages); text != "" && framing(notes)+size <= room {
@@ -87,11 +80,43 @@ func (a *assembly) recollect(notes string, shown []engine.Entry, room int, spari
 	return c.messages
 }
 
+// query is the prompt, with the one before if it leans on that.
+func (a *assembly) query(sparing bool) string {
+	if h := a.beforeTurn(); len(h.entries) > 0 && isSlight(a.prompt) && !sparing {
+		return a.prompt + "\n" + search.Shorten(h.entries[h.latest].Text())
+	}
+	return a.prompt
+}
+
+// placeSet holds positions in an archive. The zero value is empty.
+type placeSet struct {
+	held  []bool
+	count int
+}
+
+func (s placeSet) has(at int) bool { return at < len(s.held) && s.held[at] }
+
+// placesOf finds those of the entries that the archive has. Most follow the one before, which spares a look-up.
+func (a *archive) placesOf(entries []engine.Entry) placeSet {
+	s, next := placeSet{held: make([]bool, len(a.entries))}, 0
+	for i := range entries {
+		at, found := next, next < len(a.entries) && a.entries[next].id == entries[i].ID
+		if !found {
+			at, found = a.places[entries[i].ID]
+		}
+		if found && !s.held[at] {
+			s.held[at], next = true, at+1
+			s.count++
+		}
+	}
+	return s
+}
+
 // isAboutOthers is true of a question that names a time, asks for an earlier answer, or has a word that
 // none of the shown entries has.
-func (a *archive) isAboutOthers(q question, shown map[int]bool) bool {
+func (a *archive) isAboutOthers(q question, shown placeSet) bool {
 	return len(q.periods) > 0 || q.ofAnswer || slices.ContainsFunc(q.matches, func(m search.Match) bool {
-		return !slices.ContainsFunc(m.Postings, func(p search.Posting) bool { return shown[int(a.passages[p.Document].entry)] })
+		return !slices.ContainsFunc(m.Postings, func(p search.Posting) bool { return shown.has(int(a.passages[p.Document].entry)) })
 	})
 }
 

@@ -115,7 +115,7 @@ func (s *session) search(ctx context.Context, p engine.CallToolParams) (engine.C
 		share := room / (len(archives) - i)
 		var found *selection
 		if q := questions[i]; q.periods != nil || q.named != nil {
-			found = a.choose(q, len(a.entries), share, nil, true)
+			found = a.choose(q, len(a.entries), share, placeSet{}, true)
 		} else {
 			found = a.matching(query, share)
 		}

@@ -14,7 +14,9 @@ const roundsLeftOut = "[Earlier steps of this turn were left out here to fit the
 // history is a call's context, in its parts.
 type history struct {
 	// summary is empty or holds one entry. Entries are the rest, which a model can be sent.
-	summary, entries []engine.Entry
+	// All is the two together, and valid says that it needs no repair.
+	summary, entries, all []engine.Entry
+	valid                 bool
 	// open is the index at which the open turn starts, and turnPlaces holds the place of each
 	// entry in that turn, which may have had others that are not sent.
 	open       int
@@ -23,17 +25,22 @@ type history struct {
 	latest int
 }
 
-// split may change messages, of which the last few are the open turn's.
+// split takes messages of which the last few are the open turn's. They are borrowed: nothing here may change them.
 func split(messages []engine.Entry, inTurn int) (h history) {
-	if len(messages) > 0 && messages[0].Role == engine.RoleCompactionSummary {
-		h.summary, messages = messages[:1:1], messages[1:]
+	h.all = messages
+	h.valid = transcript.Validate(messages) == nil
+	if !h.valid {
+		h.all = slices.DeleteFunc(slices.Clone(messages), func(e engine.Entry) bool { return !transcript.Sendable(e.Message) })
+	}
+	h.entries = h.all
+	if len(h.all) > 0 && h.all[0].Role == engine.RoleCompactionSummary {
+		h.summary, h.entries, messages = h.all[:1:1], h.all[1:], messages[1:]
 	}
 	for i, e := range messages[len(messages)-min(max(0, inTurn), len(messages)):] {
 		if transcript.Sendable(e.Message) {
 			h.turnPlaces = append(h.turnPlaces, i)
 		}
 	}
-	h.entries = slices.DeleteFunc(messages, func(e engine.Entry) bool { return !transcript.Sendable(e.Message) })
 	h.open = len(h.entries) - len(h.turnPlaces)
 	for h.latest = max(0, h.open-1); h.latest > 0 && h.entries[h.latest].Role != engine.RoleUser; {
 		h.latest--
@@ -42,10 +49,14 @@ func split(messages []engine.Entry, inTurn int) (h history) {
 }
 
 func (h history) beforeTurn() history {
-	return history{summary: h.summary, entries: h.entries[:h.open], open: h.open, latest: h.latest}
+	if h.open == len(h.entries) {
+		return h
+	}
+	all := slices.Clip(h.all[:len(h.summary)+h.open])
+	return history{summary: h.summary, entries: all[len(h.summary):], all: all, open: h.open, latest: h.latest}
 }
 
-func (h history) size() int { return engine.TotalTokens(h.summary) + engine.TotalTokens(h.entries) }
+func (h history) size() int { return engine.TotalTokens(h.all) }
 
 // openRound parts a window before its last tool round, if that still waits for results. The
 // round comes without their stand-ins.
@@ -74,11 +85,11 @@ func lastRound(entries []engine.Entry) int {
 // out of a whole budget. The summary, what is pinned and the latest turn can take it past its
 // share. It is repaired as the host would, so that the stand-ins are counted.
 func (h history) window(share, budget int) []engine.Entry {
-	var messages []engine.Entry
+	messages := h.all
 	if h.size() > share {
 		messages = h.narrow(share, budget)
-	} else {
-		messages = slices.Concat(h.summary, h.entries)
+	} else if h.valid {
+		return messages
 	}
 	messages, _ = transcript.Repair(messages, tokens.Message)
 	return messages
@@ -113,7 +124,8 @@ func pinned(entries []engine.Entry, room int) (pins []engine.Entry) {
 func (h history) stepTo(room int) int {
 	step, excess := max(1, room/4), engine.TotalTokens(h.entries)-room
 	excess = (excess + step - 1) / step * step
-	for i, e := range h.entries {
+	for i := range h.entries {
+		e := &h.entries[i]
 		if excess <= 0 && e.Role == engine.RoleUser {
 			return i
 		}

@@ -24,6 +24,11 @@ func Words(text string) iter.Seq[string] {
 			more = more && (len(word) > maxWordBytes || yield(strings.ToLower(word)))
 		}
 		for rest := norm.NFKC.String(text); more && rest != ""; {
+			if word := plainWord(rest); word != "" {
+				emit(word)
+				rest = rest[len(word)+1:]
+				continue
+			}
 			r, size := utf8.DecodeRuneInString(rest)
 			switch {
 			case isUnspaced(r):
@@ -35,6 +40,19 @@ func Words(text string) iter.Seq[string] {
 			rest = rest[size:]
 		}
 	}
+}
+
+// plainWord returns the small English letters that text starts with, if a space follows. Most
+// words of prose are such, and have no parts to look for.
+func plainWord(text string) string {
+	end := 0
+	for end < len(text) && 'a' <= text[end] && text[end] <= 'z' {
+		end++
+	}
+	if end == len(text) || text[end] != ' ' {
+		return ""
+	}
+	return text[:end]
 }
 
 func isUnspaced(r rune) bool {
