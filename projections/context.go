@@ -84,7 +84,7 @@ func (s *Session) Summaries() iter.Seq2[*Node, *Node] {
 	}
 }
 
-func (s *Session) branch(e events.Event, d *events.Branched) error {
+func (s *Session) branch(e events.Event, d *events.Branched) (err error) {
 	leaf, length := s.nodes[d.Leaf], 0
 	if leaf != nil {
 		length = leaf.Position + 1
@@ -101,12 +101,11 @@ func (s *Session) branch(e events.Event, d *events.Branched) error {
 	if asked := s.nodes[d.SideCall]; asked != nil {
 		s.relabel(asked.Plan)
 	}
-	s.Path = make([]*Node, length)
-	for n := leaf; n != nil; n = n.Parent {
-		s.Path[n.Position] = n
+	if s.Path, err = s.BranchTo(leaf); err != nil {
+		return err
 	}
 	s.rebuildContext(e)
-	return nil
+	return s.checkRequests()
 }
 
 func (s *Session) compact(e events.Event, d *events.Compacted) error {
@@ -125,6 +124,9 @@ func (s *Session) compact(e events.Event, d *events.Compacted) error {
 	} else if s.HasDropped {
 		c.unread = s.unreadThrough(through)
 	}
+	if err := s.lacks(slices.ContainsFunc(c.unread, func(n *Node) bool { return n.isMissing })); err != nil {
+		return err
+	}
 	s.nodes[d.Summary.ID], s.compactions = c.summary, append(s.compactions, c)
 	s.rebuildContext(e)
 	return nil
@@ -138,7 +140,7 @@ func (s *Session) unreadThrough(through *Node) (unread []*Node) {
 	}
 	// A client that sends a stretch again sends one of its ends, so those stand for it.
 	for i := start; i <= through.Position; i++ {
-		if n := s.Path[i]; n.Dropped && (i == start || i == through.Position || !s.Path[i-1].Dropped || !s.Path[i+1].Dropped) {
+		if n := s.Path[i]; n.isMissing || n.Dropped && (i == start || i == through.Position || !s.Path[i-1].Dropped || !s.Path[i+1].Dropped) {
 			unread = append(unread, n)
 		}
 	}
@@ -200,6 +202,9 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 			}
 		}
 	}
+	if err := s.Reaches(first - 1); err != nil { // a replacement may join the round before it
+		return err
+	}
 	branch := slices.Concat(s.Path, s.Open.Nodes)
 	for i := max(1, first); i < len(branch); i++ {
 		branch[i].Parent = branch[i-1]
@@ -211,7 +216,7 @@ func (s *Session) rewrite(e events.Event, d *events.Rewritten) error {
 
 // rebuildContext makes a new slice, since callers may hold the old one.
 func (s *Session) rebuildContext(cause events.Event) {
-	s.ContextID, s.viewSize = cause.ID, viewSize{}
+	s.ContextID, s.viewSize = cause.ID, s.trim.size
 	s.viewSize.addAll(s.Path)
 	if c := s.inForce(); c != nil && !c.byClient {
 		s.Context = s.ContextWith(c.summary.Entry, c.through.Position+1)
@@ -224,7 +229,7 @@ func (s *Session) rebuildContext(cause events.Event) {
 // covers entries. The summary is left out if the view has none of those. A pin holds its
 // whole tool round.
 func (s *Session) ContextWith(summary engine.Entry, covers int) []engine.Entry {
-	context, replaces := []engine.Entry{summary}, false
+	context, replaces := []engine.Entry{summary}, s.LacksSent()
 	add := func(n *Node, pinned bool) {
 		switch {
 		case n.Idle, n.Dropped && !pinned:

@@ -91,9 +91,13 @@ func (s *Session) setAsideRounds() {
 }
 
 // setDropped is for the entry and for the hidden ones that led to it, which its client cannot drop itself.
-func (n *Node) setDropped(dropped bool) {
+func (n *Node) setDropped(dropped bool) error {
 	n.Dropped = dropped
 	for before := n.Parent; before != nil && before.Hidden; before = before.Parent {
+		if before.isMissing {
+			return ErrTrimmed
+		}
 		before.Dropped = dropped
 	}
+	return nil
 }

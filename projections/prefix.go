@@ -11,7 +11,7 @@ import (
 // Prefix compares the messages of a turn's prompt with those of the one before. A provider's cache
 // serves a prompt only as far as it begins like an earlier one.
 type Prefix struct {
-	// Since is the number of the earlier prompt in [Session.Prompts], from 1. It is 0 if there is none.
+	// Since is the [Prompt.Number] of the earlier prompt. It is 0 if there is none.
 	Since int
 	// Message counts, from 1, the first message that differs. It is 0 if none does.
 	Message int
@@ -47,7 +47,7 @@ type sentPrompt struct {
 // comparePrefix takes the plan that has just made LastPrompt, and is not yet among Prompts.
 func (s *Session) comparePrefix(plan *events.Planned, previous []*engine.Entry) Prefix {
 	before, now := s.sent, s.LastPrompt
-	s.sentEarlier, s.sent = before, sentPrompt{len(s.Prompts) + 1, s.Compactions, plan, now}
+	s.sentEarlier, s.sent = before, sentPrompt{s.promptCount() + 1, s.Compactions, plan, now}
 	prefix, old, at := Prefix{Since: before.number}, before.messages, 0
 	if len(old) == 0 || len(now) == 0 {
 		return prefix

@@ -39,7 +39,7 @@ func (s *Session) trackEngines(e events.Event) {
 func (s *Session) Progress(engineID string) Progress {
 	progress, known := s.Engines[engineID]
 	if !known {
-		progress.Through = len(s.Commits)
+		progress.Through = s.Turns
 	}
 	return progress
 }

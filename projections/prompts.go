@@ -13,8 +13,10 @@ import (
 
 // Prompt is one model call and what came of it.
 type Prompt struct {
-	ID   string
-	Time time.Time
+	ID string
+	// Number counts the session's calls, from 1.
+	Number int
+	Time   time.Time
 	// Turn is the turn that was open at the time, if any.
 	Turn string
 	// TurnNumber is that turn's, from 1. For a host's prompt it is that of the turn to come.
@@ -43,6 +45,8 @@ type Prompt struct {
 	// last is a side call's last message, and results are as in [SideCall].
 	last    *engine.Entry
 	results []engine.Message
+	// repeated is as in [events.Replied].
+	repeated string
 }
 
 // Literal is a stored [events.Literal]. Entry has its count, and its message if
@@ -66,14 +70,35 @@ func (s *Session) storeLiteral(d *events.Literal) {
 	if d.Message != nil {
 		literal.Message = *d.Message
 	}
-	s.literals[d.Hash] = literal
+	s.literals[d.Hash], s.literalUses[d.Hash] = literal, s.promptCount()
+}
+
+func (s *Session) promptCount() int {
+	if len(s.Prompts) == 0 {
+		return 0
+	}
+	return s.Prompts[len(s.Prompts)-1].Number
+}
+
+// PromptNumbered returns the call with that [Prompt.Number], or nil.
+func (s *Session) PromptNumbered(number int) *Prompt {
+	if i, found := slices.BinarySearchFunc(s.Prompts, number, func(p Prompt, number int) int { return p.Number - number }); found {
+		return &s.Prompts[i]
+	}
+	return nil
 }
 
 func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (err error) {
-	p := Prompt{ID: e.ID, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d, Purpose: d.Purpose}
+	p := Prompt{ID: e.ID, Number: s.promptCount() + 1, Time: e.Time(), Turn: s.Turn.ID, Version: frame.Version, Plan: d, Purpose: d.Purpose}
+	for _, hash := range literalsOf(d) {
+		if err := s.lacks(s.literals[hash] == nil); err != nil {
+			return err
+		}
+		s.literalUses[hash] = p.Number
+	}
 	switch d.Purpose {
 	case "":
-		p.View, p.TurnNumber = s.viewChange, len(s.TurnIDs)
+		p.View, p.TurnNumber = s.viewChange, s.TurnsBegun()
 		if n := len(s.Open.Nodes); n > 0 {
 			s.Open.Nodes[n-1].Plan = d
 		}
@@ -81,7 +106,7 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 		s.LastPrompt, err = s.extendPrompt(previous, d)
 		p.Prefix = s.comparePrefix(d, previous)
 	case events.PurposeHost:
-		p.Turn, p.TurnNumber = "", len(s.TurnIDs)+1
+		p.Turn, p.TurnNumber = "", s.TurnsBegun()+1
 		s.HostPrompt, err = s.extendPrompt(s.HostPrompt, d)
 	case events.PurposeSide:
 		var messages []*engine.Entry
@@ -176,6 +201,9 @@ func (s *Session) run(part events.Part) ([]*Node, error) {
 	}
 	nodes := make([]*Node, part.Count)
 	for i := range slices.Backward(nodes) {
+		if last.isMissing {
+			return nil, ErrTrimmed
+		}
 		nodes[i], last = last, last.Parent
 	}
 	return nodes, nil
@@ -208,7 +236,10 @@ func (s *Session) reply(d *events.Replied) error {
 		return err
 	}
 	p.Replied, p.Usage, p.Truncated = true, d.Usage, d.Truncated
-	p.RequestID = d.RequestID
+	p.RequestID, p.repeated = d.RequestID, d.Repeated
+	if err := s.lacks(d.Repeated != "" && s.literals[d.Repeated] == nil); err != nil {
+		return err
+	}
 	if p.Plan.Purpose == events.PurposeSide {
 		s.noteSideCall(p, d)
 	}

@@ -12,9 +12,12 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 )
 
-// Session is the whole state of one session. The zero value is a session with no
+// Session is the state of one session. The zero value is a session with no
 // log. Callers read its fields, change it only through [Session.Apply], and do
 // their own locking.
+//
+// If it has been [Session.Trimmed], Path has gaps, Commits, Prompts, TurnIDs, Used and Asides have only
+// the latest of theirs, and old entries and literals are not found.
 type Session struct {
 	Head
 
@@ -50,7 +53,7 @@ type Session struct {
 	Requests
 	// HasDropped and HasWordings say that some entry's [View] has had such a change.
 	HasDropped, HasWordings bool
-	// SinceReset is the index of the first commit after the latest reset.
+	// SinceReset is the index in Commits of the first after the latest reset.
 	SinceReset int
 	// Gauge is the latest measure of how the model counts.
 	Gauge Gauge
@@ -61,9 +64,12 @@ type Session struct {
 	// Bytes is about how much memory the session takes.
 	Bytes int
 
+	trim        trimming
 	inheritance events.Inheritance
 	nodes       map[string]*Node
 	literals    map[string]*Literal
+	// literalUses holds the number of the latest prompt at each literal's latest use.
+	literalUses map[string]int
 	compactions []compaction
 	thread      Thread
 	// sidePrompts holds the messages of the latest side call with each system prompt.
@@ -100,6 +106,8 @@ type Node struct {
 	Asked []*engine.Entry
 
 	replacement *Node
+	// isMissing marks what a trimmed session has in the place of an entry.
+	isMissing bool
 	// originalTokens is the count of a rewritten entry as its client has it.
 	originalTokens int
 }
@@ -143,7 +151,8 @@ type Commit struct {
 }
 
 // Apply folds the log's next record into the session. After an error, which
-// matches [ErrDamaged], only the head is meaningful.
+// matches [ErrDamaged], only the head is meaningful. An error of a trimmed session says
+// nothing of the log, which may only have named something that the session lacks.
 func (s *Session) Apply(r events.Record) error {
 	return s.ApplyWhile(r, func(events.Event) bool { return true })
 }
@@ -152,13 +161,15 @@ func (s *Session) Apply(r events.Record) error {
 // as that event has left it. If proceed returns false the session stays so, and can be
 // read but not folded any further.
 func (s *Session) ApplyWhile(r events.Record, proceed func(events.Event) bool) error {
-	const bookkeepingBytes = 1024
 	// A turn can go back to its old branch only if nothing but its own request's
 	// history comes between leaving that branch and being admitted.
 	var left *Node
 	err := s.foldWhile(r, func(frame events.Frame, e events.Event) error {
-		previous := s.Leaf()
+		previous, contextID := s.Leaf(), s.ContextID
 		err := s.observe(frame, e)
+		if err == nil && s.ContextID != contextID {
+			err = s.checkContext()
+		}
 		if err == nil {
 			s.trackThread(e)
 			s.trackRequests(frame, e)
@@ -173,7 +184,7 @@ func (s *Session) ApplyWhile(r events.Record, proceed func(events.Event) bool) e
 		}
 		return err
 	}, proceed)
-	s.Bytes += len(r.Data) + len(r.Body) + bookkeepingBytes
+	s.Bytes += len(r.Data) + len(r.Body) + frameBytes
 	return err
 }
 
@@ -191,7 +202,7 @@ func (s *Session) observe(frame events.Frame, e events.Event) error {
 	switch d := e.Data.(type) {
 	case *events.Created:
 		s.nodes, s.literals, s.Engines = map[string]*Node{}, map[string]*Literal{}, map[string]Progress{}
-		s.ContextID, s.sidePrompts = e.ID, map[string][]*engine.Entry{}
+		s.ContextID, s.sidePrompts, s.literalUses = e.ID, map[string][]*engine.Entry{}, map[string]int{}
 		return s.inherit(e, d.Origin)
 	case *events.Deleted:
 		*s = Session{Head: s.Head, inheritance: s.inheritance, Retired: make(map[string]bool, len(d.Retired))}
@@ -281,7 +292,7 @@ func (s *Session) extendTurn(replaces int, entries []engine.Entry) error {
 		}
 		node := s.newNode(entry)
 		node.Parent, node.Position = parent, len(s.Path)+len(s.Open.Nodes)
-		s.nodes[entry.ID], s.Open.Nodes, parent = node, append(s.Open.Nodes, node), node
+		s.nodes[node.ID], s.Open.Nodes, parent = node, append(s.Open.Nodes, node), node
 	}
 	return nil
 }
@@ -290,7 +301,7 @@ func (s *Session) checkNewID(id string) error {
 	if id == "" || s.nodes[id] != nil {
 		return fmt.Errorf("the entry id %q is missing or taken", id)
 	}
-	return nil
+	return s.lacks(s.mayLackID(id))
 }
 
 func (s *Session) prune(d *events.Pruned) error {
@@ -346,7 +357,7 @@ func (s *Session) Leaf() *Node {
 // Node returns the entry with that id on any branch, or nil.
 func (s *Session) Node(id string) *Node { return s.nodes[id] }
 
-// Nodes yields every entry and summary that the session has held, in no order.
+// Nodes yields every entry and summary that the session holds, in no order.
 func (s *Session) Nodes() iter.Seq[*Node] { return maps.Values(s.nodes) }
 
 // OnPath reports whether n is an entry of the transcript.

@@ -77,13 +77,11 @@ func isOpaque(b engine.Block) bool {
 	return b.Type != engine.BlockText && b.Type != engine.BlockThinking && b.Type != engine.BlockToolCall
 }
 
-// newNode adds to the session's size what an entry takes beside its text: its node, its blocks,
-// and its places in the context and the indexes. For a short message that is nearly all.
+// newNode adds to the session's size what an entry takes beside its text.
 func (s *Session) newNode(entry engine.Entry) *Node {
-	const entryBytes, blockBytes = 1024, 192
 	s.Bytes += entryBytes + len(entry.Content)*blockBytes
 	id := IdentityOf(entry.Message)
-	return &Node{Entry: entry, Print: id.Print, StoredAs: id, View: View{SentAs: id, Hidden: entry.IsHidden()}}
+	return &Node{Entry: withOwnStrings(entry), Print: id.Print, StoredAs: id, View: View{SentAs: id, Hidden: entry.IsHidden()}}
 }
 
 // Shown returns the entry as engines get it: in the client's words, with the reasoning and
@@ -185,7 +183,9 @@ func (s *Session) setDropped(runs []events.Part, dropped bool) (count int, _ err
 			return 0, err
 		}
 		for _, n := range nodes {
-			n.setDropped(dropped)
+			if err := n.setDropped(dropped); err != nil {
+				return 0, err
+			}
 		}
 		count += len(nodes)
 	}
@@ -200,7 +200,7 @@ func (s *Session) insert(d *events.ViewChanged) error {
 		}
 		n := s.newNode(entry)
 		n.Added = true
-		s.nodes[entry.ID] = n
+		s.nodes[n.ID] = n
 	}
 	for _, insertion := range d.Insertions {
 		after, position := s.nodes[insertion.After], 0
