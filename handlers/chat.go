@@ -150,6 +150,9 @@ func (p *Pipeline) routeAhead(ctx context.Context, req turn.Request) (turn.Route
 		if !s.IsBusy() {
 			return nil
 		}
+		if err := req.Within(state); err != nil {
+			return err
+		}
 		receipt, err := s.Receipt(ctx, req.Key)
 		if err == nil && receipt == (projections.Receipt{}) {
 			route = req.Route(state, p.Now())
@@ -197,7 +200,10 @@ func (s *session) replay(ctx context.Context, version uint64, req turn.Request, 
 		return turn.Refuse(turn.CodeKeyConflict, "Idempotency-Key", "the idempotency key was used for a request in another API")
 	}
 	a.Replayed = true
-	s.Read(func(state *projections.Session) {
+	return s.Look(ctx, func(state *projections.Session) error {
+		if err := state.ReachesFrame(version); err != nil {
+			return err
+		}
 		if stored != nil && state.Literal(stored.Repeated) != nil {
 			a.Reply.Repeated = state.Literal(stored.Repeated).Value
 		}
@@ -205,8 +211,8 @@ func (s *session) replay(ctx context.Context, version uint64, req turn.Request, 
 			plan := prompt.Plan
 			a.Served, a.Losses = Served{plan.Engine, plan.Degraded}, turn.LossesOf(plan)
 		}
+		return nil
 	})
-	return nil
 }
 
 // since passes over the replies to earlier requests, which a restored session has in the same frame.

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,24 +13,24 @@ import (
 
 // ClaimTurn implements [engine.Claimer]. The session's progress says which commits the engine has answered.
 // Deliveries of one that it has not, such as to two workers, share a runtime.
-func (rt *runtime) ClaimTurn(_ context.Context, req engine.ClaimRequest) (result engine.CommitTurnResult, err error) {
+func (rt *runtime) ClaimTurn(ctx context.Context, req engine.ClaimRequest) (result engine.CommitTurnResult, err error) {
 	defer rt.serving(&err)()
-	rt.Read(func(state *projections.Session) {
+	err = rt.Look(ctx, func(state *projections.Session) error {
 		if !rt.guard.Holds(state, rt.p.Now()) {
-			err = engine.ErrLeaseEnded
-			return
+			return engine.ErrLeaseEnded
 		}
 		for i, commit := range slices.Backward(state.Commits) {
 			if turn.AdvancementKey(state.ID, commit) != req.AdvancementKey {
 				continue
 			}
 			result.Status = engine.Committed
-			if _, claimed := rt.claimedTurns.LoadOrStore(i, true); claimed || i < rt.progress(state, rt.engine).Through {
+			number := state.Turns - len(state.Commits) + i
+			if _, claimed := rt.claimedTurns.LoadOrStore(number, true); claimed || number < rt.progress(state, rt.engine).Through {
 				result.Status = engine.Duplicate
 			}
-			return
+			return nil
 		}
-		err = fmt.Errorf("no turn of this session has the advancement key %.80q", req.AdvancementKey)
+		return cmp.Or(state.Whole(), fmt.Errorf("no turn of this session has the advancement key %.80q", req.AdvancementKey))
 	})
 	return result, err
 }

@@ -19,7 +19,7 @@ import (
 func (s *session) progress(state *projections.Session, e serving) projections.Progress {
 	progress := state.Progress(e.ID())
 	if e.stateless() { // there is no gap to fill in an engine that keeps nothing
-		progress = projections.Progress{Through: len(state.Commits), Met: true}
+		progress = projections.Progress{Through: state.Turns, Met: true}
 		if state.Owed[e.ID()] == progress.Through && progress.Through > 0 {
 			progress.Through--
 		}
@@ -35,7 +35,7 @@ func (s *session) progress(state *projections.Session, e serving) projections.Pr
 // behind reports whether the engine is owed any call before it assembles.
 func (s *session) behind(state *projections.Session, e serving) bool {
 	progress := s.progress(state, e)
-	return progress.Through < len(state.Commits) || !progress.Met
+	return progress.Through < state.Turns || !progress.Met
 }
 
 // owesAsHolder returns the claim under which this process can make the calls that
@@ -116,13 +116,21 @@ func (s *session) deliver(ctx context.Context, e serving, claim sessions.Guard, 
 	d := &delivery{runtime: s.lend(e, claim)}
 	d.model = cmp.Or(model, d.model)
 	var progress projections.Progress
-	var commits []projections.Commit
-	s.Read(func(state *projections.Session) { progress, commits = s.progress(state, e), state.Commits })
+	var owed []projections.Commit
+	err := s.Look(ctx, func(state *projections.Session) (err error) {
+		progress = s.progress(state, e)
+		owed, err = state.CommitsFrom(progress.Through)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 
-	next, err := d.bootstrap(ctx, commits, progress)
-	for ; err == nil && next < len(commits); next++ {
+	end := progress.Through + len(owed)
+	next, err := d.bootstrap(ctx, owed, progress)
+	for ; err == nil && next < end; next++ {
 		var turn committedTurn
-		s.Read(func(*projections.Session) { turn = describeCommit(claim.SessionID, commits[next]) })
+		s.Read(func(*projections.Session) { turn = describeCommit(claim.SessionID, owed[next-progress.Through]) })
 		if err = d.ingest(ctx, turn); err == nil {
 			err = d.commitTurn(ctx, turn)
 		}
@@ -131,7 +139,7 @@ func (s *session) deliver(ctx context.Context, e serving, claim sessions.Guard, 
 		}
 		// This sees the session as it is now, so once is enough for a backlog. If the
 		// engine fails in it, that is no reason to send the commit again.
-		if next == len(commits)-1 {
+		if next == end-1 {
 			err = d.afterTurn(ctx, turn)
 		}
 		if err == nil || isEngineFailure(err) {

@@ -166,6 +166,9 @@ func (p *Pipeline) likeness(ctx context.Context, req turn.Request, client Client
 		s := p.open(head.Subject)
 		defer s.Close()
 		return s.Glance(ctx, func(state *projections.Session) error {
+			if err := req.Within(state); err != nil {
+				return err
+			}
 			*head, likeness = state.Head, req.Likeness(state)
 			return nil
 		})

@@ -152,7 +152,7 @@ func (c *cluster) startWith(views *projections.DB) *host {
 		Peers: hostPeers{h}, Models: func(string) handlers.Models { return hostModels{h} }, Logger: quiet,
 		Engines: &registry.Fixed{Engine: bus.Direct(c.engine), Legacy: bus.Direct(legacy.Engine{})},
 		Settings: handlers.Settings{
-			MaxWaiting: 64, CacheBytes: 1 << 20, CallTimeout: time.Minute, MaintainTimeout: time.Minute, CompactTimeout: time.Minute,
+			MaxWaiting: 64, CacheBytes: 1 << 20, TrimBytes: 1, CallTimeout: time.Minute, MaintainTimeout: time.Minute, CompactTimeout: time.Minute,
 			LeaseTerm: 30 * time.Second, TurnIdleTimeout: 24 * time.Hour, IdleFlush: time.Second,
 		},
 	})

@@ -35,7 +35,7 @@ func (p *Pipeline) CallTool(ctx context.Context, name turn.Name, params engine.C
 	}
 	defer v.leave()
 	var reading sessions.Guard
-	err = p.View(ctx, name, func(state *projections.Session) error {
+	err = p.Peek(ctx, name, func(state *projections.Session) error {
 		reading.SessionID = state.ID
 		return nil
 	})

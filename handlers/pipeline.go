@@ -75,6 +75,8 @@ type Settings struct {
 	MaxWaiting int
 	// CacheBytes bounds the memory of the sessions that no request is using.
 	CacheBytes int
+	// TrimBytes is as in [sessions.Config].
+	TrimBytes int
 	// CallTimeout bounds most lifecycle calls. MaintainTimeout bounds bootstrap and
 	// foreground maintenance, and CompactTimeout the summariser and background work.
 	CallTimeout, MaintainTimeout, CompactTimeout time.Duration
@@ -109,7 +111,7 @@ func New(ctx context.Context, cfg Config) *Pipeline {
 	p.unsendable, _ = lru.New[turn.Question, struct{}](maxUnsendable) // only a size of 0 is an error
 	p.Store = sessions.New(ctx, sessions.Config{
 		World: cfg.World, Journal: cfg.Journal, Peers: cfg.Peers, Writing: p.observeWrite,
-		CacheBytes: cfg.CacheBytes, DrainTimeout: cfg.DrainTimeout, Logger: cfg.Logger,
+		CacheBytes: cfg.CacheBytes, TrimBytes: cfg.TrimBytes, DrainTimeout: cfg.DrainTimeout, Logger: cfg.Logger,
 	})
 	p.metrics = newMetrics(p)
 	p.Reconfigure(cfg.Settings)

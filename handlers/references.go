@@ -102,12 +102,16 @@ func (p *Pipeline) takeReplies(ctx context.Context, subject string, found *refer
 	return found.client.holding(subject, func() error {
 		s := p.open(subject)
 		defer s.Close()
+		s.WantWhole()
 		return s.View(ctx, found.take)
 	})
 }
 
 // take notes the replies that a session has, of those that are still missing.
 func (found *references) take(state *projections.Session) error {
+	if err := state.Whole(); err != nil {
+		return err
+	}
 	req := found.req
 	for _, id := range req.Chat.Referrer.IDs() {
 		reply := state.Named(turn.NameMark(req.Name.Tenant, id))

@@ -125,12 +125,14 @@ func (rt *runtime) contextWithTurn(most int) (c *bus.Context, added int) {
 }
 
 // ReadTranscript implements [engine.Runtime].
-func (rt *runtime) ReadTranscript(_ context.Context, req engine.ReadRequest) (page engine.Page, err error) {
+func (rt *runtime) ReadTranscript(ctx context.Context, req engine.ReadRequest) (page engine.Page, err error) {
 	defer rt.serving(&err)()
-	rt.Read(func(state *projections.Session) {
-		if err = engine.ErrLeaseEnded; rt.guard.Holds(state, rt.p.Now()) {
-			page, err = turn.ReadPage(state, rt.fence, req), nil
+	err = rt.Look(ctx, func(state *projections.Session) (err error) {
+		if !rt.guard.Holds(state, rt.p.Now()) {
+			return engine.ErrLeaseEnded
 		}
+		page, err = turn.ReadPage(state, rt.fence, req)
+		return err
 	})
 	return page, err
 }

@@ -115,6 +115,9 @@ func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 		r.step = turn.NewStep(r.p.Env, r.req, limits, e)
 		r.step.Memo = &r.Memo.Prompt
 		r.basis, out = basisOf(state), r.step.Start(state, receipt)
+		if finish, is := out.Next.(turn.Finish); is && errors.Is(finish.Err, projections.ErrTrimmed) {
+			return nil, finish.Err
+		}
 		r.SetRunning(r.step.Report.StepID)
 		return out.Events, nil
 	})

@@ -5,6 +5,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/projections"
@@ -51,7 +52,7 @@ func (v *visit) wait(ctx context.Context) error {
 
 // find brings the session up to date, and refuses one that does not exist.
 func (v *visit) find(ctx context.Context) error {
-	return v.p.View(ctx, v.name, func(*projections.Session) error { return nil })
+	return v.p.Peek(ctx, v.name, func(*projections.Session) error { return nil })
 }
 
 // yield lets the next request in. Calls that engines are owed come first, but this
@@ -79,12 +80,18 @@ func (v *visit) leave() {
 	v.Close()
 }
 
-// change makes one decision between a session's turns.
+// change makes one decision between a session's turns, on the whole session.
 func (p *Pipeline) change(ctx context.Context, name turn.Name, decide sessions.Decision) error {
 	v, err := p.enter(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer v.leave()
-	return v.Write(ctx, sessions.Settled, decide)
+	v.WantWhole()
+	return v.Write(ctx, sessions.Settled, func(state *projections.Session) ([]events.Event, error) {
+		if err := state.Whole(); err != nil {
+			return nil, err
+		}
+		return decide(state)
+	})
 }

@@ -223,7 +223,7 @@ func wipe(tx *bolt.Tx, subject []byte) error {
 	}
 	session := sessionKey(string(subject))
 	err = errors.Join(err, wipeTrail(tx, session))
-	for _, name := range [][]byte{runsBucket, openRunsBucket, receiptsBucket, trailsBucket} {
+	for _, name := range [][]byte{runsBucket, openRunsBucket, receiptsBucket, trailsBucket, snapshotsBucket} {
 		cursor := tx.Bucket(name).Cursor()
 		for key, _ := cursor.Seek(session); err == nil && bytes.HasPrefix(key, session); key, _ = cursor.Seek(key) {
 			key = bytes.Clone(key)

@@ -99,7 +99,9 @@ func (s *Session) branch(e events.Event, d *events.Branched) (err error) {
 		s.SinceReset = len(s.Commits)
 	}
 	if asked := s.nodes[d.SideCall]; asked != nil {
-		s.relabel(asked.Plan)
+		if err := s.relabel(asked.Plan); err != nil {
+			return err
+		}
 	}
 	if s.Path, err = s.BranchTo(leaf); err != nil {
 		return err

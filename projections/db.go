@@ -18,7 +18,7 @@ import (
 // schema changes whenever the buckets' contents do, or what can be read from the log. A
 // file with another schema is rebuilt. So it needs no migration, and a session that was too
 // new for the release before is served after the upgrade.
-var schema = "8 " + events.Dialect()
+var schema = "9 " + events.Dialect()
 
 var (
 	metaBucket      = []byte("meta")      // the keys below
@@ -31,9 +31,13 @@ var (
 	unsettledBucket = []byte("unsettled") // subject: nothing
 	marksBucket     = []byte("marks")     // mark, session key: nothing
 	trailsBucket    = []byte("trails")    // session key, stretch of versions: the marks of its trail
+	snapshotsBucket = []byte("snapshots") // session key: a packed snapshot
 	deletionsBucket = []byte("deletions") // sequence of a tombstone after finishedKey's: subject
 
-	buckets = [][]byte{metaBucket, headsBucket, runsBucket, openRunsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket, marksBucket, trailsBucket, deletionsBucket}
+	buckets = [][]byte{
+		metaBucket, headsBucket, runsBucket, openRunsBucket, receiptsBucket, orderBucket, tenantsBucket, unsettledBucket,
+		marksBucket, trailsBucket, snapshotsBucket, deletionsBucket,
+	}
 
 	sourceKey     = []byte("source")
 	checkpointKey = []byte("checkpoint")

@@ -61,14 +61,15 @@ func remove(tx *bolt.Tx, bucket, key []byte) error {
 	return errors.Join(b.SetSequence(b.Sequence()-uint64(old)), b.Delete(key))
 }
 
-// checkAtOpen leaves out the records of a large file, which are most of it. Each of those
-// is checked when it is read, and so is that none is missing.
+// checkAtOpen leaves out the records and snapshots of a large file, which are most of it. Each of those
+// is checked when it is read, and so is that no record is missing.
 func checkAtOpen(tx *bolt.Tx) error {
 	const largeFileBytes = 128 << 20
 	if tx.Size() <= largeFileBytes {
 		return checkBuckets(tx, buckets)
 	}
-	return checkBuckets(tx, slices.DeleteFunc(slices.Clone(buckets), func(name []byte) bool { return bytes.Equal(name, runsBucket) }))
+	isLarge := func(name []byte) bool { return bytes.Equal(name, runsBucket) || bytes.Equal(name, snapshotsBucket) }
+	return checkBuckets(tx, slices.DeleteFunc(slices.Clone(buckets), isLarge))
 }
 
 // checkBuckets reads everything in them, both in order and by its key.

@@ -42,12 +42,14 @@ type sentPrompt struct {
 	number, compactions int
 	plan                *events.Planned
 	messages            []*engine.Entry
+	// isMissing is set in a trimmed session, in the place of one from before a compaction.
+	isMissing bool
 }
 
 // comparePrefix takes the plan that has just made LastPrompt, and is not yet among Prompts.
 func (s *Session) comparePrefix(plan *events.Planned, previous []*engine.Entry) Prefix {
 	before, now := s.sent, s.LastPrompt
-	s.sentEarlier, s.sent = before, sentPrompt{s.promptCount() + 1, s.Compactions, plan, now}
+	s.sentEarlier, s.sent = before, sentPrompt{s.promptCount() + 1, s.Compactions, plan, now, false}
 	prefix, old, at := Prefix{Since: before.number}, before.messages, 0
 	if len(old) == 0 || len(now) == 0 {
 		return prefix
@@ -68,10 +70,11 @@ func (s *Session) comparePrefix(plan *events.Planned, previous []*engine.Entry) 
 }
 
 // passOver keeps later prompts from being compared with one that failed, or was no turn's after all.
-func (s *Session) passOver(plan *events.Planned) {
+func (s *Session) passOver(plan *events.Planned) error {
 	if s.sent.plan == plan {
 		s.sent = s.sentEarlier
 	}
+	return s.lacks(s.sent.isMissing)
 }
 
 // readAlike leaves out what is only a message's form, where its cache markers are kept too.

@@ -123,14 +123,14 @@ func (s *Session) plan(frame events.Frame, e events.Event, d *events.Planned) (e
 	return err
 }
 
-func (s *Session) relabel(plan *events.Planned) {
-	s.passOver(plan)
+func (s *Session) relabel(plan *events.Planned) error {
 	for i := range slices.Backward(s.Prompts) {
 		if s.Prompts[i].Plan == plan {
 			s.Prompts[i].Purpose = events.PurposeSide
-			return
+			break
 		}
 	}
+	return s.passOver(plan)
 }
 
 // MessagesOf returns those of the latest plan, unless it is a summary's or an engine's.
@@ -260,7 +260,7 @@ func (s *Session) modelFailed(d *events.ModelFailed) error {
 	p.Failure, p.RequestID = d, d.RequestID
 	if d.Prompt == "" {
 		s.measure(p, d.PromptTokens)
-		s.passOver(p.Plan)
+		return s.passOver(p.Plan)
 	}
 	return nil
 }

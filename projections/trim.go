@@ -153,7 +153,8 @@ func (c *copier) copyPrompts(t *Session) {
 		t.literalUses[hash] = s.literalUses[hash]
 	}
 	t.LastPrompt, t.HostPrompt, t.LastAnswered = c.messages(s.LastPrompt), c.messages(s.HostPrompt), c.messages(s.LastAnswered)
-	t.sent.messages, t.sentEarlier.messages = c.messages(s.sent.messages), c.messages(s.sentEarlier.messages)
+	t.sentEarlier = c.sentEarlier
+	t.sent.messages, t.sentEarlier.messages = c.messages(s.sent.messages), c.messages(c.sentEarlier.messages)
 }
 
 // trimming adds what goes now to what the session lacked before.
@@ -161,14 +162,15 @@ func (c *copier) trimming() trimming {
 	s, t := c.s, c.s.trim
 	t.isTrimmed, t.from, t.turnIDs, t.keys = true, c.from, s.TurnsBegun(), slices.Clone(t.keys)
 	for _, n := range s.nodes {
+		// An entry of another branch that stays is cut off from the rest of its branch.
+		if n.Accepted && (!c.nodes[n] || !s.OnPath(n.Current()) && !s.OnPath(n)) {
+			t.keys = append(t.keys, shortKey(n.SentAs.Key), shortKey(n.StoredAs.Key))
+		}
 		if c.nodes[n] {
 			continue
 		}
 		if n.ID > t.newestID && isULID(n.ID) {
 			t.newestID = n.ID
-		}
-		if !n.Added {
-			t.keys = append(t.keys, shortKey(n.SentAs.Key), shortKey(n.StoredAs.Key))
 		}
 		switch {
 		case !s.OnPath(n):

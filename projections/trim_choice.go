@@ -30,6 +30,7 @@ type choice struct {
 	commits     []Commit
 	compactions []compaction
 	sidePrompts map[string][]*engine.Entry
+	sentEarlier sentPrompt
 	// plans holds those that stay whole.
 	plans    map[*events.Planned]bool
 	literals map[string]*Literal
@@ -120,7 +121,11 @@ func (c *choice) keepRequests() {
 		c.keep(n)
 		c.plans[n.Plan] = true
 	}
-	for _, sent := range []sentPrompt{s.sent, s.sentEarlier} {
+	c.sentEarlier = s.sentEarlier
+	if s.sentEarlier.compactions != s.sent.compactions { // it has all of the old context
+		c.sentEarlier = sentPrompt{isMissing: true}
+	}
+	for _, sent := range []sentPrompt{s.sent, c.sentEarlier} {
 		c.plans[sent.plan] = true
 		for _, e := range sent.messages {
 			n := s.nodes[e.ID]
@@ -191,7 +196,7 @@ func (c *choice) keepEnd() {
 	c.keep(c.s.Path[c.from:]...)
 }
 
-// chooseLiterals keeps those of the plans and prompts that stay, and then the values that were used last.
+// chooseLiterals keeps those of the plans and prompts that stay, and then those that were used last.
 func (c *choice) chooseLiterals() {
 	s := c.s
 	c.literals = map[string]*Literal{}
@@ -224,7 +229,7 @@ func (c *choice) chooseLiterals() {
 		switch literal := s.literals[hash]; {
 		case inPrompts[&literal.Entry]:
 			keep(hash)
-		case c.literals[hash] == nil && literal.Value != "" && literal.bytes() <= room:
+		case c.literals[hash] == nil && literal.bytes() <= room:
 			keep(hash)
 			room -= literal.bytes()
 		}

@@ -58,11 +58,15 @@ func (s *Session) Reaches(position int) error { return s.lacks(position < s.trim
 // ReachesFrame returns [ErrTrimmed] unless [Session.TurnPrompt] can be asked about that frame.
 func (s *Session) ReachesFrame(version uint64) error { return s.lacks(version < s.trim.promptsFrom) }
 
-// LacksSent reports whether an entry is missing that its client has not dropped, and LacksDropped
-// whether one that it has dropped is, from that position on.
+// ReachesPrompt returns [ErrTrimmed] unless all calls from p on are there, and the one that its [Prefix] is since.
+func (s *Session) ReachesPrompt(p *Prompt) error {
+	return s.lacks(p.Version <= s.trim.promptsFrom || p.Prefix.Since > 0 && s.PromptNumbered(p.Prefix.Since) == nil)
+}
+
+// LacksSent reports whether an entry is missing that its client has not dropped.
 func (s *Session) LacksSent() bool { return s.trim.sentEnd > 0 }
 
-// LacksDropped is described at [Session.LacksSent].
+// LacksDropped reports whether one is missing that its client has dropped, from that position on.
 func (s *Session) LacksDropped(from int) bool { return s.trim.droppedEnd > from }
 
 // MayLack reports whether a message with that key may be among the missing entries. It is seldom true of any other.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -53,7 +54,7 @@ cache, it had expired, was too short or unmarked, or differed in one of those.`,
 		if cmd.Flags().Changed("find") {
 			return c.find(cmd, args[0], append(args[1:], explain.Latest)[0], *find)
 		}
-		prompts, err := listAll[gateway.Prompt](cmd.Context(), c, sessionPath(args[0], "/prompts"))
+		prompts, err := c.listPrompts(cmd.Context(), args[0], len(args) == 1 && !*list)
 		if err != nil {
 			return err
 		}
@@ -67,6 +68,13 @@ cache, it had expired, was too short or unmarked, or differed in one of those.`,
 		return c.printPrompt(cmd, args[0], prompt)
 	}
 	return cmd
+}
+
+func (c *client) listPrompts(ctx context.Context, key string, onlyLatest bool) (gateway.Page[gateway.Prompt], error) {
+	if onlyLatest {
+		return call[gateway.Page[gateway.Prompt]](ctx, c, http.MethodGet, sessionPath(key, "/prompts?id="+explain.Latest), nil)
+	}
+	return listAll[gateway.Prompt](ctx, c, sessionPath(key, "/prompts"))
 }
 
 func promptRows(prompts []gateway.Prompt) [][]any {

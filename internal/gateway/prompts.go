@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -10,6 +11,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/replay/explain"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/usage"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -80,20 +82,35 @@ func describePrompt(state *projections.Session, p *projections.Prompt, prices us
 	return described
 }
 
+// promptsNamed returns all for no id, and for [explain.Latest] the latest of a turn or a host, if there is one.
+func promptsNamed(state *projections.Session, id string) ([]projections.Prompt, error) {
+	if id == "" {
+		return state.Prompts, nil
+	}
+	for _, p := range slices.Backward(state.Prompts) {
+		if isOfTurn := p.Purpose == "" || p.Purpose == events.PurposeHost; p.ID == id || id == explain.Latest && isOfTurn {
+			return []projections.Prompt{p}, state.ReachesPrompt(&p)
+		}
+	}
+	if err := state.Whole(); err != nil || id == explain.Latest {
+		return nil, err
+	}
+	return nil, turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %.80q", id)
+}
+
 func (g *Gateway) listPrompts(w http.ResponseWriter, r *http.Request, name turn.Name) error {
 	cursor, limit, err := readPaging(r)
 	if err != nil {
 		return err
 	}
-	page := newPage[Prompt]()
-	err = g.Pipeline.View(r.Context(), name, func(state *projections.Session) error {
-		listed := state.Prompts
-		if id := r.URL.Query().Get("id"); id != "" {
-			p, err := state.FindPrompt(id)
-			if err != nil {
-				return turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %.80q", id)
-			}
-			listed = []projections.Prompt{*p}
+	page, id, view := newPage[Prompt](), r.URL.Query().Get("id"), g.Pipeline.View
+	if id != "" {
+		view = g.Pipeline.Peek
+	}
+	err = view(r.Context(), name, func(state *projections.Session) error {
+		listed, err := promptsNamed(state, id)
+		if err != nil {
+			return err
 		}
 		prompts, next, err := pageOf(listed, func(p projections.Prompt) string { return p.ID }, cursor, limit)
 		for i := range prompts {
@@ -109,25 +126,13 @@ func (g *Gateway) listPrompts(w http.ResponseWriter, r *http.Request, name turn.
 }
 
 func (g *Gateway) showPrompt(w http.ResponseWriter, r *http.Request, name turn.Name) error {
-	body, err := g.promptBody(r, name)
+	var as *wire.Renderer
+	if r.URL.Query().Get("format") == "openai" {
+		as = &chat.Renderer
+	}
+	body, err := g.Pipeline.Prompt(r.Context(), name, r.PathValue("id"), as)
 	if err == nil {
 		send(w, http.StatusOK, body)
 	}
 	return err
-}
-
-func (g *Gateway) promptBody(r *http.Request, name turn.Name) ([]byte, error) {
-	if r.URL.Query().Get("format") != "openai" {
-		return g.Pipeline.Prompt(r.Context(), name, r.PathValue("id"))
-	}
-	then, plan, err := g.Pipeline.AtPrompt(r.Context(), name, r.PathValue("id"))
-	if err != nil {
-		return nil, err
-	}
-	prompt, err := turn.PromptOf(then, plan)
-	if err != nil {
-		return nil, err
-	}
-	body, _ := chat.Renderer.Render(prompt)
-	return body, nil
 }

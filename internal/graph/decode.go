@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Decode returns the value that [Encode] was given. It shares no memory with data.
+// Decode returns the value that [Append] was given. It shares no memory with data.
 func Decode[T any](data []byte) (_ *T, err error) {
 	defer recovered(&err)
 	d, value := decoder{rest: data}, new(T)

@@ -8,10 +8,10 @@ import (
 	"unsafe"
 )
 
-// Encode returns the bytes of all that value leads to. That must hold no interface, function or channel.
-func Encode[T any](value *T) (_ []byte, err error) {
+// Append appends to dst the bytes of all that value leads to. That must hold no interface, function or channel.
+func Append[T any](dst []byte, value *T) (_ []byte, err error) {
 	defer recovered(&err)
-	e := encoder{places: map[place]int{}, strings: map[string]int{}}
+	e := encoder{out: dst, places: map[place]int{}, strings: map[string]int{}}
 	e.value(reflect.ValueOf(value).Elem())
 	return e.out, nil
 }

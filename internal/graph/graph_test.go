@@ -51,7 +51,7 @@ func newDrawing() *drawing {
 }
 
 func TestAValueComesBackWithAllThatItShares(t *testing.T) {
-	data, err := graph.Encode(newDrawing())
+	data, err := graph.Append(nil, newDrawing())
 	require.NoError(t, err)
 	assert.Less(t, len(data), 5200, "a text is there once")
 	got, err := graph.Decode[drawing](data)
@@ -67,7 +67,7 @@ func TestAValueComesBackWithAllThatItShares(t *testing.T) {
 }
 
 func TestBytesThatAreCutShortOrTooLongAreRefused(t *testing.T) {
-	data, err := graph.Encode(newDrawing())
+	data, err := graph.Append(nil, newDrawing())
 	require.NoError(t, err)
 	for length := range data {
 		_, err := graph.Decode[drawing](data[:length])
@@ -78,7 +78,7 @@ func TestBytesThatAreCutShortOrTooLongAreRefused(t *testing.T) {
 }
 
 func TestWhatCannotComeBackIsRefused(t *testing.T) {
-	_, err := graph.Encode(&struct{ do func() }{})
+	_, err := graph.Append(nil, &struct{ do func() }{})
 	assert.ErrorContains(t, err, "cannot encode a func()")
 }
 

@@ -3,8 +3,16 @@ package sessions
 import (
 	"math"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// A session that would take over half of the cache waits beside it instead, so that it evicts no others
+// and is not loaded again for each turn. There is room for one, of up to maxLargeBytes, for keepLarge.
+const (
+	maxLargeBytes = 256 << 20
+	keepLarge     = time.Minute
 )
 
 // cache makes sure that a session is in memory at most once, and keeps idle ones
@@ -16,6 +24,9 @@ type cache struct {
 	inUse map[string]*Session
 	idle  *simplelru.LRU[string, *Session]
 	bytes int
+	// large is let go by largeTimer.
+	large      *Session
+	largeTimer *time.Timer
 }
 
 func newCache(maxBytes int) *cache {
@@ -31,14 +42,34 @@ func (c *cache) get(subject string, create func() *Session) *Session {
 	defer c.mu.Unlock()
 	s := c.inUse[subject]
 	if s == nil {
-		s, _ = c.idle.Peek(subject)
-		if !c.idle.Remove(subject) {
+		if s = c.takeIdle(subject); s == nil {
 			s = create()
 		}
 		c.inUse[subject] = s
 	}
 	s.users++
 	return s
+}
+
+func (c *cache) takeIdle(subject string) *Session {
+	if s := c.large; s != nil && s.Subject == subject {
+		c.large = nil
+		return s
+	}
+	s, _ := c.idle.Peek(subject)
+	c.idle.Remove(subject)
+	return s
+}
+
+func (c *cache) hasOneUser(s *Session) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return s.users == 1
+}
+
+// canHold reports whether an idle session of that size stays in memory.
+func (c *cache) canHold(bytes int) bool {
+	return c.maxBytes > 0 && bytes <= max(c.maxBytes, maxLargeBytes)
 }
 
 func (c *cache) put(s *Session) {
@@ -50,12 +81,29 @@ func (c *cache) put(s *Session) {
 	}
 	delete(c.inUse, s.Subject)
 	// With no users left, nobody else can be reading the state.
-	if s.state.Exists() {
-		s.idleBytes = s.state.Bytes + s.Memo.Prompt.Bytes()
+	s.idleBytes = s.state.Bytes + s.Memo.Prompt.Bytes()
+	switch {
+	case !s.state.Exists() || !c.canHold(s.idleBytes):
+	case s.idleBytes > c.maxBytes/2 && s.idleBytes <= maxLargeBytes:
+		c.putLarge(s)
+	default:
 		c.idle.Add(s.Subject, s)
 		c.bytes += s.idleBytes
 	}
 	for c.bytes > c.maxBytes {
 		c.idle.RemoveOldest()
 	}
+}
+
+func (c *cache) putLarge(s *Session) {
+	c.large = s
+	if c.largeTimer != nil {
+		c.largeTimer.Reset(keepLarge)
+		return
+	}
+	c.largeTimer = time.AfterFunc(keepLarge, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.large = nil
+	})
 }

@@ -8,31 +8,54 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/archive/logfile"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/internal/wire"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// AtPrompt returns a model call's plan, and a copy of the session as it was when that was made. A
-// plan says how it differs from the one before, so the log is folded again up to it.
-func (st *Store) AtPrompt(ctx context.Context, name turn.Name, id string) (then *projections.Session, plan *events.Planned, err error) {
-	then, err = st.Rewind(ctx, name, func(_ *projections.Session, e events.Event) bool {
+// Prompt returns the request body of one model call, byte for byte. If as is set, it returns all that
+// the model saw in that renderer's form instead.
+//
+// A plan says how it differs from the one before, so the log is folded again up to it. The session's latest
+// is first tried on the session as it is now, since the body's hash shows whether that has changed too much.
+func (st *Store) Prompt(ctx context.Context, name turn.Name, id string, as *wire.Renderer) (body []byte, err error) {
+	render := func(state *projections.Session, plan *events.Planned) ([]byte, error) {
+		if as == nil {
+			return turn.Reproduce(state, plan)
+		}
+		prompt, err := turn.PromptOf(state, plan)
+		if err != nil {
+			return nil, err
+		}
+		body, _ := as.Render(prompt)
+		return body, nil
+	}
+	err = st.Peek(ctx, name, func(state *projections.Session) error {
+		latest := state.TurnPrompt(state.Version)
+		if latest == nil || latest.ID != id {
+			return nil
+		}
+		if body, _ = turn.Reproduce(state, latest.Plan); body != nil && as != nil { // the fold below reports a true failure
+			body, _ = render(state, latest.Plan)
+		}
+		return nil
+	})
+	if err != nil || body != nil {
+		return body, err
+	}
+	var plan *events.Planned
+	then, err := st.Rewind(ctx, name, func(_ *projections.Session, e events.Event) bool {
 		if e.ID == id {
 			plan, _ = e.Data.(*events.Planned)
 		}
 		return e.ID == id
 	})
-	if err == nil && plan == nil {
-		err = turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %q", id)
-	}
-	return then, plan, err
-}
-
-// Prompt returns the request body of one model call, byte for byte.
-func (st *Store) Prompt(ctx context.Context, name turn.Name, id string) ([]byte, error) {
-	then, plan, err := st.AtPrompt(ctx, name, id)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case plan == nil:
+		return nil, turn.Refuse(turn.CodeNotFound, "id", "the session has no prompt with the id %q", id)
 	}
-	return turn.Reproduce(then, plan)
+	return render(then, plan)
 }
 
 // Rewind folds a session again, until reached is true of an event or the log ends.
@@ -83,7 +106,7 @@ func (st *Store) Export(ctx context.Context, name turn.Name, out io.Writer) erro
 
 // wholeHead returns the head of a session that exists and is not damaged, once there is room to read all of it.
 func (st *Store) wholeHead(ctx context.Context, name turn.Name) (head projections.Head, err error) {
-	err = st.View(ctx, name, func(state *projections.Session) error {
+	err = st.Peek(ctx, name, func(state *projections.Session) error {
 		head = state.Head
 		return nil
 	})

@@ -8,10 +8,23 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// View calls look with a session that exists, as of every acknowledged write. Look
+// View calls look with the whole of a session that exists, as of every acknowledged write. Look
 // must be quick, and keep nothing that can change. It is not called for a damaged
 // session, whose transcript may not be whole.
 func (st *Store) View(ctx context.Context, name turn.Name, look func(*projections.Session) error) error {
+	s := st.Open(name.Subject())
+	defer s.Close()
+	s.WantWhole()
+	return st.Peek(ctx, name, func(state *projections.Session) error {
+		if err := state.Whole(); err != nil {
+			return err
+		}
+		return look(state)
+	})
+}
+
+// Peek is like [Store.View], but the session may be trimmed, as in [Session].
+func (st *Store) Peek(ctx context.Context, name turn.Name, look func(*projections.Session) error) error {
 	s := st.Open(name.Subject())
 	defer s.Close()
 	return s.View(ctx, func(state *projections.Session) error {

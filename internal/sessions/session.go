@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +42,9 @@ func (s *Session) waits() (woken func()) {
 
 // Session is a session in memory. Its state may lag the log: a write finds that out by losing
 // its race, and a read chooses how fresh it has to be.
+//
+// The state may be trimmed. A look or a decision that returns [projections.ErrTrimmed] is called again
+// with the whole one, which has other nodes. So between two of those, entries are known by their ids.
 type Session struct {
 	Subject string
 	store   *Store
@@ -61,8 +63,10 @@ type Session struct {
 
 	// stateLock guards what follows. It is held across a write to the log, but never across a
 	// call to an engine or a model. Others use the exported fields only in a look or a decision.
-	stateLock lock
-	state     projections.Session
+	stateLock  lock
+	state      projections.Session
+	trimmed    trimMark
+	wholeUntil time.Time
 	// refused holds the frames with which the running write has lost a race.
 	refused []events.Frame
 	// Current is false before the first sync, and after a write whose fate is unknown.
@@ -99,13 +103,21 @@ func (st *Store) Open(subject string) *Session {
 }
 
 // Close lets the session leave memory.
-func (s *Session) Close() { s.store.cache.put(s) }
+func (s *Session) Close() {
+	s.trim()
+	s.store.cache.put(s)
+}
 
 // Read calls look with the state as this process last saw it.
 func (s *Session) Read(look func(*projections.Session)) {
 	s.lockState()
 	defer s.unlockState()
 	look(&s.state)
+}
+
+// Look is like [Session.Read], for a look that may need the whole session.
+func (s *Session) Look(ctx context.Context, look func(*projections.Session) error) error {
+	return s.readAfter(ctx, func(context.Context) error { return nil }, look)
 }
 
 // Glance calls look with the state as the projections have it, or later. That seldom costs a round trip.
@@ -129,7 +141,7 @@ func (s *Session) readAfter(ctx context.Context, update func(context.Context) er
 	if err := update(ctx); err != nil {
 		return err
 	}
-	return look(&s.state)
+	return s.withEnough(ctx, func() error { return look(&s.state) })
 }
 
 // approach syncs if the projections show that the state is behind, which spares most
@@ -154,7 +166,7 @@ func (s *Session) sync(ctx context.Context) error {
 	end, err := s.shard.Log.SubjectEnd(ctx, s.Subject)
 	// JetStream also calls a subject empty when its last record is corrupt.
 	if err == nil && (end != s.state.Seq || end == 0) {
-		err = s.load(ctx, end)
+		err = s.load(ctx, end, s.isWantedWhole())
 	}
 	if err != nil {
 		return Unavailable(err)
@@ -168,31 +180,6 @@ func (s *Session) sync(ctx context.Context) error {
 	}
 	s.Current = err == nil
 	return cmp.Or(err, s.state.Err())
-}
-
-// load applies what the projections have, once they have the record at end.
-func (s *Session) load(ctx context.Context, end uint64) error {
-	views := s.shard.Views
-	if err := views.AwaitOf(ctx, s.Subject, end); err != nil {
-		return err
-	}
-	head, err := views.Head(s.Subject)
-	if err == nil && head.ID != s.state.ID {
-		var inheritance events.Inheritance
-		inheritance, err = s.store.loader(ctx).Inheritance(head)
-		s.state.Inherit(inheritance)
-	}
-	for err == nil && s.state.Version < head.Version {
-		var records []events.Record
-		records, err = views.Records(s.Subject, s.state.Version, projections.LoadBytes)
-		if len(records) == 0 || slices.ContainsFunc(records, func(r events.Record) bool { return s.state.Apply(r) != nil }) {
-			break
-		}
-	}
-	if err == nil && head.Damage != "" && s.state.Version <= head.Version {
-		s.state.Damage, s.state.TooNew, s.state.Seq = head.Damage, head.TooNew, head.Seq
-	}
-	return err
 }
 
 // checkEnd is for a state that is ahead of what the log has just called its end. In a

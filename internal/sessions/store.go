@@ -4,6 +4,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
@@ -76,6 +77,8 @@ type Config struct {
 	Peers Peers
 	// CacheBytes bounds the memory of the sessions that no request is using.
 	CacheBytes int
+	// TrimBytes is the least that a session grows in memory before it is trimmed again. Zero is the default.
+	TrimBytes int
 	// DrainTimeout is how long another host's uninstall waits for the leases of this one.
 	DrainTimeout time.Duration
 	// Writing, if set, is told of each write before it is made, and then of its outcome.
@@ -107,6 +110,7 @@ func New(ctx context.Context, cfg Config) *Store {
 	if cfg.Writing == nil {
 		cfg.Writing = func(context.Context, events.Frame) func(error) { return func(error) {} }
 	}
+	cfg.TrimBytes = cmp.Or(cfg.TrimBytes, defaultTrimBytes)
 	st := &Store{World: cfg.World, Journal: cfg.Journal, cfg: cfg, cache: newCache(cfg.CacheBytes)}
 	st.ctx, st.stop = context.WithCancel(ctx)
 	st.answerPeers()

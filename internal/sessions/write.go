@@ -43,7 +43,7 @@ func (s *Session) Write(ctx context.Context, g Guard, decide Decision) error {
 	defer s.unlockState()
 	defer func() { s.refused = nil }()
 	for range MaxConflicts {
-		if err := s.attempt(ctx, g, decide); !errors.Is(err, store.ErrConflict) {
+		if err := s.withEnough(ctx, func() error { return s.attempt(ctx, g, decide) }); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
@@ -90,7 +90,11 @@ func (s *Session) attempt(ctx context.Context, g Guard, decide Decision) error {
 
 // erase does not ask about a damaged session, whose state is not to be trusted.
 func (s *Session) erase(ctx context.Context, decide Decision) error {
+	s.wantWhole() // a tombstone has all the keys that the session has used
 	err := s.sync(ctx)
+	if s.state.IsTrimmed() && (err == nil || errors.Is(err, projections.ErrDamaged)) {
+		err = cmp.Or(s.loadWhole(ctx), err)
+	}
 	if err == nil {
 		if stored, err := s.findRefused(); stored || err != nil {
 			return err
@@ -139,7 +143,10 @@ func (s *Session) put(ctx context.Context, publish func(context.Context, events.
 		return Unavailable(err)
 	}
 	s.Notes = nil
-	return s.state.Apply(decoded)
+	if err = s.state.Apply(decoded); err != nil && s.state.IsTrimmed() {
+		return s.loadWhole(context.WithoutCancel(ctx))
+	}
+	return err
 }
 
 // findRefused reports whether the state has a frame that this write was refused. When a partition

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -59,9 +60,12 @@ func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admissi
 			p = following(s, seen[:keep], p.arrival)
 		}
 	}
+	if err := st.req.checkReach(s, p); err != nil {
+		return admission{}, err
+	}
 	a.fresh = withEngineResults(s, p.branch, a.fresh)
 	if err := st.checkResults(p.branch, a.fresh); err != nil {
-		return admission{}, err
+		return admission{}, cmp.Or(s.Whole(), err) // the call may be a missing entry's
 	}
 	a.view, a.length = p.diff(h, st.env, st.forms.asSent), len(p.branch)
 	a.admitted = &events.Admitted{
@@ -72,7 +76,7 @@ func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admissi
 		a.admitted.Client = st.req.Client
 	}
 	switch {
-	case len(p.branch) != len(seen) || len(seen) > 0 && p.branch[len(seen)-1] != seen[len(seen)-1]:
+	case p.leaves(seen):
 		a.moveTo(p.branch, p.asked)
 	case s.Turn.ID == "":
 		a.acceptStopped()

@@ -143,16 +143,21 @@ func (h *history) commonStart(items []*projections.Node, past int) (count int) {
 
 // latestKnown returns the last of the first past messages that is of a kind and among items, or -1.
 func (h *history) latestKnown(items []*projections.Node, past int, ofKind func(engine.Message) bool) int {
-	known := make(map[transcript.Fingerprint]bool, len(items))
-	for _, n := range items {
-		known[n.SentAs.Key], known[n.StoredAs.Key] = true, true
-	}
+	known := keysOf(items)
 	for i := past - 1; i >= 0; i-- {
 		if ofKind(h.messages[i]) && known[h.ids[i].Key] {
 			return i
 		}
 	}
 	return -1
+}
+
+func keysOf(items []*projections.Node) map[transcript.Fingerprint]bool {
+	keys := make(map[transcript.Fingerprint]bool, len(items))
+	for _, n := range items {
+		keys[n.SentAs.Key], keys[n.StoredAs.Key] = true, true
+	}
+	return keys
 }
 
 func (h *history) latestMatch(items []*projections.Node, message int) int {
@@ -230,11 +235,9 @@ func (h *history) otherBranches(s *projections.Session) (branches [][]*projectio
 		}
 	}
 	for _, end := range ends[:min(len(ends), maxOtherBranches)] {
-		branch := make([]*projections.Node, end.Position+1)
-		for n := end; n != nil; n = n.Parent {
-			branch[n.Position] = n
+		if branch, err := s.BranchTo(end); err == nil { // [Request.Within] has seen to those that a trimmed session lacks
+			branches = append(branches, branch)
 		}
-		branches = append(branches, branch)
 	}
 	return branches
 }

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,7 +15,7 @@ import (
 )
 
 // Basis is the stretch of the client's view that a compaction works from. It is fixed
-// when the compaction starts: the session may move on meanwhile.
+// when the compaction starts: the session may move on meanwhile, or be loaded again with other nodes.
 type Basis struct {
 	summary *projections.Node
 	// nodes is the view after what the gateway's summary covers.
@@ -60,13 +61,23 @@ func (b Basis) Record(s *projections.Session, env Env, engineID string, summary 
 	if len(covered) == 0 {
 		return events.Event{}, nil, legacy.ErrNothingToDo
 	}
-	through := covered[len(covered)-1]
-	left := slices.ContainsFunc(covered, func(n *projections.Node) bool { return !isOnBranch(s, n) })
-	if current, _ := s.Summary(); current != b.summary || left {
+	left := slices.ContainsFunc(covered, func(n *projections.Node) bool { return !isOnBranch(s, s.Node(n.ID)) })
+	if current, _ := s.Summary(); idOf(current) != idOf(b.summary) || left {
 		return events.Event{}, nil, ErrStale
+	}
+	through := s.Node(covered[len(covered)-1].ID)
+	if err := s.Reaches(through.Position); err != nil {
+		return events.Event{}, nil, err
 	}
 	event, described := compaction(s, env, engineID, summary.Text, through)
 	return event, described, nil
+}
+
+func idOf(n *projections.Node) string {
+	if n == nil {
+		return ""
+	}
+	return n.ID
 }
 
 // RecordCompaction returns the events for the result of an engine's compact.
@@ -128,7 +139,7 @@ func coveredBy(s *projections.Session, c engine.Compaction) (*projections.Node, 
 	if id := c.FirstKeptEntryID; id != "" {
 		kept := s.Node(id)
 		if kept == nil {
-			return nil, fmt.Errorf("%w: firstKeptEntryId %.80q is not in the transcript", ErrInvalidResult, id)
+			return nil, cmp.Or(s.Whole(), fmt.Errorf("%w: firstKeptEntryId %.80q is not in the transcript", ErrInvalidResult, id))
 		}
 		if !isOnBranch(s, kept) { // its own maintenance may have rewritten the entry meanwhile
 			return nil, ErrStale
@@ -138,6 +149,11 @@ func coveredBy(s *projections.Session, c engine.Compaction) (*projections.Node, 
 	// Results stay with their call.
 	for entries := projections.Entries(s.Path); through != nil && !transcript.CanCut(entries, through.Position+1); {
 		through = through.Parent
+	}
+	if through == nil || s.Reaches(through.Position) != nil {
+		if err := s.Whole(); err != nil {
+			return nil, err
+		}
 	}
 	return through, nil
 }

@@ -43,8 +43,11 @@ func follow(s *projections.Session, cursor string) (n int, current bool) {
 }
 
 // ReadPage reads from the transcript's first fence entries.
-func ReadPage(s *projections.Session, fence int, req engine.ReadRequest) engine.Page {
+func ReadPage(s *projections.Session, fence int, req engine.ReadRequest) (engine.Page, error) {
 	start, current := follow(s, req.Cursor)
+	if err := s.Reaches(start - 1); err != nil {
+		return engine.Page{}, err
+	}
 	limit := min(fence, len(s.Path))
 	if req.Limit < 1 || req.Limit > maxPageEntries {
 		req.Limit = maxPageEntries
@@ -60,5 +63,5 @@ func ReadPage(s *projections.Session, fence int, req engine.ReadRequest) engine.
 			page.Summary.FirstKeptEntryID = s.Path[covers].ID
 		}
 	}
-	return page
+	return page, nil
 }

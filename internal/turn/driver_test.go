@@ -166,6 +166,8 @@ func (d *driver) chat(req turn.Request, answer model) (replay uint64, err error)
 			} else {
 				out = step.Replied(d.s, reply)
 			}
+		case turn.CallTools:
+			out = step.ToolsCalled(d.s, nil)
 		case turn.Replay:
 			return next.Version, nil
 		case turn.Reroute:

@@ -20,7 +20,7 @@ func RecordGiven(s *projections.Session, env Env, g Given, l Limits) []events.Ev
 	prompt := wire.Prompt{API: req.API, Fields: req.Fields, Addition: g.SystemPromptAddition, Messages: pointers(g.Messages)}
 	renderer := Target{}.renderer()
 	body, _ := renderer.Render(prompt)
-	if n := len(s.Prompts); n > 0 && s.Prompts[n-1].TurnNumber > len(s.TurnIDs) && s.Prompts[n-1].Plan.Hash == events.Hash(body) {
+	if n := len(s.Prompts); n > 0 && s.Prompts[n-1].TurnNumber > s.TurnsBegun() && s.Prompts[n-1].Plan.Hash == events.Hash(body) {
 		return nil
 	}
 	plan := &events.Planned{

@@ -58,17 +58,23 @@ func (p pairing) pairEnds(s span, belong func(message, item int) bool) span {
 
 // pairMiddle goes back through the messages, and gives each the latest free item that matches.
 // It passes over items only if that leaves room for the known messages that are still to come:
-// a reworded message may happen to equal a much older one.
+// a reworded message may happen to equal a much older one. What the client has dropped and does not send is no room.
 func (p pairing) pairMiddle(s span) {
 	places := make(map[transcript.Fingerprint][]int, s.endMessage-s.firstMessage)
 	for _, id := range p.ids[s.firstMessage:s.endMessage] {
 		places[id.Key] = nil
 	}
+	room := make([]int, s.endItem+1) // how many of the span's items before each one are
 	for j := s.firstItem; j < s.endItem; j++ {
+		isRoom := isVisible(p.items[j])
 		for _, key := range slices.Compact([]transcript.Fingerprint{p.items[j].SentAs.Key, p.items[j].StoredAs.Key}) {
 			if list, wanted := places[key]; wanted {
-				places[key] = append(list, j)
+				places[key], isRoom = append(list, j), true
 			}
+		}
+		room[j+1] = room[j]
+		if isRoom {
+			room[j+1]++
 		}
 	}
 	known := make([]int, s.endMessage+1) // how many of the span's messages before each one are
@@ -84,7 +90,7 @@ func (p pairing) pairMiddle(s span) {
 		if len(list) == 0 {
 			continue
 		}
-		if j := list[len(list)-1]; j == s.endItem-1 || j-s.firstItem >= known[i] {
+		if j := list[len(list)-1]; j == s.endItem-1 || room[j] >= known[i] {
 			p.partners[i], s.endItem = j, j
 		}
 	}

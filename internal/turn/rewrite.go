@@ -12,12 +12,20 @@ import (
 )
 
 // Rewrite returns the event that replaces entries, if any of them would change. Its
-// errors match [engine.ErrRewriteRefused].
+// errors match [engine.ErrRewriteRefused], or else [projections.ErrTrimmed].
 func Rewrite(s *projections.Session, env Env, engineID string, req engine.RewriteRequest) ([]events.Event, engine.MaintainResult, error) {
 	refuse := func(format string, args ...any) ([]events.Event, engine.MaintainResult, error) {
 		return nil, engine.MaintainResult{}, fmt.Errorf("%w: %s", engine.ErrRewriteRefused, fmt.Sprintf(format, args...))
 	}
-	if _, current := follow(s, req.Base); !current {
+	isOutOfReach := func(r engine.Replacement) bool {
+		old := s.Node(r.EntryID)
+		return old == nil || s.Reaches(old.Position-1) != nil
+	}
+	_, current := follow(s, req.Base)
+	if s.IsTrimmed() && (!current || slices.ContainsFunc(req.Replacements, isOutOfReach)) {
+		return nil, engine.MaintainResult{}, projections.ErrTrimmed
+	}
+	if !current {
 		return refuse("its base is stale: the transcript has been rewritten or has branched since")
 	}
 	if s.Open.Left != nil && !s.Turn.Replied { // if that turn fails, the branch it left comes back without the rewrite

@@ -155,7 +155,8 @@ func (st *Step) Use(e Engine) {
 	}
 }
 
-// Start takes the receipt of the request's key. No other step may be running.
+// Start takes the receipt of the request's key. No other step may be running. If the step finishes
+// with [projections.ErrTrimmed], another has to start on the whole session.
 func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Output {
 	if st.req.isOvertaken(s) {
 		return Output{Next: Reroute{RouteLost}}
@@ -171,6 +172,9 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	if st.req.repeatsLatest(s, st.env.Now()) {
 		st.Report.TurnID = s.Latest.Turn
 		return Output{Next: Replay{s.Latest.Version}}
+	}
+	if err := st.req.Within(s); err != nil {
+		return refuse(err)
 	}
 	st.takeEcho(s)
 	retry := receipt.Request != ""

@@ -44,7 +44,7 @@ func PrefixOf(s *projections.Session, p *projections.Prompt) *Prefix {
 	if p.Prefix.Since == 0 || p.Purpose != "" {
 		return nil
 	}
-	before := &s.Prompts[p.Prefix.Since-1]
+	before := s.PromptNumbered(p.Prefix.Since)
 	return &Prefix{Since: before.ID, Break: firstBreak(s, before.Plan, p)}
 }
 
