@@ -1,6 +1,3 @@
-// Package sessions keeps the live sessions of one host: it loads them from a journal, caches
-// them, queues their requests, writes to them, lends them under leases, and settles with other
-// hosts whose turn it is. It knows nothing of engines or models.
 package sessions
 
 import (
