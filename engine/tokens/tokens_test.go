@@ -79,8 +79,9 @@ func TestTextPartsCountWithWhatJoinsThem(t *testing.T) {
 func TestCountingByWordsIsExact(t *testing.T) {
 	t.Parallel()
 	parts := []string{" ", " ", " ", "  ", "\n", "\r\n", "\t", "\u00a0", "the", "The", "HTTP", "'s", "'LL", "1234", ".", "/", "?!", "é", "\u0301", "好", "😀", "\xff"}
+	parts = append(parts, "'", "'r", "l", "E", "7", "٣", "(", "_", "\r", "\v", "\x00", "\x1c", "\x7f")
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 3000 {
+	for range 30_000 {
 		var text strings.Builder
 		for range random.IntN(16) {
 			text.WriteString(parts[random.IntN(len(parts))])

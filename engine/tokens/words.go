@@ -20,17 +20,39 @@ var (
 	seed       = maphash.MakeSeed()
 )
 
-// countPiece gives the tokenizer's own count. No token reaches across a space that follows
-// a visible character, so the words between those can be counted apart.
+// countPiece gives the tokenizer's own count, as the sum of its words'.
 func countPiece(text string) (count int) {
 	start := 0
 	for i := 1; i < len(text); i++ {
-		if text[i] == ' ' && text[i-1] > ' ' && text[i-1] <= '~' {
+		if startsWord(text, i) {
 			count, start = count+countWord(text[start:i]), i
 		}
 	}
 	return count + countWord(text[start:])
 }
+
+// startsWord reports whether the tokenizer's expression is sure to part text before that byte, and to read each side
+// as it would alone. It judges by ASCII only. An apostrophe may begin a contraction, and a line's end takes slashes with it.
+func startsWord(text string, i int) bool {
+	before, next := text[i-1], text[i]
+	switch {
+	case before > '~' || next > '~':
+		return false
+	case before == '\n':
+		return next > ' ' && next != '/'
+	case before <= ' ':
+		return false
+	case isLower(before) && isUpper(next):
+		return i < 2 || text[i-2] != '\''
+	case isLower(before) || isUpper(before):
+		return !isLower(next) && !isUpper(next) && next != '\''
+	}
+	return next == ' ' || isDigit(before) != isDigit(next)
+}
+
+func isLower(c byte) bool { return 'a' <= c && c <= 'z' }
+func isUpper(c byte) bool { return 'A' <= c && c <= 'Z' }
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 func countWord(word string) int {
 	if len(word) > maxWordBytes {
