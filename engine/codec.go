@@ -50,6 +50,15 @@ func assign(fields []field, name string, value JSON) bool {
 	return *fields[i].value != ""
 }
 
+// constant returns the one of known that name equals, or else name. Every step compares these
+// for all of a session, and two strings at one address are equal without a look at their bytes.
+func constant[S ~string](name S, known ...S) S {
+	if i := slices.Index(known, name); i >= 0 {
+		return known[i]
+	}
+	return name
+}
+
 // MarshalJSON implements [json.Marshaler].
 func (m Message) MarshalJSON() ([]byte, error) {
 	out := make(Object, 0, m.Size())
@@ -110,7 +119,7 @@ func (m *Message) decode(j JSON) error {
 			extra.Add(name, value)
 		}
 	}
-	m.Extra = extra.JSON()
+	m.Extra, m.Role = extra.JSON(), constant(m.Role, RoleUser, RoleAssistant, RoleToolResult)
 	if m.Role == "" {
 		return errors.New(`a message must be an object with a "role" string`)
 	}
@@ -168,7 +177,7 @@ func (b *Block) decode(j JSON) error {
 	if kind == "" {
 		return errors.New(`a content block must be an object with a "type" string`)
 	}
-	*b = Block{Type: BlockType(kind)}
+	*b = Block{Type: constant(BlockType(kind), BlockText, BlockToolCall, BlockThinking)}
 	fields := b.fields()
 	var extra Object
 	for name, value := range j.Members() {

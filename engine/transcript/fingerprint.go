@@ -3,7 +3,6 @@ package transcript
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -54,16 +53,4 @@ func visibleText(role engine.Role, text string) string {
 		}
 	}
 	return text
-}
-
-// Meaning sorts members and respells numbers, as a round trip through a client's
-// own JSON library may.
-func Meaning(j engine.JSON) string {
-	var value any
-	if json.Unmarshal([]byte(j), &value) != nil {
-		return string(j)
-	}
-	sorted, _ := json.Marshal(value) // what was just decoded can be encoded
-	canonical, _ := engine.ParseJSON(sorted)
-	return string(canonical)
 }

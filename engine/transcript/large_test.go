@@ -19,9 +19,9 @@ func TestARoundPairsResultsAsASearchOfItsCallsWould(t *testing.T) {
 	for range 2000 {
 		var waiting []engine.Block
 		for i := range random.IntN(6) {
-			waiting = append(waiting, engine.Block{ID: fmt.Sprint(random.IntN(4)), Name: fmt.Sprint(i)})
+			waiting = append(waiting, engine.Block{Type: engine.BlockToolCall, ID: fmt.Sprint(random.IntN(4)), Name: fmt.Sprint(i)})
 		}
-		r := round{calls: slices.Clone(waiting)}
+		r := roundOf(slices.Clone(waiting))
 		for range random.IntN(8) {
 			id := fmt.Sprint(random.IntN(5))
 			i := slices.IndexFunc(waiting, func(call engine.Block) bool { return call.ID == id })

@@ -6,6 +6,7 @@ package transcript
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
@@ -54,7 +55,7 @@ func Repair(entries []engine.Entry, count Counter) (repaired []engine.Entry, cha
 			closeRound()
 			repaired = append(repaired, e)
 			if e.Role == engine.RoleAssistant {
-				current = round{calls: e.ToolCalls()}
+				current = roundOf(e.Content)
 			}
 		case current.answer(e.ToolCallID):
 			repaired = append(repaired, e)
@@ -95,7 +96,7 @@ func sendable(m *engine.Message) bool {
 	case engine.RoleUser, engine.RoleToolResult, engine.RoleCompactionSummary:
 		return true
 	case engine.RoleAssistant:
-		for i := range m.Content {
+		for i := range slices.Backward(m.Content) { // calls come last, and spare a look at the text
 			if b := &m.Content[i]; b.Type == engine.BlockToolCall || b.Type == engine.BlockText && strings.TrimSpace(b.Text) != "" {
 				return true
 			}
@@ -122,7 +123,7 @@ func Validate(entries []engine.Entry) error {
 		case current.open():
 			return fmt.Errorf("tool call %q has no result before message %d", current.waiting()[0].ID, i)
 		case e.Role == engine.RoleAssistant:
-			current = round{calls: e.ToolCalls()}
+			current = roundOf(e.Content)
 		}
 	}
 	if current.open() {

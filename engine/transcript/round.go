@@ -8,22 +8,32 @@ import (
 
 // round pairs one message's tool calls with their results, in any order and in linear time.
 type round struct {
-	// calls are those left by the results that came in order.
-	calls []engine.Block
+	// blocks are the message's, from the first call that no result has answered in order.
+	blocks []engine.Block
 	// unanswered counts those calls by id, once a result has come out of order.
 	unanswered map[string]int
 }
 
+// roundOf begins the round of the calls among blocks.
+func roundOf(blocks []engine.Block) round {
+	for len(blocks) > 0 && blocks[0].Type != engine.BlockToolCall {
+		blocks = blocks[1:]
+	}
+	return round{blocks: blocks}
+}
+
+func (r *round) calls() []engine.Block { return engine.Message{Content: r.blocks}.ToolCalls() }
+
 // answer takes the first waiting call with that id, and reports whether there was one.
 func (r *round) answer(id string) bool {
 	if r.unanswered == nil {
-		if len(r.calls) > 0 && r.calls[0].ID == id {
-			r.calls = r.calls[1:]
+		if len(r.blocks) > 0 && r.blocks[0].ID == id {
+			*r = roundOf(r.blocks[1:])
 			return true
 		}
-		r.unanswered = make(map[string]int, len(r.calls))
-		for i := range r.calls {
-			r.unanswered[r.calls[i].ID]++
+		r.unanswered = make(map[string]int, len(r.blocks))
+		for _, call := range r.calls() {
+			r.unanswered[call.ID]++
 		}
 	}
 	left, waits := r.unanswered[id]
@@ -38,7 +48,7 @@ func (r *round) answer(id string) bool {
 // open reports whether a call still waits.
 func (r *round) open() bool {
 	if r.unanswered == nil {
-		return len(r.calls) > 0
+		return len(r.blocks) > 0
 	}
 	return len(r.unanswered) > 0
 }
@@ -46,10 +56,10 @@ func (r *round) open() bool {
 // waiting returns the calls that have no result, in their order.
 func (r *round) waiting() (calls []engine.Block) {
 	if r.unanswered == nil {
-		return r.calls
+		return r.calls()
 	}
 	later := map[string]int{}
-	for _, call := range slices.Backward(r.calls) {
+	for _, call := range slices.Backward(r.calls()) {
 		if later[call.ID] < r.unanswered[call.ID] {
 			later[call.ID]++
 			calls = append(calls, call)

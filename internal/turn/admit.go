@@ -67,7 +67,7 @@ func (st *Step) admit(s *projections.Session, retry, mayInterject bool) (admissi
 	if err := st.checkResults(p.branch, a.fresh); err != nil {
 		return admission{}, cmp.Or(s.Whole(), err) // the call may be a missing entry's
 	}
-	a.view, a.length = p.diff(h, st.env, st.forms.asSent), len(p.branch)
+	a.view, a.length = p.diff(st), len(p.branch)
 	a.admitted = &events.Admitted{
 		Holder: st.env.Holder, Key: st.req.Key, Digest: h.digest, Heartbeat: st.req.Heartbeat,
 		Arrival: p.arrival, Sent: h.sent, Marks: st.req.admissionMarks(),

@@ -56,7 +56,7 @@ func (a *Aside) Plan(s *projections.Session) (body []byte, batch []events.Event,
 	a.sentTokens = ScaleOf(s, a.req.Model).ForOtherText().ToModel(plan.Tokens.Total())
 	a.limits.capOutput(&prompt, a.req, a.sentTokens)
 	body = a.limits.render(prompt, plan)
-	w.plan(plan, prompt, events.Hash(body), measure(s, a.req), a.given)
+	w.plan(plan, prompt, events.Hash(body), measure(s, nil, a.req), a.given)
 	a.prompt, a.plan = w.events[len(w.events)-1].ID, plan
 	a.Report.SessionID, a.Report.Losses = s.ID, LossesOf(plan)
 	return body, w.events, nil
@@ -141,7 +141,7 @@ func NewSummaryCall(env Env, engineID, model string, l Limits, q legacy.Question
 		}
 		prompt.Messages = []*engine.Entry{&quoted}
 		plan.Purpose, plan.Engine = events.PurposeSummary, engineID
-		plan.Tokens = events.Breakdown{System: measure(w.s, a.req).system, History: quoted.Tokens}
+		plan.Tokens = events.Breakdown{System: measure(w.s, nil, a.req).system, History: quoted.Tokens}
 		plan.Quote = &events.Quote{
 			Before: w.value(engine.JSONString(q.Before), 0), After: w.value(engine.JSONString(q.After), 0),
 			Parts: w.parts(pointers(q.Entries), nil, forms{}, nil), Start: q.Start, End: q.End,

@@ -80,10 +80,11 @@ func (a *alignment) weigh(h *history) {
 		}
 		a.replies++
 		a.given = a.given || n.Parent != nil && n.Parent.Plan != nil
-		replyBytes += len(m.Text())
-		a.distinct = a.distinct || hasDistinctID(*m)
+		if !a.distinct {
+			replyBytes += len(m.Text())
+			a.distinct = hasDistinctID(*m) || replyBytes >= distinctBytes || a.replies >= distinctReplies
+		}
 	}
-	a.distinct = a.distinct || replyBytes >= distinctBytes || a.replies >= distinctReplies
 	a.score = 2*a.score + h.repeatsNext(a.items, len(a.partners)-1, next-1)
 }
 

@@ -20,6 +20,8 @@ type writer struct {
 	s      *projections.Session
 	events []events.Event
 	stored map[string]bool
+	// memo may be nil.
+	memo *Memo
 }
 
 func newWriter(env Env, s *projections.Session, first ...events.Event) *writer {
@@ -33,7 +35,7 @@ func (w *writer) value(j engine.JSON, count int) string {
 	if j == "" {
 		return ""
 	}
-	return w.store(&events.Literal{Hash: valueHash(j), Value: j, Tokens: count})
+	return w.store(&events.Literal{Hash: w.memo.valueHash(j), Value: j, Tokens: count})
 }
 
 func (w *writer) message(e *engine.Entry) string {
@@ -57,7 +59,7 @@ func (w *writer) plan(plan *events.Planned, prompt wire.Prompt, hash string, siz
 	plan.Tools = w.value(prompt.Tools, size.tools)
 	if prompt.Addition != "" {
 		addition := engine.JSONString(prompt.Addition)
-		plan.Addition = w.value(addition, countOnce(w.s, addition, func() int { return tokens.Message(engine.NewMessage(engine.RoleUser, prompt.Addition)) }))
+		plan.Addition = w.value(addition, countOnce(w.s, w.memo, addition, func() int { return tokens.Message(engine.NewMessage(engine.RoleUser, prompt.Addition)) }))
 	}
 	text, _ := json.Marshal(limits) // it holds only numbers and strings
 	canonical, _ := engine.ParseJSON(text)

@@ -16,8 +16,10 @@ import (
 // draft is a prompt on its way from an engine's result to a request body.
 type draft struct {
 	history, turn []engine.Entry
-	addition      engine.Entry
-	plan          *events.Planned
+	// repaired is a history that is known to be valid.
+	repaired []engine.Entry
+	addition engine.Entry
+	plan     *events.Planned
 }
 
 // Assembled takes the engine's result, and how long it took. Whatever the result
@@ -33,6 +35,7 @@ func (st *Step) Assembled(s *projections.Session, result engine.AssembleResult, 
 	history, shaped := st.turn.takeBack(st.forms.apply(s, result.Messages))
 	history, turn := rejoin(history, append(shaped, st.turn.messages()...), st.budget.room())
 	d.history, d.plan.Repaired = transcript.Repair(history, tokens.Message)
+	d.repaired = d.history
 	turn, repairs := transcript.Repair(turn, tokens.Message)
 	d.turn, d.plan.Repaired = turn, d.plan.Repaired+repairs
 	saved := st.prune(s, &d)
@@ -134,6 +137,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	}
 
 	w := newWriter(st.env, s, st.takeClaim()...)
+	w.memo = st.Memo
 	st.turn.log(w)
 	plan := d.plan
 	plan.Engine, plan.Model, plan.Renderer, plan.Budget = st.engine.ID, chat.Model, st.limits.Target.renderer().Name, st.budget.total
@@ -160,32 +164,41 @@ func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events
 
 // editedFrom compares a prompt's messages with the client's view, for [wire.Prompt].
 func (st *Step) editedFrom(s *projections.Session, messages []*engine.Entry) int {
-	var view []string
+	// at is the prompt's first message, other than an extra, that has not been found in the view.
+	at := -1
+	advance := func() {
+		at++
+		for at < len(messages) && (messages[at].Role == wire.RoleSystem || messages[at] == st.extras.prefill) {
+			at++
+		}
+	}
+	advance()
 	for n := range projections.WithAdded(s.Path) {
-		if n.Rewritten {
-			view = append(view, "a replacement")
-		} else if isVisible(n) && transcript.Sendable(n.Message) {
-			view = append(view, n.ID)
-		}
-	}
-	for _, e := range st.turn.entries {
-		view = append(view, e.ID)
-	}
-	for i, e := range messages {
 		switch {
-		case e.Role == wire.RoleSystem, e == st.extras.prefill:
-		case len(view) == 0 || view[0] != e.ID:
-			return i + 1
-		default:
-			view = view[1:]
+		case at == len(messages):
+			return 0
+		case n.Rewritten:
+			return at + 1
+		case !isVisible(n):
+		case n.ID == messages[at].ID:
+			advance()
+		case transcript.Sendable(n.Message):
+			return at + 1
 		}
+	}
+	for i := 0; at < len(messages); i++ {
+		if i == len(st.turn.entries) || st.turn.entries[i].ID != messages[at].ID {
+			return at + 1
+		}
+		advance()
 	}
 	return 0
 }
 
 // validate joins the history and the turn, which is a copy of all, only if a tool round may span them.
 func (d draft) validate() error {
-	if transcript.Validate(d.history) == nil && transcript.Validate(d.turn) == nil {
+	untouched := len(d.history) == len(d.repaired) && len(d.history) > 0 && &d.history[0] == &d.repaired[0]
+	if (untouched || transcript.Validate(d.history) == nil) && transcript.Validate(d.turn) == nil {
 		return nil
 	}
 	return transcript.Validate(slices.Concat(d.history, d.turn))

@@ -33,7 +33,7 @@ func NewSideCall(env Env, req Request, l Limits) *Aside {
 
 func (c *sideCall) draft(w *writer, l Limits, prompt *wire.Prompt, plan *events.Planned) error {
 	s, chat, form := w.s, c.req.Chat, forms{asSent: l.Target.renderer().IsTransparent(c.req.Chat.API)}
-	messages, size := c.entries(s, form), measure(s, chat)
+	messages, size := c.entries(s, form), measure(s, nil, chat)
 	instructions, prefill := c.extras.tokens()
 	fixed := size.fixed() + instructions + prefill
 	messages, plan.Repaired = transcript.Repair(messages, tokens.Message)

@@ -10,17 +10,18 @@ import (
 // requestSize holds the tokens of a request's parts other than its conversation.
 type requestSize struct{ system, fields, tools, engineTools int }
 
-func measure(s *projections.Session, chat *wire.Request) requestSize {
+// measure takes a memo or nil.
+func measure(s *projections.Session, memo *Memo, chat *wire.Request) requestSize {
 	return requestSize{
-		system: countOnce(s, chat.System, func() (count int) {
+		system: countOnce(s, memo, chat.System, func() (count int) {
 			for _, text := range chat.API.SystemTexts(chat.System) {
 				count += tokens.Message(engine.NewMessage(engine.RoleUser, text))
 			}
 			return count
 		}),
 		// Other fields can hold schemas too, such as a response format.
-		fields: countOnce(s, chat.Fields, func() int { return tokens.Text(string(chat.Fields)) }),
-		tools:  countOnce(s, chat.Tools, func() int { return tokens.Text(string(chat.Tools)) }),
+		fields: countOnce(s, memo, chat.Fields, func() int { return tokens.Text(string(chat.Fields)) }),
+		tools:  countOnce(s, memo, chat.Tools, func() int { return tokens.Text(string(chat.Tools)) }),
 	}
 }
 
@@ -36,11 +37,11 @@ func (r requestSize) leavesNoRoom(l Limits) error {
 }
 
 // countOnce uses the count that was stored with a literal, if there is one.
-func countOnce(s *projections.Session, j engine.JSON, count func() int) int {
+func countOnce(s *projections.Session, memo *Memo, j engine.JSON, count func() int) int {
 	if j == "" {
 		return 0
 	}
-	if literal := s.Literal(valueHash(j)); literal != nil {
+	if literal := s.Literal(memo.valueHash(j)); literal != nil {
 		return literal.Tokens
 	}
 	return count()

@@ -228,7 +228,7 @@ func (st *Step) takeClaim() (claim []events.Event) {
 // measureRequest also addresses the request to its backend.
 func (st *Step) measureRequest(s *projections.Session) {
 	st.req.Chat = addressed(st.req.Chat, st.limits)
-	st.size = measure(s, st.req.Chat)
+	st.size = measure(s, st.Memo, st.req.Chat)
 }
 
 // fitTurn works out the budget and shrinks the open turn into its share.

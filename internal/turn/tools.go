@@ -82,7 +82,7 @@ func (st *Step) offerTools(s *projections.Session) {
 	if len(t.offered) > 0 {
 		text, _ := json.Marshal(t.offered) // they have been decoded from JSON
 		t.literal, _ = engine.ParseJSON(text)
-		st.size.engineTools = countOnce(s, t.literal, func() int { return tokens.Text(string(t.literal)) })
+		st.size.engineTools = countOnce(s, st.Memo, t.literal, func() int { return tokens.Text(string(t.literal)) })
 	}
 	if t.rounds == nil && len(t.hidden) > 0 {
 		t.rounds = chat.API.NewRounds(chat, func(name string) bool { return t.hidden[name] })

@@ -35,7 +35,7 @@ func Translate(chat *wire.Request, l Limits) ([]byte, Losses, error) {
 
 // Count estimates the tokens of a request as it was sent.
 func Count(chat *wire.Request) int {
-	size := measure(&projections.Session{}, chat)
+	size := measure(&projections.Session{}, nil, chat)
 	count := size.system + size.tools
 	for _, m := range chat.Messages {
 		count += tokens.Message(m)

@@ -26,7 +26,11 @@ func truncated(s *projections.Session, reply wire.Reply) bool {
 		return false
 	}
 	estimated := latest.Plan.Tokens.Total()
-	read, sure := reported+reply.Usage.Cached(), estimated-doubtfulTokens(s.LastPrompt)
+	read := reported + reply.Usage.Cached()
+	if read >= estimated*3/4 { // as usual, which should cost no pass over the prompt
+		return false
+	}
+	sure := estimated - doubtfulTokens(s.LastPrompt)
 	if sure-read < minMissingTokens {
 		return false
 	}

@@ -39,6 +39,7 @@ type differ struct {
 	env Env
 	// asSent says that the backend gets the client's exact form, so that spelling matters.
 	asSent bool
+	echoes *echoes
 	// known holds the added messages that the view has, which may have moved.
 	known map[projections.Identity]*projections.Node
 
@@ -50,12 +51,13 @@ type differ struct {
 	droppedReply bool
 }
 
-func (p placement) diff(h *history, env Env, asSent bool) viewDiff {
-	d := differ{viewDiff: viewDiff{lastMoved: -1}, history: h, env: env, asSent: asSent}
+func (p placement) diff(st *Step) viewDiff {
+	d := differ{viewDiff: viewDiff{lastMoved: -1}, history: st.req.history, env: st.env, asSent: st.forms.asSent, echoes: &st.Memo.echoes}
 	if len(p.items) == 0 {
 		return d.viewDiff
 	}
-	d.first = p.branch[0]
+	d.first, d.entryIDs = p.branch[0], make([]string, 0, len(p.partners))
+	d.echoes.resize(len(p.partners))
 	if slices.Contains(p.partners, unpaired) {
 		d.known = unpairedAdded(p)
 	}
@@ -202,10 +204,15 @@ func (d *differ) move(runs *[]events.Part, n *projections.Node) {
 
 // word notes how message i differs from the form in which the client last sent that item.
 func (d *differ) word(n *projections.Node, i int) {
-	m, same := d.api.Echoed(d.messages[i], n.Message), d.ids[i] == n.SentAs
+	same, sent, last := d.ids[i] == n.SentAs, &d.messages[i], &n.Form(true).Message
+	if n.Idle || same && (!d.asSent || d.echoes.has(i, sent, last)) {
+		return
+	}
+	m := d.api.Echoed(*sent, n.Message)
 	m.Timestamp = n.Timestamp
 	switch {
-	case n.Idle, same && (!d.asSent || m.Equal(n.Form(true).Message)):
+	case same && m.Equal(*last):
+		d.echoes.note(i, sent, last)
 		return
 	case n.Rewritten && n.Sent == nil && (same || d.ids[i] == n.StoredAs):
 		return // the engine's rewrite stands until the client changes the message
@@ -246,41 +253,4 @@ func (d *viewDiff) events(s *projections.Session, env Env, h *history) (batch []
 		batch = append(batch, env.Event(c))
 	}
 	return batch
-}
-
-// forms gives a step's entries the form that its backend gets.
-type forms struct {
-	asSent bool
-	// respelled is as in [viewDiff].
-	respelled map[string]*engine.Entry
-}
-
-func (f forms) of(n *projections.Node) *engine.Entry {
-	if e := f.respelled[n.ID]; e != nil {
-		return e
-	}
-	return n.Form(f.asSent)
-}
-
-func (f forms) ofAll(nodes []*projections.Node) []engine.Entry {
-	entries := make([]engine.Entry, len(nodes))
-	for i, n := range nodes {
-		entries[i] = *f.of(n)
-	}
-	return entries
-}
-
-// apply takes an engine's result, in which only the entries that it has left alone have ids.
-func (f forms) apply(s *projections.Session, result []engine.Entry) []engine.Entry {
-	if !f.asSent || !s.HasWordings && len(f.respelled) == 0 {
-		return result
-	}
-	entries := slices.Clone(result)
-	for i := range entries {
-		if n := s.Node(entries[i].ID); n != nil {
-			form := f.of(n)
-			entries[i].Message, entries[i].Tokens = form.Message, form.Tokens
-		}
-	}
-	return entries
 }

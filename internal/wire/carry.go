@@ -72,6 +72,9 @@ func Opaque(api, kind string, native engine.JSON) engine.Block {
 
 // foreignOwner returns the API of an opaque block, unless that is kept or the common one.
 func foreignOwner(b *engine.Block, kept API) API {
+	if b.Type == engine.BlockText || b.Type == engine.BlockToolCall {
+		return nil
+	}
 	name, _, opaque := strings.Cut(string(b.Type), ":")
 	if !opaque || name == commonName || apis[name] == kept {
 		return nil

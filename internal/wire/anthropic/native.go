@@ -311,7 +311,7 @@ func contentBlocks(content engine.JSON) (blocks []block) {
 	}
 	for element := range content.Elements() {
 		b := block{json: element}
-		if strings.Contains(string(element), `"cache_control":`) {
+		if strings.Contains(string(element), `_control":`) { // most have none, and its rarest byte is the quickest to miss
 			b.marker = element.Get("cache_control")
 		}
 		if b.marker != "" {
