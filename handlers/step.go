@@ -269,6 +269,7 @@ func (r *stepRun) compact(ctx context.Context, action turn.Compact) input {
 func (r *stepRun) callModel(ctx context.Context, action turn.CallModel) input {
 	defer spend(&r.answer.Timing.Model)()
 	call := r.p.watch(r.req.Chat, action.Body, r.answer, r.client)
+	call.Prefix = action.Prefix
 	r.measure(&call.Call, "")
 	if action.Rounds != nil {
 		call.joinTo(action.Rounds)

@@ -151,7 +151,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 	plan.EngineTools, prompt.Tools = w.value(st.tools.literal, st.size.engineTools), chat.Tools
 	w.plan(plan, prompt, st.Memo.hasher.Hash(body), st.size, st.given)
 	st.Report.Losses = LossesOf(plan)
-	return Output{Events: w.events, Next: CallModel{Body: body, Rounds: st.tools.rounds}}
+	return Output{Events: w.events, Next: CallModel{Body: body, Prefix: st.Memo.rendered.Prefix, Rounds: st.tools.rounds}}
 }
 
 func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events.Planned) []byte {

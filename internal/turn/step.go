@@ -51,6 +51,8 @@ type (
 	// CallModel sends a request: [Step.Replied] or [Step.ModelFailed].
 	CallModel struct {
 		Body []byte
+		// Prefix is as in [wire.Call].
+		Prefix string
 		// Rounds, if set, decides what a streaming client gets of the reply's events.
 		Rounds wire.Rounds
 	}

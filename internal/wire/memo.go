@@ -14,6 +14,9 @@ const unsettledReplies = 2
 // Memo holds what a renderer has made of the start of a session's previous prompt, so that it
 // renders only the rest of the next. It changes no body. Its zero value is ready, for one prompt at a time.
 type Memo struct {
+	// Prefix is for the [Call] that sends the latest body.
+	Prefix string
+
 	// list is the renderer's, after messages. Text is what it has settled of them.
 	setup, list any
 	messages    []engine.Message

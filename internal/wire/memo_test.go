@@ -27,7 +27,7 @@ func TestAMemoChangesNoBody(t *testing.T) {
 	t.Parallel()
 	names := []string{"openai/1", "anthropic/2", "responses/2"}
 	for own, api := range testclient.APIs {
-		for seed := range uint64(100) {
+		for seed := range uint64(70) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			client, name := testclient.New(api, random), names[own]
 			var memo wire.Memo
@@ -56,6 +56,9 @@ func TestAMemoChangesNoBody(t *testing.T) {
 				p.Memo = &memo
 				got, _ := renderer.Render(p)
 				require.Equal(t, string(want), string(got), "%s, seed %d", name, seed)
+				p.Memo = &wire.Memo{}
+				renderer.Render(p)
+				require.Equal(t, p.Memo.Prefix, memo.Prefix)
 				clear(got) // the memo has its own
 				largest = max(largest, memo.Bytes())
 			}

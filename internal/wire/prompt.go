@@ -74,6 +74,9 @@ func (r Renderer) IsTransparent(api API) bool { return r.Native != nil && r.Spea
 func (r Renderer) Render(p Prompt) (body []byte, lost []string) {
 	c := &Carrier{takes: r.Takes}
 	p.API = cmp.Or[API](p.API, Common())
+	if p.Memo != nil {
+		p.Memo.Prefix = ""
+	}
 	if r.IsTransparent(p.API) {
 		c.kept, c.asSent = p.API, true
 		p.Messages = c.messages(p.Messages)

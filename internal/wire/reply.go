@@ -18,6 +18,8 @@ type Call struct {
 	Tenant string
 	// Body is sent byte for byte.
 	Body []byte
+	// Prefix, if set, is the renderer's hash of the prompt that the reply's signed reasoning will be valid after.
+	Prefix string
 	// Tokens is the host's count of Body, and ClientTokens that of what a client sent for it. Both are 0 with no session.
 	Tokens, ClientTokens int
 	// Client is the request that the reply answers. It is nil for a call of the gateway's own.

@@ -22,39 +22,41 @@ type nativePrompt struct {
 	waiting *message
 	// paired is from [pairedServerTools].
 	paired map[engine.JSON]bool
-	// unhashed holds what has been added since the prefix was last needed. Only an edited prompt needs it.
+	// unhashed holds what has been added since the prefix was last needed.
 	unhashed []message
 	// editedFrom is as in [wire.Prompt]. Added counts the messages so far, and before is the role of the last.
 	editedFrom, added int
 	before            engine.Role
 }
 
-// nativeSetup is all but its messages that those of an edited prompt depend on. Those of any other depend on nothing.
+// nativeSetup is all that a prompt's messages and its hash depend on, beside those messages.
 type nativeSetup struct {
-	tools, system engine.JSON
-	editedFrom    int
-	hasAddition   bool
-	paired        string
+	tools, system    engine.JSON
+	addition, paired string
+	editedFrom       int
 }
 
 func renderNative(p wire.Prompt) []byte {
 	tools, system := contentBlocks(p.Tools), contentBlocks(p.System)
+	setup := nativeSetup{tools: p.Tools, system: p.System, addition: p.Addition, editedFrom: p.EditedFrom}
 	// The client cannot declare tools for calls that it has never seen.
 	if len(tools) == 0 && slices.ContainsFunc(p.Messages, func(e *engine.Entry) bool { return e.IsHidden() }) {
 		tools, p.Fields = bareTools(p), p.Fields.With("tool_choice", `{"type":"none"}`)
+		setup.tools = blockArray(tools)
 	}
 	// An addition comes last, so the client's system prompt is still read from the cache when it changes.
 	system = append(system, textBlocks(p.Addition)...)
-	a := &nativePrompt{prompt: prompt{ids: wire.NewCallIDs(maxNativeLength), edited: p.Addition != ""}, editedFrom: p.EditedFrom}
-	var setup nativeSetup
-	if a.mayBeEdited() {
-		a.prefix, a.paired = newPrefixHash(), pairedServerTools(p)
-		a.unhashed = []message{{role: "tools", blocks: tools}, {role: "system", blocks: system}}
-		setup = nativeSetup{blockArray(tools), blockArray(system), p.EditedFrom, a.edited, string(wire.Array(slices.Sorted(maps.Keys(a.paired))))}
+	a := &nativePrompt{
+		prompt:   prompt{prefix: newPrefixHash(), ids: wire.NewCallIDs(maxNativeLength), edited: p.Addition != ""},
+		unhashed: []message{{role: "tools", blocks: tools}, {role: "system", blocks: system}}, editedFrom: p.EditedFrom, paired: pairedServerTools(p),
 	}
+	setup.paired = string(wire.Array(slices.Sorted(maps.Keys(a.paired))))
 	a, settled := wire.ListMessages(p, setup, a)
 	a.tools, a.system = tools, system
 	a.placeWaiting()
+	if p.Memo != nil {
+		p.Memo.Prefix = a.hash()
+	}
 	fields := a.nativeFields(p)
 	a.keepMarkers(fields.Get("cache_control").IsObject())
 
@@ -81,8 +83,6 @@ func appendMessages(dst []byte, messages []message) []byte {
 	return dst
 }
 
-func (a *nativePrompt) mayBeEdited() bool { return a.edited || a.editedFrom > 0 }
-
 // Add implements [wire.List].
 func (a *nativePrompt) Add(e *engine.Entry) {
 	a.added++
@@ -94,9 +94,7 @@ func (a *nativePrompt) Add(e *engine.Entry) {
 // Settle implements [wire.List]. It keeps the last message that has blocks, which the next may join and the
 // end's cache marker may go to, and all from the first marker, which later ones can crowd out.
 func (a *nativePrompt) Settle(dst []byte) []byte {
-	if a.mayBeEdited() {
-		a.hash()
-	}
+	a.hash()
 	end := 0
 	for i, m := range a.messages {
 		if len(m.blocks) > 0 {
@@ -166,9 +164,7 @@ func (a *nativePrompt) addNative(m engine.Message, before engine.Role) {
 
 // append also joins the neighbours of one role that an edit has made, which some servers refuse.
 func (a *nativePrompt) append(next message, joins bool) {
-	if a.mayBeEdited() {
-		a.unhashed = append(a.unhashed, next)
-	}
+	a.unhashed = append(a.unhashed, next)
 	if last := len(a.messages) - 1; joins || a.edited && last >= 0 && a.messages[last].role == next.role {
 		a.messages[last].blocks = append(a.messages[last].blocks, next.blocks...)
 	} else {
@@ -229,6 +225,9 @@ func isForeign(notes engine.JSON) bool { return notes == "" || notes.Get(foreign
 // pairedServerTools returns the ids of the calls to Anthropic's own tools that a prompt has whole. A result can
 // come a reply after its call, so a call in the last reply needs none.
 func pairedServerTools(p wire.Prompt) map[engine.JSON]bool {
+	if p.EditedFrom == 0 && p.Addition == "" {
+		return nil
+	}
 	paired, called := map[engine.JSON]bool{}, map[engine.JSON]bool{}
 	var latest []engine.JSON
 	for _, e := range p.Messages {

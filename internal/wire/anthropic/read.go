@@ -262,7 +262,7 @@ func (r *reader) finish() (wire.Reply, error) {
 		return wire.Reply{}, wire.Cutf("cannot be read: %v", problem)
 	}
 	if slices.ContainsFunc(message.Content, isSigned) {
-		message = withPrefix(message, engine.JSONString(prefixOf(engine.JSON(r.out.Body))))
+		message = withPrefix(message, engine.JSONString(prefixOf(r.out.Call)))
 	}
 	usage := r.message.Get("usage")
 	counts := events.Usage{Output: wire.Count(usage.Get("output_tokens")), Summed: r.out.Paused.Count > 0 || ranTools(message, usage)}

@@ -21,9 +21,7 @@ type prefixHash struct{ hash hash.Cloner }
 func newPrefixHash() prefixHash { return prefixHash{sha256.New().(hash.Cloner)} }
 
 func (p prefixHash) clone() prefixHash {
-	if p.hash != nil {
-		p.hash, _ = p.hash.Clone() // SHA-256 always can be
-	}
+	p.hash, _ = p.hash.Clone() // SHA-256 always can be
 	return p
 }
 
@@ -35,9 +33,12 @@ func (p prefixHash) add(place string, blocks ...block) {
 
 func (p prefixHash) String() string { return fmt.Sprintf("%x", p.hash.Sum(nil)[:12]) }
 
-// prefixOf returns the hash of a whole request.
-func prefixOf(request engine.JSON) string {
-	prefix := newPrefixHash()
+// prefixOf returns the hash of a call's whole request.
+func prefixOf(call wire.Call) string {
+	if call.Prefix != "" {
+		return call.Prefix
+	}
+	prefix, request := newPrefixHash(), engine.JSON(call.Body)
 	prefix.add("tools", contentBlocks(request.Get("tools"))...)
 	prefix.add("system", contentBlocks(request.Get("system"))...)
 	for message := range request.Get("messages").Elements() {
