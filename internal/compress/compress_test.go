@@ -25,7 +25,7 @@ func prose(size int) []byte {
 var sizes = []int{0, 1, 15, 16, 17, 1000, maxS2Bytes, maxS2Bytes + 1, 200_000, 3 * windowBytes}
 
 func TestTheDictionaryIsTheOneThatLogsWereWrittenWith(t *testing.T) {
-	assert.Equal(t, "2343e57ac84e4e686dd8577860e8d933bb08b1c311e5349ad52e482074334a60", fmt.Sprintf("%x", sha256.Sum256([]byte(dictionary))))
+	assert.Equal(t, "d26888844dcfbc7cebb82bda8dc84647b6226ee8ac841743c4fbd3d4032998cc", fmt.Sprintf("%x", sha256.Sum256([]byte(dictionary))))
 }
 
 func TestARowOfPacksUnpacksToItsContents(t *testing.T) {

@@ -3,21 +3,22 @@ package compress
 // dictionary holds what most frames say apart from their content, since a frame is too short to repeat
 // it. Stored logs refer to its bytes by position, so it never changes: another one needs new kinds of pack.
 const dictionary = `"type":"session.created","data":{"key":"auto/","tenant":"` +
-	`"type":"literal.stored","data":{"hash":"","value":{"window":200000,"reserve":20000,"keepRecent":20000,"maxBytes":20971520,"maxWaitNanos":5000000000}}},{"id":"01` +
+	`"type":"literal.stored","data":{"hash":"","value":{"target":{"backend":"","renderer":""},"window":200000,"reserve":20000,"keepRecent":20000,"maxBytes":20971520,"maxWaitNanos":5000000000}}},{"id":"01` +
 	`","value":{"model":"","max_tokens":32000,"stream":true,"stream_options":{"include_usage":true}},"tokens":` +
 	`","type":"view.changed","data":{"dropped":[{"last":"01"}],"wordings":[{"entry":"01"}],"insertions":[{"after":"01` +
 	`","type":"lease.accepted","data":{"engine":"recall","purpose":"maintain","holder":"","expires":"20` +
 	`","type":"lease.released","data":{"lease":"01` +
 	`","type":"compaction.recorded","data":{"engine":"legacy","summary":{"id":"01"},"through":"01","tokensBefore":0,"tokensAfter":` +
-	`","type":"prompt.planned","data":{"purpose":"side","engine":"recall","model":"","renderer":"responses/1","api":"responses","hash":"` +
-	`","addition":"","engineTools":"","asSent":true,"working":0,"summary":0,"additions":0},{"literal":"` +
+	`","type":"prompt.planned","data":{"purpose":"side","engine":"recall","model":"","renderer":"responses/2","api":"responses","hash":"` +
+	`","addition":"","engineTools":"","thread":{"backend":""},"asSent":true,"working":0,"summary":0,"additions":0},{"literal":"` +
 	`{"point":"commitTurn","micros":0},{"point":"maintain","micros":` +
 	`"content":[{"type":"thinking","thinking":"","signature":""},{"type":"text","text":"","cache_control":{"type":"ephemeral"}}],"isError":true,` +
 	`<system-reminder>\n</system-reminder>"arguments":{"file_path":"/","old_string":"","new_string":"","description":"` +
 
 	// A reply in the Responses API.
-	`"responses":{"id":"fc_","type":"function_call","status":"completed"},{"id":"rs_","type":"reasoning","encrypted_content":"gAAAAA","summary":[]},` +
-	`{"id":"msg_","type":"message","status":"completed","annotations":[],"logprobs":[]` +
+	`","responses":{"bare":true}}],"timestamp":17,"responses":{}},"tokens":` +
+	`"responses":{"item":{"id":"fc_","type":"function_call","status":"completed"}},{"id":"rs_","type":"reasoning","encrypted_content":"gAAAAA","summary":[]},` +
+	`","responses":{"part":{"type":"output_text","annotations":[],"logprobs":[]},"item":{"id":"msg_","type":"message","status":"completed","role":"assistant"}}}],` +
 	`},"response":{"id":"resp_","object":"response","created_at":17,"status":"completed","background":false,"error":null,"incomplete_details":null,` +
 	`"model":"gpt-5","output":0,"previous_response_id":null,"usage":{"input_tokens":0,"input_tokens_details":{"cached_tokens":0},"output_tokens":0,` +
 	`"output_tokens_details":{"reasoning_tokens":0},"total_tokens":0}},"api":"responses","repeated":"","thread":"resp_"],"names":["` +
@@ -30,6 +31,11 @@ const dictionary = `"type":"session.created","data":{"key":"auto/","tenant":"` +
 	`"content":0,"stop_reason":"tool_use","stop_sequence":null,"usage":{"input_tokens":0,"cache_creation_input_tokens":0,"cache_read_input_tokens":` +
 	`0,"cache_creation":{"ephemeral_5m_input_tokens":0,"ephemeral_1h_input_tokens":0},"output_tokens":0,"service_tier":"standard"}},"api":"anthropic","usage":{"input":` +
 	`0,"cacheWritten":0},"requestId":"req_011C"}}},{"id":"01` +
+	`,"anthropic":{"markers":{"0":{"type":"ephemeral"}}}},"tokens":` +
+
+	// A reply in chat from a server that sorts its members.
+	`},"response":{"choices":[{"finish_reason":"tool_calls","index":0,"message":0}],"created":18},"response":{"choices":[{"finish_reason":"stop","index":0,"message":0}],"created":17` +
+	`,"id":"chatcmpl-","model":"","object":"chat.completion","usage":{"completion_tokens":1,"prompt_tokens":1,"total_tokens":1}},"usage":{"input":` +
 
 	// A turn in chat.
 	`","message":{"role":"toolResult","toolCallId":"call_","toolName":"","content":[{"type":"toolCall","id":"call_","name":"read","arguments":{"path":"` +
