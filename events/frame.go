@@ -25,8 +25,11 @@ var ErrTooNew = errors.New("only a newer release can read it")
 // Dialect identifies all that this build can decode. What was concluded from a log under
 // another dialect has to be worked out again.
 func Dialect() string {
-	return HashStrings(append(slices.Sorted(maps.Keys(types)), strconv.Itoa(FormatVersion))...)
+	return HashStrings(append(Types(), strconv.Itoa(FormatVersion))...)
 }
+
+// Types returns the names of the events that this build can decode, in order.
+func Types() []string { return slices.Sorted(maps.Keys(types)) }
 
 // maxInlineBytes keeps a frame well inside NATS's default payload limit of 1 MiB.
 const maxInlineBytes = 512 << 10

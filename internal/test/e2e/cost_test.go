@@ -249,7 +249,7 @@ func TestWhatFormat1LacksIsUnknownAndNotZero(t *testing.T) {
 	t.Parallel()
 	g := tn.Start(t, tn.Options{Flags: []string{withConfigFile(t, somePrices)}})
 	s := g.Session("orders")
-	s.Post("/import", stored(t, "export.jsonl")).OK()
+	s.Post("/import", format1.read(t, "export.jsonl")).OK()
 	calls := s.List(s.Path("/prompts"))
 	for _, call := range calls {
 		assert.Equal(t, "[]", call.Get("[usage.cacheRead,usage.cacheWritten,clientTokens,cost]").Raw)

@@ -76,7 +76,7 @@ func TestADeletedSessionsKeyIsInNoFileOfItsChildrenAndCopies(t *testing.T) {
 func TestAnImportOfFormat1HasNoKeyButItsOwn(t *testing.T) {
 	t.Parallel()
 	g := tn.Start(t, tn.Options{})
-	old := stored(t, "export.jsonl")
+	old := format1.read(t, "export.jsonl")
 	require.Contains(t, old, `"childKey"`)
 	g.Session("copy").Post("/import", old).OK()
 	_, frames, _ := strings.Cut(exportOf(g.Session("copy")), "\n")

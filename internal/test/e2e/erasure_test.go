@@ -212,7 +212,7 @@ func TestATombstoneDependsOnNoMessage(t *testing.T) {
 
 func TestWhatFormat1LeftOfADeletedSessionIsErased(t *testing.T) {
 	t.Parallel()
-	dir := storedDataFolder(t)
+	dir := format1.dataFolder(t)
 	nodes := []*tn.Gateway{{Data: dir}}
 	remains := []string{"Forget this.", `"key":"gone"`}
 	block, err := os.ReadFile(filepath.Join(dir, "jetstream/LOG/streams/PIPELINE_LOG/msgs/1.blk"))
@@ -229,7 +229,7 @@ func TestWhatFormat1LeftOfADeletedSessionIsErased(t *testing.T) {
 	require.NoError(t, g.Node.RenewOldTombstones(t.Context()))
 	awaitErasure(t, nodes, hashOfMessage)
 	requireVerified(&g.Client)
-	requireStoredAnswers(t, g, "")
+	format1.requireAnswers(t, g, "")
 }
 
 // delegate sends a sub-agent's request on its parent's key, and returns the session that it gets.

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"regexp"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,11 +20,34 @@ import (
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
-// The files of testdata/format-1 stand for what users have stored, so they never change.
-// They hold a tool loop, a failed call, an image, a pin, a compaction, a branch, a fork, a
-// large body and a deletion. answers.sha256 has the hash of what each route answered then.
-func stored(t *testing.T, name string) string {
-	file, err := os.Open(filepath.Join("testdata", "format-1", name))
+// storedFormat is a folder of testdata. Its files stand for what users have stored, so once their format
+// is released they never change. answers.sha256 has the hash of what each route answered when they were
+// written, with the tenant if there is one. The export is of the session "orders".
+type storedFormat struct {
+	dir string
+	// tenantCalls is how many model calls the data folder has counted for the tenant "acme".
+	tenantCalls int
+}
+
+var (
+	// format1 has a tool loop, a failed call, an image, a pin, a compaction, a branch, a fork, a large body and a deletion.
+	format1 = storedFormat{dir: "format-1"}
+	// format2 is from [TestWriteTheFixturesOfThisFormat].
+	format2 = storedFormat{dir: "format-2", tenantCalls: 1}
+)
+
+func inEachFormat(t *testing.T, test func(*testing.T, storedFormat)) {
+	t.Parallel()
+	for _, f := range []storedFormat{format1, format2} {
+		t.Run(f.dir, func(t *testing.T) {
+			t.Parallel()
+			test(t, f)
+		})
+	}
+}
+
+func (f storedFormat) read(t *testing.T, name string) string {
+	file, err := os.Open(filepath.Join("testdata", f.dir, name))
 	require.NoError(t, err)
 	defer file.Close()
 	var content io.Reader = file
@@ -36,11 +60,14 @@ func stored(t *testing.T, name string) string {
 	return string(text)
 }
 
-func requireStoredAnswers(t *testing.T, g *tn.Gateway, under string) {
+// requireAnswers checks the whole list, or only the default tenant's part for one session.
+func (f storedFormat) requireAnswers(t *testing.T, g *tn.Gateway, only string) {
 	checked := 0
-	for line := range strings.Lines(stored(t, "answers.sha256")) {
-		if want, route, _ := strings.Cut(strings.TrimSpace(line), "  "); strings.HasPrefix(route, "/api/v1/sessions/"+under) {
-			assert.Equal(t, want, fmt.Sprintf("%x", sha256.Sum256([]byte(fetch(g, route).OK().Body))), route)
+	for line := range strings.Lines(f.read(t, "answers.sha256")) {
+		fields := append(strings.Fields(line), "")
+		want, route, tenant := fields[0], fields[1], fields[2]
+		if only == "" || tenant == "" && strings.HasPrefix(route, g.Session(only).Path("/")) {
+			assert.Equal(t, want, fmt.Sprintf("%x", sha256.Sum256([]byte(fetch(g, route, "X-Tenant", tenant).OK().Body))), route)
 			checked++
 		}
 	}
@@ -52,9 +79,9 @@ func requireStoredAnswers(t *testing.T, g *tn.Gateway, under string) {
 	assertNoneRejected(t, g)
 }
 
-func storedDataFolder(t *testing.T) string {
+func (f storedFormat) dataFolder(t *testing.T) string {
 	dir := t.TempDir()
-	for files := tar.NewReader(strings.NewReader(stored(t, "data.tar.gz"))); ; {
+	for files := tar.NewReader(strings.NewReader(f.read(t, "data.tar.gz"))); ; {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			break
@@ -70,25 +97,43 @@ func storedDataFolder(t *testing.T) string {
 	return dir
 }
 
-func TestADataFolderOfFormat1Opens(t *testing.T) {
-	t.Parallel()
-	g := tn.StartAlone(t, tn.Options{Flags: []string{"--data", storedDataFolder(t)}})
-	requireStoredAnswers(t, g, "")
-	g.Session("gone").Keyed("late").Chat(tn.User("Forget this.")).Refused(http.StatusGone)
+func TestADataFolderOfEachFormatOpens(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f storedFormat) {
+		for _, keepProjections := range []bool{true, false} {
+			dir := f.dataFolder(t)
+			if !keepProjections {
+				require.NoError(t, os.RemoveAll(filepath.Join(dir, "projections")))
+			}
+			g := tn.StartAlone(t, tn.Options{Flags: []string{"--data", dir}})
+			usage := fetch(g, adminAPI+"usage?since=2000-01-01").OK()
+			assert.EqualValues(t, f.tenantCalls, usage.Get(`data.#(tenant=="acme").calls`).Int())
+			f.requireAnswers(t, g, "")
+			g.Session("gone").Keyed("late").Chat(tn.User("Forget this.")).Refused(http.StatusGone)
+			requireVerified(&g.Client)
+			g.Stop()
+		}
+	})
 }
 
-func TestABackupOfFormat1Restores(t *testing.T) {
-	t.Parallel()
-	g := tn.Start(t, tn.Options{})
-	require.NotContains(t, g.Do(http.MethodPost, "/api/v1/admin/restore", stored(t, "backup.gz")).OK().Body, `"error"`)
-	requireStoredAnswers(t, g, "")
+func TestABackupOfEachFormatRestores(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f storedFormat) {
+		g := tn.Start(t, tn.Options{})
+		require.NotContains(t, g.Do(http.MethodPost, adminAPI+"restore", f.read(t, "backup.gz")).OK().Body, `"error"`)
+		f.requireAnswers(t, g, "")
+		requireVerified(&g.Client)
+	})
 }
 
-func TestAnExportOfFormat1ReplaysAndRestores(t *testing.T) {
-	t.Parallel()
-	export := stored(t, "export.jsonl")
-	assert.Len(t, replayed(t, export), 9)
-	g := tn.Start(t, tn.Options{})
-	g.Session("orders").Post("/import", export).OK()
-	requireStoredAnswers(t, g, "orders/")
+func TestAnExportOfEachFormatReplaysAndRestores(t *testing.T) {
+	inEachFormat(t, func(t *testing.T, f storedFormat) {
+		export, answers := f.read(t, "export.jsonl"), f.read(t, "answers.sha256")
+		prompts := replayed(t, export)
+		for _, prompt := range prompts {
+			assert.Contains(t, answers, fmt.Sprintf("%x", sha256.Sum256([]byte(prompt))))
+		}
+		assert.Len(t, prompts, len(regexp.MustCompile(`(?m)/orders/prompts/\w+\r?$`).FindAllString(answers, -1)))
+		g := tn.Start(t, tn.Options{})
+		g.Session("orders").Post("/import", export).OK()
+		f.requireAnswers(t, g, "orders")
+	})
 }
