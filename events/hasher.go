@@ -25,10 +25,16 @@ type stretch struct {
 }
 
 // Hash returns that of text. It hashes only from the first stretch that is new.
-func (h *Hasher) Hash(text []byte) string {
-	known := h.stretches
-	h.stretches = h.stretches[:0]
+func (h *Hasher) Hash(text []byte) string { return h.HashAfter(text, 0) }
+
+// HashAfter is like [Hasher.Hash], for a caller that knows how many of the first bytes are those of the last text.
+func (h *Hasher) HashAfter(text []byte, unchanged int) string {
+	known, skipped := h.stretches, unchanged/stretchBytes
+	h.stretches = h.stretches[:skipped]
 	digest := sha256.New().(hash.Cloner)
+	if skipped > 0 {
+		text, digest = text[skipped*stretchBytes:], known[skipped-1].through
+	}
 	for ; len(text) >= stretchBytes; text = text[stretchBytes:] {
 		next := stretch{checksum: maphash.Bytes(stretchSeed, text[:stretchBytes])}
 		if at := len(h.stretches); at < len(known) && known[at].checksum == next.checksum {

@@ -15,7 +15,8 @@ func TestAHasherAgreesWithHashHoweverItsTextChanges(t *testing.T) {
 	var hasher events.Hasher
 	var text []byte
 	for range 500 {
-		switch at := random.IntN(len(text) + 1); {
+		at := random.IntN(len(text) + 1)
+		switch {
 		case at == len(text) || random.IntN(2) == 0:
 			text = append(text, make([]byte, random.IntN(5)<<12+random.IntN(2))...)
 		case random.IntN(4) == 0:
@@ -23,6 +24,6 @@ func TestAHasherAgreesWithHashHoweverItsTextChanges(t *testing.T) {
 		default:
 			text[at]++
 		}
-		require.Equal(t, events.Hash(text), hasher.Hash(text))
+		require.Equal(t, events.Hash(text), hasher.HashAfter(text, at*random.IntN(2)))
 	}
 }

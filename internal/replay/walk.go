@@ -35,7 +35,7 @@ type Moment struct {
 	// Line is where its frame begins in the file.
 	Line    int
 	Session *projections.Session
-	// Body is the request of a [events.Planned], reproduced and checked against its hash.
+	// Body is the request of a [events.Planned], reproduced and checked against its hash. It is valid during the visit.
 	Body []byte
 }
 
@@ -43,7 +43,7 @@ type Moment struct {
 // the first damage or error, and after the event with the id until, if that is set.
 // A changed frame shows only at the next one, so its moments may have been visited.
 func Walk(file io.Reader, until string, visit func(Moment) error) (*projections.Session, error) {
-	return walker{until: until, visit: visit, memo: &turn.Memo{}}.walk(file)
+	return walker{until: until, visit: visit, prompts: &turn.Reproducer{}}.walk(file)
 }
 
 var errDone = errors.New("done")
@@ -87,6 +87,7 @@ func (w walker) walk(file io.Reader) (*projections.Session, error) {
 		case err != nil:
 			return w.s, err
 		}
+		record = record.Decoded()
 		if frame, err := record.Decode(); err == nil && before > 0 && frame.Version == w.s.Version+1 && frame.Prev != w.s.Hash {
 			return w.s, fmt.Errorf("line %d: frame %d does not have the hash that line %d gives it, so one of them has been changed", before, w.s.Version, r.Line)
 		}
@@ -100,15 +101,15 @@ type walker struct {
 	s     *projections.Session
 	until string
 	visit func(Moment) error
-	// memo is nil if prompts are not to be reproduced.
-	memo *turn.Memo
+	// prompts is nil if they are not to be reproduced.
+	prompts *turn.Reproducer
 }
 
 func (w walker) apply(record events.Record, line int) (stopped bool, err error) {
 	damage := w.s.ApplyWhile(record, func(e events.Event) bool {
 		m := Moment{Event: e, Line: line, Session: w.s}
-		if plan, ok := e.Data.(*events.Planned); ok && w.memo != nil {
-			if m.Body, err = w.memo.Reproduce(w.s, plan); err != nil {
+		if plan, ok := e.Data.(*events.Planned); ok && w.prompts != nil {
+			if m.Body, err = w.prompts.Reproduce(w.s, plan); err != nil {
 				err = fmt.Errorf("line %d: prompt %s: %w", line, e.ID, err)
 			}
 		}

@@ -13,18 +13,36 @@ import (
 // Reproduce returns the request body that a plan stands for, checked against its
 // hash. The session must be as it was right after the plan's frame.
 func Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
-	return reproduce(s, plan, nil, events.Hash)
+	return reproduce(s, plan, nil, nil, events.Hash)
 }
 
-// Reproduce is like the function, for a session's plans in order.
-func (m *Memo) Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
+// Reproducer takes a session's plans in order, and works only on what is new in each. Its zero value is ready.
+type Reproducer struct {
+	rendered wire.Memo
+	series   wire.Series
+	hasher   events.Hasher
+	// inSeries says that the hasher's last text was the series' last body.
+	inSeries bool
+}
+
+// Reproduce is like the function. The body is valid until the next call.
+func (r *Reproducer) Reproduce(s *projections.Session, plan *events.Planned) ([]byte, error) {
 	if plan.Purpose != "" { // the next turn's prompt goes on from the last turn's
 		return Reproduce(s, plan)
 	}
-	return reproduce(s, plan, &m.rendered, m.hasher.Hash)
+	return reproduce(s, plan, &r.rendered, &r.series, r.hash)
 }
 
-func reproduce(s *projections.Session, plan *events.Planned, memo *wire.Memo, hash func([]byte) string) ([]byte, error) {
+func (r *Reproducer) hash(body []byte) string {
+	unchanged, inSeries := r.series.Unchanged(body)
+	if !r.inSeries {
+		unchanged = 0
+	}
+	r.inSeries = inSeries
+	return r.hasher.HashAfter(body, unchanged)
+}
+
+func reproduce(s *projections.Session, plan *events.Planned, memo *wire.Memo, series *wire.Series, hash func([]byte) string) ([]byte, error) {
 	renderer, err := wire.RendererNamed(plan.Renderer)
 	if err != nil {
 		return nil, err
@@ -33,7 +51,7 @@ func reproduce(s *projections.Session, plan *events.Planned, memo *wire.Memo, ha
 	if err != nil {
 		return nil, err
 	}
-	prompt.Memo = memo
+	prompt.Memo, prompt.Series = memo, series
 	body, _ := renderer.Render(prompt)
 	body, _ = wire.Refusals(plan.Adapted).Adapt(body)
 	if hash(body) != plan.Hash {

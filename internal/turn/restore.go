@@ -17,7 +17,7 @@ type Copy struct {
 	Source projections.Session
 
 	inheritance events.Inheritance
-	memo        Memo
+	prompts     Reproducer
 	events      []events.Event
 }
 
@@ -37,7 +37,7 @@ func (c *Copy) Add(r events.Record) (err error) {
 		}
 		switch d := e.Data.(type) {
 		case *events.Planned:
-			_, err = c.memo.Reproduce(&c.Source, d)
+			_, err = c.prompts.Reproduce(&c.Source, d)
 		case *events.KeyHeld: // another session's child wanted the key
 			return true
 		}

@@ -45,10 +45,12 @@ func ListMessages[L List[L], S comparable](p Prompt, setup S, list L) (_ L, sett
 	if p.Memo != nil {
 		memo := *p.Memo
 		*p.Memo = Memo{} // it is not valid again until its list is
-		if earlier, same := memo.list.(L); same && memo.setup == any(setup) && goesOnFrom(p.Messages, memo.messages) {
+		known := min(p.Series.list(p.Messages), len(memo.messages))
+		if earlier, same := memo.list.(L); same && memo.setup == any(setup) && goesOnFrom(p.Messages[known:], memo.messages[known:]) {
 			list = earlier
 		} else {
 			memo = Memo{setup: setup}
+			p.Series.restart()
 		}
 		end = max(len(memo.messages), settledLength(p.Messages))
 		memo.messages = slices.Grow(memo.messages, end-len(memo.messages))
@@ -91,12 +93,19 @@ func settledLength(messages []*engine.Entry) int {
 	return 0
 }
 
-// EndWithArray returns a body whose last member is an array. Each element in runs has a comma after it.
-func EndWithArray(body engine.Object, name string, runs ...[]byte) []byte {
+// EndWithArray returns the prompt's body, whose last member is an array. Settled is as [ListMessages] has returned
+// it, and the other elements come before and after that. Each has a comma after it.
+func (p Prompt) EndWithArray(body engine.Object, name string, before, settled, after []byte) []byte {
 	body.Add(name, "[")
-	whole := bytes.Join(slices.Concat([][]byte{body}, runs, [][]byte{[]byte("]}")}), nil)
-	if comma := len(whole) - len(",]}"); whole[comma] == ',' {
-		whole = append(whole[:comma], "]}"...)
+	start := append(body, before...)
+	// The last comma gives way to the closing bracket.
+	switch {
+	case len(after) > 0:
+		after = after[:len(after)-1]
+	case len(settled) > 0:
+		return bytes.Join([][]byte{start, settled[:len(settled)-1], []byte("]}")}, nil)
+	case len(before) > 0:
+		start = start[:len(start)-1]
 	}
-	return whole
+	return p.Series.join(start, settled, append(after, "]}"...))
 }

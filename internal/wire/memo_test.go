@@ -30,7 +30,10 @@ func TestAMemoChangesNoBody(t *testing.T) {
 		for seed := range uint64(70) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			client, name := testclient.New(api, random), names[own]
-			var memo wire.Memo
+			var memo, seriesMemo wire.Memo
+			var series wire.Series
+			var earlier []*engine.Entry
+			var earlierBody string
 			var addition string
 			editedFrom, largest := random.IntN(2)*random.IntN(8), 0
 			for range 30 {
@@ -60,6 +63,17 @@ func TestAMemoChangesNoBody(t *testing.T) {
 				renderer.Render(p)
 				require.Equal(t, p.Memo.Prefix, memo.Prefix)
 				clear(got) // the memo has its own
+				// In a log, the messages that a prompt repeats are the same entries.
+				for i := 0; i < min(len(earlier), len(p.Messages)) && earlier[i].Equal(p.Messages[i].Message); i++ {
+					p.Messages[i] = earlier[i]
+				}
+				earlier, p.Memo, p.Series = p.Messages, &seriesMemo, &series
+				got, _ = renderer.Render(p)
+				require.Equal(t, string(want), string(got), "%s in a series, seed %d", name, seed)
+				if unchanged, isOwn := series.Unchanged(got); isOwn {
+					require.Equal(t, earlierBody[:unchanged], string(got[:unchanged]))
+					earlierBody = string(got)
+				}
 				largest = max(largest, memo.Bytes())
 			}
 			require.True(t, largest > 0 || name != names[own], "seed %d", seed)

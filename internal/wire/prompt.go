@@ -29,6 +29,8 @@ type Prompt struct {
 	Thread Thread
 	// Memo, if set, is the session's.
 	Memo *Memo
+	// Series, if set, goes with the memo.
+	Series *Series
 }
 
 // Thread is a prompt's place in a conversation that its backend keeps.
@@ -79,7 +81,7 @@ func (r Renderer) Render(p Prompt) (body []byte, lost []string) {
 	}
 	if r.IsTransparent(p.API) {
 		c.kept, c.asSent = p.API, true
-		p.Messages = c.messages(p.Messages)
+		p.Messages = p.Series.carry(c, p.Messages)
 		return r.Native(p), c.Lost
 	}
 	if p.API != r.Speaks {

@@ -68,7 +68,7 @@ func renderNative(p wire.Prompt) []byte {
 	} else {
 		body.Add("system", cmp.Or(blockArray(a.system), p.System))
 	}
-	return wire.EndWithArray(body, "messages", settled, appendMessages(nil, a.messages))
+	return p.EndWithArray(body, "messages", nil, settled, appendMessages(nil, a.messages))
 }
 
 // appendMessages writes each with a comma after it.

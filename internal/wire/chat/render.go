@@ -46,7 +46,7 @@ func render(p wire.Prompt) []byte {
 		system = append(append(system, message...), ',')
 	}
 	list, settled := wire.ListMessages(p, struct{}{}, &messageList{ids: wire.NewCallIDs(maxCallIDLength)})
-	return wire.EndWithArray(head, "messages", system, settled, list.text)
+	return p.EndWithArray(head, "messages", system, settled, list.text)
 }
 
 // messageList implements [wire.List].

@@ -54,7 +54,7 @@ func renderNative(p wire.Prompt) []byte {
 	if len(w.items)+len(list.items) == 1 && isBareText(p.Messages) {
 		body.AddText("input", p.Messages[0].Text())
 	} else if hasInput {
-		return wire.EndWithArray(body, "input", w.Settle(nil), settled, list.Settle(nil))
+		return p.EndWithArray(body, "input", w.Settle(nil), settled, list.Settle(nil))
 	}
 	return body.Close()
 }
