@@ -125,3 +125,21 @@ func TestS7_AnEngineThatStaysAwayKeepsNoKeyAndIsStillToldOfTheEnd(t *testing.T) 
 		assert.Equal(t, []any{"", f.childID, engine.EndDeleted}, []any{ended.ChildSessionKey, ended.ChildSessionID, ended.Reason})
 	})
 }
+
+func TestASubagentWhoseKeyCannotBeReadGoesWithItsParent(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, subject := c.start(), named("parent/a").Subject()
+		a.say(t, "parent", "q")
+		s := a.Open(named("parent").Subject())
+		defer s.Close()
+		require.NoError(t, s.Record(t.Context(), sessions.Guard{}, &events.SubagentPrepared{ChildID: a.NewID(), Subject: subject, Derived: true}))
+		_, err := c.journal[0].Log.Append(t.Context(), events.Record{Subject: subject, Data: []byte("no frame")}, 0)
+		require.NoError(t, err)
+
+		require.NoError(t, a.Delete(t.Context(), named("parent")))
+		head, err := a.LatestHead(t.Context(), subject)
+		require.NoError(t, err)
+		assert.Empty(t, head.Damage)
+		assert.NotZero(t, head.Base)
+	})
+}

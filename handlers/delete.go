@@ -65,6 +65,9 @@ func (v *visit) deleteDerived(ctx context.Context, shouldGo func(*projections.He
 			continue
 		}
 		key, err := v.p.childKey(ctx, v.name.Tenant, child.SubagentPrepared)
+		if err == nil && key == "" {
+			err = v.p.deleteUnreadable(ctx, child.ChildSubject(v.name.Tenant))
+		}
 		if err != nil {
 			return err
 		}
@@ -82,6 +85,26 @@ func (v *visit) deleteDerived(ctx context.Context, shouldGo func(*projections.He
 		}
 	}
 	return nil
+}
+
+// deleteUnreadable deletes a log that is damaged before it says whose it is, and leaves any other.
+func (p *Pipeline) deleteUnreadable(ctx context.Context, subject string) error {
+	head, err := p.Head(subject)
+	if err != nil || head.Exists() || !errors.Is(head.Err(), projections.ErrDamaged) {
+		return err
+	}
+	s := p.open(subject)
+	defer s.Close()
+	if err := s.LockTurn(ctx); err != nil {
+		return err
+	}
+	defer s.UnlockTurn()
+	// Only a log that is not damaged comes to the decision.
+	err = s.Write(ctx, sessions.Erasing, func(*projections.Session) ([]events.Event, error) { return nil, errNoTombstone })
+	if errors.Is(err, errNoTombstone) {
+		return nil
+	}
+	return err
 }
 
 // RenewOldTombstone replaces a deleted session's tombstone of format 1 with one that holds nothing
@@ -108,18 +131,18 @@ func (s *session) renewTombstone(ctx context.Context, renewed func(*projections.
 	if err == nil {
 		err = s.Write(ctx, sessions.Erasing, func(state *projections.Session) ([]events.Event, error) {
 			if state.Exists() {
-				return nil, errNothingToRenew
+				return nil, errNoTombstone
 			}
 			if tombstone := renewed(state); tombstone != nil {
 				return tombstone, nil
 			}
-			return nil, errNothingToRenew
+			return nil, errNoTombstone
 		})
 	}
-	if errors.Is(err, errNothingToRenew) || projections.IsStopped(err) {
+	if errors.Is(err, errNoTombstone) || projections.IsStopped(err) {
 		return nil
 	}
 	return err
 }
 
-var errNothingToRenew = errors.New("the log needs no new tombstone")
+var errNoTombstone = errors.New("the log needs no new tombstone")

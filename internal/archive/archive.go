@@ -102,7 +102,7 @@ func standsAlone(r events.Record) bool {
 	frame, err := r.Decode()
 	for _, e := range frame.Events {
 		switch d := e.Data.(type) {
-		case *events.Deleted, *events.SubagentStarted:
+		case *events.Deleted, *events.SubagentPrepared, *events.SubagentStarted:
 			return false
 		case *events.Created:
 			if d.Origin != nil {
