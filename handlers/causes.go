@@ -3,6 +3,7 @@ package handlers
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -33,6 +34,21 @@ func (p *Pipeline) eraseCauses() {
 	}
 	p.cfg.Engines.EraseCauses(isDeleted)
 	p.completions.eraseCauses(isDeleted)
+}
+
+// withOwnCause adds a quarantine's error to the outcome of choosing an engine, if it is the session's own.
+func (s *session) withOwnCause(tenant string, choice registry.Choice, err error) (registry.Choice, error) {
+	if choice.Degraded == "" && !errors.Is(err, registry.ErrStrict) {
+		return choice, err
+	}
+	switch q := s.p.cfg.Engines.Quarantined(choice.Owed, tenant); {
+	case q == nil:
+	case err != nil:
+		err = fmt.Errorf("%s (%w)", q.ReasonFor(s.source()), registry.ErrStrict)
+	case choice.Degraded == q.Reason():
+		choice.Degraded = q.ReasonFor(s.source())
+	}
+	return choice, err
 }
 
 // quoted returns the session that the error of the running call may quote.

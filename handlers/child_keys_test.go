@@ -133,11 +133,13 @@ func TestASubagentWhoseKeyCannotBeReadGoesWithItsParent(t *testing.T) {
 		s := a.Open(named("parent").Subject())
 		defer s.Close()
 		require.NoError(t, s.Record(t.Context(), sessions.Guard{}, &events.SubagentPrepared{ChildID: a.NewID(), Subject: subject, Derived: true}))
-		_, err := c.journal[0].Log.Append(t.Context(), events.Record{Subject: subject, Data: []byte("no frame")}, 0)
+		_, _ = c.journal[0].Log.Append(t.Context(), events.Record{Subject: subject, Data: []byte("no frame")}, 0) // a log in memory reports the damage
+		head, err := a.LatestHead(t.Context(), subject)
 		require.NoError(t, err)
+		require.NotEmpty(t, head.Damage)
 
 		require.NoError(t, a.Delete(t.Context(), named("parent")))
-		head, err := a.LatestHead(t.Context(), subject)
+		head, err = a.LatestHead(t.Context(), subject)
 		require.NoError(t, err)
 		assert.Empty(t, head.Damage)
 		assert.NotZero(t, head.Base)

@@ -31,11 +31,7 @@ func (s *session) choose(ctx context.Context, tenant, began string) (registry.Ch
 	var own events.OwnEngine
 	s.Read(func(state *projections.Session) { own = state.Engine })
 	choice, err := s.p.cfg.Engines.Resolve(ctx, tenant, own, began)
-	if choice.Degraded != "" {
-		if q := s.p.cfg.Engines.Quarantined(choice.Owed, tenant); q != nil && q.Reason() == choice.Degraded {
-			choice.Degraded = q.ReasonFor(s.source())
-		}
-	}
+	choice, err = s.withOwnCause(tenant, choice, err)
 	if choice.Revoked {
 		s.Read(func(state *projections.Session) {
 			noted := slices.ContainsFunc(s.Notes, func(note events.Event) bool {
