@@ -32,11 +32,11 @@
 //
 // # Erasure
 //
-// JetStream only hides a record that it removes. Its secure erase cannot reach a hidden one, so it
-// would have to come before the tombstone, where a crash leaves half a session. It could do nothing for
-// earlier deletions or for Raft's logs, and it rewrites a whole block file for each record. Encryption
-// with a key for each session would leave those keys to be erased from a replicated store in the same
-// way, and would not cover format 1. So each node overwrites its own files, every three seconds:
+// JetStream only hides a record that it removes. Its secure erase cannot reach a hidden one, so it does
+// nothing for earlier deletions or for Raft's logs, and it rewrites a whole block file for each record.
+// It is used only for an external server, whose files are out of reach: see [store.Config.Erase].
+// Encryption with a key for each session would leave those keys to be erased from a replicated store in
+// the same way, and would not cover format 1. So each node overwrites its own files, every three seconds:
 //
 //   - In a stream's blocks, the records before a tombstone on its subject become spaces, in place, with
 //     valid checksums. The blocks are the only list of what remains to do, so a crash loses none of it,
