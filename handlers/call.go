@@ -93,6 +93,9 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 		req.Runtime = nil
 	}
 	rt.beginCall()
+	if method == protocol.Assemble {
+		req.Known = rt.known()
+	}
 	calling, span := rt.startCall(ctx, rt.engine.ID(), method)
 	if assembled, ok := result.(*engine.AssembleResult); ok {
 		*assembled, err = rt.engine.Assemble(calling, req)
@@ -113,6 +116,17 @@ func (rt *runtime) call(ctx context.Context, method protocol.Method, params any,
 		return &engineFailure{reason: fmt.Sprintf("the engine %s could not be reached for %s: %v", rt.engine.ID(), method, err)}
 	}
 	return rt.blame(ctx, method, err)
+}
+
+// known is for assemble, whose runtime has no fence.
+func (rt *runtime) known() protocol.Known {
+	known := protocol.Known{NoMemory: !rt.p.cfg.Engines.HasMemory()}
+	rt.Read(func(state *projections.Session) {
+		if rt.guard.Holds(state, rt.p.Now()) {
+			known.TranscriptEnd = rt.base
+		}
+	})
+	return known
 }
 
 // blame records a failed call, and quarantines the engine unless the host or the

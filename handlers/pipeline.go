@@ -47,6 +47,7 @@ type Engines interface {
 	EraseCauses(isDeleted func(registry.Source) bool)
 	Quarantined(id, tenant string) *registry.Quarantine
 	Disabled(id string) bool
+	HasMemory() bool
 	Memory(ctx context.Context, tenant string) *bus.Client
 }
 

@@ -68,6 +68,9 @@ func (c *Client) exchange(ctx context.Context, req Request, params []byte, accep
 		Deadline: deadline.UnixMilli(), Context: req.Context.head(c.remote != nil),
 	}
 	msg.Host = protocol.HostSubject(c.host.cfg.Name, c.queue, msg.ID)
+	if c.remote != nil {
+		msg.Known = req.Known
+	}
 	if len(params) <= maxInlineBytes {
 		msg.Params = params
 	}

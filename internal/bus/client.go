@@ -54,6 +54,8 @@ type Request struct {
 	Params any
 	// Context is the parameters' Messages, for the methods that have them.
 	Context *Context
+	// Known is sent to a worker in another process.
+	Known protocol.Known
 	// Timeout bounds each attempt. Without it, the caller's context needs a deadline.
 	Timeout time.Duration
 	// Runtime serves the engine's requests until the call ends, or, if the call

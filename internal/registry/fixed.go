@@ -25,6 +25,9 @@ func (f *Fixed) EngineOf(events.OwnEngine) (id string, isOwn bool) { return f.En
 // Disabled is never true.
 func (*Fixed) Disabled(string) bool { return false }
 
+// HasMemory is false.
+func (*Fixed) HasMemory() bool { return false }
+
 // Memory returns nil.
 func (*Fixed) Memory(context.Context, string) *bus.Client { return nil }
 

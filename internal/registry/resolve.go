@@ -146,6 +146,9 @@ func (r *Registry) selected(slot engine.Slot) string {
 	return r.shared.Slots[slot]
 }
 
+// HasMemory reports whether the memory slot is filled.
+func (r *Registry) HasMemory() bool { return r.Selected(engine.SlotMemory) != "" }
+
 // Memory returns the selected memory plugin, or nil if none can serve the tenant.
 func (r *Registry) Memory(ctx context.Context, tenant string) *bus.Client {
 	id := r.Selected(engine.SlotMemory)

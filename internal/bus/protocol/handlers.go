@@ -135,7 +135,7 @@ func paramsOf[P any](in input) (params P, err error) {
 		text, err = jsonv1.Marshal(in.params)
 	}
 	if err == nil {
-		err = jsonv1.Unmarshal(text, &params)
+		err = decodeFromHost(text, &params)
 	}
 	if err != nil {
 		return params, fmt.Errorf("unreadable parameters: %w", err)

@@ -51,8 +51,20 @@ func request[R any](ctx context.Context, r remoteRuntime, op string, body any) (
 	if err == nil {
 		text, err = r.requests.ask(ctx, r.host+"."+op, text)
 	}
-	if err == nil {
-		err = DecodeAnswer(text, &result)
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	var response struct {
+		Result *R         `json:"result"`
+		Error  *WireError `json:"error"`
+	}
+	switch err := decodeFromHost(text, &response); {
+	case err != nil:
+		return result, Invalid(err)
+	case response.Error != nil:
+		return result, response.Error
+	case response.Result == nil:
+		return result, Invalid(errNoAnswer)
+	}
+	return *response.Result, nil
 }

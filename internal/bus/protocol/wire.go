@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/tidwall/gjson"
 
@@ -66,6 +67,7 @@ type Call struct {
 	// Params is absent when it is too large, and then has to be fetched.
 	Params  json.RawMessage `json:"params,omitempty"`
 	Context *ContextHead    `json:"context,omitempty"`
+	Known   Known           `json:"known,omitzero"`
 }
 
 // ContextHead stands for a list of entries that the worker mostly has already.
@@ -134,6 +136,8 @@ func EncodeAnswer(result any, err error) []byte {
 	return text
 }
 
+var errNoAnswer = errors.New(`it has neither a "result" object nor an "error"`)
+
 // DecodeAnswer also checks that the result has the required members.
 func DecodeAnswer(text []byte, result any, required ...string) error {
 	var a Answer
@@ -142,7 +146,7 @@ func DecodeAnswer(text []byte, result any, required ...string) error {
 	case err == nil && a.Error != nil:
 		return a.Error
 	case err == nil && (a.Result == nil || a.Result[0] != '{'):
-		err = errors.New(`it has neither a "result" object nor an "error"`)
+		err = errNoAnswer
 	case err == nil:
 		err = jsonv1.Unmarshal(a.Result, result)
 	}
@@ -153,6 +157,12 @@ func DecodeAnswer(text []byte, result any, required ...string) error {
 	}
 	return Invalid(err)
 }
+
+// inOnePass decodes as encoding/json does, but without checking the whole text first.
+var inOnePass = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
+// decodeFromHost is for a worker, which drops all of a message that has an error.
+func decodeFromHost(text []byte, value any) error { return jsonv2.Unmarshal(text, value, inOnePass) }
 
 // Invalid marks err, unless it is nil, as a fault in a result.
 func Invalid(err error) error {

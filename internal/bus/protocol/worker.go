@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -155,7 +154,7 @@ func (w *Worker) Stop(drained <-chan struct{}) {
 func (w *Worker) take(msg jetstream.Msg) {
 	work.GrowStack()
 	var c Call
-	if err := jsonv1.Unmarshal(msg.Data(), &c); err != nil {
+	if err := decodeFromHost(msg.Data(), &c); err != nil {
 		w.logger.Warn("dropped an unreadable call", "subject", msg.Subject(), "error", err)
 		_ = msg.Term()
 		return
@@ -207,6 +206,10 @@ func (w *Worker) run(ctx context.Context, c *Call, loan *Loan) (result any, err 
 	in := input{callID: c.ID, runtime: host, params: loan.Params, context: loan.Context}
 	if loan.Runtime != nil {
 		in.runtime = lentRuntime{host, loan}
+	} else if c.Known != (Known{}) {
+		running, ended := context.WithCancel(ctx)
+		defer ended()
+		in.runtime = knowingRuntime{host, c.Known, running}
 	}
 	switch {
 	case c.Params != nil:

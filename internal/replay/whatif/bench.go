@@ -95,6 +95,9 @@ func (b *bench) stop() {
 	b.host.Close(b.host.Context())
 }
 
+// HasMemory has every search reach [bench.Memory].
+func (*bench) HasMemory() bool { return true }
+
 // Memory implements [handlers.Engines].
 func (b *bench) Memory(context.Context, string) *bus.Client {
 	b.note("the engine searched memory, which is empty in a rerun")

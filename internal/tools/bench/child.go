@@ -56,10 +56,15 @@ func (r *run) start(env []string, args ...string) (*child, error) {
 // launch starts a gateway on the data folder of that name, with default settings but for flags.
 func (r *run) launch(data string, env []string, flags ...string) (*child, error) {
 	args := []string{"serve", "--data", filepath.Join(r.Dir, data), "--listen", anyPort, "--bus-listen", anyPort, "--upstream", r.model.URL + "/v1"}
-	if r.Profiles != "" {
-		args = append(args, "--cpu-profile", filepath.Join(r.Profiles, r.name+"-"+data+".pprof"))
+	return r.start(append(env, "PIPELINE_TOKEN="+token), slices.Concat(args, r.profileAs(data), flags)...)
+}
+
+// profileAs returns the flags for a profile of that name, if profiles are wanted.
+func (r *run) profileAs(name string) []string {
+	if r.Profiles == "" {
+		return nil
 	}
-	return r.start(append(env, "PIPELINE_TOKEN="+token), append(args, flags...)...)
+	return []string{"--cpu-profile", filepath.Join(r.Profiles, r.name+"-"+name+".pprof")}
 }
 
 // unsynced is for a gateway that only writes a log to be measured later.

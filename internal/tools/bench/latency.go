@@ -189,7 +189,7 @@ func (r *run) remote(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	worker, err := r.start([]string{"PIPELINE_BUS_URL=" + g.busURL}, "worker", "recall", "--id", id)
+	worker, err := r.start([]string{"PIPELINE_BUS_URL=" + g.busURL}, append([]string{"worker", "recall", "--id", id}, r.profileAs("worker")...)...)
 	if err != nil {
 		return err
 	}
