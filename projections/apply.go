@@ -21,6 +21,9 @@ const (
 	maxTailBytes   = 32 << 20
 )
 
+// Up to maxDecodedBytes of a tail, other hosts' records are kept decoded, for a session whose next turn comes here.
+const maxDecodedBytes = 1 << 20
+
 // batch is a stretch of the log that the file does not hold yet.
 type batch struct {
 	sessions map[string]*change
@@ -71,9 +74,13 @@ func (db *DB) Apply(r events.Record) error {
 	}
 	db.mu.RLock()
 	full := db.open.records >= maxTailRecords || db.open.bytes >= maxTailBytes || len(r.Body) > 0 && db.open.bodyBytes >= maxTailBytes
+	roomy := db.open.bytes < maxDecodedBytes && len(r.Body) == 0
 	folded, seenBefore := db.open.expected[r.Subject], r.Seq <= db.at.furthest
 	db.mu.RUnlock()
 	if folded.Subject == "" || !bytes.Equal(folded.Data, r.Data) || !bytes.Equal(folded.Body, r.Body) {
+		if roomy {
+			r = r.Decoded()
+		}
 		folded = r
 	}
 	folded.Seq = r.Seq

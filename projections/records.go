@@ -11,7 +11,16 @@ import (
 
 // Records returns the subject's next records after the frame with version after:
 // at least one if there are any, and no more once they pass maxBytes.
-func (db *DB) Records(subject string, after uint64, maxBytes int) (records []events.Record, err error) {
+func (db *DB) Records(subject string, after uint64, maxBytes int) ([]events.Record, error) {
+	records, err := db.RecordsToApply(subject, after, maxBytes)
+	for i, r := range records {
+		records[i] = events.Record{Subject: r.Subject, Seq: r.Seq, Data: r.Data, Body: r.Body}
+	}
+	return records, err
+}
+
+// RecordsToApply is [DB.Records] for a caller that changes no event. The latest may be decoded already, and share their events.
+func (db *DB) RecordsToApply(subject string, after uint64, maxBytes int) (records []events.Record, err error) {
 	var runs []run
 	tail, err := db.locate(subject, after, maxBytes, func(r run) {
 		r.packed = bytes.Clone(r.packed)

@@ -51,7 +51,7 @@ func (s *Session) load(ctx context.Context, end uint64, whole bool) error {
 		s.state.Inherit(inheritance)
 	}
 	for s.state.Version < head.Version {
-		records, err := views.Records(s.Subject, s.state.Version, projections.LoadBytes)
+		records, err := views.RecordsToApply(s.Subject, s.state.Version, projections.LoadBytes)
 		if err != nil {
 			return err
 		}

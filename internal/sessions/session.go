@@ -144,8 +144,8 @@ func (s *Session) readAfter(ctx context.Context, update func(context.Context) er
 	return s.withEnough(ctx, func() error { return look(&s.state) })
 }
 
-// approach syncs if the projections show that the state is behind, which spares most
-// writes after another host's a lost race.
+// approach brings the state as far as the projections are, which spares most writes after
+// another host's a lost race. It asks the log only if that host may not have finished.
 func (s *Session) approach(ctx context.Context) error {
 	if !s.Current || s.state.Damage != "" {
 		return s.sync(ctx)
@@ -153,10 +153,34 @@ func (s *Session) approach(ctx context.Context) error {
 	if s.shard.Views.AppliedOf(s.Subject) <= s.state.Seq {
 		return nil
 	}
-	if head, err := s.shard.Views.Head(s.Subject); err != nil || head.Seq <= s.state.Seq {
+	head, err := s.shard.Views.Head(s.Subject)
+	if err != nil || head.Seq <= s.state.Seq {
 		return Unavailable(err)
 	}
-	return s.sync(ctx)
+	if head.ID != s.state.ID || head.Damage != "" || head.Step.ID != "" && !s.stepEndsSoon(ctx) {
+		return s.sync(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	id := s.state.ID
+	if err := s.load(ctx, head.Seq, s.isWantedWhole()); err != nil {
+		return Unavailable(err)
+	}
+	if s.state.ID != id {
+		s.Notes = nil
+	}
+	s.Current = true
+	return s.state.Err()
+}
+
+// stepEndsSoon waits a moment for the projections to show no running step. A client that has
+// just had a reply from another host can get here before the frame that holds the reply.
+func (s *Session) stepEndsSoon(ctx context.Context) bool {
+	const moment = 2 * time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, moment)
+	defer cancel()
+	defer s.waits()()
+	return s.shard.await(ctx, s.Subject, func(head *projections.Head) bool { return head.Step.ID == "" }) == nil
 }
 
 func (s *Session) sync(ctx context.Context) error {
