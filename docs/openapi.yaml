@@ -1421,7 +1421,7 @@ components:
     Limit: {name: limit, in: query, description: "More than 5,000 counts as 5,000. A page also ends at about 4 MiB.", schema: {type: integer, minimum: 1, default: 500}}
     Format: {name: format, in: query, description: Gives OpenAI's chat shape., schema: {type: string, enum: [openai]}}
     Tenant: {name: X-Tenant, in: header, description: The tenant to act in. Only an admin may name another than its token's., schema: {type: string, maxLength: 128}}
-    IdempotencyKey: {name: Idempotency-Key, in: header, description: A retry with the same key gets the stored reply., schema: {$ref: "#/components/schemas/Key"}}
+    IdempotencyKey: {name: Idempotency-Key, in: header, description: A retry with the same key gets the stored reply. The key of a turn's first request also names the turn's commit., schema: {$ref: "#/components/schemas/Key"}}
     History: {name: X-Session-History, in: header, description: "Says that the messages are all new, or the whole history.", schema: {type: string, enum: [delta, full]}}
     Heartbeat: {name: X-Heartbeat, in: header, description: Marks a turn that a timer began., schema: {type: boolean}}
 

@@ -85,8 +85,8 @@ func otherTenants(s registry.Status) string {
 }
 
 func (c *client) selectCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "select ID", Short: "Put a plugin into a slot", Args: takes(1)}
-	slot := cmd.Flags().String("slot", string(engine.SlotContextEngine), "contextEngine, or memory, which the ID '' empties")
+	cmd := &cobra.Command{Use: "select ID", Short: "Choose the gateway's engine, or with --slot its memory plugin", Args: takes(1)}
+	slot := cmd.Flags().String("slot", string(engine.SlotContextEngine), "contextEngine or memory; for no memory plugin, give the ID ''")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		slots, err := call[map[engine.Slot]string](cmd.Context(), c, http.MethodPut, "/api/v1/slots/"+escapeKey(*slot), map[string]string{"id": args[0]})
 		if err != nil {

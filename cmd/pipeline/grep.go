@@ -13,7 +13,7 @@ import (
 
 func grepCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "grep TEXT FOLDER", Short: "List the files of a data folder that hold a text, though it is compressed or deleted", Args: takes(2),
+		Use: "grep TEXT FOLDER", Short: "List the files of a data folder that hold a text, even in compressed or deleted records", Args: takes(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			text := args[0]
 			if text == "" {

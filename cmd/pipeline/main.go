@@ -29,6 +29,9 @@ func newRoot() *cobra.Command {
 		promptCommand(), tailCommand(), exportCommand(), importCommand(), replayCommand(), evalCommand(), benchCommand(),
 		statusCommand(), usageCommand(), doctorCommand(), nodesCommand(), verifyCommand(), rebuildCommand(), backupCommand(), restoreCommand(),
 		salvageCommand(), grepCommand(), workerCommand(), versionCommand())
+	root.Example = `  pipeline run -- claude    # record an agent's prompts
+  pipeline serve --demo     # look at sample conversations in a browser
+  pipeline serve            # run a gateway for your own clients`
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	addCompletions(root)
 	return root

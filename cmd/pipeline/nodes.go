@@ -23,7 +23,7 @@ func nodesCommand() *cobra.Command {
 		}
 		return c.print(cmd, view, memberRows(view)...)
 	}
-	remove := &cobra.Command{Use: "remove NAME", Short: "Take a node out for good, and have the others make up for its copies", Args: takes(1)}
+	remove := &cobra.Command{Use: "remove NAME", Short: "Remove a node for good, and copy its share of the log to the others", Args: takes(1)}
 	acceptLoss := remove.Flags().Bool("accept-loss", false, "remove a lost node even if the latest turns may be on lost nodes only")
 	remove.RunE = func(cmd *cobra.Command, args []string) error {
 		if args[0] == "" {

@@ -9,8 +9,8 @@ import (
 )
 
 func rebuildCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "rebuild", Short: "Make a gateway's projections again from the log, while it serves", Args: takes(0)}
-	cmd.Long = `Make a gateway's projections again from the log, while it serves from the old ones.
+	cmd := &cobra.Command{Use: "rebuild", Short: "Rebuild a gateway's index of the log (its projections), while it serves", Args: takes(0)}
+	cmd.Long = `Rebuild a gateway's projections, its index of the log, while it serves from the old ones.
 
 It needs room for a second copy, and the old one stays if it fails. It concerns only the gateway
 that is asked. A gateway also rebuilds by itself if a checksum of its projections fails, at its

@@ -10,8 +10,8 @@ import (
 )
 
 func salvageCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "salvage FOLDER", Short: "Give up what is unreadable in a stopped node's data folder, so that it starts", Args: takes(1)}
-	cmd.Long = `Give up what is unreadable in a stopped node's data folder, so that it starts.
+	cmd := &cobra.Command{Use: "salvage FOLDER", Short: "Discard the unreadable parts of a stopped node's data folder, so that it can start", Args: takes(1)}
+	cmd.Long = `Discard the unreadable parts of a stopped node's data folder, so that it can start.
 
 It cuts out the unreadable bytes, and keeps the records after them. A session that lost a frame
 in its middle is refused from then on. One that lost its last frames is refused only if the

@@ -23,7 +23,7 @@ func sessionsCommand() *cobra.Command {
 		c.showCommand(),
 		c.searchCommand(),
 		c.compactCommand(),
-		c.change("uncompact KEY", "Undo the compaction that is in force", http.MethodPost, "/uncompact", "Undid the latest compaction of"),
+		c.change("uncompact KEY", "Undo a session's latest compaction", http.MethodPost, "/uncompact", "Undid the latest compaction of"),
 		c.forkCommand(),
 		c.engineCommand(),
 		c.change("reset KEY", "Start a session's conversation again; the log keeps the old one", http.MethodPost, "/reset", "Reset"),
@@ -112,7 +112,7 @@ func engineOf(s gateway.Session) string {
 }
 
 func (c *client) engineCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "engine KEY [ID]", Short: "Show a session's engine, or give it one in place of the slot's", Args: takesBetween(1, 2)}
+	cmd := &cobra.Command{Use: "engine KEY [ID]", Short: "Show or choose the engine of one session", Args: takesBetween(1, 2)}
 	reset := cmd.Flags().Bool("reset", false, "go back to the slot's engine")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		method, path, body := http.MethodGet, "", any(nil)
