@@ -145,8 +145,14 @@ func (req Request) bound(ctx context.Context) (context.Context, context.CancelFu
 	if req.Timeout <= 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, req.Timeout, fmt.Errorf("%w of %s", ErrOverdue, req.Timeout))
+	return context.WithTimeoutCause(ctx, req.Timeout, overdue(req.Timeout))
 }
+
+// overdue is [ErrOverdue] with its timeout. Every call has one ready, and few need its text.
+type overdue time.Duration
+
+func (o overdue) Error() string { return fmt.Sprintf("%v of %s", ErrOverdue, time.Duration(o)) }
+func (overdue) Unwrap() error   { return ErrOverdue }
 
 func (c *Client) callDirectly(ctx context.Context, req Request, params []byte, accept func([]byte) error) error {
 	ctx, cancel := req.bound(ctx)

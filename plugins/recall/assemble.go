@@ -72,7 +72,9 @@ func (r *recall) Assemble(ctx context.Context, p engine.AssembleParams) (engine.
 		shape = a.folded
 	}
 	messages := a.place(shape(ctx))
-	messages = messages[transcript.Recent(messages, p.TokenBudget):] // for a budget too small even for excerpts
+	if engine.TotalTokens(messages) > p.TokenBudget { // a budget too small even for excerpts
+		messages = messages[transcript.Recent(messages, p.TokenBudget):]
+	}
 	return engine.AssembleResult{Messages: messages, EstimatedTokens: engine.TotalTokens(messages)}, nil
 }
 
