@@ -1766,7 +1766,7 @@ components:
       required: [id, childSessionKey, contextMode, state]
       properties:
         id: {type: string, description: The child's session id.}
-        childSessionKey: {type: string}
+        childSessionKey: {type: string, description: Empty once the child has been deleted or rolled back.}
         contextMode: {type: string, enum: [isolated, fork]}
         state: {type: string, enum: [prepared, running, ended, rolledBack]}
         reason: {type: string, enum: [completed, released, deleted, swept]}
