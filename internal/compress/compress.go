@@ -22,10 +22,12 @@ const (
 	kindZstd = 2
 
 	maxS2Bytes   = 4 << 10
-	maxZstdBytes = 1 << 30
 	windowBytes  = 512 << 10
 	dictionaryID = 1
 )
+
+// maxPackBytes bounds a pack's content, and so the memory that a damaged one can ask for.
+const maxPackBytes = 32 << 20
 
 var s2Dictionary = s2.MakeDict(dictionaryBytes, nil)
 
@@ -42,14 +44,17 @@ var (
 	}}
 	decoders = sync.Pool{New: func() any {
 		decoder, _ := zstd.NewReader(nil, // the options are valid
-			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxZstdBytes), zstd.WithDecoderDictRaw(dictionaryID, dictionaryBytes),
+			zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxPackBytes), zstd.WithDecoderDictRaw(dictionaryID, dictionaryBytes),
 		)
 		return decoder
 	}}
 )
 
-// Pack appends one pack of content to dst.
+// Pack appends content to dst as one pack, or as a row of them if it is too large for one.
 func Pack(dst, content []byte) []byte {
+	for ; len(content) > maxPackBytes; content = content[maxPackBytes:] {
+		dst = Pack(dst, content[:maxPackBytes])
+	}
 	if len(content) <= maxS2Bytes {
 		return appendPack(dst, kindS2, appendS2(make([]byte, 0, len(content)/2), content))
 	}
@@ -81,20 +86,29 @@ func Unpack(dst, packs []byte) (_ []byte, err error) {
 	return dst, nil
 }
 
-// Size returns the size of one pack's content without unpacking it, or the length of any other data.
-func Size(data []byte) int {
-	start, _ := bounds(data)
-	var header zstd.Header
-	switch {
-	case start == 0:
-		return len(data)
-	case data[0] == kindS2:
-		size, _ := s2.DecodedLen(data[start:]) // a damaged pack has no content
+// Size returns the size of the content of a row of packs without unpacking it, or the length of any other data.
+func Size(data []byte) (size int) {
+	for {
+		start, end := bounds(data)
+		if start == 0 || end > len(data) {
+			return size + len(data)
+		}
+		size += contentSize(data[0], data[start:end])
+		data = data[end:]
+	}
+}
+
+// contentSize is 0 for a pack whose start is damaged.
+func contentSize(kind byte, rest []byte) int {
+	if kind == kindS2 {
+		size, _ := s2.DecodedLen(rest)
 		return size
-	case header.Decode(data[start:]) != nil:
+	}
+	var header zstd.Header
+	if header.Decode(rest) != nil {
 		return 0
 	}
-	return int(min(header.FrameContentSize, maxZstdBytes))
+	return int(min(header.FrameContentSize, maxPackBytes))
 }
 
 // bounds returns where the rest of the first pack starts and claims to end, or zeros.
@@ -103,7 +117,7 @@ func bounds(data []byte) (start, end int) {
 		return 0, 0
 	}
 	length, n := binary.Uvarint(data[1:])
-	if n <= 0 || length > maxZstdBytes {
+	if n <= 0 || length > 2*maxPackBytes { // noise grows a little when it is packed
 		return 0, 0
 	}
 	return 1 + n, 1 + n + int(length)
@@ -114,7 +128,11 @@ func decode(dst []byte, kind byte, rest []byte) ([]byte, error) {
 	if kind == kindZstd {
 		decoder := decoders.Get().(*zstd.Decoder)
 		defer decoders.Put(decoder)
-		return decoder.DecodeAll(rest, dst)
+		content, err := decoder.DecodeAll(rest, dst[len(dst):]) // it would count what dst has toward its limit
+		if len(dst) == 0 {
+			return content, err
+		}
+		return append(dst, content...), err
 	}
 	size, err := s2.DecodedLen(rest)
 	if err != nil || size > maxS2Bytes {

@@ -44,6 +44,15 @@ func TestARowOfPacksUnpacksToItsContents(t *testing.T) {
 	assert.True(t, bytes.Equal(all, unpacked))
 }
 
+func TestAContentTooLargeForOnePackBecomesARow(t *testing.T) {
+	content := slices.Concat(make([]byte, maxPackBytes), prose(2*maxS2Bytes))
+	packs := Pack(nil, content)
+	assert.Equal(t, len(content), Size(packs))
+	unpacked, err := Unpack(nil, packs)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(content, unpacked))
+}
+
 func TestAnyMixOfPhrasesRepeatsAndNoiseUnpacks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 5000 {
