@@ -78,7 +78,8 @@ func (b *Body) hasOneHistory(body engine.JSON) bool {
 
 // remember keeps all of a request's exchanges but the last, which may yet grow. Body has all its large members.
 func (b *Body) remember(req *turn.Request, body engine.JSON) {
-	chat, r := req.Chat, &reading{exchanges: slices.Clip(b.known)}
+	// Known is a part of a longer list, and would keep all of that in memory.
+	chat, r := req.Chat, &reading{exchanges: slices.Clone(b.known)}
 	first, at := slices.IndexFunc(chat.Messages, isReply), b.end
 	for _, x := range b.known {
 		first += len(x.messages)

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
@@ -98,6 +101,24 @@ func TestAResumedRequestIsTheOneThatItsWholeBodyGives(t *testing.T) {
 		}
 		require.Greater(t, resumed, 600, "of 3,000 requests in %s", api.Name())
 	}
+}
+
+func TestAHistoryThatIsCutShortLetsGoOfItsRest(t *testing.T) {
+	t.Parallel()
+	api, cache := testclient.APIs[0], resent.NewCache(1<<20, byLength)
+	history := func(exchanges int) []byte {
+		return []byte(`{"model":"m","messages":[{"role":"user","content":"a"}` +
+			strings.Repeat(`,{"role":"assistant","content":"b"},{"role":"user","content":"c"}`, exchanges) + "]}")
+	}
+	read(t, cache, turn.Name{}, api, history(10))
+	req, resumed := cache.Compare(turn.Name{}, api, history(10)).Resume(parserOf(api), maxMessages)
+	require.True(t, resumed)
+	remembered := weak.Make(&req.Chat.Messages[10].Content[0])
+
+	require.True(t, read(t, cache, turn.Name{}, api, history(2)))
+	runtime.GC()
+	require.Nil(t, remembered.Value(), "the cache no longer counts it")
+	runtime.KeepAlive(cache)
 }
 
 func TestNothingIsSharedWithAnotherTenantOrKeptPastTheBound(t *testing.T) {
