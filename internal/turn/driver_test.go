@@ -45,6 +45,9 @@ type driver struct {
 	env      turn.Env
 	limits   turn.Limits
 	engine   turn.Engine
+	memo     turn.Memo
+	// check is what a provider asks of a body.
+	check func(body []byte) error
 	// summarise is the summary model.
 	summarise func(legacy.Question) (string, error)
 	// onFrame and onPrompt, if set, see each frame and each body for the turn's model.
@@ -71,6 +74,7 @@ func newDriver(t require.TestingT, window int) *driver {
 		}},
 		limits:    turn.Limits{Window: window, Reserve: 16384, KeepRecent: 20000, MaxBytes: math.MaxInt32},
 		engine:    turn.Engine{ID: engine.LegacyID, Selected: engine.LegacyID},
+		check:     testmodel.Check,
 		summarise: func(legacy.Question) (string, error) { return "Things were said.", nil },
 	}
 }
@@ -139,6 +143,7 @@ func (d *driver) chat(req turn.Request, answer model) (replay uint64, err error)
 		return replay, err
 	}
 	step := turn.NewStep(d.env, req, d.limits, d.engine)
+	step.Memo = &d.memo
 	out := step.Start(d.s, d.receipts[req.Key])
 	for range 50 {
 		d.write(out.Events...)
@@ -181,7 +186,7 @@ func (d *driver) chat(req turn.Request, answer model) (replay uint64, err error)
 }
 
 func (d *driver) judge(body []byte) {
-	require.NoError(d.t, testmodel.Check(body))
+	require.NoError(d.t, d.check(body))
 	reproduced, err := turn.Reproduce(d.s, d.s.Prompts[len(d.s.Prompts)-1].Plan)
 	require.NoError(d.t, err)
 	require.Equal(d.t, body, reproduced)

@@ -22,7 +22,7 @@ type Memo struct {
 // Bytes is about how much memory the memo takes.
 func (m *Memo) Bytes() int {
 	const echoBytes = 16
-	bytes := m.rendered.Bytes() + len(m.echoes)*echoBytes
+	bytes := m.rendered.Bytes() + len(m.echoes.latest)*echoBytes
 	for _, v := range m.values {
 		bytes += len(v.value)
 	}
@@ -47,22 +47,34 @@ func (m *Memo) valueHash(j engine.JSON) string {
 	return m.values[max(at, 0)].hash
 }
 
-// echoes holds, for each message of a request, the two that were found to be the same: the client's, and the form
-// in which the session has it. Neither ever changes, and each has blocks of its own, so their addresses stand for them.
-type echoes []echo
-
+// echo is a message of a request and the form in which the session has it, which were found to be the same.
+// Neither ever changes, and each has blocks of its own, so their addresses stand for them.
 type echo struct{ sent, form *engine.Block }
 
-func (e *echoes) resize(messages int) {
-	*e = append((*e)[:min(len(*e), messages)], make(echoes, max(0, messages-len(*e)))...)
-}
-
-func (e echoes) note(i int, sent, form *engine.Message) {
-	if len(sent.Content) > 0 && len(form.Content) > 0 {
-		e[i] = echo{&sent.Content[0], &form.Content[0]}
+// echoOf is zero if either has no blocks.
+func echoOf(sent, form *engine.Message) echo {
+	if len(sent.Content) == 0 || len(form.Content) == 0 {
+		return echo{}
 	}
+	return echo{&sent.Content[0], &form.Content[0]}
 }
 
-func (e echoes) has(i int, sent, form *engine.Message) bool {
-	return len(sent.Content) > 0 && len(form.Content) > 0 && e[i] == echo{&sent.Content[0], &form.Content[0]}
+// echoes holds those of a request and of the one before it, by message. An echo keeps its request
+// in memory, so each lasts only while it is found again.
+type echoes struct{ latest, earlier []echo }
+
+// begin is for a request with that many messages.
+func (e *echoes) begin(messages int) { e.latest, e.earlier = make([]echo, messages), e.latest }
+
+func (e *echoes) end() { e.earlier = nil }
+
+func (e *echoes) note(i int, found echo) { e.latest[i] = found }
+
+// recurs reports whether the request before had the same echo, and if so notes it again.
+func (e *echoes) recurs(i int, found echo) bool {
+	if found == (echo{}) || i >= len(e.earlier) || e.earlier[i] != found {
+		return false
+	}
+	e.note(i, found)
+	return true
 }

@@ -57,7 +57,8 @@ func (p placement) diff(st *Step) viewDiff {
 		return d.viewDiff
 	}
 	d.first, d.entryIDs = p.branch[0], make([]string, 0, len(p.partners))
-	d.echoes.resize(len(p.partners))
+	d.echoes.begin(len(p.partners))
+	defer d.echoes.end()
 	if slices.Contains(p.partners, unpaired) {
 		d.known = unpairedAdded(p)
 	}
@@ -205,14 +206,14 @@ func (d *differ) move(runs *[]events.Part, n *projections.Node) {
 // word notes how message i differs from the form in which the client last sent that item.
 func (d *differ) word(n *projections.Node, i int) {
 	same, sent, last := d.ids[i] == n.SentAs, &d.messages[i], &n.Form(true).Message
-	if n.Idle || same && (!d.asSent || d.echoes.has(i, sent, last)) {
+	if n.Idle || same && (!d.asSent || d.echoes.recurs(i, echoOf(sent, last))) {
 		return
 	}
 	m := d.api.Echoed(*sent, n.Message)
 	m.Timestamp = n.Timestamp
 	switch {
 	case same && m.Equal(*last):
-		d.echoes.note(i, sent, last)
+		d.echoes.note(i, echoOf(sent, last))
 		return
 	case n.Rewritten && n.Sent == nil && (same || d.ids[i] == n.StoredAs):
 		return // the engine's rewrite stands until the client changes the message

@@ -22,7 +22,7 @@ type CallIDs struct {
 
 // NewCallIDs is for one prompt, to an API that takes ids of up to maxLength bytes.
 func NewCallIDs(maxLength int) *CallIDs {
-	return &CallIDs{maxLength: maxLength, used: map[string]int{}, round: map[string][]string{}}
+	return &CallIDs{maxLength: maxLength, used: map[string]int{}}
 }
 
 // Rename returns the prompt's next message, with the ids that it is to be sent with.
@@ -34,7 +34,7 @@ func (c *CallIDs) Rename(m engine.Message) engine.Message {
 	if m.Role != engine.RoleAssistant || !slices.ContainsFunc(m.Content, IsToolCall) {
 		return m
 	}
-	clear(c.round)
+	c.round = map[string][]string{} // to clear it would cost each round as much as the largest
 	given := m.Content
 	for i := range given {
 		if given[i].Type != engine.BlockToolCall {

@@ -68,6 +68,8 @@ func ListMessages[L List[L], S comparable](p Prompt, setup S, list L) (_ L, sett
 	return list, settled
 }
 
+// goesOnFrom also replaces start by its equals. A message may be made of pieces of its request's body, and
+// the memo would otherwise keep one body for each.
 func goesOnFrom(messages []*engine.Entry, start []engine.Message) bool {
 	if len(messages) <= len(start) {
 		return false
@@ -76,6 +78,7 @@ func goesOnFrom(messages []*engine.Entry, start []engine.Message) bool {
 		if !messages[i].Equal(start[i]) {
 			return false
 		}
+		start[i] = messages[i].Message
 	}
 	return true
 }
