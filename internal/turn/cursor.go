@@ -60,7 +60,11 @@ func ReadPage(s *projections.Session, fence int, req engine.ReadRequest) (engine
 	if summary, covers := s.Summary(); req.WithSummary && !page.More && summary != nil {
 		page.Summary = &engine.Compaction{Summary: summary.Summary, TokensAfter: engine.TotalTokens(s.Context)}
 		if covers < len(s.Path) {
-			page.Summary.FirstKeptEntryID = s.Path[covers].ID
+			firstKept := s.Node(s.Path[covers].ID)
+			if firstKept == nil {
+				return engine.Page{}, projections.ErrTrimmed
+			}
+			page.Summary.FirstKeptEntryID = firstKept.ID
 		}
 	}
 	return page, nil

@@ -177,9 +177,9 @@ func (st *Step) editedFrom(s *projections.Session, messages []*engine.Entry) int
 		switch {
 		case at == len(messages):
 			return 0
+		case !isVisible(n):
 		case n.Rewritten:
 			return at + 1
-		case !isVisible(n):
 		case n.ID == messages[at].ID:
 			advance()
 		case transcript.Sendable(n.Message):

@@ -19,6 +19,8 @@ import (
 	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
+	"github.com/turnpipe/turnpipe/internal/wire/anthropic"
+	"github.com/turnpipe/turnpipe/internal/wire/chat"
 	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
@@ -36,6 +38,61 @@ func TestASnapshotAndItsTailEqualTheFoldFromTheStart(t *testing.T) {
 	assert.Greater(t, total.decidedWithGaps, 2*total.decidedWhole, "most requests need only the trimmed session")
 	assert.Positive(t, total.decidedWhole)
 	assert.Positive(t, total.foldedWhole)
+}
+
+func TestATrimmedSessionNamesTheFirstEntryAfterItsSummaryOrAsksForTheWhole(t *testing.T) {
+	w := twinWithTurns(t, 25)
+	firstKept := w.s.Path[10].ID
+	batch, _, err := turn.RecordWritten(w.s, w.env, "other", engine.Compaction{Summary: "Things were said.", FirstKeptEntryID: firstKept})
+	require.NoError(t, err)
+	w.write(batch...)
+	w.dropFirst(30)
+
+	req := engine.ReadRequest{Cursor: turn.Cursor(w.s, len(w.s.Path)), WithSummary: true}
+	page, err := turn.ReadPage(w.s.Trimmed(), len(w.s.Path), req)
+	if errors.Is(err, projections.ErrTrimmed) {
+		page, err = turn.ReadPage(w.s, len(w.s.Path), req)
+	}
+	require.NoError(t, err)
+	assert.Equal(t, firstKept, page.Summary.FirstKeptEntryID)
+}
+
+func TestARewrittenEntryThatItsClientHasDroppedIsNoEditOfThePrompt(t *testing.T) {
+	w := twinWithTurns(t, 25)
+	w.rewrite(10, user("Shorter."))
+	w.dropFirst(30)
+
+	var messages []engine.JSON
+	for _, m := range append(w.history, user("And now?")) {
+		messages = append(messages, chat.FormatMessage(m))
+	}
+	parsed, problem := anthropic.API.Parse(`{"model":"m","max_tokens":9,"messages":`+wire.Array(messages)+"}", len(messages))
+	require.Nil(t, problem)
+	w.limits.Target.Renderer = anthropic.Renderer.Name
+	for _, s := range []*projections.Session{w.s.Trimmed(), w.s} {
+		out := w.decide(s, turn.Request{Name: name, Chat: parsed, History: turn.HistoryFull})
+		assert.Zero(t, out.Events[len(out.Events)-1].Data.(*events.Planned).EditedFrom)
+	}
+}
+
+func twinWithTurns(t *testing.T, count int) *twin {
+	w := newTwin(t, 0, &twinCounts{})
+	w.engine.Tools = nil
+	for i := range count {
+		w.history = append(w.history, user(fmt.Sprint("Question ", i)), assistant(fmt.Sprint("Answer ", i)))
+		w.seed(w.history[2*i:]...)
+	}
+	return w
+}
+
+// dropFirst takes a turn in which the client no longer sends that many messages.
+func (w *twin) dropFirst(count int) {
+	w.history = append(w.history[count:], user("Next."))
+	req := w.request("", "", w.history...)
+	req.History, w.history = turn.HistoryFull, append(w.history, assistant("Done."))
+	_, err := w.chat(req, says(w.history[len(w.history)-1]))
+	require.NoError(w.t, err)
+	require.True(w.t, w.s.Path[count-1].Dropped)
 }
 
 type twinCounts struct{ decidedWithGaps, decidedWhole, foldedWhole int }
