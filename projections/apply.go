@@ -24,6 +24,9 @@ const (
 // Up to maxDecodedBytes of a tail, other hosts' records are kept decoded, for a session whose next turn comes here.
 const maxDecodedBytes = 1 << 20
 
+// maxSavedHeads bounds [DB.saved].
+const maxSavedHeads = 1024
+
 // batch is a stretch of the log that the file does not hold yet.
 type batch struct {
 	sessions map[string]*change
@@ -53,6 +56,8 @@ type change struct {
 	records  []events.Record
 	receipts map[string]Receipt
 	trail    []string
+	// tipsBefore are those of the head that this one replaces in the file. A wipe finds them by itself.
+	tipsBefore []string
 }
 
 // Expect takes a decoded record that this process is about to write. If the log then
@@ -97,7 +102,7 @@ func (db *DB) Apply(r events.Record) error {
 		db.add(r, nil)
 		return nil
 	}
-	next := change{receipts: map[string]Receipt{}}
+	next := change{receipts: map[string]Receipt{}, tipsBefore: head.Tips}
 	var readErr error
 	damage := head.fold(folded, func(frame events.Frame, e events.Event) error {
 		next.wiped, next.created = frame.IsTombstone(), !head.Exists() || next.created
@@ -180,7 +185,11 @@ func (db *DB) writeFlushing() error {
 	if err := db.update(db.flushing.write); err != nil {
 		return fmt.Errorf("write the projections: %w", err)
 	}
-	for _, c := range db.flushing.sessions {
+	saved := make(map[string]*Head, min(len(db.flushing.sessions), maxSavedHeads))
+	for subject, c := range db.flushing.sessions {
+		if len(saved) < maxSavedHeads {
+			saved[subject] = new(c.head)
+		}
 		if c.wiped {
 			db.erased.Store(false)
 			db.shrunk.Store(false)
@@ -188,7 +197,7 @@ func (db *DB) writeFlushing() error {
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	db.flushing = newBatch()
+	db.flushing, db.saved = newBatch(), saved
 	return nil
 }
 
@@ -229,6 +238,9 @@ func wipe(tx *bolt.Tx, subject []byte) error {
 		err = errors.Join(remove(tx, orderBucket, []byte(old.ID)), remove(tx, tenantsBucket, []byte(tenantPrefix(old.Tenant)+old.ID)))
 	}
 	session := sessionKey(string(subject))
+	for _, tip := range old.Tips {
+		err = errors.Join(err, remove(tx, marksBucket, markKey(tip, session)))
+	}
 	err = errors.Join(err, wipeTrail(tx, session))
 	for _, name := range [][]byte{runsBucket, openRunsBucket, receiptsBucket, trailsBucket, snapshotsBucket} {
 		cursor := tx.Bucket(name).Cursor()

@@ -86,6 +86,26 @@ func TestTailAndFileAgree(t *testing.T) {
 	})
 }
 
+func TestOnlyTheLatestTipsStayInTheFileAndADeletionTakesEveryMark(t *testing.T) {
+	w := create(t, new(uint64), "key")
+	for _, step := range []string{"1", "2"} {
+		w.write(&events.Admitted{Entries: entries("u" + step), Marks: events.Marks{Tips: []string{"asked " + step}}}, &events.Planned{})
+		w.write(&events.Replied{Entry: entries("a" + step)[0], Marks: events.Marks{Tips: []string{"tip " + step}, Trail: []string{"trail " + step}}})
+	}
+	atEveryFlushPoint(t, w.records, func(db *projections.DB) {
+		for _, mark := range []string{"tip 2", "trail 1", "trail 2"} {
+			require.Equal(t, []projections.Head{w.Head}, must(db.Marked(mark)), mark)
+		}
+		require.NoError(t, db.Flush())
+		require.Equal(t, 3, must(db.Marks()))
+	})
+	w.write(&events.Deleted{})
+	atEveryFlushPoint(t, w.records, func(db *projections.DB) {
+		require.NoError(t, db.Flush())
+		require.Zero(t, must(db.Marks()))
+	})
+}
+
 // noise compresses only to about three quarters.
 func noise(size int) string {
 	random := make([]byte, size*3/4)

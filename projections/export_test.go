@@ -16,6 +16,15 @@ func (db *DB) LoseRecord(subject string, version uint64) error {
 	})
 }
 
+// Marks counts those in the file.
+func (db *DB) Marks() (n int, _ error) {
+	err := db.view(func(tx *bolt.Tx) error {
+		n = tx.Bucket(marksBucket).Stats().KeyN
+		return nil
+	})
+	return n, err
+}
+
 // AsAnotherRelease runs use with the schema of a release that reads other events.
 func AsAnotherRelease(use func()) {
 	defer func(own string) { schema = own }(schema)

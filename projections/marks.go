@@ -60,11 +60,10 @@ func trailOf(e events.Event) []string {
 // trailFrames is how many frames share a value of the trails' bucket, which has them only for [wipeTrail].
 const trailFrames = 64
 
-// writeMarks comes before the head is replaced, which has the tips that are in the file.
 func (c *change) writeMarks(tx *bolt.Tx, subject []byte) error {
-	old, err := storedHead(tx, subject)
-	errs, session := []error{err}, sessionKey(string(subject))
-	for _, tip := range old.Tips {
+	var errs []error
+	session := sessionKey(string(subject))
+	for _, tip := range c.tipsBefore {
 		errs = append(errs, remove(tx, marksBucket, markKey(tip, session)))
 	}
 	for _, mark := range slices.Concat(c.head.Tips, slices.Sorted(slices.Values(c.trail))) {

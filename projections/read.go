@@ -18,6 +18,9 @@ func (db *DB) Head(subject string) (head Head, err error) {
 	if tail := db.tail(subject); len(tail) > 0 {
 		return tail[0].head, nil
 	}
+	if saved := db.saved[subject]; saved != nil {
+		return *saved, nil
+	}
 	err = db.view(func(tx *bolt.Tx) error {
 		head, err = storedHead(tx, []byte(subject))
 		return err

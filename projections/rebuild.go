@@ -113,7 +113,7 @@ func (db *DB) exchange(fresh *DB) error {
 		return err
 	}
 	db.file, fresh.file = fresh.file, db.file
-	db.flushing, db.open = newBatch(), newBatch()
+	db.flushing, db.open, db.saved = newBatch(), newBatch(), nil
 	db.broken.Store(false)
 	db.erased.Store(false)
 	db.shrunk.Store(fresh.shrunk.Load()) // it may have had deletions since it was begun
@@ -181,7 +181,7 @@ func (db *DB) Rewind(end uint64) error {
 	defer db.mu.Unlock()
 	err := db.update(func(tx *bolt.Tx) error { return rewind(tx, end) })
 	if err == nil {
-		db.at = position{seen: min(db.at.seen, end), furthest: end}
+		db.at, db.saved = position{seen: min(db.at.seen, end), furthest: end}, nil
 	}
 	return err
 }
