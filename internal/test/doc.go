@@ -11,8 +11,8 @@
 //     TURNPIPE_TURNS=100000 is the long run, and TURNPIPE_SEED=n repeats a seed.
 //   - e2e drives a whole gateway over HTTP: the API against its OpenAPI document, the rules for
 //     histories with seeded clients (TURNPIPE_SEEDS=100 tries more), the contract's rules, also with
-//     every call delivered twice, faults known from other systems, and the stored files of earlier
-//     formats.
+//     every call delivered twice, faults known from other systems, and the stored files of each
+//     format. With -run WriteTheFixtures -write-format, it writes those of an unreleased format again.
 //   - cmd/pipeline runs the program in its own process: its verbs, the guides' commands, SIGKILL under
 //     load, a full disk, and workers that die. With the tag anthropic and the public data, the official
 //     SDKs drive tau-bench through all nine pairs of APIs, and -short plays a quarter of those runs.
