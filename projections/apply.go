@@ -185,11 +185,7 @@ func (db *DB) writeFlushing() error {
 	if err := db.update(db.flushing.write); err != nil {
 		return fmt.Errorf("write the projections: %w", err)
 	}
-	saved := make(map[string]*Head, min(len(db.flushing.sessions), maxSavedHeads))
-	for subject, c := range db.flushing.sessions {
-		if len(saved) < maxSavedHeads {
-			saved[subject] = new(c.head)
-		}
+	for _, c := range db.flushing.sessions {
 		if c.wiped {
 			db.erased.Store(false)
 			db.shrunk.Store(false)
@@ -197,29 +193,44 @@ func (db *DB) writeFlushing() error {
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	db.flushing, db.saved = newBatch(), saved
+	db.keepHeads(db.flushing)
+	db.flushing = newBatch()
 	return nil
+}
+
+// keepHeads updates [DB.saved] with a batch that has been written. The caller holds mu.
+func (db *DB) keepHeads(written *batch) {
+	if db.saved == nil || len(db.saved)+len(written.sessions) > maxSavedHeads {
+		db.saved = map[string]*Head{}
+	}
+	if len(written.sessions) > maxSavedHeads {
+		return
+	}
+	for subject, c := range written.sessions {
+		db.saved[subject] = new(c.head)
+	}
 }
 
 func (b *batch) write(tx *bolt.Tx) error {
 	tx.Bucket(runsBucket).FillPercent = 1 // a session's frames are only ever added at its end
+	runs := &runWriter{tx: tx}
 	// bbolt splits a page only at the commit, so keys in any other order move many others.
 	for _, subject := range slices.Sorted(maps.Keys(b.sessions)) {
-		if err := b.sessions[subject].write(tx, []byte(subject)); err != nil {
+		if err := b.sessions[subject].write(tx, runs, []byte(subject)); err != nil {
 			return err
 		}
 	}
 	return errors.Join(put(tx, metaBucket, checkpointKey, encodeNumber(b.seq)), put(tx, metaBucket, furthestKey, encodeNumber(b.furthest)))
 }
 
-func (c *change) write(tx *bolt.Tx, subject []byte) error {
+func (c *change) write(tx *bolt.Tx, runs *runWriter, subject []byte) error {
 	var errs []error
 	if c.wiped {
 		errs = append(errs, wipe(tx, subject), noteDeletion(tx, subject, c.wipedAt))
 	}
 	head, err := json.Marshal(c.head)
 	errs = append(errs, err, c.writeMarks(tx, subject), put(tx, headsBucket, subject, head),
-		writeReceipts(tx, string(subject), c.receipts), writeRecords(tx, string(subject), c.records, c.head.Version))
+		writeReceipts(tx, string(subject), c.receipts), runs.write(string(subject), c.records, c.head.Version))
 	if c.head.Exists() && c.created {
 		errs = append(errs, put(tx, orderBucket, []byte(c.head.ID), subject),
 			put(tx, tenantsBucket, []byte(tenantPrefix(c.head.Tenant)+c.head.ID), subject))

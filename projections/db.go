@@ -72,7 +72,7 @@ type DB struct {
 	// the one after it.
 	flushing, open *batch
 	at             position
-	// saved has heads that the last flush wrote. A busy session's next record then need not decode its own.
+	// saved has heads that recent flushes wrote. A busy session's next record then need not decode its own.
 	saved map[string]*Head
 	// advanced is closed, and replaced, whenever that changes.
 	advanced chan struct{}

@@ -38,8 +38,9 @@ func (r run) bytesAfter(version uint64) int {
 	return int(r.size) - int(r.count)*maxOverhead
 }
 
-func (r run) encode() []byte {
-	return append(appendNumbers(nil, r.last, r.count, r.size, r.packs), r.packed...)
+// appendHeader appends what a stored run has before its packs.
+func (r run) appendHeader(dst []byte) []byte {
+	return appendNumbers(dst, r.last, r.count, r.size, r.packs)
 }
 
 // decodeRun returns a run that shares value's bytes, and an empty one for no value.
@@ -53,9 +54,9 @@ func decodeRun(value []byte) run {
 	return r
 }
 
-// content panics as [unseal] does.
-func (r run) content() []byte {
-	content, err := compress.Unpack(make([]byte, 0, r.size), r.packed)
+// unpack uses the buffer's memory if that is enough. It panics as [unseal] does.
+func (r run) unpack(buffer []byte) []byte {
+	content, err := compress.Unpack(slices.Grow(buffer[:0], int(r.size)), r.packed)
 	if err != nil || uint64(len(content)) != r.size {
 		panic("a run of records cannot be unpacked")
 	}
@@ -63,7 +64,7 @@ func (r run) content() []byte {
 }
 
 func (r run) records(subject string) []events.Record {
-	records, f := make([]events.Record, r.count), fields(r.content())
+	records, f := make([]events.Record, r.count), fields(r.unpack(nil))
 	for i := range records {
 		records[i] = events.Record{Subject: subject, Seq: f.number(), Data: f.bytes(), Body: f.bytes()}
 	}
@@ -74,22 +75,25 @@ func runKey(subject string, last uint64) []byte {
 	return binary.BigEndian.AppendUint64(sessionKey(subject), last)
 }
 
-// runWriter adds records to a session's runs. The open run has a bucket of its own, since bbolt
-// writes a value's neighbours again whenever that changes.
+// runWriter adds records to the runs of one session after another. An open run has a bucket of its own,
+// since bbolt writes a value's neighbours again whenever that changes.
 type runWriter struct {
 	tx      *bolt.Tx
 	subject string
-	// open counts the records in unpacked too.
-	open     run
-	unpacked []byte
+	// open counts the records in added too, which are not packed yet.
+	open  run
+	added []byte
+	// whole and value only save allocations.
+	whole, value []byte
 }
 
-// writeRecords adds the records that end with that version.
-func writeRecords(tx *bolt.Tx, subject string, records []events.Record, last uint64) (err error) {
+// write adds the subject's records that end with that version.
+func (w *runWriter) write(subject string, records []events.Record, last uint64) (err error) {
 	if len(records) == 0 {
 		return nil
 	}
-	w := runWriter{tx: tx, subject: subject, open: decodeRun(get(tx, openRunsBucket, sessionKey(subject)))}
+	w.subject, w.added = subject, w.added[:0]
+	w.open = decodeRun(get(w.tx, openRunsBucket, sessionKey(subject)))
 	version := last - uint64(len(records))
 	if w.open.count > 0 && w.open.last != version {
 		panic("a record is missing")
@@ -108,45 +112,51 @@ func writeRecords(tx *bolt.Tx, subject string, records []events.Record, last uin
 }
 
 func (w *runWriter) add(r events.Record, version uint64) {
-	before := len(w.unpacked)
-	w.unpacked = appendBytes(appendBytes(appendNumbers(w.unpacked, r.Seq), r.Data), r.Body)
+	before := len(w.added)
+	w.added = appendBytes(appendBytes(appendNumbers(w.added, r.Seq), r.Data), r.Body)
 	w.open.last = version
 	w.open.count++
-	w.open.size += uint64(len(w.unpacked) - before)
+	w.open.size += uint64(len(w.added) - before)
 }
 
-// packAsOne packs the whole of the open run afresh.
-func (w *runWriter) packAsOne() {
-	content := w.unpacked
+// asOnePack returns the open run as it is stored, with all of it packed afresh.
+func (w *runWriter) asOnePack() []byte {
+	content := w.added
 	if w.open.packs > 0 {
-		earlier := run{size: w.open.size - uint64(len(w.unpacked)), packed: w.open.packed}
-		content = append(earlier.content(), w.unpacked...)
+		earlier := run{size: w.open.size - uint64(len(w.added)), packed: w.open.packed}
+		w.whole = append(earlier.unpack(w.whole), w.added...)
+		content = w.whole
 	}
-	w.open.packed, w.open.packs = compress.Pack(nil, content), 1
-	w.unpacked = w.unpacked[:0]
+	w.open.packs = 1
+	w.value = compress.Pack(w.open.appendHeader(w.value[:0]), content)
+	return w.value
+}
+
+// withAnotherPack returns the open run as it is stored, with what was added packed apart.
+func (w *runWriter) withAnotherPack() []byte {
+	w.open.packs++
+	w.value = compress.Pack(append(w.open.appendHeader(w.value[:0]), w.open.packed...), w.added)
+	return w.value
 }
 
 func (w *runWriter) closeRun() error {
 	if w.open.count == 0 {
 		return nil
 	}
-	w.packAsOne()
-	closed := w.open
-	w.open = run{}
-	return put(w.tx, runsBucket, runKey(w.subject, closed.last), closed.encode())
+	err := put(w.tx, runsBucket, runKey(w.subject, w.open.last), w.asOnePack())
+	w.open, w.added = run{}, w.added[:0]
+	return err
 }
 
 func (w *runWriter) saveOpenRun() error {
+	key := sessionKey(w.subject)
 	switch {
 	case w.open.count == 0:
-		return remove(w.tx, openRunsBucket, sessionKey(w.subject))
+		return remove(w.tx, openRunsBucket, key)
 	case w.open.packs >= maxPacks:
-		w.packAsOne()
-	default:
-		w.open.packed = compress.Pack(slices.Clip(w.open.packed), w.unpacked) // clipped, since it is the file's memory
-		w.open.packs++
+		return put(w.tx, openRunsBucket, key, w.asOnePack())
 	}
-	return put(w.tx, openRunsBucket, sessionKey(w.subject), w.open.encode())
+	return put(w.tx, openRunsBucket, key, w.withAnotherPack())
 }
 
 // readRuns visits the runs that have the subject's records after a version: at least one if there are
