@@ -58,13 +58,14 @@ func (r *Reserve) Refill(ctx context.Context) error {
 		return nil
 	}
 	stream, held, err := r.count(ctx)
-	for ; err == nil && held < reservePieces; held++ {
+	// A server may judge a write by what it held before. So it takes two more pieces to show that one has room beside the reserve.
+	for ; err == nil && held < reservePieces+2; held++ {
 		_, err = r.js.Publish(ctx, reserveSubject, make([]byte, r.bytes/reservePieces))
 	}
 	if isFull(err) {
 		return fmt.Errorf("NATS is full, and what is left is kept for deletions: %w", err)
 	}
-	if err == nil { // another gateway may have refilled it too
+	if err == nil {
 		err = stream.Purge(ctx, jetstream.WithPurgeSubject(reserveSubject), jetstream.WithPurgeKeep(reservePieces))
 	}
 	r.whole.Store(err == nil)

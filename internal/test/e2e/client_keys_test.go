@@ -20,10 +20,10 @@ func TestAClientsKeyReachesItsBackendAndNothingElse(t *testing.T) {
 	for _, api := range []string{"openai", "anthropic", "responses"} {
 		t.Run(api, func(t *testing.T) {
 			t.Parallel()
-			g := tn.Start(t, tn.Options{
+			g := tn.Start(t, onTheBus(tn.Options{
 				Model: testmodel.Config{API: api, Key: clientKey}, Env: map[string]string{"PIPELINE_TOKEN": gatewayToken},
 				Flags: []string{"--upstream-api", api, "--upstream-client-key", "--context-window=2000", "--keep-recent-tokens=1", "--log-level=debug"},
-			})
+			}))
 			bus, agent := watchBus(t, g, gatewayToken), tn.Client{T: t, URL: g.URL}
 			var answers tn.Buffer
 			post := func(base, route string, stream bool, texts ...string) tn.Response {

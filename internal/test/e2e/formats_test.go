@@ -10,9 +10,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
-	"regexp"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"

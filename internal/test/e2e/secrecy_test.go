@@ -13,15 +13,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/compress"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
+	"github.com/turnpipe/turnpipe/legacy"
 )
 
 func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
 	t.Parallel()
 	const key = "sk-0f9e8d7c6b5a49382716"
-	g := tn.Start(t, tn.Options{Model: testmodel.Config{Key: key}, Env: map[string]string{"PIPELINE_UPSTREAM_KEY": key}, Flags: []string{"--keep-recent-tokens=1"}})
+	g := tn.Start(t, onTheBus(tn.Options{Model: testmodel.Config{Key: key}, Env: map[string]string{"PIPELINE_UPSTREAM_KEY": key}, Flags: []string{"--keep-recent-tokens=1"}}))
 	var answers tn.Buffer
 	bus := watchBus(t, g, "")
 
@@ -55,6 +57,19 @@ func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
 		assert.False(t, strings.Contains(text, key), "the key is in the %s", place)
 		assert.True(t, place == "log" || place == "prompt" || strings.Contains(text, "[redacted]"), "the error should be readable in the %s", place)
 	}
+}
+
+// sentLegacy is legacy under another id, and so is sent all that an engine in its own process would be.
+type sentLegacy struct{ legacy.Engine }
+
+func (sentLegacy) Info() engine.Info {
+	return engine.Info{ID: "sent", Name: "Sent", TranscriptSemantics: engine.DurableTurns()}
+}
+
+// onTheBus selects an engine whose parameters cross the bus. Those of legacy are only lent.
+func onTheBus(options tn.Options) tn.Options {
+	options.Engines, options.Flags = []engine.Engine{sentLegacy{}}, append(options.Flags, "--engine=sent")
+	return options
 }
 
 // watchBus returns all that the bus carries from now on.
