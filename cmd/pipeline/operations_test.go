@@ -27,7 +27,7 @@ func TestOperatorsVerbs(t *testing.T) {
 	assert.Contains(t, verb(from, 1, "restore", file), "has sessions")
 	assert.Contains(t, verb(to, 0, "restore", file), "Restored")
 	assert.Contains(t, verb(to, 0, "rebuild"), "Rebuilt")
-	assert.Contains(t, verb(to, 0, "verify"), "of 1 sessions.\nNothing is wrong.")
+	assert.Contains(t, verb(to, 0, "verify"), "of 1 session(s).\nNothing is wrong.")
 	assert.Regexp(t, `(?s)Quorum: yes.*PIPELINE_LOG +1/1`, verb(to, 0, "status"))
 	assert.Contains(t, verb(from, 0, "doctor"), "Nothing is wrong.")
 	assert.Contains(t, verb(to, 1, "doctor"), "sync: ")

@@ -17,7 +17,6 @@ import (
 	"github.com/turnpipe/turnpipe/internal/compress"
 	"github.com/turnpipe/turnpipe/internal/test/testmodel"
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
-	"github.com/turnpipe/turnpipe/legacy"
 )
 
 func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
@@ -59,16 +58,9 @@ func TestTheProvidersKeyGoesNowhereElseEvenWhenItIsEchoed(t *testing.T) {
 	}
 }
 
-// sentLegacy is legacy under another id, and so is sent all that an engine in its own process would be.
-type sentLegacy struct{ legacy.Engine }
-
-func (sentLegacy) Info() engine.Info {
-	return engine.Info{ID: "sent", Name: "Sent", TranscriptSemantics: engine.DurableTurns()}
-}
-
 // onTheBus selects an engine whose parameters cross the bus. Those of legacy are only lent.
 func onTheBus(options tn.Options) tn.Options {
-	options.Engines, options.Flags = []engine.Engine{sentLegacy{}}, append(options.Flags, "--engine=sent")
+	options.Engines, options.Flags = []engine.Engine{newRecorder()}, append(options.Flags, "--engine=rec")
 	return options
 }
 

@@ -21,7 +21,7 @@ func TestWrittenTextCompressesNoBetterThanRealText(t *testing.T) {
 		}
 		return size
 	}
-	for pattern, write := range map[string]func(int) string{"docs/*.md": newWriter(1).prose, "handlers/*.go": newWriter(1).code} {
+	for pattern, write := range map[string]func(int) string{"docs/*/*.md": newWriter(1).prose, "handlers/*.go": newWriter(1).code} {
 		files, err := filepath.Glob("../../../" + pattern)
 		require.NoError(t, err)
 		var sample []byte
