@@ -103,11 +103,15 @@ func (s *Session) branch(e events.Event, d *events.Branched) (err error) {
 			return err
 		}
 	}
+	isOther := leaf != nil && !s.OnPath(leaf)
 	if s.Path, err = s.BranchTo(leaf); err != nil {
 		return err
 	}
+	if leaf == nil {
+		s.startOver()
+	}
 	s.rebuildContext(e)
-	return s.checkRequests()
+	return s.checkBranch(isOther)
 }
 
 func (s *Session) compact(e events.Event, d *events.Compacted) error {

@@ -12,8 +12,8 @@ import (
 const (
 	entryBytes, blockBytes = 1024, 192
 	// A frame leaves a plan, a commit or the like.
-	frameBytes   = 1024
-	literalBytes = 320
+	frameBytes                  = 1024
+	literalBytes, sentFormBytes = 320, 256
 )
 
 func (l *Literal) bytes() int { return literalBytes + l.Size() + len(l.Value) }
@@ -25,10 +25,7 @@ func (s *Session) measureBytes(loose, looseBytes int) int {
 	size := loose*entryBytes + looseBytes + len(s.Path)*pointerBytes + len(s.trim.keys)*keyBytes + len(s.Retired)*retirementBytes
 	size += (len(s.Prompts) + len(s.Subagents)) * frameBytes
 	for _, n := range s.nodes {
-		size += entryBytes + len(n.Content)*blockBytes + n.Size()
-		if n.Sent != nil {
-			size += n.Sent.Size()
-		}
+		size += entryBytes + len(n.Content)*blockBytes + n.Size() + n.sentBytes()
 	}
 	for _, literal := range s.literals {
 		size += literal.bytes()
@@ -37,6 +34,49 @@ func (s *Session) measureBytes(loose, looseBytes int) int {
 		size += call.Asked.Size() + call.Reply.Size()
 	}
 	return size
+}
+
+// shareText has a client's form of a message use the stored one's text where that is the same. It mostly is, since the
+// usual difference is a cache marker. The rest is copied out of the JSON that it was decoded from, which can then go.
+func shareText(sent *engine.Message, stored []engine.Block) {
+	own(&sent.Name, &sent.ToolCallID, &sent.ToolName, &sent.Summary, (*string)(&sent.Role))
+	for i := range sent.Content {
+		var same [blockStrings]*string
+		if i < len(stored) {
+			same = stringsOf(&stored[i])
+		}
+		for j, text := range stringsOf(&sent.Content[i]) {
+			if same[j] != nil && *same[j] == *text {
+				*text = *same[j]
+			} else {
+				own(text)
+			}
+		}
+	}
+}
+
+// sentBytes is what the client's form of an entry takes, beside what [shareText] has spared.
+func (n *Node) sentBytes() int {
+	if n.Sent == nil {
+		return 0
+	}
+	size := sentFormBytes + len(n.Sent.Content)*blockBytes + n.Sent.Size()
+	for i := range min(len(n.Sent.Content), len(n.Content)) {
+		stored := stringsOf(&n.Content[i])
+		for j, text := range stringsOf(&n.Sent.Content[i]) {
+			if *stored[j] == *text {
+				size -= len(*text)
+			}
+		}
+	}
+	return size
+}
+
+const blockStrings = 10
+
+// stringsOf leaves out Extra, which is never a slice of a longer string.
+func stringsOf(b *engine.Block) [blockStrings]*string {
+	return [...]*string{&b.Text, &b.Thinking, &b.ThinkingSignature, &b.ID, &b.Name, &b.Data, &b.MIMEType, &b.URL, (*string)(&b.Type), (*string)(&b.Arguments)}
 }
 
 // withOwnStrings returns an entry that takes no more memory than its size. A decoded entry's short strings
@@ -50,8 +90,8 @@ func withOwnStrings(e engine.Entry) engine.Entry {
 	m := &e.Message
 	own(&e.ID, &m.Name, &m.ToolCallID, &m.ToolName, &m.Summary, (*string)(&m.Role))
 	for i := range m.Content {
-		b := &m.Content[i]
-		own(&b.Text, &b.Thinking, &b.ThinkingSignature, &b.ID, &b.Name, &b.Data, &b.MIMEType, &b.URL, (*string)(&b.Type), (*string)(&b.Arguments))
+		texts := stringsOf(&m.Content[i])
+		own(texts[:]...)
 	}
 	return e
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 )
 
 func liveBytes() int {
@@ -36,4 +37,22 @@ func TestASessionsSizeIsAboutItsMemoryHoweverSmallItsParts(t *testing.T) {
 		taken := liveBytes() - before
 		assert.InEpsilon(t, taken, w.Bytes, 0.5, "%+v: %d bytes for %d", tc, w.Bytes, taken)
 	}
+}
+
+func TestAnEntryWhoseCacheMarkerHasMovedKeepsItsTextOnce(t *testing.T) {
+	const count, lines = 100, 4000
+	before, w := liveBytes(), create(t, new(uint64), "s")
+	commit, changed := &events.Committed{Length: count}, &events.ViewChanged{}
+	for i := range count {
+		entry := newEntry(engine.RoleToolResult, fmt.Sprint(i, strings.Repeat("line\n", lines)))
+		sent := entry.Message
+		entry.Extra = `{"cache_control":{"type":"ephemeral"}}`
+		commit.Entries = append(commit.Entries, entry)
+		changed.Wordings = append(changed.Wordings, events.Wording{Entry: entry.ID, Edits: events.EditsOf(entry.Message, sent)})
+	}
+	w.write(commit, &events.Admitted{}, changed)
+	w.records = nil
+	taken := liveBytes() - before
+	assert.InEpsilon(t, count*lines*len("line\n"), taken, 0.2)
+	assert.InEpsilon(t, taken, w.Trimmed().Bytes, 0.2)
 }

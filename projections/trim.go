@@ -160,12 +160,10 @@ func (c *copier) copyPrompts(t *Session) {
 // trimming adds what goes now to what the session lacked before.
 func (c *copier) trimming() trimming {
 	s, t := c.s, c.s.trim
-	t.isTrimmed, t.from, t.turnIDs, t.keys = true, c.from, s.TurnsBegun(), slices.Clone(t.keys)
+	t.isTrimmed, t.from, t.turnIDs = true, c.from, s.TurnsBegun()
+	// An entry of another branch that stays is cut off from the rest of its branch.
+	t.addKeys(s.nodes, func(n *Node) bool { return !c.nodes[n] || !s.OnPath(n.Current()) && !s.OnPath(n) })
 	for _, n := range s.nodes {
-		// An entry of another branch that stays is cut off from the rest of its branch.
-		if n.Accepted && (!c.nodes[n] || !s.OnPath(n.Current()) && !s.OnPath(n)) {
-			t.keys = append(t.keys, shortKey(n.SentAs.Key), shortKey(n.StoredAs.Key))
-		}
 		if c.nodes[n] {
 			continue
 		}
@@ -181,11 +179,10 @@ func (c *copier) trimming() trimming {
 			t.size.add(n, 1)
 		}
 	}
-	slices.Sort(t.keys)
-	t.keys = slices.Clone(slices.Compact(t.keys))
 	if n := len(s.Prompts); n > keptPrompts {
 		t.promptsFrom = s.Prompts[n-keptPrompts].Version
 	}
-	t.lacksSummaries = t.lacksSummaries || s.inForce() != nil && len(c.compactions) < len(s.compactions)
+	t.lacksSummaries = t.lacksSummaries || len(c.compactions) < len(s.compactions)
+	t.lacksEarlierSummary = t.lacksSummaries && s.inForce() != nil
 	return t
 }

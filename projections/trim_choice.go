@@ -121,6 +121,12 @@ func (c *choice) keepRequests() {
 		c.keep(n)
 		c.plans[n.Plan] = true
 	}
+	// A request that starts over may show that the first was a side call, by that and by the turn after it.
+	if first := slices.IndexFunc(s.Path, func(n *Node) bool { return n.Plan != nil }); first >= 0 {
+		c.keep(s.Path[first:min(first+3, len(s.Path))]...)
+		c.keep(s.Path[first].Parent)
+		c.plans[s.Path[first].Plan] = true
+	}
 	c.sentEarlier = s.sentEarlier
 	if s.sentEarlier.compactions != s.sent.compactions { // it has all of the old context
 		c.sentEarlier = sentPrompt{isMissing: true}

@@ -32,9 +32,9 @@ type trimming struct {
 	newestID string
 	// Prompts has all the calls from the frame promptsFrom on.
 	promptsFrom uint64
-	// lacksSummaries says that one which could come into force again is missing.
-	lacksSummaries bool
-	turnIDs        int
+	// lacksSummaries says that some are missing, and lacksEarlierSummary that one may be next in line to that in force.
+	lacksSummaries, lacksEarlierSummary bool
+	turnIDs                             int
 }
 
 // IsTrimmed is false of a whole session.
@@ -106,16 +106,41 @@ func literalsOf(plan *events.Planned) []string {
 
 // checkContext is for when the context has been made anew. No missing entry may belong in it.
 func (s *Session) checkContext() error {
-	return s.lacks(s.trim.lacksSummaries && s.inForce() == nil || s.Covered() < s.trim.sentEnd)
+	return s.lacks(s.trim.lacksEarlierSummary && s.inForce() == nil || s.Covered() < s.trim.sentEnd)
 }
 
-// checkRequests is for when the transcript has moved. The next request is compared with the latest two.
-func (s *Session) checkRequests() error {
+// checkBranch is for when the transcript has moved, to another branch or only back. The other may
+// have a summary, and the next request is compared with the latest two.
+func (s *Session) checkBranch(isOther bool) error {
 	if !s.trim.isTrimmed {
 		return nil
 	}
 	latest := latestRequests(s.Path[s.trim.from:])
-	return s.lacks(len(latest) < comparedRequests || slices.ContainsFunc(latest, func(n *Node) bool { return s.LacksLiterals(n.Plan) }))
+	lacksRequests := s.trim.from > 0 && len(latest) < comparedRequests ||
+		slices.ContainsFunc(latest, func(n *Node) bool { return s.LacksLiterals(n.Plan) })
+	return s.lacks(lacksRequests || isOther && s.trim.lacksSummaries && s.inForce() == nil)
+}
+
+// startOver is for when the transcript is emptied. What is left of the old one is then cut off from its gaps.
+func (s *Session) startOver() {
+	t := &s.trim
+	if !t.isTrimmed {
+		return
+	}
+	t.from, t.sentEnd, t.droppedEnd, t.size, t.lacksEarlierSummary = 0, 0, 0, viewSize{}, false
+	t.addKeys(s.nodes, func(*Node) bool { return true })
+}
+
+// addKeys takes those of the chosen entries that have been in the transcript.
+func (t *trimming) addKeys(nodes map[string]*Node, isChosen func(*Node) bool) {
+	keys := slices.Clone(t.keys)
+	for _, n := range nodes {
+		if n.Accepted && isChosen(n) {
+			keys = append(keys, shortKey(n.SentAs.Key), shortKey(n.StoredAs.Key))
+		}
+	}
+	slices.Sort(keys)
+	t.keys = slices.Clone(slices.Compact(keys))
 }
 
 const comparedRequests = 2
@@ -133,7 +158,7 @@ func latestRequests(branch []*Node) (latest []*Node) {
 // BranchTo returns the entries from the first up to leaf, which may be nil.
 func (s *Session) BranchTo(leaf *Node) ([]*Node, error) {
 	if leaf == nil {
-		return []*Node{}, s.Whole()
+		return []*Node{}, nil
 	}
 	branch, n := make([]*Node, leaf.Position+1), leaf
 	for ; n != nil && !s.OnPath(n); n = n.Parent {

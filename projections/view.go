@@ -166,7 +166,7 @@ func (s *Session) changeView(e events.Event, d *events.ViewChanged) (err error) 
 			reworded = reworded || n.Added || s.OnPath(n)
 		}
 		s.HasWordings = true
-		s.Bytes += n.Form(true).Size()
+		s.Bytes += n.sentBytes()
 	}
 	if moved || reworded {
 		s.rebuildContext(e)
@@ -235,6 +235,7 @@ func (n *Node) reword(w events.Wording) error {
 	if err != nil {
 		return err
 	}
+	shareText(&m, n.Content)
 	before := n.SentAs
 	n.Sent, n.SentAs = &engine.Entry{ID: n.ID, Message: m, Tokens: w.Tokens}, IdentityOf(m)
 	switch {

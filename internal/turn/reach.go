@@ -39,8 +39,8 @@ func (r Request) checkReach(s *projections.Session, p placement) error {
 		return nil
 	}
 	h, seen := r.history, seenBranch(s)
-	leaves := p.leaves(seen)
-	if leaves && s.Reaches(len(p.branch)-1) != nil {
+	leaves, opensAnew := p.leaves(seen), len(p.branch) == 0 && h.past == 0
+	if leaves && !opensAnew && s.Reaches(len(p.branch)-1) != nil {
 		return projections.ErrTrimmed
 	}
 	for i, id := range h.ids[:h.past] {

@@ -75,6 +75,21 @@ func TestARewrittenEntryThatItsClientHasDroppedIsNoEditOfThePrompt(t *testing.T)
 	}
 }
 
+func TestAClientStartsOverOnATrimmedSession(t *testing.T) {
+	w := twinWithTurns(t, 25)
+	w.dropFirst(30)
+	w.reload()
+	old := w.history
+	w.history, w.sends, w.mode, w.system = nil, "all", turn.HistoryFull, ""
+	w.ask()
+	require.LessOrEqual(t, w.s.Length, 2)
+	assert.Equal(t, twinCounts{decidedWithGaps: 1}, *w.counts)
+
+	w.history = old
+	w.ask()
+	assert.Equal(t, 1, w.counts.decidedWhole, "the way back needs all of it")
+}
+
 func twinWithTurns(t *testing.T, count int) *twin {
 	w := newTwin(t, 0, &twinCounts{})
 	w.engine.Tools = nil
@@ -265,6 +280,8 @@ func (w *twin) rearrange() {
 		w.history = slices.Insert(w.history, n-len(w.fromAUser(at)), user("Reminder: "+w.text()))
 	case 10, 11:
 		w.system += " " + w.text()
+	case 12:
+		w.history = nil
 	}
 }
 
