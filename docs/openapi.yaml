@@ -529,7 +529,7 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/Cursor"}
         - {$ref: "#/components/parameters/Limit"}
-        - {name: id, in: query, description: Lists only this call., schema: {type: string}}
+        - {name: id, in: query, description: "Lists only this call, or with `latest` that of the latest turn.", schema: {type: string}}
       responses:
         "200":
           description: A page of calls.

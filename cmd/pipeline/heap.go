@@ -11,8 +11,8 @@ import (
 )
 
 // Between collections a server may allocate as much as it holds, as Go has it, but
-// within these. Past twice the upper one it is half of what it holds.
-const minGarbageBytes, maxGarbageBytes = 64 << 20, 192 << 20
+// within these. Past four times the upper one it is a quarter of what it holds.
+const minGarbageBytes, maxGarbageBytes = 64 << 20, 128 << 20
 
 // paceCollector keeps a small heap from being collected every few dozen turns, which the
 // slowest turns would show, and a large one from doubling. GOGC turns it off.
@@ -26,7 +26,7 @@ func paceCollector(ctx context.Context) {
 	for work.Sleep(ctx, 500*time.Millisecond) == nil {
 		metrics.Read(live)
 		held := max(live[0].Value.Uint64(), goMinimumBytes)
-		garbage := max(min(held, maxGarbageBytes), minGarbageBytes, held/2)
+		garbage := max(min(held, maxGarbageBytes), minGarbageBytes, held/4)
 		if percent := int(100 * garbage / held); percent != last {
 			debug.SetGCPercent(percent)
 			last = percent

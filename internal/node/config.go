@@ -139,7 +139,7 @@ func (c *Config) settings() *pflag.FlagSet {
 	s.Var(size(&c.Limits.InflightMemory, 1<<30, maxSize), "max-inflight-memory", "most memory for the requests in flight, as estimated from their bodies")
 	s.Var(duration(&c.Limits.KeepAlive, 10*time.Second), "keep-alive", "longest silence in a stream to a client")
 	s.Var(size(&c.MaxResultBytes, 32<<20, 128<<20), "max-result-bytes", "largest result of an engine")
-	s.Var(size(&c.Pipeline.CacheBytes, 256<<20, maxSize), "cache-bytes", "memory for idle sessions; half as much again keeps the histories that clients resend")
+	s.Var(size(&c.Pipeline.CacheBytes, 320<<20, maxSize), "cache-bytes", "memory for idle sessions; three quarters as much again keeps the histories that clients resend")
 	s.Var(choice(&c.Sync, syncAlways, syncPeriodic), "sync", "when the log reaches the disk: always, before each reply; or periodic, within a second")
 	s.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "`level`: debug, info, warn or error")
 	s.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "base `URL` of an OTLP/HTTP collector to send traces to (default: no traces)")

@@ -33,7 +33,7 @@ func (n *Node) newGateway(metrics *prometheus.Registry) *gateway.Gateway {
 	if n.nats != nil {
 		cfg.BusAddress, cfg.BusTLS, cfg.Disk = n.certifiedBusAddress, n.cfg.busCert != nil, diskOf(n.cfg.Data)
 	}
-	cfg.HistoryBytes = n.cfg.Pipeline.CacheBytes / 2
+	cfg.HistoryBytes = n.cfg.Pipeline.CacheBytes / 4 * 3
 	return gateway.New(cfg)
 }
 

@@ -47,6 +47,14 @@ func (m *Memo) valueHash(j engine.JSON) string {
 	return m.values[max(at, 0)].hash
 }
 
+// own returns a value that is no slice of its request's body, which the rendered prompt's memo would otherwise keep whole.
+func (m *Memo) own(j engine.JSON) engine.JSON {
+	if at := slices.IndexFunc(m.values, func(v hashedValue) bool { return v.value == j }); at >= 0 {
+		return m.values[at].value
+	}
+	return engine.JSON(strings.Clone(string(j)))
+}
+
 // echo is a message of a request and the form in which the session has it, which were found to be the same.
 // Neither ever changes, and each has blocks of its own, so their addresses stand for them.
 type echo struct{ sent, form *engine.Block }

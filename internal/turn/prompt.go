@@ -155,6 +155,7 @@ func (st *Step) send(s *projections.Session, d draft) Output {
 }
 
 func (st *Step) render(s *projections.Session, prompt *wire.Prompt, plan *events.Planned) []byte {
+	prompt.System, prompt.Tools = st.Memo.own(prompt.System), st.Memo.own(prompt.Tools)
 	// Chat has nothing that an edit makes void.
 	if st.forms.asSent && prompt.API != wire.Common() {
 		prompt.EditedFrom = st.editedFrom(s, prompt.Messages)
