@@ -90,7 +90,7 @@ func TestALongSessionGoesOnFromItsSnapshotAndLoadsTheRestWhenThatIsNeeded(t *tes
 	assert.Equal(t, string(folded), string(body))
 
 	retried := c.start().say(t, "s", "first")
-	assert.Equal(t, []any{true, first, engine.LegacyID}, []any{retried.Replayed, retried.Reply.Message.Text(), retried.Served.Engine})
+	assert.Equal(t, []any{true, first, engine.LegacyID}, []any{retried.Replayed, retried.Reply.Message.Text(), retried.Engine})
 
 	texts := c.start().transcript(t, "s")
 	require.Len(t, texts, 2*(longTurns+12))

@@ -42,7 +42,7 @@ func TestBenchMeasuresEveryPartAndLeavesNothing(t *testing.T) {
 	assert.Positive(t, report.Disk[0].Ratio)
 	if runtime.GOOS == "linux" {
 		assert.Positive(t, report.Latency[1].Gateway.CPUMs)
-		assert.Positive(t, report.Length[1].ForkCPUMs)
+		assert.Positive(t, report.Length[1].ReplayCPUMs)
 		assert.Positive(t, report.Rotation.StepCPUMs)
 	}
 	for _, s := range report.Storage {

@@ -44,7 +44,7 @@ func newDrawing() *drawing {
 	shared := []int{-1, 300}
 	d := &drawing{
 		Vertices: []*vertex{a, nil, b}, byName: map[string]*vertex{"a": a, "": nil}, labels: []*label{&b.label, {text: "\xff"}},
-		empty: []int{}, same: [2][]int{shared, shared}, zero: new(0), when: time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC),
+		none: nil, empty: []int{}, same: [2][]int{shared, shared}, zero: new(0), when: time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC),
 	}
 	d.numbers.signed, d.numbers.unsigned, d.numbers.real, d.numbers.yes = -1<<63, 1<<32-1, 0.1, true
 	return d

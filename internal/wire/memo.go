@@ -100,7 +100,7 @@ func settledLength(messages []*engine.Entry) int {
 // it, and the other elements come before and after that. Each has a comma after it.
 func (p Prompt) EndWithArray(body engine.Object, name string, before, settled, after []byte) []byte {
 	body.Add(name, "[")
-	start := append(body, before...)
+	start := slices.Concat(body, before)
 	// The last comma gives way to the closing bracket.
 	switch {
 	case len(after) > 0:

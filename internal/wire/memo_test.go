@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -47,7 +48,7 @@ func TestAMemoChangesNoBody(t *testing.T) {
 				case 0:
 					editedFrom = random.IntN(len(req.Messages))
 				case 1:
-					addition += "remember"
+					addition = fmt.Sprint("remember ", len(body))
 				case 2:
 					name = names[random.IntN(len(names))]
 				}

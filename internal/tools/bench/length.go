@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -13,7 +14,7 @@ import (
 )
 
 // Length has the processor time of what could grow with a session's log. Each job is the
-// first after a restart, and its figure is the median of three.
+// first after a restart, and its figure is the median of five.
 type Length struct {
 	Messages    int     `json:"messages"`
 	TurnCPUMs   float64 `json:"turnCpuMs"`
@@ -77,29 +78,33 @@ func (r *run) atLength(ctx context.Context, data string, messages int) (l Length
 	return l, err
 }
 
-// afterRestarts returns the median of what a job costs a gateway that has just started, with the work that it leaves behind.
+// afterRestarts returns what a start and a job cost a gateway, beyond what one with no sessions uses in
+// as long. So it includes any loading that the start does ahead of the job, and the work that the job leaves behind.
 func (r *run) afterRestarts(ctx context.Context, data string, job func(*child) error) (cpuMs float64, _ error) {
-	costs, quiet := make([]time.Duration, r.shrunk(3)), time.Duration(r.shrunk(500))*time.Millisecond
+	empty, err := r.medianRun(ctx, "empty", func(*child) error { return nil })
+	if err != nil {
+		return 0, err
+	}
+	cost, err := r.medianRun(ctx, data, job)
+	return millis(max(cost-empty, 0)), err
+}
+
+// medianRun returns the processor time of a gateway that starts, does one job and falls quiet.
+func (r *run) medianRun(ctx context.Context, data string, job func(*child) error) (time.Duration, error) {
+	costs, quiet := make([]time.Duration, r.shrunk(5)), time.Duration(r.shrunk(400))*time.Millisecond
 	for i := range costs {
 		g, err := r.gateway(ctx, data)
 		if err != nil {
 			return 0, err
 		}
-		if err := work.Sleep(ctx, quiet); err != nil {
+		if err := errors.Join(work.Sleep(ctx, quiet), job(g), work.Sleep(ctx, quiet)); err != nil {
 			return 0, err
 		}
-		began := used(g)
-		if err := job(g); err != nil {
-			return 0, err
-		}
-		if err := work.Sleep(ctx, quiet); err != nil {
-			return 0, err
-		}
-		costs[i] = used(g) - began
+		costs[i] = used(g)
 		g.stop()
 	}
 	slices.Sort(costs)
-	return millis(costs[len(costs)/2]), nil
+	return costs[len(costs)/2], nil
 }
 
 func (r *run) replay(ctx context.Context, export []byte) (ms, cpuMs float64, _ error) {
