@@ -376,14 +376,10 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	healthy.Eventually("the full node's replica stops", func() bool {
 		turns++
 		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(tn.Noise(turns, 20_000)), tn.Assistant("noted")).OK()
-		if !strings.Contains(victim.output.String(), "has stopped writing") {
-			return false
-		}
 		// Until it has heard that the others have the log, it spends its reserve on a new server.
-		refusal := victim.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable)
-		log := victim.output.String()
-		return strings.Contains(refusal.Body, "is full") && strings.Count(log, "has stopped writing") > strings.Count(log, "started the embedded NATS again")
+		return strings.Contains(victim.output.String(), "the other nodes keep the log")
 	})
+	victim.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "is full")
 	victim.readiness().Refused(http.StatusServiceUnavailable, "is full")
 	healthy.Session("s").Say("meanwhile")
 	healthy.readiness().OK()

@@ -100,6 +100,8 @@ type repairer struct {
 	pause          time.Duration
 	// outgrown is when it had no complaint, or another node's log was as large as this one's.
 	outgrown time.Time
+	// sidelined is set once the operator has been told that this node waits for room.
+	sidelined bool
 }
 
 func (r *repairer) look(ctx context.Context) {
@@ -112,6 +114,7 @@ func (r *repairer) look(ctx context.Context) {
 	}
 	if found == nil || !certain && time.Since(r.well) < patience {
 		r.nats.fault.Store(nil)
+		r.sidelined = false
 		return
 	}
 	switch earlier := r.nats.fault.Load(); {
@@ -122,6 +125,11 @@ func (r *repairer) look(ctx context.Context) {
 	}
 	found.repairing = found.stopped && r.canRepair()
 	r.nats.fault.Store(found)
+	sidelined := !found.repairing && r.folder.isFull() && r.isSidelined()
+	if sidelined && !r.sidelined {
+		r.logger.Warn("the other nodes keep the log until this one's disk has room")
+	}
+	r.sidelined = sidelined
 	if found.repairing && r.nats.hasSettled() {
 		r.replace(ctx)
 	}
