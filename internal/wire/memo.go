@@ -100,15 +100,15 @@ func settledLength(messages []*engine.Entry) int {
 // it, and the other elements come before and after that. Each has a comma after it.
 func (p Prompt) EndWithArray(body engine.Object, name string, before, settled, after []byte) []byte {
 	body.Add(name, "[")
-	start := slices.Concat(body, before)
+	body = append(body, before...)
 	// The last comma gives way to the closing bracket.
 	switch {
 	case len(after) > 0:
 		after = after[:len(after)-1]
 	case len(settled) > 0:
-		return bytes.Join([][]byte{start, settled[:len(settled)-1], []byte("]}")}, nil)
+		return bytes.Join([][]byte{body, settled[:len(settled)-1], []byte("]}")}, nil)
 	case len(before) > 0:
-		start = start[:len(start)-1]
+		body = body[:len(body)-1]
 	}
-	return p.Series.join(start, settled, append(after, "]}"...))
+	return p.Series.join(body, settled, append(after, "]}"...))
 }
