@@ -39,14 +39,17 @@ func longSession(t *testing.T) (c *cluster, first string) {
 	for i := range 8 {
 		h.say(t, "s", fmt.Sprint("recent ", i))
 	}
+	// On a new host nothing else is using the session, so it is trimmed while its last prompt still has the old context.
+	h = c.start()
 	s = h.Open(named("s").Subject())
 	require.NoError(t, s.Record(t.Context(), sessions.Settled, &events.Compacted{
 		Summary: engine.Entry{ID: h.NewID(), Message: engine.NewMessage(engine.RoleCompactionSummary, "Much was said.")}, Through: last,
 	}))
 	s.Close()
 	h.say(t, "s", "after")
+	head := h.head(t)
 	require.Eventually(t, func() bool {
-		snapshot := c.journal[0].Views.Snapshot(h.head(t))
+		snapshot := c.journal[0].Views.Snapshot(head)
 		return snapshot != nil && snapshot.Compactions == 1
 	}, time.Minute, time.Millisecond)
 	return c, first

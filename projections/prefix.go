@@ -46,6 +46,9 @@ type sentPrompt struct {
 	isMissing bool
 }
 
+// CompactionsPrompted counts the compactions that were made before the latest turn's prompt.
+func (s *Session) CompactionsPrompted() int { return s.sent.compactions }
+
 // comparePrefix takes the plan that has just made LastPrompt, and is not yet among Prompts.
 func (s *Session) comparePrefix(plan *events.Planned, previous []*engine.Entry) Prefix {
 	before, now := s.sent, s.LastPrompt

@@ -48,6 +48,7 @@ func (c *cache) get(subject string, create func() *Session) *Session {
 		c.inUse[subject] = s
 	}
 	s.users++
+	s.isUsed = true
 	return s
 }
 
@@ -61,23 +62,23 @@ func (c *cache) takeIdle(subject string) *Session {
 	return s
 }
 
-func (c *cache) hasOneUser(s *Session) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return s.users == 1
-}
-
 // canHold reports whether an idle session of that size stays in memory.
 func (c *cache) canHold(bytes int) bool {
 	return c.maxBytes > 0 && bytes <= max(c.maxBytes, maxLargeBytes)
 }
 
-func (c *cache) put(s *Session) {
+// put lets a user leave. It turns the last one back to trim the session first, and
+// does so again if another has come and gone meanwhile.
+func (c *cache) put(s *Session) (left bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if s.users == 1 && s.isUsed {
+		s.isUsed = false
+		return false
+	}
 	s.users--
 	if s.users > 0 {
-		return
+		return true
 	}
 	delete(c.inUse, s.Subject)
 	// With no users left, nobody else can be reading the state.
@@ -93,6 +94,7 @@ func (c *cache) put(s *Session) {
 	for c.bytes > c.maxBytes {
 		c.idle.RemoveOldest()
 	}
+	return true
 }
 
 func (c *cache) putLarge(s *Session) {

@@ -16,6 +16,7 @@ func visit(c *cache, subject string, bytes int) (found bool) {
 		return &Session{Subject: subject}
 	})
 	s.state.ID, s.state.Bytes = subject, bytes
+	c.put(s) // is turned back
 	c.put(s)
 	return found
 }
@@ -41,4 +42,16 @@ func TestASessionLargerThanTheCacheStaysForAWhileAndEvictsNoOther(t *testing.T) 
 		visit(c, "c", 400)
 		assert.False(t, visit(c, "a", 400), "the cache is still bounded")
 	})
+}
+
+func TestTheLastUserOfASessionIsTurnedBackAfterEveryOtherHasLeft(t *testing.T) {
+	c := newCache(1000)
+	get := func() *Session { return c.get("s", func() *Session { return &Session{Subject: "s"} }) }
+	first, last := get(), get()
+	assert.True(t, c.put(first))
+	assert.False(t, c.put(last))
+	assert.True(t, c.put(get()), "a visitor, while the last is trimming")
+	assert.False(t, c.put(last))
+	assert.True(t, c.put(last))
+	assert.Empty(t, c.inUse)
 }

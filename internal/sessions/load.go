@@ -19,12 +19,14 @@ const (
 
 // trimMark is what a session was like when it was last trimmed.
 type trimMark struct {
-	id                 string
-	bytes, compactions int
+	id    string
+	bytes int
+	// A compaction frees memory twice: when it is made, and when a prompt has replaced the last one with the old context.
+	compactions, prompted int
 }
 
 func trimMarkOf(state *projections.Session) trimMark {
-	return trimMark{state.ID, state.Bytes, state.Compactions}
+	return trimMark{state.ID, state.Bytes, state.Compactions, state.CompactionsPrompted()}
 }
 
 // load applies what the projections have, once they have the record at end. A session that is not
@@ -131,9 +133,10 @@ func (s *Session) trim() {
 	if !state.Exists() || state.Damage != "" || !s.Current || mark.id == "" && state.Bytes < least {
 		return
 	}
-	changed := state.Bytes-mark.bytes >= max(least, mark.bytes/4) || state.Compactions != mark.compactions
+	compacted := state.Compactions != mark.compactions || state.CompactionsPrompted() != mark.prompted
+	changed := compacted || state.Bytes-mark.bytes >= max(least, mark.bytes/4)
 	staysWhole := !state.IsTrimmed() && s.isWantedWhole() && s.store.cache.canHold(state.Bytes)
-	if !changed && (state.IsTrimmed() || staysWhole) || !s.store.cache.hasOneUser(s) {
+	if !changed && (state.IsTrimmed() || staysWhole) {
 		return
 	}
 	trimmed := state.Trimmed()

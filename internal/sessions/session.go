@@ -50,8 +50,9 @@ type Session struct {
 	store   *Store
 	shard   Shard
 
-	// users and idleBytes are the cache's.
+	// users, idleBytes and isUsed are the cache's.
 	users, idleBytes int
+	isUsed           bool
 	// turnLock is held by the one request whose turn it is, and requests counts that
 	// one and those waiting.
 	turnLock lock
@@ -104,8 +105,9 @@ func (st *Store) Open(subject string) *Session {
 
 // Close lets the session leave memory.
 func (s *Session) Close() {
-	s.trim()
-	s.store.cache.put(s)
+	for !s.store.cache.put(s) {
+		s.trim()
+	}
 }
 
 // Read calls look with the state as this process last saw it.
