@@ -39,9 +39,10 @@ func TestGrepFindsCompressedTextUntilItsSessionIsErased(t *testing.T) {
 		stdout, stderr, code = run(t, "", "grep", phrase, data)
 		return code != 0
 	})
-	assert.Empty(t, stdout+stderr)
-	_, stderr, _ = run(t, "", "grep", phrase, filepath.Join(data, "missing"))
+	assert.Equal(t, []any{"", 1}, []any{stdout + stderr, code})
+	_, stderr, code = run(t, "", "grep", phrase, filepath.Join(data, "missing"))
 	assert.Contains(t, stderr, "missing")
+	assert.Equal(t, 2, code, "a search that fails is no proof of an erasure")
 }
 
 func TestASessionIsErasedAfterASIGKILLThatFollowsItsDeletion(t *testing.T) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,10 +13,7 @@ import (
 	"github.com/turnpipe/turnpipe/internal/replay/explain"
 )
 
-const findUsage = "say whether the model saw this `text`, and if not, why not; exits with 1 if it did not"
-
-// errAnswerIsNo ends a command that has printed its answer, with the status 1.
-var errAnswerIsNo = errors.New("the answer is no")
+const findUsage = "say whether the model saw this `text`, and if not, why not; exits with 1 if it did not, and 2 for an error"
 
 func printFinding(out io.Writer, e *explain.Explanation, asJSON bool) (err error) {
 	if asJSON {

@@ -15,12 +15,26 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := newRoot().ExecuteContext(ctx); err != nil {
-		if !errors.Is(err, errAnswerIsNo) {
-			fmt.Fprintln(os.Stderr, "pipeline:", oneLine(err.Error()))
-		}
+	cmd, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	if errors.Is(err, errAnswerIsNo) {
 		os.Exit(1)
 	}
+	fmt.Fprintln(os.Stderr, "pipeline:", oneLine(err.Error()))
+	if answersYesOrNo(cmd) {
+		os.Exit(2)
+	}
+	os.Exit(1)
+}
+
+// errAnswerIsNo ends a command that has printed its answer.
+var errAnswerIsNo = errors.New("the answer is no")
+
+// answersYesOrNo is true of a search, whose failure a script must not take for a no.
+func answersYesOrNo(cmd *cobra.Command) bool {
+	return cmd.Name() == "grep" || cmd.Flags().Changed("find")
 }
 
 func newRoot() *cobra.Command {

@@ -70,8 +70,9 @@ func TestFindOnTheCommandLine(t *testing.T) {
 		assert.Equal(t, []any{stdout, c.code}, []any{replayed, code})
 	}
 	assert.True(t, gjson.Get(p.ok("prompt", "s", "--find", "third", "--json"), "seen").Bool())
-	_, stderr, _ := p.verb("prompt", "s", "--find", " ")
+	_, stderr, code := p.verb("prompt", "s", "--find", " ")
 	assert.Contains(t, stderr, "blank")
+	assert.Equal(t, 2, code)
 }
 
 func TestTailOutlastsARestart(t *testing.T) {
