@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
+	"github.com/turnpipe/turnpipe/events"
 	"github.com/turnpipe/turnpipe/handlers"
+	"github.com/turnpipe/turnpipe/internal/resent"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
@@ -22,10 +24,11 @@ func (g *Gateway) chat(api wire.API) handler {
 		if !inSession {
 			return g.chatWithoutKey(w, r, api)
 		}
-		if req, err = g.readHistory(w, r, api, req); err != nil {
+		req, history, err := g.readHistory(w, r, api, req)
+		if err != nil {
 			return err
 		}
-		return g.chatInSession(w, r, req)
+		return g.chatInSession(w, r, req, history)
 	}
 }
 
@@ -50,10 +53,12 @@ func (g *Gateway) chatWithoutKey(w http.ResponseWriter, r *http.Request, api wir
 	if err != nil {
 		return err
 	}
-	return g.chatInSession(w, r, req)
+	return g.chatInSession(w, r, req, nil)
 }
 
-func (g *Gateway) chatInSession(w http.ResponseWriter, r *http.Request, req turn.Request) error {
+// chatInSession keeps the history only while a step of its session runs. So it is kept for no request
+// that the log has nothing of, and any deletion comes later, and has it forgotten.
+func (g *Gateway) chatInSession(w http.ResponseWriter, r *http.Request, req turn.Request, history *resent.Reading) error {
 	// The session that it names comes first, so that a refusal is not sent inside a stream.
 	leave, err := g.holdSession(r, req.Name.Subject())
 	if err != nil {
@@ -62,37 +67,49 @@ func (g *Gateway) chatInSession(w http.ResponseWriter, r *http.Request, req turn
 	defer leave()
 	return g.answer(w, r, req.Chat, func(client handlers.Client) (*handlers.Answer, error) {
 		client.Hold = func(subject string) (func(), error) { return g.holdSession(r, subject) }
+		calling := client.Calling
+		client.Calling = func(a *handlers.Answer) {
+			if calling(a); !a.Side {
+				g.resent.Keep(events.Subject(req.Name.Tenant, a.SessionKey), history)
+			}
+		}
 		answer, err := g.Pipeline.Chat(r.Context(), req, client)
 		g.metrics.countStep(answer, err)
 		return answer, err
 	})
 }
 
+// Forget drops from memory what the tombstone at seq has replaced in the subject's log. It does not wait.
+func (g *Gateway) Forget(subject string, seq uint64) {
+	g.Pipeline.Forget(subject, seq)
+	g.resent.Forget(subject)
+}
+
 // readHistory fills in a request that has its addressee. It parses only what the conversation's last request did not have.
-func (g *Gateway) readHistory(w http.ResponseWriter, r *http.Request, api wire.API, req turn.Request) (turn.Request, error) {
+func (g *Gateway) readHistory(w http.ResponseWriter, r *http.Request, api wire.API, req turn.Request) (turn.Request, *resent.Reading, error) {
 	text, err := g.readBytes(w, r)
 	if err != nil {
-		return req, g.asOverflow(w, r, text, err)
+		return req, nil, g.asOverflow(w, r, text, err)
 	}
 	body := g.resent.Compare(req.Name, api, withoutBOM(text))
 	if err := g.checkDepth(body.Fresh); err != nil {
-		return req, err
+		return req, nil, err
 	}
 	if err := g.holdParsing(r, body.Fresh, body.Known); err != nil {
-		return req, g.asOverflow(w, r, text, err)
+		return req, nil, g.asOverflow(w, r, text, err)
 	}
 	parse := func(j engine.JSON) (turn.Request, error) { return g.chatRequest(r, api, req, j) }
 	if resumed, could := body.Resume(parse, g.limits.Load().Messages); could {
-		return resumed, nil
+		return resumed, body.Reading, nil
 	}
 	whole, err := parseObject(withoutBOM(text))
 	if err != nil {
-		return req, err
+		return req, nil, err
 	}
 	if req, err = parse(whole); err == nil {
 		body.Remember(&req, whole)
 	}
-	return req, err
+	return req, body.Reading, err
 }
 
 // continuesSession reports whether a request that names no session goes on from a session's reply.

@@ -108,7 +108,8 @@ type methods map[string]handler
 
 // New returns a gateway.
 func New(cfg Config) *Gateway {
-	g := &Gateway{Config: cfg, mux: http.NewServeMux(), metrics: newMetrics(cfg.Metrics), resent: resent.NewCache(cfg.HistoryBytes, weighPiece)}
+	g := &Gateway{Config: cfg, mux: http.NewServeMux(), resent: resent.NewCache(cfg.HistoryBytes, weighPiece)}
+	g.metrics = newMetrics(cfg.Metrics, g.resent.Bytes)
 	g.checks, g.searches = make(chan struct{}, maxChecks), share.NewQueue(maxSearches)
 	g.reruns = share.NewQueue(maxReruns)
 	g.SetLimits(cfg.Limits)

@@ -19,9 +19,12 @@ type metrics struct {
 	overhead                         prometheus.Histogram
 }
 
-func newMetrics(registry *prometheus.Registry) *metrics {
+func newMetrics(registry *prometheus.Registry, historyBytes func() int) *metrics {
 	liveHeap := collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})
 	registry.MustRegister(collectors.NewGoCollector(liveHeap), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Namespace: "pipeline", Name: "resent_history_bytes", Help: "Memory that keeps the histories which clients resend.",
+	}, func() float64 { return float64(historyBytes()) })
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Namespace: "pipeline", Name: name, Help: help}, labels)
 	}

@@ -218,10 +218,19 @@ func (n *Node) assemble(ctx context.Context, builtins []registry.Builtin) (_ *ga
 func (n *Node) follow() (journal sessions.Journal) {
 	for _, sh := range n.shards {
 		rebuild := func(ctx context.Context) error { return sh.Rebuild(ctx, func(uint64) {}) }
-		n.background(sessions.Follower{Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Applied: n.shadow.Changed, Logger: n.logger}.Run)
+		n.background(sessions.Follower{
+			Log: sh.Log, Views: sh.Views, Rebuild: rebuild, Deleted: n.Engines.ForgetHere, Replaced: n.forget, Applied: n.shadow.Changed, Logger: n.logger,
+		}.Run)
 		journal = append(journal, sessions.Shard{Log: sh.Log, Views: sh.Views})
 	}
 	return journal
+}
+
+// forget has nothing to do before the first request.
+func (n *Node) forget(subject string, seq uint64) {
+	if g := n.gateway.Load(); g != nil {
+		g.Forget(subject, seq)
+	}
 }
 
 // describe gives this node's status to its peers.

@@ -26,6 +26,8 @@ type Body struct {
 	Fresh []byte
 	// Known is the weight of what Fresh lacks.
 	Known Weight
+	// Reading is for [Cache.Keep], once the body has been parsed. It may stay nil.
+	Reading *Reading
 
 	cache *Cache
 	key   conversation
@@ -55,7 +57,7 @@ func (c *Cache) Compare(name turn.Name, api wire.API, text []byte) *Body {
 }
 
 // scan goes through the body's members, and returns the request that its history goes on from, if any.
-func (b *Body) scan() (earlier *reading) {
+func (b *Body) scan() (earlier *Reading) {
 	listName := `"` + b.key.api.HistoryName() + `"`
 	at, more := enter(b.text, 0, '{')
 	for index := 0; more; index++ {
@@ -81,7 +83,7 @@ func (b *Body) scan() (earlier *reading) {
 }
 
 // findExchanges tries each of the first elements as the first reply, since nothing has been parsed yet.
-func (b *Body) findExchanges() *reading {
+func (b *Body) findExchanges() *Reading {
 	at := b.list
 	for opening := range maxOpening {
 		end, ender := endOfValue(b.text, at)
@@ -122,7 +124,7 @@ func (b *Body) endOfList() (end int, ender byte) {
 }
 
 // shorten cuts what is known out of Fresh.
-func (b *Body) shorten(earlier *reading) {
+func (b *Body) shorten(earlier *Reading) {
 	type cut struct {
 		start, end  int
 		replacement string
@@ -149,7 +151,7 @@ func (b *Body) shorten(earlier *reading) {
 // Parser reads a request from the canonical form of a body.
 type Parser func(body engine.JSON) (turn.Request, error)
 
-// Resume returns what parse would for the whole body, and remembers it. It returns false if the body has to
+// Resume returns what parse would for the whole body, and sets Reading. It returns false if the body has to
 // be parsed whole, which is also how any fault in it gets the right words. The limit is on its messages.
 func (b *Body) Resume(parse Parser, limit int) (_ turn.Request, resumed bool) {
 	if len(b.known) == 0 {

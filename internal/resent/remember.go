@@ -10,8 +10,9 @@ import (
 	"github.com/turnpipe/turnpipe/projections"
 )
 
-// reading is what is remembered of a request. It never changes, and shares its parts with those that follow it.
-type reading struct {
+// Reading is what is remembered of a request. It never changes, and shares its parts with those that follow it.
+type Reading struct {
+	key       conversation
 	exchanges []*exchange
 	values    []*value
 	bytes     int
@@ -51,7 +52,7 @@ func (x *exchange) appendTo(req *turn.Request, shift int) {
 	}
 }
 
-// Remember takes the request that the whole body has been parsed to, from that canonical form.
+// Remember sets Reading from the request that the whole body has been parsed to, and that canonical form.
 func (b *Body) Remember(req *turn.Request, whole engine.JSON) {
 	first := slices.IndexFunc(req.Chat.Messages, isReply)
 	if b.list == 0 || first < 1 || req.Chat.Indexes[first] >= maxOpening || !isDivisible(req.Chat) || !b.cache.hasRoom(len(b.text)) || !b.hasOneHistory(whole) {
@@ -76,10 +77,10 @@ func (b *Body) hasOneHistory(body engine.JSON) bool {
 	return true
 }
 
-// remember keeps all of a request's exchanges but the last, which may yet grow. Body has all its large members.
+// remember takes all of a request's exchanges but the last, which may yet grow. Body has all its large members.
 func (b *Body) remember(req *turn.Request, body engine.JSON) {
 	// Known is a part of a longer list, and would keep all of that in memory.
-	chat, r := req.Chat, &reading{exchanges: slices.Clone(b.known)}
+	chat, r := req.Chat, &Reading{exchanges: slices.Clone(b.known)}
 	first, at := slices.IndexFunc(chat.Messages, isReply), b.end
 	for _, x := range b.known {
 		first += len(x.messages)
@@ -101,7 +102,10 @@ func (b *Body) remember(req *turn.Request, body engine.JSON) {
 		r.values, r.bytes = append(r.values, v), r.bytes+len(v.text)+len(v.json)
 	}
 	end, _ := endOfValue(b.text, b.start)
-	b.cache.put(b.conversationOf(b.text[b.start:end]), r)
+	r.key, b.Reading = b.conversationOf(b.text[b.start:end]), r
+	if !b.cache.hasRoom(r.bytes) { // its request need not hold it until it is turned away
+		r.exchanges, r.values = nil, nil
+	}
 }
 
 // exchangeOf copies the one that a request has from its message first up to next, and whose text starts at that place.

@@ -46,6 +46,7 @@ func read(t *testing.T, cache *resent.Cache, name turn.Name, api wire.API, text 
 	defer clear(sent) // nothing may point into it
 	body := cache.Compare(name, api, sent)
 	require.GreaterOrEqual(t, body.Known.Memory+len(body.Fresh), len(text))
+	defer func() { cache.Keep(name.Subject(), body.Reading) }()
 	got, resumed := body.Resume(parserOf(api), maxMessages)
 	if !resumed {
 		if err == nil {

@@ -37,6 +37,8 @@ type Follower struct {
 	Rebuild func(context.Context) error
 	// Deleted is told the id of each session that is deleted, by any host.
 	Deleted func(ctx context.Context, sessionID string)
+	// Replaced, if set, is told of each tombstone, even of a session that the projections never had. It must not wait.
+	Replaced func(subject string, seq uint64)
 	// Applied, if set, is told the subject of each record that the projections have taken. It must not wait.
 	Applied func(subject string)
 	Logger  *slog.Logger
@@ -78,8 +80,13 @@ func (f Follower) forgetIfDeleted(ctx context.Context, r events.Record) {
 	if mark := []byte(`"type":"session.deleted"`); !bytes.Contains(r.Data, mark) && !bytes.Contains(r.Body, mark) {
 		return
 	}
-	frame, err := r.Decode()
-	if head, _ := f.Views.Head(r.Subject); err == nil && frame.IsTombstone() && head.Exists() && head.Seq < r.Seq {
+	if frame, err := r.Decode(); err != nil || !frame.IsTombstone() {
+		return
+	}
+	if f.Replaced != nil {
+		f.Replaced(r.Subject, r.Seq)
+	}
+	if head, _ := f.Views.Head(r.Subject); head.Exists() && head.Seq < r.Seq {
 		f.Deleted(ctx, head.ID)
 	}
 }

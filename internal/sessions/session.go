@@ -59,6 +59,8 @@ type Session struct {
 	requests atomic.Int32
 	// running holds the id of the step that this process is running, if any.
 	running atomic.Value
+	// replacedAt is where the latest tombstone that [Store.Forget] was told of stands in the log.
+	replacedAt atomic.Uint64
 	// retryAt is the sweeper's, under the turn lock.
 	retryAt time.Time
 
@@ -106,7 +108,27 @@ func (st *Store) Open(subject string) *Session {
 // Close lets the session leave memory.
 func (s *Session) Close() {
 	for !s.store.cache.put(s) {
+		s.dropIfReplaced()
 		s.trim()
+	}
+}
+
+// Forget has a session leave memory, once nobody is using it, if it is from before the tombstone
+// at seq. Another host's deletion would otherwise leave it here until it was next asked for.
+func (st *Store) Forget(subject string, seq uint64) {
+	s := st.Open(subject)
+	defer s.Close()
+	s.replacedAt.Store(seq)
+}
+
+// dropIfReplaced is for the session's last user. Whoever has the lock has come since, and will be the last.
+func (s *Session) dropIfReplaced() {
+	if !s.stateLock.try() {
+		return
+	}
+	defer s.unlockState()
+	if s.state.Exists() && s.state.Seq < s.replacedAt.Load() {
+		s.state, s.Current, s.Notes = projections.Session{}, false, nil
 	}
 }
 
