@@ -62,6 +62,12 @@ func (c *cache) takeIdle(subject string) *Session {
 	return s
 }
 
+func (c *cache) hasOneUser(s *Session) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return s.users == 1
+}
+
 // canHold reports whether an idle session of that size stays in memory.
 func (c *cache) canHold(bytes int) bool {
 	return c.maxBytes > 0 && bytes <= max(c.maxBytes, maxLargeBytes)

@@ -119,13 +119,9 @@ func (s *Session) isWantedWhole() bool {
 	return !s.wholeUntil.IsZero() && s.store.Now().Before(s.wholeUntil)
 }
 
-// trim is for the session's last user, who is about to leave. It trims a session and saves its snapshot
+// trim is for the session's only user, who holds the state lock. It trims a session and saves its snapshot
 // when it has grown by a quarter or has been compacted, so that costs each turn the same however long the log is.
 func (s *Session) trim() {
-	if !s.stateLock.try() {
-		return
-	}
-	defer s.unlockState()
 	state, mark, least := &s.state, s.trimmed, s.store.cfg.TrimBytes
 	if mark.id != state.ID {
 		mark = trimMark{}

@@ -108,9 +108,24 @@ func (st *Store) Open(subject string) *Session {
 // Close lets the session leave memory.
 func (s *Session) Close() {
 	for !s.store.cache.put(s) {
-		s.dropIfReplaced()
-		s.trim()
+		s.shrink()
 	}
+}
+
+// shrink is for the session's last user. If another has come since, that one may be between two
+// looks at the state, and will be the last.
+func (s *Session) shrink() {
+	if !s.stateLock.try() {
+		return
+	}
+	defer s.unlockState()
+	if !s.store.cache.hasOneUser(s) {
+		return
+	}
+	if s.state.Exists() && s.state.Seq < s.replacedAt.Load() {
+		s.state, s.Current, s.Notes = projections.Session{}, false, nil
+	}
+	s.trim()
 }
 
 // Forget has a session leave memory, once nobody is using it, if it is from before the tombstone
@@ -119,17 +134,6 @@ func (st *Store) Forget(subject string, seq uint64) {
 	s := st.Open(subject)
 	defer s.Close()
 	s.replacedAt.Store(seq)
-}
-
-// dropIfReplaced is for the session's last user. Whoever has the lock has come since, and will be the last.
-func (s *Session) dropIfReplaced() {
-	if !s.stateLock.try() {
-		return
-	}
-	defer s.unlockState()
-	if s.state.Exists() && s.state.Seq < s.replacedAt.Load() {
-		s.state, s.Current, s.Notes = projections.Session{}, false, nil
-	}
 }
 
 // Read calls look with the state as this process last saw it.
