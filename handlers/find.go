@@ -47,7 +47,7 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request, client Client) (t
 		req.Name.Key = turn.NewKey(cmp.Or(scope, autoPrefix), p.NewID())
 	default:
 		req.Found.Began = clues.Began
-		req.Name.Key, err = p.keyOfFirstRequest(req)
+		req.Name.Key, err = p.keyOfFirstRequest(ctx, req)
 	}
 	return req, err
 }
@@ -56,18 +56,18 @@ func (p *Pipeline) find(ctx context.Context, req turn.Request, client Client) (t
 //
 // The conversations that use one idempotency key take a row of session keys in turn. So a request
 // and its retry meet in one log even if they run at once, and no key is made from a message.
-func (p *Pipeline) keyOfFirstRequest(req turn.Request) (_ string, err error) {
+func (p *Pipeline) keyOfFirstRequest(ctx context.Context, req turn.Request) (_ string, err error) {
 	key := func(place int) string {
 		return turn.NewKey(cmp.Or(req.Found.Scope, autoPrefix), fmt.Sprint(place, " ", req.Key))
 	}
-	headAt := func(place int) projections.Head {
-		head, readErr := p.Head(events.Subject(req.Name.Tenant, key(place)))
+	subject := func(place int) string { return events.Subject(req.Name.Tenant, key(place)) }
+	isEmpty := func(head projections.Head, readErr error) bool {
 		err = cmp.Or(err, readErr)
-		return head
-	}
-	isFree := func(place int) bool {
-		head := headAt(place)
 		return !head.Exists() && head.Base == 0 && head.Damage == ""
+	}
+	// The projections may lack a conversation that has come and gone, whose tombstone would refuse the request.
+	isFree := func(place int) bool {
+		return isEmpty(p.Head(subject(place))) && isEmpty(p.LatestHead(ctx, subject(place)))
 	}
 	end := 1
 	for !isFree(end - 1) {
@@ -81,10 +81,11 @@ func (p *Pipeline) keyOfFirstRequest(req turn.Request) (_ string, err error) {
 	}
 	// Nothing tells a deleted conversation's retry from a new conversation. While it may be a retry,
 	// and no two have used the idempotency key, the tombstone gets to refuse it.
-	if first := headAt(0); free == 1 && !first.Exists() && first.Damage == "" && p.MayBeRetried(first.Updated) {
+	first, headErr := p.Head(subject(0))
+	if free == 1 && !first.Exists() && first.Damage == "" && p.MayBeRetried(first.Updated) {
 		free = 0
 	}
-	return key(free), cmp.Or(err, markErr)
+	return key(free), cmp.Or(err, markErr, headErr)
 }
 
 // marked returns the sessions that have had a mark, or only those that have it as a tip now.

@@ -97,3 +97,20 @@ func TestADeletedConversationsIdempotencyKeyIsRefusedWhileItMayBeARetry(t *testi
 		later.begun(t, "a third, from a client that is now known to reuse the key")
 	})
 }
+
+func TestAFirstRequestPassesOverDeletedConversationsThatItsProjectionsLack(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a := c.start()
+		b, lag := c.startLagging(t)
+		lag.Lock()
+		b.once(beforeRead, func() error {
+			lag.Unlock()
+			return nil
+		})
+		keys := []string{a.begun(t, "one").SessionKey, a.begun(t, "two").SessionKey}
+		for _, key := range keys {
+			require.NoError(t, a.Delete(t.Context(), named(key)))
+		}
+		assert.NotContains(t, keys, b.begun(t, "three").SessionKey)
+	})
+}
