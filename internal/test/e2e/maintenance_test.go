@@ -258,6 +258,8 @@ func TestM5_AStopAndAnUninstallWaitForLeasesUpToADeadline(t *testing.T) {
 		g.Restart("--shutdown-timeout=50ms")
 		s.Say("three")
 		<-calls
+		settle(s) // or the next start would make the turn's calls again, under a new lease
+		require.Len(t, s.State().Get("leases").Array(), 1)
 		g.Restart() // the run is never let go
 		assert.Empty(t, s.State().Get("leases").Array())
 		assert.False(t, strings.Contains(g.Log(), "quarantined"))
