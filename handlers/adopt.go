@@ -17,10 +17,10 @@ import (
 const clientChildTTL = 24 * time.Hour
 
 // adopt makes the session of a sub-agent's first request a child of its parent's. If the parent
-// is unknown, or can have no more children, the session stands alone: the request still has
-// to be answered.
+// is unknown to a child with a key of its own, or can have no more children, the session stands
+// alone: the request still has to be answered.
 func (p *Pipeline) adopt(ctx context.Context, req turn.Request) error {
-	if exists, err := p.exists(ctx, req.Name); exists || err != nil {
+	if begins, err := p.beginsSession(ctx, req); !begins || err != nil {
 		return err
 	}
 	parent, spawn := turn.Name{Tenant: req.Name.Tenant, Key: req.Parent}, Spawn{ChildKey: req.Name.Key, Mode: engine.Isolated, TTL: clientChildTTL}
@@ -46,15 +46,15 @@ func (p *Pipeline) hasChild(ctx context.Context, sessionID, mark string) (has bo
 	return has || err != nil
 }
 
-func (p *Pipeline) exists(ctx context.Context, name turn.Name) (bool, error) {
-	s := p.open(name.Subject())
+// beginsSession is false of a deleted session's late retry too, which is going to be refused.
+func (p *Pipeline) beginsSession(ctx context.Context, req turn.Request) (begins bool, _ error) {
+	s := p.open(req.Name.Subject())
 	defer s.Close()
-	exists := false
 	err := s.Glance(ctx, func(state *projections.Session) error {
-		exists = state.Exists()
+		begins = !state.Exists() && (req.Key == "" || !state.Retired[events.Retirement(req.Key)])
 		return nil
 	})
-	return exists, err
+	return begins, err
 }
 
 // completeChild tells the parent that a sub-agent has given its answer. The reply is durable, so a

@@ -73,7 +73,13 @@ func (p *Pipeline) PrepareSubagent(ctx context.Context, parent turn.Name, spawn 
 }
 
 func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.SubagentPrepared, e serving, err error) {
-	if err := v.find(ctx); err != nil {
+	// A derived child may come first. It needs its parent all the same, whose deletion has to find it.
+	if err = v.find(ctx); isRefusal(err) && spawn.Derived {
+		err = v.Write(ctx, sessions.Guard{}, func(state *projections.Session) ([]events.Event, error) {
+			return v.p.Create(state, v.name), nil
+		})
+	}
+	if err != nil {
 		return nil, e, err
 	}
 	if e, err = v.resolve(ctx, engine.OperationSubagentSpawn, "", false); err != nil {

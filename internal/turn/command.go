@@ -67,7 +67,7 @@ func (c *Command) Answer(s *projections.Session, env Env, outcome, owes string) 
 	if len(messages) > 1 && messages[len(messages)-2].Role != engine.RoleAssistant {
 		outcome += " The unanswered messages before this command were not stored."
 	}
-	batch := env.create(s, c.req.Name, c.req.FirstMarks()...)
+	batch := env.Create(s, c.req.Name, c.req.FirstMarks()...)
 	if c.Reset {
 		batch = append(batch, Reset(s, env, owes)...)
 	}

@@ -100,7 +100,7 @@ func (t HostTurn) Commit(s *projections.Session, env Env, receipt projections.Re
 	case receipt.Commit != "" || receipt.Reply != 0:
 		return nil, Refuse(CodeKeyConflict, "advancementKey", "this session has used the advancement key %q for other messages", t.Key)
 	}
-	return slices.Concat(env.create(s, t.Name), Abandon(s, env, owes), []events.Event{env.Event(&events.Committed{
+	return slices.Concat(env.Create(s, t.Name), Abandon(s, env, owes), []events.Event{env.Event(&events.Committed{
 		Key: t.Key, Digest: digest, Entries: env.entries(t.Messages...),
 		Length: len(s.Path) + len(s.Open.Nodes) + len(t.Messages), Reason: events.CommitHost, Owes: owes,
 		Heartbeat: t.Heartbeat, Idle: t.Heartbeat && didNothing(t.Messages),

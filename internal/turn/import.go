@@ -62,7 +62,7 @@ type Merged struct {
 // Merge returns the events that add what s lacks of t, and leave s on t's branch. An
 // item is known by its id alone. No step may be running.
 func (t Transcript) Merge(s *projections.Session, env Env, name Name, owes string) ([]events.Event, Merged, error) {
-	m := merge{s: s, env: env, owes: owes, batch: env.create(s, name), asides: map[string]bool{s.ID: s.Exists()}}
+	m := merge{s: s, env: env, owes: owes, batch: env.Create(s, name), asides: map[string]bool{s.ID: s.Exists()}}
 	for _, aside := range s.Asides {
 		m.asides[aside.ID] = true
 	}

@@ -28,7 +28,7 @@ func (m Mirror) Apply(s *projections.Session, env Env, owes string) ([]events.Ev
 	if s.Turn.ID != "" {
 		return nil, 0, Refuse(CodeConflict, "key", "the session has an open turn of its own")
 	}
-	w := mirroring{s: s, env: env, owes: owes, batch: env.create(s, m.Name), lengths: map[string]int{}, length: len(s.Path)}
+	w := mirroring{s: s, env: env, owes: owes, batch: env.Create(s, m.Name), lengths: map[string]int{}, length: len(s.Path)}
 	if leaf := s.Leaf(); leaf != nil {
 		w.leaf = leaf.ID
 	}

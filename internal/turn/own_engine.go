@@ -11,5 +11,5 @@ func ChooseEngine(s *projections.Session, env Env, name Name, own events.OwnEngi
 	if s.Engine == own {
 		return nil
 	}
-	return append(env.create(s, name), env.Event(&events.EngineChosen{Engine: own}))
+	return append(env.Create(s, name), env.Event(&events.EngineChosen{Engine: own}))
 }

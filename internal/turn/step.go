@@ -192,7 +192,7 @@ func (st *Step) Start(s *projections.Session, receipt projections.Receipt) Outpu
 	}
 
 	admitted := st.env.Event(a.admitted)
-	created := st.env.create(s, st.req.Name, st.req.FirstMarks()...)
+	created := st.env.Create(s, st.req.Name, st.req.FirstMarks()...)
 	st.claim = slices.Concat(created, a.changes, []events.Event{admitted}, a.view.events(s, st.env, st.req.history))
 	st.Report = Report{SessionID: cmp.Or(s.ID, st.claim[0].ID), TurnID: admitted.ID, StepID: admitted.ID, Branch: a.branch}
 	if a.earlier != nil {

@@ -43,8 +43,8 @@ type Name struct{ Tenant, Key string }
 // Subject is where the session's log is.
 func (n Name) Subject() string { return events.Subject(n.Tenant, n.Key) }
 
-// create returns the event that creates the session, if it needs one.
-func (env Env) create(s *projections.Session, name Name, marks ...string) []events.Event {
+// Create returns the event that creates the session, if it needs one.
+func (env Env) Create(s *projections.Session, name Name, marks ...string) []events.Event {
 	if s.Exists() {
 		return nil
 	}

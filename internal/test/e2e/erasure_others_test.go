@@ -168,3 +168,33 @@ func TestAnEnginesErrorAboutAChildIsNotInItsParentsLog(t *testing.T) {
 	assert.NotContains(t, exportOf(parent), "doomed")
 	assert.Contains(t, g.Log(), "cannot end doomed-key")
 }
+
+func TestASubagentThatCameBeforeItsParentGoesWithIt(t *testing.T) {
+	t.Parallel()
+	g := startEchoing(t)
+	parent := onAuto(g, "X-Claude-Code-Session-Id", "p")
+	child := onAuto(g, "X-Claude-Code-Session-Id", "p", "X-Claude-Code-Agent-Id", "a")
+	child.say("explore")
+	parent.say("u1", "u2")
+	assert.Equal(t, strings.Fields("u1 re:u1 u2 re:u2"), parent.Texts())
+	assert.Equal(t, parent.Key, child.State().Get("parentKey").Str)
+
+	remove(parent.Session)
+	assert.Empty(t, sessionKeys(g))
+}
+
+func TestADeletedSubagentsLateRetryBringsNoSessionBack(t *testing.T) {
+	t.Parallel()
+	g := startEchoing(t)
+	parent := onAuto(g, "X-Claude-Code-Session-Id", "p")
+	child := onAuto(g, "X-Claude-Code-Session-Id", "p", "X-Claude-Code-Agent-Id", "a", "Idempotency-Key", "k")
+	parent.say("u1")
+	child.say("explore")
+
+	remove(child.Session)
+	child.request(tn.User("explore")).Refused(http.StatusGone)
+	assert.Equal(t, []string{parent.Key}, sessionKeys(g))
+	remove(parent.Session)
+	child.request(tn.User("explore")).Refused(http.StatusGone)
+	assert.Empty(t, sessionKeys(g))
+}
