@@ -153,7 +153,7 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 	if err != nil {
 		return result, nil, err
 	}
-	if err = rt.checkSuccessor(result); err == nil {
+	if err = rt.checkSuccessor(ctx, result); err == nil {
 		err = rt.Write(ctx, rt.guard, func(state *projections.Session) ([]events.Event, error) {
 			batch, err := turn.RecordCompaction(state, rt.p.Env, rt.engine.ID(), result)
 			if errors.Is(err, turn.ErrStale) {
@@ -176,11 +176,11 @@ func (rt *runtime) compact(ctx context.Context, params engine.CompactParams, byH
 }
 
 // checkSuccessor refuses an id that another session has.
-func (rt *runtime) checkSuccessor(result engine.CompactResult) error {
+func (rt *runtime) checkSuccessor(ctx context.Context, result engine.CompactResult) error {
 	if result.Result == nil || result.Result.SessionID == "" || result.Result.SessionID == rt.guard.SessionID {
 		return nil
 	}
-	taken, err := rt.p.Knows(result.Result.SessionID)
+	taken, err := rt.p.Knows(ctx, result.Result.SessionID)
 	if taken {
 		return fmt.Errorf("%w: result.sessionId is another session's", turn.ErrInvalidResult)
 	}

@@ -232,7 +232,7 @@ func TestSessionsAreListedInOrderAndByTenant(t *testing.T) {
 		others, _ := list("other", "", 9)
 		assert.Equal(t, [][]string{{"x", "y"}, {"z", "copy"}, nil}, [][]string{first, rest, others})
 		for id, want := range map[string]bool{last.ID: true, last.ID[:20]: false} {
-			known, err := a.Knows(id)
+			known, err := a.Knows(t.Context(), id)
 			require.NoError(t, err)
 			assert.Equal(t, want, known)
 		}
@@ -277,6 +277,21 @@ func TestAKeyIsLookedUpOnlyInProjectionsThatHaveCaughtUp(t *testing.T) {
 		status, err := a.commit("s", "q")
 		require.NoError(t, err)
 		assert.Equal(t, engine.Duplicate, status)
+	})
+}
+
+func TestAnIDIsLookedUpOnlyInProjectionsThatHaveCaughtUp(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		a, lag := c.startLagging(t)
+		lag.Lock()
+		id := c.start().say(t, "s", "q").SessionID
+		a.once(beforeRead, func() error {
+			lag.Unlock()
+			return nil
+		})
+		known, err := a.Knows(t.Context(), id)
+		require.NoError(t, err)
+		assert.True(t, known)
 	})
 }
 

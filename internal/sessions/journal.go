@@ -111,14 +111,15 @@ func (j Journal) gather(list func(*projections.DB) ([]projections.Head, error)) 
 	return heads, nil
 }
 
-// Knows reports whether a session has that id.
-func (j Journal) Knows(id string) (bool, error) {
-	for _, sh := range j {
-		if known, err := sh.Views.Knows(id); known || err != nil {
-			return known, Unavailable(err)
+// Knows reports whether a session has that id, as of every acknowledged write.
+func (j Journal) Knows(ctx context.Context, id string) (known bool, _ error) {
+	err := j.Seek(ctx, func() (_ bool, err error) {
+		for i := 0; i < len(j) && !known && err == nil; i++ {
+			known, err = j[i].Views.Knows(id)
 		}
-	}
-	return false, nil
+		return known, Unavailable(err)
+	})
+	return known, err
 }
 
 // loader reads whole sessions, as of every acknowledged write.
