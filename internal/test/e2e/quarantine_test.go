@@ -18,8 +18,9 @@ import (
 	tn "github.com/turnpipe/turnpipe/internal/test/testnode"
 )
 
-// everyPoint does what makes the host call each method, and requires every answer.
-func everyPoint(g *tn.Gateway) {
+// failsAtEveryPoint does what makes the host call each method, requires every answer, and asserts that rec is quarantined.
+func failsAtEveryPoint(t *testing.T, g *tn.Gateway, operation, cause string) {
+	t.Helper()
 	s := g.Session("a")
 	s.Say(padded("first", 300))
 	scriptTurns(g, overflowWithoutFigures)
@@ -31,7 +32,12 @@ func everyPoint(g *tn.Gateway) {
 	started := child("started")
 	s.Post(started+"/start", nil).OK()
 	s.Post(started+"/end", nil).OK()
-	s.Do(http.MethodDelete, s.Path(""), nil).OK()
+	if operation == "onSessionDeleted" {
+		remove(s)
+	} else {
+		defer remove(s) // only afterwards, since it erases the cause
+	}
+	assertQuarantined(t, g, "rec", operation, cause)
 }
 
 func assertQuarantined(t *testing.T, g *tn.Gateway, id, operation, cause string) {
@@ -85,8 +91,7 @@ func TestQ1_WhateverFailsTheReplyArrives(t *testing.T) {
 					if name == "hang" {
 						hangs(t, g, e, method)
 					}
-					everyPoint(g)
-					assertQuarantined(t, g, "rec", method, fault.cause)
+					failsAtEveryPoint(t, g, method, fault.cause)
 				}
 				if name == "hang" { // these mostly wait, so they do that together
 					hanging.Go(func() { t.Run(method+" "+name, test) })
@@ -122,8 +127,7 @@ func TestQ1_ResultsAreUntrusted(t *testing.T) {
 		} {
 			g := start(t, tn.Options{Flags: []string{"--engine=rec", "--max-result-bytes=200KB"}})
 			connectBare(g, map[string]string{raw[0]: raw[1]})
-			everyPoint(g)
-			assertQuarantined(t, g, "rec", raw[0], cause)
+			failsAtEveryPoint(t, g, raw[0], cause)
 			assert.Empty(t, g.Session("b").Say("hi").Header.Get("X-Injected"))
 		}
 	})
