@@ -8,7 +8,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/projections"
 )
 
 const (
@@ -198,7 +197,7 @@ func (b *Body) withKnownExchanges(req *turn.Request, limit int) bool {
 	chat.Messages = append(make([]engine.Message, 0, size), short.Messages[:at]...)
 	chat.Indexes = append(make([]int, 0, size), short.Indexes[:at]...)
 	chat.Instructions = slices.Clip(short.Instructions[:later])
-	req.Identities = identify(make([]projections.Identity, 0, size), chat.Messages)
+	req.Identities = turn.Identify(make([]turn.Identity, 0, size), chat.Messages)
 
 	elements := b.opening
 	for _, x := range b.known {
@@ -206,7 +205,7 @@ func (b *Body) withKnownExchanges(req *turn.Request, limit int) bool {
 		elements += x.elements
 	}
 	rest := exchange{messages: short.Messages[at:], indexes: short.Indexes[at:], instructions: short.Instructions[later:]}
-	rest.identities = identify(nil, rest.messages)
+	rest.identities = turn.Identify(nil, rest.messages)
 	rest.appendTo(req, elements-b.opening)
 	return max(size, elements+b.freshElements()) <= limit
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/turn"
 	"github.com/turnpipe/turnpipe/internal/wire"
-	"github.com/turnpipe/turnpipe/projections"
 )
 
 // Reading is what is remembered of a request. It never changes, and shares its parts with those that follow it.
@@ -37,7 +36,7 @@ type exchange struct {
 	messages     []engine.Message
 	indexes      []int
 	instructions []wire.Instruction
-	identities   []projections.Identity
+	identities   []turn.Identity
 }
 
 // appendTo adds the exchange to a request, with its indexes moved on by shift.
@@ -61,7 +60,7 @@ func (b *Body) Remember(req *turn.Request, whole engine.JSON) {
 	b.opening, b.known = req.Chat.Indexes[first], nil
 	b.start = b.after(b.list, b.opening)
 	b.end = b.start
-	req.Identities = identify(nil, req.Chat.Messages)
+	req.Identities = turn.Identify(nil, req.Chat.Messages)
 	b.remember(req, whole)
 }
 
@@ -120,7 +119,7 @@ func (b *Body) exchangeOf(req *turn.Request, first, next, at int) *exchange {
 	}
 	keep := func(m engine.Message) engine.Message {
 		x.bytes += m.Size() + messageBytes + len(m.Content)*blockBytes
-		return detached(m)
+		return wire.Detached(m)
 	}
 	for i := first; i < next; i++ {
 		x.messages, x.indexes = append(x.messages, keep(chat.Messages[i])), append(x.indexes, chat.Indexes[i]-start)
@@ -160,27 +159,4 @@ func (b *Body) after(at, elements int) int {
 func instructionsBefore(chat *wire.Request, index int) int {
 	count, _ := slices.BinarySearchFunc(chat.Instructions, index, func(in wire.Instruction, index int) int { return in.Index - index })
 	return count
-}
-
-func identify(dst []projections.Identity, messages []engine.Message) []projections.Identity {
-	for _, m := range messages {
-		dst = append(dst, projections.IdentityOf(m))
-	}
-	return dst
-}
-
-// detached copies a message's strings. They are pieces of its request's body, and would each keep all of that in memory.
-func detached(m engine.Message) engine.Message {
-	clone := func(fields ...*string) {
-		for _, field := range fields {
-			*field = strings.Clone(*field)
-		}
-	}
-	clone((*string)(&m.Role), &m.Name, &m.ToolCallID, &m.ToolName, &m.Summary, (*string)(&m.Extra))
-	m.Content = slices.Clone(m.Content)
-	for i := range m.Content {
-		b := &m.Content[i]
-		clone((*string)(&b.Type), &b.Text, &b.Thinking, &b.ThinkingSignature, &b.ID, &b.Name, (*string)(&b.Arguments), &b.Data, &b.MIMEType, &b.URL, (*string)(&b.Extra))
-	}
-	return m
 }

@@ -62,7 +62,7 @@ func read(t *testing.T, cache *resent.Cache, name turn.Name, api wire.API, text 
 		require.Equal(t, want.Chat, got.Chat, "%s", text)
 	}
 	for i, m := range want.Chat.Messages {
-		require.True(t, projections.IdentityOf(m) == got.Identities[i])
+		require.True(t, projections.IdentityOf(m) == got.Identities[i].Identity)
 	}
 	return true
 }

@@ -103,7 +103,7 @@ func (r Request) summaryTurn(s *projections.Session, seen []*projections.Node) *
 	if !isReply(reply.Message) || question == nil || question.Position == 0 || !isUser(question.Message) || question.Arrival != events.ArrivedWhole {
 		return nil
 	}
-	if slices.ContainsFunc(h.ids, func(id projections.Identity) bool { return id.Key == reply.StoredAs.Key }) {
+	if slices.ContainsFunc(h.ids, func(id Identity) bool { return id.Key == reply.StoredAs.Key }) {
 		return nil // the history has it as a reply, which another conversation may have too
 	}
 	// A user's next message may quote the last reply too, unless the client says that it has no other.

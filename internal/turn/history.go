@@ -2,6 +2,7 @@ package turn
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/engine/transcript"
@@ -27,7 +28,7 @@ type Request struct {
 	Name Name
 	Chat *wire.Request
 	// Identities, if set, are those of Chat's messages.
-	Identities []projections.Identity
+	Identities []Identity
 	// Key is the client's idempotency key, if it gave one.
 	Key     string
 	History HistoryMode
@@ -53,13 +54,31 @@ type Request struct {
 	history *history
 }
 
+// Identity is that of a message as it was parsed. It may be given to an exact copy of the message too.
+type Identity struct {
+	projections.Identity
+	// serial is no other parsed message's, however alike the two are.
+	serial uint64
+}
+
+var serials atomic.Uint64
+
+// Identify appends the identities of messages that have just been parsed.
+func Identify(dst []Identity, messages []engine.Message) []Identity {
+	dst = slices.Grow(dst, len(messages))
+	for _, m := range messages {
+		dst = append(dst, Identity{projections.IdentityOf(m), serials.Add(1)})
+	}
+	return dst
+}
+
 // history is a request's conversation, ready for matching.
 type history struct {
 	api wire.API
 	// messages leave out answered commands and a prefill. Indexes are as in [wire.Request].
 	messages []engine.Message
 	indexes  []int
-	ids      []projections.Identity
+	ids      []Identity
 	// past is how many of messages end with a reply. Only those can be history: a user or
 	// tool message after them is new even if it was sent before, which is a regenerate.
 	past int
@@ -83,10 +102,7 @@ func (r Request) Read() Request {
 	}
 	h := &history{api: r.Chat.API, messages: r.Chat.Messages, indexes: r.Chat.Indexes, ids: r.Identities, instructions: r.Chat.Instructions}
 	if h.ids == nil {
-		h.ids = make([]projections.Identity, len(h.messages))
-		for i, m := range h.messages {
-			h.ids[i] = projections.IdentityOf(m)
-		}
+		h.ids = Identify(nil, h.messages)
 	}
 	if r.Key != "" {
 		h.digest = digestOf(h.messages, func(i int) transcript.Fingerprint { return h.ids[i].FingerprintOf(&h.messages[i]) })

@@ -158,7 +158,7 @@ func (r Request) Clues(scope string) Clues {
 		c.Tips = append(c.Tips, m.reached(n, projections.IdentityOf(*h.prefill)))
 	}
 	if h.past > 0 {
-		c.Tips = append(c.Tips, m.reached(h.past-1, h.ids[h.past-1]))
+		c.Tips = append(c.Tips, m.reached(h.past-1, h.ids[h.past-1].Identity))
 	}
 	// A client goes on from a request that was stopped, with or without a part of its reply.
 	for end := n - 1; end > 0 && end >= n-maxUnanswered && end >= h.past-1; end-- {
@@ -172,7 +172,7 @@ func (r Request) Clues(scope string) Clues {
 func (m marker) trails() (marks []string) {
 	for i, replies := m.past-1, 0; i >= 0 && replies < maxTrailReplies; i-- {
 		if isReply(m.messages[i]) {
-			marks = append(marks, m.trail(i, m.messages[i], m.ids[i])...)
+			marks = append(marks, m.trail(i, m.messages[i], m.ids[i].Identity)...)
 			replies++
 		}
 	}

@@ -56,19 +56,22 @@ func (m *Memo) own(j engine.JSON) engine.JSON {
 }
 
 // echo is a message of a request and the form in which the session has it, which were found to be the same.
-// Neither ever changes, and each has blocks of its own, so their addresses stand for them.
-type echo struct{ sent, form *engine.Block }
-
-// echoOf is zero if either has no blocks.
-func echoOf(sent, form *engine.Message) echo {
-	if len(sent.Content) == 0 || len(form.Content) == 0 {
-		return echo{}
-	}
-	return echo{&sent.Content[0], &form.Content[0]}
+// The message is known by its serial, since a pointer would keep its whole request in memory. The form
+// never changes and has blocks of its own, so their address stands for it.
+type echo struct {
+	sent uint64
+	form *engine.Block
 }
 
-// echoes holds those of a request and of the one before it, by message. An echo keeps its request
-// in memory, so each lasts only while it is found again.
+// echoOf is zero if the form has no blocks.
+func echoOf(sent Identity, form *engine.Message) echo {
+	if len(form.Content) == 0 {
+		return echo{}
+	}
+	return echo{sent.serial, &form.Content[0]}
+}
+
+// echoes holds those of a request and of the one before it, by message. Each lasts only while it is found again.
 type echoes struct{ latest, earlier []echo }
 
 // begin is for a request with that many messages.

@@ -14,9 +14,9 @@ import (
 	"github.com/turnpipe/turnpipe/internal/wire"
 )
 
-// A parsed message is made of pieces of its request's body. So a memo that kept one of each request would grow
-// with the square of the history.
-func TestAMemoKeepsNoEarlierRequestInMemory(t *testing.T) {
+// A parsed message is made of pieces of its request's body. So a memo that kept one would hold
+// all of that body, which the cache of sessions does not count.
+func TestAMemoKeepsNoRequestInMemory(t *testing.T) {
 	d := newDriver(t, 100_000)
 	d.check = func([]byte) error { return nil } // the test model takes no late system message
 	var history []engine.Message
@@ -40,7 +40,7 @@ func TestAMemoKeepsNoEarlierRequestInMemory(t *testing.T) {
 		}
 	}
 	runtime.GC()
-	for i, blocks := range requests[:len(requests)-1] {
+	for i, blocks := range requests {
 		require.False(t, slices.ContainsFunc(blocks, func(b weak.Pointer[engine.Block]) bool { return b.Value() != nil }), "request %d", i)
 	}
 	runtime.KeepAlive(d)

@@ -90,7 +90,7 @@ func (c *sideCall) entries(s *projections.Session, form forms) []engine.Entry {
 			m = h.api.Echoed(m, known.Message)
 		}
 		// An entry that the client got in another form has calls to an engine's tools, or lacks the words of hidden rounds.
-		if known != nil && (isSpelledAs(m, form.of(known)) || !form.asSent && h.ids[i] == known.SentAs && known.ForClient == nil) {
+		if known != nil && (isSpelledAs(m, form.of(known)) || !form.asSent && h.ids[i].Identity == known.SentAs && known.ForClient == nil) {
 			entries[i] = *form.of(known)
 		} else {
 			entries[i] = countedOnce(s, m)

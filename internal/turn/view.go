@@ -145,8 +145,8 @@ func (d *differ) keep(n *projections.Node, i int) {
 func (d *differ) add(start, end int) {
 	added := len(d.change.Added)
 	for i := start; i < end; i++ {
-		if n := d.known[d.ids[i]]; n != nil {
-			delete(d.known, d.ids[i])
+		if n := d.known[d.ids[i].Identity]; n != nil {
+			delete(d.known, d.ids[i].Identity)
 			d.beside, d.entryIDs = append(d.beside, n.ID), append(d.entryIDs, n.ID)
 			d.word(n, i)
 			continue
@@ -205,17 +205,17 @@ func (d *differ) move(runs *[]events.Part, n *projections.Node) {
 
 // word notes how message i differs from the form in which the client last sent that item.
 func (d *differ) word(n *projections.Node, i int) {
-	same, sent, last := d.ids[i] == n.SentAs, &d.messages[i], &n.Form(true).Message
-	if n.Idle || same && (!d.asSent || d.echoes.recurs(i, echoOf(sent, last))) {
+	same, sent, last := d.ids[i].Identity == n.SentAs, &d.messages[i], &n.Form(true).Message
+	if n.Idle || same && (!d.asSent || d.echoes.recurs(i, echoOf(d.ids[i], last))) {
 		return
 	}
 	m := d.api.Echoed(*sent, n.Message)
 	m.Timestamp = n.Timestamp
 	switch {
 	case same && m.Equal(*last):
-		d.echoes.note(i, echoOf(sent, last))
+		d.echoes.note(i, echoOf(d.ids[i], last))
 		return
-	case n.Rewritten && n.Sent == nil && (same || d.ids[i] == n.StoredAs):
+	case n.Rewritten && n.Sent == nil && (same || d.ids[i].Identity == n.StoredAs):
 		return // the engine's rewrite stands until the client changes the message
 	case n.ForClient != nil && (same || len(m.ToolCalls()) > 0):
 		return // the client's copy lacks the engine's calls, and repeats the words of hidden replies

@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/turnpipe/turnpipe/engine"
 )
@@ -56,7 +57,7 @@ func ListMessages[L List[L], S comparable](p Prompt, setup S, list L) (_ L, sett
 		memo.messages = slices.Grow(memo.messages, end-len(memo.messages))
 		for _, e := range p.Messages[len(memo.messages):end] {
 			list.Add(e)
-			memo.messages = append(memo.messages, e.Message)
+			memo.messages = append(memo.messages, keptForm(e))
 		}
 		memo.text = list.Settle(memo.text)
 		memo.list = list.Clone()
@@ -68,8 +69,32 @@ func ListMessages[L List[L], S comparable](p Prompt, setup S, list L) (_ L, sett
 	return list, settled
 }
 
-// goesOnFrom also replaces start by its equals. A message may be made of pieces of its request's body, and
-// the memo would otherwise keep one body for each.
+// keptForm copies a message that is no entry of the session's, and so may be its request's.
+func keptForm(e *engine.Entry) engine.Message {
+	if e.ID == "" {
+		return Detached(e.Message)
+	}
+	return e.Message
+}
+
+// Detached copies a message's strings. They are pieces of its request's body, and would each keep all of that in memory.
+func Detached(m engine.Message) engine.Message {
+	clone := func(fields ...*string) {
+		for _, field := range fields {
+			*field = strings.Clone(*field)
+		}
+	}
+	clone((*string)(&m.Role), &m.Name, &m.ToolCallID, &m.ToolName, &m.Summary, (*string)(&m.Extra))
+	m.Content = slices.Clone(m.Content)
+	for i := range m.Content {
+		b := &m.Content[i]
+		clone((*string)(&b.Type), &b.Text, &b.Thinking, &b.ThinkingSignature, &b.ID, &b.Name, (*string)(&b.Arguments), &b.Data, &b.MIMEType, &b.URL, (*string)(&b.Extra))
+	}
+	return m
+}
+
+// goesOnFrom also replaces entries in start by their equals. One that was respelled is at first
+// made of pieces of its request's body, and the memo would otherwise keep one body for each.
 func goesOnFrom(messages []*engine.Entry, start []engine.Message) bool {
 	if len(messages) <= len(start) {
 		return false
@@ -78,7 +103,9 @@ func goesOnFrom(messages []*engine.Entry, start []engine.Message) bool {
 		if !messages[i].Equal(start[i]) {
 			return false
 		}
-		start[i] = messages[i].Message
+		if messages[i].ID != "" {
+			start[i] = messages[i].Message
+		}
 	}
 	return true
 }
