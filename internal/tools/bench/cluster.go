@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	mathrand "math/rand/v2"
 	"net"
 	"path/filepath"
 	"strings"
@@ -52,14 +53,19 @@ func startCluster(ctx context.Context, launch func(name string, flags []string) 
 	return members, nil
 }
 
+// freeAddresses takes ports just below those that systems hand out. Any listener
+// might be given one of those before the member that it is meant for has started.
 func freeAddresses(n int) (addresses []string, _ error) {
-	for range n {
-		listener, err := net.Listen("tcp", anyPort)
+	const first, count = 28_000, 4000
+	for _, offset := range mathrand.Perm(count) {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+offset))
 		if err != nil {
-			return nil, err
+			continue
 		}
-		defer listener.Close()
 		addresses = append(addresses, listener.Addr().String())
+		if err := listener.Close(); err != nil || len(addresses) == n {
+			return addresses, err
+		}
 	}
-	return addresses, nil
+	return nil, fmt.Errorf("too few of the ports from %d to %d are free", first, first+count-1)
 }

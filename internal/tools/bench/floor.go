@@ -26,6 +26,8 @@ const (
 	appendBytes = 1024
 	callBytes   = 256
 	replyHeader = "Reply-To"
+	// A disk that other programs keep busy can take seconds over a sync.
+	appendTimeout = time.Minute
 )
 
 // floor is a reverse proxy that makes, for each request, two calls through a memory work
@@ -80,13 +82,15 @@ func ServeFloor(ctx context.Context, dir, model string, cluster node.Cluster, ou
 
 // openLog waits for a cluster to elect its leaders.
 func (f *floor) openLog(ctx context.Context, conn *nats.Conn, replicas int) (err error) {
-	if f.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Second)); err != nil {
+	if f.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(appendTimeout)); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(startTimeout); ; {
-		if _, err = f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "log", Subjects: []string{"log.*"}, Replicas: replicas}); err == nil {
-			_, err = f.js.Publish(ctx, "log.first", nil)
+		attempt, cancel := context.WithTimeout(ctx, time.Second) // nobody answers during an election
+		if _, err = f.js.CreateStream(attempt, jetstream.StreamConfig{Name: "log", Subjects: []string{"log.*"}, Replicas: replicas}); err == nil {
+			_, err = f.js.Publish(attempt, "log.first", nil)
 		}
+		cancel()
 		if err == nil || time.Now().After(deadline) || work.Sleep(ctx, 100*time.Millisecond) != nil {
 			return err
 		}
