@@ -88,6 +88,11 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 	if head, err := v.p.Find(ctx, turn.Name{Tenant: v.name.Tenant, Key: spawn.ChildKey}); err == nil {
 		return nil, e, turn.ChildKeyTaken(head.Key)
 	}
+	if spawn.Derived {
+		if err := v.makeRoomForChild(ctx); err != nil {
+			return nil, e, err
+		}
+	}
 	prepared = &events.SubagentPrepared{
 		ChildID: v.p.NewID(), Subject: events.Subject(v.name.Tenant, spawn.ChildKey), Mode: spawn.Mode, Engine: e.Owed, Derived: spawn.Derived,
 	}
@@ -98,6 +103,17 @@ func (v *visit) planChild(ctx context.Context, spawn Spawn) (prepared *events.Su
 		prepared.Origin, err = turn.OriginOf(state, spawn.ChildKey, spawn.Mode)
 	})
 	return prepared, e, err
+}
+
+// makeRoomForChild ends one that its client has most likely abandoned. Its session stays, and can go on.
+// A derived child that was refused would stand alone, and outlive its parent's deletion.
+func (v *visit) makeRoomForChild(ctx context.Context) error {
+	var id string
+	v.Read(func(state *projections.Session) { id = turn.ChildInTheWay(state) })
+	if id == "" {
+		return nil
+	}
+	return v.end(ctx, id, engine.EndSwept)
 }
 
 // StartSubagent creates a prepared child's session. If its key has been taken

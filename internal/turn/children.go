@@ -36,6 +36,15 @@ func OriginOf(s *projections.Session, childKey string, mode engine.ContextMode) 
 	return origin, nil
 }
 
+// ChildInTheWay returns the id of the oldest derived child if s is at its limit, or else "".
+func ChildInTheWay(s *projections.Session) string {
+	oldest := slices.IndexFunc(s.Children, func(c projections.Child) bool { return c.Derived && c.Started })
+	if len(s.Children) < maxChildren || oldest < 0 {
+		return ""
+	}
+	return s.Children[oldest].ChildID
+}
+
 // ChildKeyTaken refuses a child whose key is not free.
 func ChildKeyTaken(key string) error {
 	return Refuse(CodeConflict, "childSessionKey", "another session has the key %q", key)

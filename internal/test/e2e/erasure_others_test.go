@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -196,5 +197,26 @@ func TestADeletedSubagentsLateRetryBringsNoSessionBack(t *testing.T) {
 	assert.Equal(t, []string{parent.Key}, sessionKeys(g))
 	remove(parent.Session)
 	child.request(tn.User("explore")).Refused(http.StatusGone)
+	assert.Empty(t, sessionKeys(g))
+}
+
+func TestASubagentPastTheLimitOfUnfinishedOnesStillGoesWithItsParent(t *testing.T) {
+	t.Parallel()
+	g := startEchoing(t, "--sync=periodic")
+	parent := onAuto(g, "X-Claude-Code-Session-Id", "p")
+	parent.say("u1")
+	child := func(i int) *resender {
+		return onAuto(g, "X-Claude-Code-Session-Id", "p", "X-Claude-Code-Agent-Id", fmt.Sprint(i)).withTools("read")
+	}
+	oldest := child(0)
+	call := callID(oldest.send(tn.User("call read a file")))
+	for i := range 256 {
+		child(i + 1).say("call read a file")
+	}
+	assert.Equal(t, []string{"swept"}, column(parent.Events("subagent.ended"), "data.reason"))
+	oldest.add(tn.Result(call, "done"))
+	assert.Len(t, oldest.Texts(), 4, "the one that was ended goes on")
+
+	remove(parent.Session)
 	assert.Empty(t, sessionKeys(g))
 }
