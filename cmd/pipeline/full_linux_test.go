@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -371,14 +372,7 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 		healthy.Session(key).Say("hi")
 	}
 
-	disks[2].fill()
-	turns := 0
-	healthy.Eventually("the full node's replica stops", func() bool {
-		turns++
-		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(tn.Noise(turns, 20_000)), tn.Assistant("noted")).OK()
-		// Until it has heard that the others have the log, it spends its reserve on a new server.
-		return strings.Contains(victim.output.String(), "the other nodes keep the log")
-	})
+	turns := fillUntilSidelined(healthy, victim, disks[2])
 	victim.Session("s").Chat(tn.User("refused")).Refused(http.StatusServiceUnavailable, "is full")
 	victim.readiness().Refused(http.StatusServiceUnavailable, "is full")
 	healthy.Session("s").Say("meanwhile")
@@ -407,4 +401,52 @@ func TestAClusterNodeWhoseDiskFillsRecoversByItself(t *testing.T) {
 	healthy.deletes("b")
 	disks[2].free()
 	victim.ok("verify")
+}
+
+// JetStream frees some room as it stops, which another program may take while the next server is starting.
+func TestAClusterNodeWhoseStorageCannotStartAgainStaysInTouch(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for elections")
+	}
+	if !inMountNamespace(t) {
+		return
+	}
+	c := startOnDisks(t, "64m", "64m", "64m")
+	healthy, victim, disk := c.nodes[0], c.nodes[2], c.disks[2]
+	healthy.Session("a").Say("hi")
+	turns := fillUntilSidelined(healthy, victim, disk)
+
+	obstacle := filepath.Join(disk.data, "jetstream/SYS/_js_/_meta_/peers.idx.tmp")
+	require.NoError(t, os.RemoveAll(obstacle))
+	require.NoError(t, os.MkdirAll(filepath.Join(obstacle, "in the way"), 0o700))
+	disk.free()
+	victim.await(`could not start the embedded NATS again.*peers.idx.tmp`, 1)
+	disk.fill()
+	healthy.Eventually("the others know why it keeps no copy", func() bool {
+		stdout, _, _ := healthy.verb("doctor")
+		return regexp.MustCompile(`(?s)\ndisk: on n2, .*\nstorage: on n2, .*peers.idx.tmp`).MatchString(stdout)
+	})
+	healthy.Session("s").Say("meanwhile")
+	assert.Len(t, victim.Session("s").Messages(), 2*turns+2)
+	victim.deletes("a")
+
+	require.NoError(t, os.RemoveAll(obstacle))
+	disk.free()
+	victim.awaitHealth()
+	c.nodes[1].stop(syscall.SIGTERM)
+	victim.Session("s").Say("after")
+	victim.ok("verify")
+}
+
+// fillUntilSidelined returns how many turns it has taken in the session s.
+func fillUntilSidelined(healthy, victim *process, disk smallDisk) (turns int) {
+	disk.fill()
+	healthy.Eventually("the full node's replica stops", func() bool {
+		turns++
+		healthy.Session("s").Commit(fmt.Sprint(turns), tn.User(tn.Noise(turns, 20_000)), tn.Assistant("noted")).OK()
+		// Until it has heard that the others have the log, it spends its reserve on a new server.
+		return strings.Contains(victim.output.String(), "the other nodes keep the log")
+	})
+	return turns
 }

@@ -115,12 +115,20 @@ func runNATS(opts *server.Options, access *access, data *folder, logger *slog.Lo
 	return e, nil
 }
 
-func (e *embedded) start() error {
+func (e *embedded) start() error { return e.startWith(e.opts.Clone()) }
+
+// startWithoutStorage starts a server that only routes, as one does whose JetStream has turned itself off.
+func (e *embedded) startWithoutStorage() error {
+	opts := e.opts.Clone()
+	opts.JetStream = false
+	return e.startWith(opts)
+}
+
+func (e *embedded) startWith(opts *server.Options) error {
 	var parsed server.Options
 	if err := parsed.ProcessConfigString(accounts); err != nil {
 		return err
 	}
-	opts := e.opts.Clone()
 	opts.Accounts, opts.SystemAccount = parsed.Accounts, parsed.SystemAccount
 	s, err := server.NewServer(opts)
 	if err != nil {

@@ -200,6 +200,10 @@ func (r *repairer) replace(ctx context.Context) {
 		release()
 	}
 	r.well, r.replaced = time.Now(), time.Now()
+	if err != nil && r.cfg.Cluster.embedded() {
+		// With no server the node could neither use the others' copies, nor tell them what is wrong.
+		err = errors.Join(err, r.nats.startWithoutStorage())
+	}
 	if err != nil {
 		if r.nats.fault.Swap(&fault{cause: err.Error(), stopped: true}).cause != err.Error() {
 			r.logger.Error("could not start the embedded NATS again", "error", err)
