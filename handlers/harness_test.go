@@ -228,6 +228,7 @@ func (p hostPeers) find(holder string) *host {
 
 func (p hostPeers) Answer(kind string, answerer peers.Answerer) { p.answerers[kind] = answerer }
 func (p hostPeers) Alive(holder string) bool                    { return p.find(holder) != nil }
+func (hostPeers) Alone() bool                                   { return false }
 func (hostPeers) Tell(context.Context, string, any)             {}
 
 func (p hostPeers) Mine(string) bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/turnpipe/turnpipe/handlers"
 	"github.com/turnpipe/turnpipe/internal/sessions"
 	"github.com/turnpipe/turnpipe/internal/turn"
+	"github.com/turnpipe/turnpipe/legacy"
 	"github.com/turnpipe/turnpipe/projections"
 )
 
@@ -277,6 +278,50 @@ func TestAKeyIsLookedUpOnlyInProjectionsThatHaveCaughtUp(t *testing.T) {
 		status, err := a.commit("s", "q")
 		require.NoError(t, err)
 		assert.Equal(t, engine.Duplicate, status)
+	})
+}
+
+// onlooker notes how many messages each assemble is given.
+type onlooker struct {
+	legacy.Engine
+	engine.TurnCommitter
+	given chan int
+}
+
+func (onlooker) Info() engine.Info {
+	return engine.Info{ID: "onlooker", Name: "Onlooker", TranscriptSemantics: engine.DurableTurns()}
+}
+
+func (o onlooker) Assemble(ctx context.Context, p engine.AssembleParams) (engine.AssembleResult, error) {
+	o.given <- len(p.Messages)
+	return o.Engine.Assemble(ctx, p)
+}
+
+func TestL4_AHostWhoseProjectionsLagDoesNotAssembleAheadOfAnothersTurn(t *testing.T) {
+	onBothJournals(t, func(t *testing.T, c *cluster) {
+		e := onlooker{TurnCommitter: newDiary(func(context.Context, string, string) error { return nil }), given: make(chan int, 10)}
+		c.engine = e
+		a, lag := c.startLagging(t)
+		a.say(t, "s", "one")
+		s := a.Open(named("s").Subject())
+		defer s.Close()
+		require.NoError(t, s.LockTurn(t.Context())) // by then it owes no calls, and so will not claim first
+		require.NoError(t, s.SaveNotes(t.Context()))
+		s.UnlockTurn()
+		require.NoError(t, a.CatchUp(t.Context()))
+		lag.Lock()
+		catchUp := sync.OnceFunc(lag.Unlock)
+		defer catchUp()
+		c.start().say(t, "s", "two")
+		for _, at := range []point{beforeRead, beforeAppend} {
+			a.once(at, func() error {
+				catchUp()
+				return nil
+			})
+		}
+		a.say(t, "s", "three")
+		assert.Equal(t, []int{0, 2, 4}, []int{<-e.given, <-e.given, <-e.given})
+		assert.Empty(t, e.given)
 	})
 }
 

@@ -98,6 +98,13 @@ func (r *stepRun) drive(ctx context.Context, next turn.Action) (err error) {
 
 func (r *stepRun) start(ctx context.Context) (turn.Action, error) {
 	defer spend(&r.answer.Timing.Log)()
+	// A step assembles before its first write can lose a race. If another gateway's turn
+	// were missing here, the engine would be asked ahead of that turn's calls.
+	if !r.engine.stateless() && !r.p.Alone() {
+		if err := r.Refresh(ctx); err != nil {
+			return nil, err
+		}
+	}
 	var out turn.Output
 	err := r.Write(ctx, sessions.Idle, func(state *projections.Session) ([]events.Event, error) {
 		receipt, err := r.Receipt(ctx, r.req.Key)

@@ -15,6 +15,7 @@ import (
 // Peers are the other hosts of a journal. [peers.Peers] reaches them over NATS, and describes the methods.
 type Peers interface {
 	peers.Answering
+	Alone() bool
 	Alive(holder string) bool
 	Mine(key string) bool
 	Ask(ctx context.Context, holder, kind string, question, answer any) error
@@ -24,6 +25,7 @@ type Peers interface {
 // alone is the holder that has no peers.
 type alone string
 
+func (alone) Alone() bool                                         { return true }
 func (a alone) Alive(holder string) bool                          { return holder == string(a) }
 func (alone) Mine(string) bool                                    { return true }
 func (alone) Ask(context.Context, string, string, any, any) error { return peers.ErrGone }
@@ -183,6 +185,9 @@ func (s *Session) askAbout(ctx context.Context, o obstacle) (done bool, err erro
 	defer s.waits()()
 	return s.shard.await(ctx, s.Subject, func(head *projections.Head) bool { return head.Version >= started && head.Step.ID != o.step }) == nil, nil
 }
+
+// Alone reports whether no other host can write to the journal, so that a session in memory never lags its log.
+func (st *Store) Alone() bool { return st.cfg.Peers.Alone() }
 
 // Alive reports whether a holder has been heard of lately.
 func (st *Store) Alive(holder string) bool { return st.cfg.Peers.Alive(holder) }
