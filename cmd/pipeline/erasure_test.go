@@ -33,6 +33,11 @@ func TestGrepFindsCompressedTextUntilItsSessionIsErased(t *testing.T) {
 	require.Zero(t, code, stderr)
 	assert.Regexp(t, `^\S+1\.blk\n\S+sessions\.db\n$`, stdout)
 
+	const key = "two\u2028lines\u2029 <of> a key"
+	p.Session(key).Commit("k", tn.User("hi"), tn.Assistant("ok")).OK()
+	stdout, _, _ = run(t, "", "grep", key, data)
+	assert.Contains(t, stdout, "1.blk", "the log has a key in another spelling than a message")
+
 	p.Do(http.MethodDelete, p.Session("s").Path(""), nil).OK()
 	p.Eventually("grep finds nothing", func() bool {
 		time.Sleep(time.Second)

@@ -4,12 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/turnpipe/turnpipe/engine"
 	"github.com/turnpipe/turnpipe/internal/archive"
 )
+
+// lineSeparators are escaped in an event's own fields, such as a key, and not in a message.
+var lineSeparators = strings.NewReplacer("\u2028", `\u2028`, "\u2029", `\u2029`)
 
 func grepCommand() *cobra.Command {
 	return &cobra.Command{
@@ -24,7 +29,8 @@ func grepCommand() *cobra.Command {
 				return err
 			}
 			inJSON := string(engine.JSONString(text))
-			files, err := archive.Search(folder, text, inJSON[1:len(inJSON)-1])
+			inJSON = inJSON[1 : len(inJSON)-1]
+			files, err := archive.Search(folder, slices.Compact([]string{text, inJSON, lineSeparators.Replace(inJSON)})...)
 			if err != nil {
 				return err
 			}
